@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS include/flashstore/system.h version REGEX "define FLASHSTORE_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(flashstore VERSION ${version} LANGUAGES C
+        DESCRIPTION "Encrypted, deduplicated snapshots of GPU and host memory")
+
+set(FLASHSTORE_CUDA AUTO CACHE STRING "Build the GPU path: ON, OFF, or AUTO for where nvcc is found")
+set(FLASHSTORE_TESTS AUTO CACHE STRING "Build the tests: ON, OFF, or AUTO for where cmocka is found")
+set(FLASHSTORE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+option(FLASHSTORE_WERROR "Make warnings errors" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Compilers.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Library.cmake)
+
+foreach(part support format gpu backends libflashstore)
+  add_subdirectory(${part})
+endforeach()
+flashstore_link_libraries()
+
+foreach(program cli bench examples)
+  add_subdirectory(${program})
+endforeach()
+
+if(FLASHSTORE_HAVE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(cmake/Install.cmake)

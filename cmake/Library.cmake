@@ -1,0 +1,32 @@
+# The library is compiled in parts, a folder each, and linked once shared and once static.
+
+# flashstore_part(<name> SOURCES <file>... [LINK <target>...]) defines flashstore_<name>.
+function(flashstore_part name)
+  cmake_parse_arguments(part "" "" "SOURCES;LINK" ${ARGN})
+  add_library(flashstore_${name} OBJECT ${part_SOURCES})
+  target_include_directories(flashstore_${name} PUBLIC
+                             ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(flashstore_${name} PUBLIC Threads::Threads ${part_LINK})
+  set_property(GLOBAL APPEND PROPERTY FLASHSTORE_OBJECTS $<TARGET_OBJECTS:flashstore_${name}>)
+  set_property(GLOBAL APPEND PROPERTY FLASHSTORE_LINK ${part_LINK})
+endfunction()
+
+function(flashstore_link_libraries)
+  get_property(objects GLOBAL PROPERTY FLASHSTORE_OBJECTS)
+  get_property(libraries GLOBAL PROPERTY FLASHSTORE_LINK)
+  add_library(flashstore SHARED ${objects})
+  add_library(flashstore_static STATIC ${objects})
+  foreach(target flashstore flashstore_static)
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME flashstore LINKER_LANGUAGE C)
+    target_link_libraries(${target} PRIVATE Threads::Threads ${libraries})
+    target_include_directories(${target} INTERFACE
+                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  endforeach()
+  add_library(flashstore::flashstore ALIAS flashstore)
+
+  set(symbols ${PROJECT_SOURCE_DIR}/libflashstore/flashstore.map)
+  target_link_options(flashstore PRIVATE LINKER:--version-script=${symbols})
+  set_target_properties(flashstore PROPERTIES
+                        VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${symbols})
+endfunction()

@@ -1,0 +1,1 @@
+flashstore_part(format SOURCES checksum.c LINK OpenSSL::Crypto flashstore::xxhash)

@@ -1,0 +1,40 @@
+/* What addresses and seals a page. Plain data, shared by C and CUDA. */
+#ifndef FORMAT_PAGE_H
+#define FORMAT_PAGE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    MIN_PAGE_BYTES = 4 << 10,
+    DEFAULT_PAGE_BYTES = 64 << 10,
+    MAX_PAGE_BYTES = 2 << 20,
+    /* Sealed pages start at multiples of this, and zeros fill the gaps. */
+    PAGE_ALIGNMENT = 16,
+    NONCE_BYTES = 12,
+    TAG_BYTES = 16
+};
+
+/* Keyed BLAKE3-256 of the plaintext, or all zeros for a page of zeros. */
+typedef struct page_id {
+    uint8_t bytes[32];
+} page_id;
+
+/* An id key, a store key or a data key. */
+typedef struct secret_key {
+    uint8_t bytes[32];
+} secret_key;
+
+static inline bool page_id_equal(const page_id *a, const page_id *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static inline bool page_id_is_zero(const page_id *id)
+{
+    static const page_id zero = {{0}};
+    return page_id_equal(id, &zero);
+}
+
+#endif

@@ -1,0 +1,64 @@
+/* A batch of pages, as a device takes it and gives it back. Plain data, shared by C and CUDA. */
+#ifndef GPU_BATCH_H
+#define GPU_BATCH_H
+
+#include <flashstore/status.h>
+
+#include "format/checksum.h"
+#include "format/page.h"
+
+/* As a fragment's page, when opening: fill the fragment with zeros. */
+#define ZERO_PAGE UINT32_MAX
+
+/* A piece of a page, at its place in the application's memory. Any alignment; never empty. */
+typedef struct fragment {
+    uint64_t address; /* in the device's memory, or an offset in a stream */
+    uint32_t length;
+    uint32_t page;        /* an index into the batch's pages */
+    uint32_t page_offset; /* where in that page it lies */
+    uint32_t stream;      /* 0 for memory. Any other is for batch.streams, on the host alone. */
+} fragment;
+
+typedef enum page_verdict {
+    PAGE_GOOD = 0,
+    PAGE_BAD_TAG = 1,
+    PAGE_BAD_ID = 2 /* the tag holds, but the plaintext has another id */
+} page_verdict;
+
+typedef struct batch_page {
+    page_id id;
+    uint8_t tag[TAG_BYTES];
+    uint8_t nonce[NONCE_BYTES];
+    uint32_t offset;  /* of its ciphertext in the slot: a multiple of PAGE_ALIGNMENT */
+    uint32_t length;  /* from 1 to MAX_PAGE_BYTES */
+    uint32_t key;     /* an index into the batch's keys */
+    uint32_t verdict; /* a page_verdict */
+    uint32_t unused;  /* keeps every id and tag aligned to 16 bytes */
+} batch_page;
+
+/* Reaches bytes that are not in memory. Called from many threads at once. */
+typedef struct stream_access {
+    flashstore_status (*read)(void *context, uint32_t stream, uint64_t offset, void *buffer,
+                              size_t size);
+    flashstore_status (*write)(void *context, uint32_t stream, uint64_t offset, const void *buffer,
+                               size_t size);
+    void *context;
+} stream_access;
+
+/* The arrays are the lane's: private memory, sized by its shape. Pages come in order of offset and
+ * do not overlap. Fragments come in order of page, so ZERO_PAGE last. */
+typedef struct batch {
+    fragment *fragments;
+    batch_page *pages;
+    secret_key *keys;
+    page_id *ids;        /* a scan's result: one for each fragment */
+    checksum *checksums; /* a seal's result: one for each checksum block of the slot's bytes */
+    uint32_t fragment_count;
+    uint32_t page_count;
+    uint32_t key_count;
+    uint8_t *slot;       /* not trusted: it holds ciphertext alone, and can change at any moment */
+    uint32_t slot_bytes; /* in use: a multiple of PAGE_ALIGNMENT that covers every page */
+    stream_access streams;
+} batch;
+
+#endif

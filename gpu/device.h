@@ -1,0 +1,79 @@
+/* A device scans, seals and opens batches of pages in its own memory. The host is one, and each GPU
+ * is one; all give the same bytes for the same batch.
+ *
+ * Work goes through lanes. A lane runs one batch at a time, in the background, and a device's lanes
+ * overlap. A device is thread-safe; a lane is for one thread at a time. */
+#ifndef GPU_DEVICE_H
+#define GPU_DEVICE_H
+
+#include "gpu/batch.h"
+#include "support/error.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum lane_task {
+    /* Takes each fragment as a whole page, and writes its id to `ids`. Uses no pages and no slot.
+     */
+    LANE_SCAN,
+    /* Copies the fragments, which cover each page exactly and in order, into trusted memory. From
+     * that one copy it computes each page's id and, with its key and nonce, its ciphertext and tag.
+     * Fills `slot_bytes` of the slot, with zeros in the gaps, and writes `checksums`. Each page
+     * starts at the first aligned offset after the one before, and the slot's bytes end there. */
+    LANE_SEAL,
+    /* Copies the ciphertext into trusted memory, and there checks each page's tag, then its id, and
+     * writes its verdict. Only a good page goes to its fragments: any number of them, each any part
+     * of it. A bad page is not a failure of the lane. Pages may lie apart, and may be none. */
+    LANE_OPEN
+} lane_task;
+
+/* The largest batch that a lane takes. */
+typedef struct lane_shape {
+    uint32_t fragments;
+    uint32_t pages; /* 0, with the next two, for a lane that only scans */
+    uint32_t keys;
+    uint32_t slot_bytes; /* at most 1 GiB */
+} lane_shape;
+
+typedef struct device device;
+
+typedef struct lane {
+    device *device;
+    lane_shape shape;
+    batch batch; /* the caller's, except from lane_start() until lane_wait() returns */
+} lane;
+
+typedef struct device_functions {
+    /* FLASHSTORE_NO_MEMORY if the device has no room for it; a smaller one may still fit. */
+    flashstore_status (*lane_create)(device *self, const lane_shape *shape, lane **created);
+    /* Waits for the lane, and wipes its keys and plaintext. */
+    void (*lane_destroy)(lane *self);
+    /* After a failure nothing is running, and the lane can be started again. */
+    flashstore_status (*lane_start)(lane *self, lane_task task);
+    /* Whether lane_wait() would return at once. */
+    bool (*lane_finished)(lane *self);
+    /* Sleeps until the batch is done, with every write visible to the application. By then the
+     * device's own copies of the batch's keys are wiped; `batch.keys` is as it was. */
+    flashstore_status (*lane_wait)(lane *self);
+    /* The device memory that a lane of this shape takes. */
+    uint64_t (*lane_bytes)(const device *self, const lane_shape *shape);
+    /* Host memory, aligned to 4 KiB, that any device of this kind moves to and from at full speed.
+     * Slow on a GPU, but safe beside running lanes, and holds them up as little as it can. */
+    flashstore_status (*slot_allocate)(device *self, size_t size, uint8_t **slot);
+    void (*slot_free)(device *self, uint8_t *slot, size_t size);
+    /* Waits for all the work that the application has queued on the device. */
+    flashstore_status (*drain)(device *self);
+    /* Its lanes and slots must be gone. Wipes the id key. */
+    void (*close)(device *self);
+} device_functions;
+
+struct device {
+    const device_functions *functions;
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

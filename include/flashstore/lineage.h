@@ -1,0 +1,126 @@
+/* A lineage: a named series of snapshots, and the memory that they are saved from and restored to.
+ *
+ * Use a lineage from one thread at a time. Different lineages may be used at once. */
+#ifndef FLASHSTORE_LINEAGE_H
+#define FLASHSTORE_LINEAGE_H
+
+#include <flashstore/store.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* In place of a generation: the lineage's newest. Generations count from 1. */
+#define FLASHSTORE_LATEST UINT64_C(0)
+
+#define FLASHSTORE_MAX_LINEAGE_NAME_BYTES 255
+#define FLASHSTORE_MAX_REGION_NAME_BYTES 4095
+
+typedef struct flashstore_lineage flashstore_lineage;
+
+/* Opens a lineage, which need not exist yet: its first save creates it. */
+FLASHSTORE_CHECKED flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
+                                                             flashstore_lineage **lineage);
+
+/* NULL is fine. */
+FLASHSTORE_API void flashstore_lineage_close(flashstore_lineage *lineage);
+
+/* Move exactly `size` bytes of a streamed region, a page at most, or fail with flashstore_fail().
+ * They are called from several of the library's threads at once, in any order, and a save may read
+ * the same bytes twice. They must not call into the store. */
+typedef flashstore_status flashstore_read_fn(void *context, uint64_t offset, void *buffer,
+                                             size_t size);
+typedef flashstore_status flashstore_write_fn(void *context, uint64_t offset, const void *buffer,
+                                              size_t size);
+
+typedef struct flashstore_region {
+    size_t struct_size;
+    const char *name;
+    /* GPU or host memory, of any alignment; the library tells which. It must stay allocated until
+     * the region is removed. */
+    void *base;
+    uint64_t size;
+    /* In place of `base`, for a streamed region: bytes that are not in memory, such as a file's.
+     * Saving needs `read`. Restoring needs `write`, and with `read` too skips what is there. */
+    flashstore_read_fn *read;
+    flashstore_write_fn *write;
+    void *context;
+} flashstore_region;
+
+/* Adds a region to the next snapshots. Regions and blobs share one set of names. */
+FLASHSTORE_CHECKED flashstore_status flashstore_region_add(flashstore_lineage *lineage,
+                                                           const flashstore_region *region);
+
+/* Leaves a region or blob out of the next snapshots. To move or resize a region, remove it and add
+ * it again: the next save still stores only what changed. */
+FLASHSTORE_CHECKED flashstore_status flashstore_region_remove(flashstore_lineage *lineage,
+                                                              const char *name);
+
+/* Adds or replaces a blob: host bytes, copied now, whose size a restore need not know ahead. */
+FLASHSTORE_CHECKED flashstore_status flashstore_blob_set(flashstore_lineage *lineage,
+                                                         const char *name, const void *data,
+                                                         size_t size);
+
+/* Finds a blob that was set or restored. `*data` is valid until it is replaced or removed. */
+FLASHSTORE_CHECKED flashstore_status flashstore_blob_get(flashstore_lineage *lineage,
+                                                         const char *name, const void **data,
+                                                         size_t *size);
+
+/* Optional: allocates and pins now the buffers that the regions will need, and reads what the
+ * store holds, so that the first save or restore runs at full speed. */
+FLASHSTORE_CHECKED flashstore_status flashstore_lineage_prepare(flashstore_lineage *lineage);
+
+typedef struct flashstore_save_options {
+    size_t struct_size;
+    flashstore_progress_fn *progress;
+    void *context;
+} flashstore_save_options;
+
+/* Saves all regions and blobs as the lineage's next generation, storing only pages that the store
+ * lacks, and returns once that is durable. `generation` may be NULL.
+ *
+ * It first waits for the work already queued on the regions' GPUs. Nothing may write to the regions
+ * until it returns; a write that it notices fails it with FLASHSTORE_CONFLICT. After a failure the
+ * earlier snapshots are whole, and the call can be repeated. */
+FLASHSTORE_CHECKED flashstore_status flashstore_save(flashstore_lineage *lineage,
+                                                     const flashstore_save_options *options,
+                                                     uint64_t *generation);
+
+typedef struct flashstore_restore_options {
+    size_t struct_size;
+    flashstore_progress_fn *progress;
+    void *context;
+    /* Restore only these regions and blobs. Default: all, and then the lineage's regions must be
+     * exactly the snapshot's. */
+    const char *const *names;
+    size_t name_count;
+    /* Fetch every page, without looking at what the memory holds. Quicker for fresh host memory. */
+    bool overwrite;
+} flashstore_restore_options;
+
+/* Fills the regions from a snapshot, fetching only the pages that differ from what they hold, and
+ * replaces the blobs with the snapshot's. Names, sizes and pointers are checked before anything is
+ * written. The next save goes on from this generation. */
+FLASHSTORE_CHECKED flashstore_status flashstore_restore(flashstore_lineage *lineage,
+                                                        uint64_t generation,
+                                                        const flashstore_restore_options *options);
+
+typedef struct flashstore_stats {
+    uint64_t generation;    /* that was saved or restored */
+    uint64_t logical_bytes; /* of its regions and blobs */
+    uint64_t scanned_bytes; /* hashed to find what changed */
+    uint64_t changed_bytes; /* that differed: from the parent in a save, from memory in a restore */
+    uint64_t page_bytes;    /* of the pages that were sealed or opened */
+    uint64_t storage_bytes; /* a save: all that it wrote; a restore: all that it read of pages */
+    double seconds;
+} flashstore_stats;
+
+/* The figures of the lineage's last save or restore that succeeded; zeros before the first. Valid
+ * until the lineage is closed. */
+FLASHSTORE_API const flashstore_stats *flashstore_lineage_stats(const flashstore_lineage *lineage);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,85 @@
+/* A store: sealed objects in some storage, with their keys and root in an authority.
+ *
+ * Any thread may call on a store; calls that read or write it take turns. Any number of processes
+ * may use one store at once. */
+#ifndef FLASHSTORE_STORE_H
+#define FLASHSTORE_STORE_H
+
+#include <flashstore/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct flashstore flashstore;
+
+typedef enum flashstore_mode {
+    /* Creates the store only if neither the storage nor the authority knows of one there. */
+    FLASHSTORE_OPEN_OR_CREATE = 0,
+    FLASHSTORE_OPEN_EXISTING = 1,
+    /* Needs no right to write, to the storage or the authority. */
+    FLASHSTORE_OPEN_READ_ONLY = 2,
+    /* Refuses if the storage holds a store. Starts afresh where one was deleted. */
+    FLASHSTORE_CREATE_NEW = 3
+} flashstore_mode;
+
+typedef struct flashstore_options {
+    size_t struct_size;
+    flashstore_mode mode;
+    /* The page size of a store that this call creates: a power of two from 4 KiB to 2 MiB.
+     * Default: 64 KiB. */
+    uint32_t page_bytes;
+    /* The authority's directory. Default: $FLASHSTORE_AUTHORITY, else $XDG_STATE_HOME/flashstore,
+     * else ~/.local/state/flashstore. */
+    const char *authority;
+    /* The location under which the authority knows the store, if it was moved or is mounted
+     * elsewhere. Default: where it is. */
+    const char *known_as;
+    /* The most memory for buffers on each GPU: at least 64 MiB. Default: 512 MiB. A GPU that has
+     * less to spare gets smaller buffers. */
+    uint64_t gpu_buffer_bytes;
+    /* The most host memory for buffers: at least 64 MiB. Default: 512 MiB, and 2 GiB more, pinned,
+     * once a GPU is used. */
+    uint64_t host_buffer_bytes;
+    /* Threads that hash and seal host memory: at most 1,024. Default: one for each usable core. */
+    uint32_t threads;
+    /* Plug-ins, in place of what `location` and `authority` name; `location` then only names the
+     * store to its authority. They stay the caller's, and must outlive the store. */
+    const struct flashstore_storage *custom_storage;
+    const struct flashstore_authority *custom_authority;
+} flashstore_options;
+
+/* Opens the store at `location`: a path, a file:// URL, or memory:// for a private store that ends
+ * with its handle. Refuses storage that is not in the state that the authority last saw. */
+FLASHSTORE_CHECKED flashstore_status flashstore_open(const char *location,
+                                                     const flashstore_options *options,
+                                                     flashstore **store);
+
+/* Gives up the handle; NULL is fine. Buffers are freed and keys wiped once the store's lineages
+ * and snapshots are closed too. */
+FLASHSTORE_API void flashstore_close(flashstore *store);
+
+typedef struct flashstore_store_info {
+    size_t struct_size;
+    char id[33];      /* in hexadecimal */
+    char storage[95]; /* how the storage works, such as "files, io_uring" */
+    uint32_t format_version;
+    uint32_t page_bytes;
+    uint64_t sequence; /* of the root; each commit raises it */
+    uint64_t lineages;
+    uint64_t snapshots;
+    uint64_t packs;
+    uint64_t pages;
+    uint64_t logical_bytes; /* the sizes of all snapshots, added up */
+    uint64_t stored_bytes;  /* what their packs and manifests and the catalog take */
+} flashstore_store_info;
+
+/* Describes the store as it is now, from its catalog alone. */
+FLASHSTORE_CHECKED flashstore_status flashstore_stat(flashstore *store,
+                                                     flashstore_store_info *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,55 @@
+/* What this build and this machine can do. Any thread may call these. */
+#ifndef FLASHSTORE_SYSTEM_H
+#define FLASHSTORE_SYSTEM_H
+
+#include <flashstore/status.h>
+
+#define FLASHSTORE_VERSION "0.1.0"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, which can be newer than the header's. */
+FLASHSTORE_API const char *flashstore_version(void);
+
+typedef struct flashstore_system_info {
+    size_t struct_size;
+    const char *storage_backends;   /* those built in, separated by spaces */
+    const char *authority_backends; /* likewise */
+    const char *host_hash;          /* the BLAKE3 in use: "avx512", "avx2" or "portable" */
+    uint32_t threads;               /* the default number */
+    uint32_t gpu_count;
+    bool cuda_built;
+    char gpu_problem[199];      /* why gpu_count is 0, or empty */
+    char io_uring_problem[200]; /* why files fall back to threads, or empty */
+} flashstore_system_info;
+
+/* Starts the CUDA driver, if there is one. */
+FLASHSTORE_CHECKED flashstore_status flashstore_describe_system(flashstore_system_info *info);
+
+typedef enum flashstore_confidential_mode {
+    FLASHSTORE_CONFIDENTIAL_UNKNOWN = 0, /* NVML is missing, or too old to say */
+    FLASHSTORE_CONFIDENTIAL_OFF = 1,
+    FLASHSTORE_CONFIDENTIAL_ON = 2
+} flashstore_confidential_mode;
+
+typedef struct flashstore_gpu_info {
+    size_t struct_size;
+    char name[256];
+    uint64_t memory_bytes;
+    uint32_t compute_capability; /* 90 for sm_90; flashstore needs 80 or more */
+    uint32_t multiprocessors;
+    uint32_t driver_cuda_version; /* 13000 for 13.0 */
+    flashstore_confidential_mode confidential_mode;
+} flashstore_gpu_info;
+
+/* `gpu` is a CUDA device number. */
+FLASHSTORE_CHECKED flashstore_status flashstore_describe_gpu(uint32_t gpu,
+                                                             flashstore_gpu_info *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

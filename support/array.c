@@ -1,0 +1,20 @@
+#include "support/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+flashstore_status array_reserve(void *items_address, size_t *capacity, size_t needed,
+                                size_t item_bytes)
+{
+    if (needed <= *capacity)
+        return FLASHSTORE_OK;
+    size_t grown = larger(needed, *capacity + *capacity / 2 + 4);
+    void *items;
+    memcpy(&items, items_address, sizeof items);
+    items = reallocarray(items, grown, item_bytes);
+    if (!items)
+        return FAIL_NO_MEMORY();
+    memcpy(items_address, &items, sizeof items);
+    *capacity = grown;
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,37 @@
+/* Arrays that grow, and the arithmetic of their sizes. */
+#ifndef SUPPORT_ARRAY_H
+#define SUPPORT_ARRAY_H
+
+#include "support/error.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* Makes room for `needed` items in the malloc'ed array `items`, which has room for `capacity`. Both
+ * are lvalues, and stay as they were on a failure. New items are not initialised. */
+#define ARRAY_RESERVE(items, capacity, needed)                                                     \
+    array_reserve(&(items), &(capacity), needed, sizeof(__typeof__(*(items))))
+
+MUST_CHECK flashstore_status array_reserve(void *items_address, size_t *capacity, size_t needed,
+                                           size_t item_bytes);
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t divide_up(uint64_t value, uint64_t unit)
+{
+    return value / unit + (value % unit != 0);
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return divide_up(value, unit) * unit;
+}
+
+#endif

@@ -1,0 +1,28 @@
+/* Randomness, and memory for keys. Thread-safe. */
+#ifndef SUPPORT_SECRET_H
+#define SUPPORT_SECRET_H
+
+#include "support/error.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Asks the kernel each time: a generator in this process would repeat itself in a clone. */
+MUST_CHECK flashstore_status random_fill(void *buffer, size_t size);
+
+/* Zeroed whole pages that core dumps leave out and a forked child sees as zeros. NULL if there is
+ * no memory. It costs system calls, so keep many keys in one. */
+void *secret_allocate(size_t size);
+
+/* Wipes and frees; `size` is the allocation's. NULL is fine. */
+void secret_free(void *secret, size_t size);
+
+/* Zeroes memory in a way that the compiler cannot drop. */
+void secret_wipe(void *secret, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

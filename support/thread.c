@@ -1,0 +1,32 @@
+#include "support/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <unistd.h>
+
+flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                               void *argument)
+{
+    /* A thread inherits its creator's mask, so it is never open to a signal, even briefly. Faults
+     * stay open: blocked, they would kill the process past the application's crash handler. */
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        return fail_errno(error, "cannot start a thread");
+    pthread_setname_np(*thread, name);
+    return FLASHSTORE_OK;
+}
+
+uint32_t usable_cores(void)
+{
+    cpu_set_t allowed;
+    long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : sysconf(_SC_NPROCESSORS_ONLN);
+    return cores > 0 ? (uint32_t)cores : 1;
+}

@@ -1,0 +1,17 @@
+/* The library's own threads. */
+#ifndef SUPPORT_THREAD_H
+#define SUPPORT_THREAD_H
+
+#include <pthread.h>
+
+#include "support/error.h"
+
+/* Starts a joinable thread that takes none of the application's signals. `name` shows in top and
+ * has at most 15 bytes. */
+MUST_CHECK flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
+                                          void *argument);
+
+/* The cores that this process may run on; at least 1. */
+uint32_t usable_cores(void);
+
+#endif

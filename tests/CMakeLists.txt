@@ -1,0 +1,30 @@
+add_library(test_harness STATIC harness/harness.c)
+target_include_directories(test_harness PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_harness PUBLIC flashstore_static flashstore::cmocka)
+
+# flashstore_test(<name> SOURCES <file>... [LINK <target>...] [LABELS <label>...])
+# A cmocka program, test_<name>, that sees the library's inner headers too. It exits with 77 to
+# say that it was skipped.
+function(flashstore_test name)
+  cmake_parse_arguments(test "" "" "SOURCES;LINK;LABELS" ${ARGN})
+  add_executable(test_${name} ${test_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${test_LINK} test_harness)
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS "${test_LABELS}")
+endfunction()
+
+# flashstore_pytest(<name> <file or folder> [LABELS <label>...])
+# Python tests, which find the programs under $FLASHSTORE_BUILD.
+find_program(FLASHSTORE_PYTHON python3 REQUIRED DOC "A Python with tests/requirements.txt installed")
+function(flashstore_pytest name path)
+  cmake_parse_arguments(test "" "" "LABELS" ${ARGN})
+  add_test(NAME ${name} COMMAND ${FLASHSTORE_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS "${test_LABELS}" ENVIRONMENT
+                       "FLASHSTORE_BUILD=${PROJECT_BINARY_DIR};FLASHSTORE_SANITIZE=${FLASHSTORE_SANITIZE}")
+endfunction()
+
+foreach(folder support format gpu backends libflashstore cli programs reader)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,2 @@
+add_subdirectory(storage)
+add_subdirectory(authority)
