@@ -1,0 +1,1 @@
+flashstore_part(gpu_cuda SOURCES without_cuda.c)

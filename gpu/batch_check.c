@@ -1,0 +1,101 @@
+#include "gpu/batch_check.h"
+
+#include "support/array.h"
+
+#define BAD_BATCH(...) FAIL(FLASHSTORE_INVALID, "bad batch: " __VA_ARGS__)
+
+enum {
+    MAX_SLOT_BYTES = 1 << 30,
+    /* Keeps every count of a batch's pieces within 32 bits. */
+    MAX_LANE_ITEMS = 1 << 22
+};
+
+flashstore_status lane_shape_check(const lane_shape *shape)
+{
+    if (shape->fragments > MAX_LANE_ITEMS || shape->pages > MAX_LANE_ITEMS ||
+        shape->keys > MAX_LANE_ITEMS || shape->slot_bytes > MAX_SLOT_BYTES)
+        return FAIL(FLASHSTORE_INVALID,
+                    "a lane takes at most 1 GiB, and %d fragments, pages or keys", MAX_LANE_ITEMS);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status check_fragments(const batch *work, bool takes_streams)
+{
+    for (uint32_t i = 0; i < work->fragment_count; i++) {
+        const fragment *piece = &work->fragments[i];
+        if (piece->length == 0 || piece->length > MAX_PAGE_BYTES)
+            return BAD_BATCH("fragment %u has a length of %u", i, piece->length);
+        if (piece->stream && !takes_streams)
+            return BAD_BATCH("fragment %u is in a stream, which nothing here reaches", i);
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status check_pages(const batch *work, bool packed)
+{
+    uint64_t end = 0;
+    for (uint32_t i = 0; i < work->page_count; i++) {
+        const batch_page *page = &work->pages[i];
+        if (page->length == 0 || page->length > MAX_PAGE_BYTES)
+            return BAD_BATCH("page %u has a length of %u", i, page->length);
+        if (page->key >= work->key_count)
+            return BAD_BATCH("page %u has no key", i);
+        if (page->offset % PAGE_ALIGNMENT || page->offset < end || (packed && page->offset > end))
+            return BAD_BATCH("page %u is out of place, at offset %u", i, page->offset);
+        end = page->offset + round_up(page->length, PAGE_ALIGNMENT);
+    }
+    if (end > work->slot_bytes || (packed && end < work->slot_bytes) || (end && !work->slot))
+        return BAD_BATCH("its pages do not match its slot");
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status check_gathering(const batch *work)
+{
+    uint32_t page = 0;
+    uint32_t covered = 0;
+    for (uint32_t i = 0; i < work->fragment_count; i++) {
+        const fragment *piece = &work->fragments[i];
+        if (page == work->page_count || piece->page != page || piece->page_offset != covered ||
+            piece->length > work->pages[page].length - covered)
+            return BAD_BATCH("fragment %u does not continue its page", i);
+        covered += piece->length;
+        if (covered == work->pages[page].length) {
+            page++;
+            covered = 0;
+        }
+    }
+    return page == work->page_count ? FLASHSTORE_OK : BAD_BATCH("page %u is not covered", page);
+}
+
+static flashstore_status check_scattering(const batch *work)
+{
+    for (uint32_t i = 0; i < work->fragment_count; i++) {
+        const fragment *piece = &work->fragments[i];
+        if (i && piece->page < piece[-1].page)
+            return BAD_BATCH("fragment %u is out of order", i);
+        if (piece->page == ZERO_PAGE)
+            continue;
+        if (piece->page >= work->page_count ||
+            (uint64_t)piece->page_offset + piece->length > work->pages[piece->page].length)
+            return BAD_BATCH("fragment %u lies outside its page", i);
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status batch_check(const lane *self, lane_task task, bool takes_streams)
+{
+    const batch *work = &self->batch;
+    const lane_shape *shape = &self->shape;
+    if (work->fragment_count > shape->fragments)
+        return BAD_BATCH("it is larger than its lane");
+    bool reaches_streams = task == LANE_OPEN ? !!work->streams.write : !!work->streams.read;
+    TRY(check_fragments(work, takes_streams && reaches_streams));
+    if (task == LANE_SCAN)
+        return FLASHSTORE_OK;
+
+    if (work->page_count > shape->pages || work->key_count > shape->keys ||
+        work->slot_bytes > shape->slot_bytes)
+        return BAD_BATCH("it is larger than its lane");
+    TRY(check_pages(work, task == LANE_SEAL));
+    return task == LANE_SEAL ? check_gathering(work) : check_scattering(work);
+}

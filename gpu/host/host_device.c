@@ -1,0 +1,209 @@
+#include "gpu/host/host_device.h"
+
+#include <stdlib.h>
+
+#include "gpu/batch_check.h"
+#include "gpu/host/blake3_lanes.h"
+#include "gpu/host/workspace.h"
+#include "gpu/slot_memory.h"
+#include "support/array.h"
+#include "support/secret.h"
+
+typedef struct host_device {
+    device base;
+    workers *pool;
+    secret_key *id_key;
+    uint32_t workspace_count;
+    workspace *workspaces[]; /* one for each worker, made by its first step */
+} host_device;
+
+typedef struct host_lane {
+    lane base;
+    lane_task task;
+    bool running;
+    step *steps;
+    atomic_uint *filled; /* for each checksum block */
+    job work;
+} host_lane;
+
+static workers *pool_of(const lane *base)
+{
+    return ((host_device *)base->device)->pool;
+}
+
+static flashstore_status run_step(void *context, size_t number, uint32_t worker)
+{
+    host_lane *self = context;
+    host_device *host = (host_device *)self->base.device;
+    if (!host->workspaces[worker])
+        TRY(workspace_create(host->id_key, &host->workspaces[worker]));
+
+    workspace *space = host->workspaces[worker];
+    const step *part = &self->steps[number];
+    if (self->task == LANE_SCAN)
+        return workspace_scan(space, &self->base.batch, part);
+    if (self->task == LANE_SEAL)
+        return workspace_seal(space, &self->base.batch, part, self->filled);
+    return workspace_open(space, &self->base.batch, part);
+}
+
+static size_t checksum_count(const lane_shape *shape)
+{
+    return divide_up(shape->slot_bytes, CHECKSUM_BLOCK_BYTES);
+}
+
+static flashstore_status lane_start(lane *base, lane_task task)
+{
+    host_lane *self = (host_lane *)base;
+    TRY(batch_check(base, task, true));
+    for (size_t i = 0; task == LANE_SEAL && i < checksum_count(&base->shape); i++)
+        atomic_init(&self->filled[i], 0);
+    self->task = task;
+    self->work.steps = steps_plan(&base->batch, task, self->steps);
+    self->running = true;
+    workers_start(pool_of(base), &self->work);
+    return FLASHSTORE_OK;
+}
+
+static bool lane_finished(lane *base)
+{
+    host_lane *self = (host_lane *)base;
+    return !self->running || workers_finished(pool_of(base), &self->work);
+}
+
+static flashstore_status lane_wait(lane *base)
+{
+    host_lane *self = (host_lane *)base;
+    if (!self->running)
+        return FLASHSTORE_OK;
+    self->running = false;
+    return workers_wait(pool_of(base), &self->work);
+}
+
+static size_t key_bytes(const lane_shape *shape)
+{
+    return larger(shape->keys, 1) * sizeof(secret_key);
+}
+
+static void lane_destroy(lane *base)
+{
+    host_lane *self = (host_lane *)base;
+    /* The caller may be cleaning up after another failure, whose message must outlive this. */
+    kept_error earlier = {0};
+    error_keep(&earlier, FLASHSTORE_CANCELLED);
+    if (lane_wait(base) != FLASHSTORE_OK)
+        flashstore_fail(earlier.status, "%s", earlier.message);
+
+    secret_free(base->batch.keys, key_bytes(&base->shape));
+    free(base->batch.fragments);
+    free(base->batch.pages);
+    free(base->batch.ids);
+    free(base->batch.checksums);
+    free(self->filled);
+    free(self->steps);
+    free(self);
+}
+
+static void *allocate_array(size_t count, size_t item_bytes)
+{
+    return calloc(larger(count, 1), item_bytes);
+}
+
+static flashstore_status lane_create(device *host, const lane_shape *shape, lane **created)
+{
+    TRY(lane_shape_check(shape));
+    host_lane *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_NO_MEMORY();
+    self->base = (lane){.device = host, .shape = *shape};
+    self->work.run = run_step;
+    self->work.context = self;
+
+    batch *work = &self->base.batch;
+    work->fragments = allocate_array(shape->fragments, sizeof(fragment));
+    work->pages = allocate_array(shape->pages, sizeof(batch_page));
+    work->keys = secret_allocate(key_bytes(shape));
+    work->ids = allocate_array(shape->fragments, sizeof(page_id));
+    work->checksums = allocate_array(checksum_count(shape), sizeof(checksum));
+    self->filled = allocate_array(checksum_count(shape), sizeof(atomic_uint));
+    self->steps = allocate_array((size_t)shape->fragments + shape->pages, sizeof(step));
+    if (!work->fragments || !work->pages || !work->keys || !work->ids || !work->checksums ||
+        !self->filled || !self->steps) {
+        lane_destroy(&self->base);
+        return FAIL_NO_MEMORY();
+    }
+    *created = &self->base;
+    return FLASHSTORE_OK;
+}
+
+static uint64_t lane_bytes(const device *host, const lane_shape *shape)
+{
+    (void)host;
+    return shape->fragments * (sizeof(fragment) + sizeof(page_id) + sizeof(step)) +
+           shape->pages * (sizeof(batch_page) + sizeof(step)) + key_bytes(shape) +
+           checksum_count(shape) * (sizeof(checksum) + sizeof(atomic_uint));
+}
+
+static flashstore_status slot_allocate(device *host, size_t size, uint8_t **slot)
+{
+    (void)host;
+    return slot_memory_map(size, slot);
+}
+
+static void slot_free(device *host, uint8_t *slot, size_t size)
+{
+    (void)host;
+    slot_memory_unmap(slot, size);
+}
+
+/* The application queues nothing on the host. */
+static flashstore_status drain(device *host)
+{
+    (void)host;
+    return FLASHSTORE_OK;
+}
+
+static void close_device(device *base)
+{
+    host_device *self = (host_device *)base;
+    for (uint32_t i = 0; i < self->workspace_count; i++)
+        workspace_destroy(self->workspaces[i]);
+    secret_free(self->id_key, sizeof *self->id_key);
+    free(self);
+}
+
+static const device_functions host_functions = {
+    .lane_create = lane_create,
+    .lane_destroy = lane_destroy,
+    .lane_start = lane_start,
+    .lane_finished = lane_finished,
+    .lane_wait = lane_wait,
+    .lane_bytes = lane_bytes,
+    .slot_allocate = slot_allocate,
+    .slot_free = slot_free,
+    .drain = drain,
+    .close = close_device,
+};
+
+flashstore_status host_device_open(const secret_key *id_key, workers *pool, device **opened)
+{
+    host_device *self = calloc(1, sizeof *self + workers_limit(pool) * sizeof(workspace *));
+    if (!self)
+        return FAIL_NO_MEMORY();
+    self->base.functions = &host_functions;
+    self->pool = pool;
+    self->workspace_count = workers_limit(pool);
+    self->id_key = secret_allocate(sizeof *self->id_key);
+    if (!self->id_key) {
+        close_device(&self->base);
+        return FAIL_NO_MEMORY();
+    }
+    *self->id_key = *id_key;
+    *opened = &self->base;
+    return FLASHSTORE_OK;
+}
+
+const char *host_device_hash_name(void)
+{
+    return blake3_best_lanes()->name;
+}

@@ -1,0 +1,39 @@
+#include "gpu/host/steps.h"
+
+#include "support/array.h"
+
+/* One page can go to many fragments, so what a step writes counts as well as what it holds. */
+static step take_pages(const batch *work, uint32_t *page, uint32_t *piece)
+{
+    step taken = {.first_page = *page, .first_fragment = *piece};
+    uint64_t bytes = 0;
+    for (; *page < work->page_count && bytes < STEP_BYTES && taken.page_count < STEP_PAGES;
+         ++*page, taken.page_count++) {
+        uint64_t moved = 0;
+        for (; *piece < work->fragment_count && work->fragments[*piece].page == *page; ++*piece)
+            moved += work->fragments[*piece].length;
+        bytes += larger(moved, round_up(work->pages[*page].length, PAGE_ALIGNMENT));
+    }
+    taken.fragment_count = *piece - taken.first_fragment;
+    return taken;
+}
+
+static step take_fragments(const batch *work, uint32_t *piece)
+{
+    step taken = {.first_fragment = *piece};
+    for (uint32_t bytes = 0; *piece < work->fragment_count && bytes < STEP_BYTES; ++*piece)
+        bytes += work->fragments[*piece].length;
+    taken.fragment_count = *piece - taken.first_fragment;
+    return taken;
+}
+
+size_t steps_plan(const batch *work, lane_task task, step *steps)
+{
+    size_t count = 0;
+    uint32_t piece = 0;
+    for (uint32_t page = 0; task != LANE_SCAN && page < work->page_count;)
+        steps[count++] = take_pages(work, &page, &piece);
+    while (piece < work->fragment_count)
+        steps[count++] = take_fragments(work, &piece);
+    return count;
+}

@@ -1,0 +1,36 @@
+#include "gpu/slot_memory.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "support/array.h"
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
+flashstore_status slot_memory_map(size_t size, uint8_t **memory)
+{
+    size = round_up(size, (size_t)getpagesize());
+    uint8_t *wide = mmap(NULL, size + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (wide == MAP_FAILED)
+        return fail_errno(errno, "cannot map a buffer of %zu bytes", size);
+
+    size_t lead = round_up((uintptr_t)wide, HUGE_PAGE_BYTES) - (uintptr_t)wide;
+    if (lead)
+        munmap(wide, lead);
+    *memory = wide + lead;
+    munmap(*memory + size, HUGE_PAGE_BYTES - lead);
+    /* Refused advice costs speed alone: the kernel also copies pinned pages for a child. */
+    (void)madvise(*memory, size, MADV_HUGEPAGE);
+    (void)madvise(*memory, size, MADV_DONTFORK);
+    return FLASHSTORE_OK;
+}
+
+void slot_memory_unmap(uint8_t *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, size);
+}

@@ -1,0 +1,14 @@
+/* Plain host memory for slots, in huge pages where the kernel grants them. Thread-safe. */
+#ifndef GPU_SLOT_MEMORY_H
+#define GPU_SLOT_MEMORY_H
+
+#include "support/error.h"
+
+/* Zeroed, not yet touched, and aligned to at least 4 KiB. A forked child does not get it, so the
+ * parent's pages never move under a transfer. */
+MUST_CHECK flashstore_status slot_memory_map(size_t size, uint8_t **memory);
+
+/* NULL is fine. */
+void slot_memory_unmap(uint8_t *memory, size_t size);
+
+#endif
