@@ -1,0 +1,3 @@
+flashstore_part(local_authority
+                SOURCES local_authority.c private_file.c record_file.c record_lock.c
+                LINK OpenSSL::Crypto)

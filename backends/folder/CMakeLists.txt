@@ -1,0 +1,1 @@
+flashstore_part(folder SOURCES folder.c)

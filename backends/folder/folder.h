@@ -1,0 +1,31 @@
+/* Making folders, and making them durable, for the backends that keep files.
+ * The functions return 0 or an errno, since their callers know what to say about it. */
+#ifndef BACKENDS_FOLDER_FOLDER_H
+#define BACKENDS_FOLDER_FOLDER_H
+
+#include "support/error.h"
+
+typedef enum folder_access {
+    FOLDER_BY_UMASK,
+    FOLDER_PRIVATE /* 0700, whatever the umask */
+} folder_access;
+
+/* Makes the absolute `path` and its missing parents, and leaves what exists as it is. Safe beside
+ * others who do the same. They are not durable before folder_sync_ancestors(). */
+MUST_CHECK int folder_create(const char *path, folder_access access);
+
+/* Makes the entries of an open folder durable, where its file system has a way to. */
+MUST_CHECK int folder_sync(int folder);
+
+/* Makes the way to an open folder durable, from the top of its file system. Every folder on the way
+ * is synced, since whoever made it may have been killed before syncing it. */
+MUST_CHECK int folder_sync_ancestors(int folder);
+
+/* fsync() that outlasts signals. After a failure the file's contents are unknown for good. */
+MUST_CHECK int file_sync(int file);
+
+/* close() for a file that was written: network file systems report failed writes only here. The
+ * descriptor is gone either way. */
+MUST_CHECK int file_close(int file);
+
+#endif

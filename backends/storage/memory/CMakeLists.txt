@@ -1,0 +1,1 @@
+flashstore_part(memory_storage SOURCES memory_storage.c object_table.c)

@@ -1,0 +1,166 @@
+#include "backends/storage/request_pool.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "backends/storage/request.h"
+#include "support/array.h"
+#include "support/thread.h"
+
+typedef struct waiting_request {
+    STAILQ_ENTRY(waiting_request) link;
+    request_fn *run;
+    flashstore_request *request;
+} waiting_request;
+
+struct request_pool {
+    void *context;
+    void (*release)(void *kept);
+    pid_t process;
+    uint32_t cores;
+    uint32_t limit;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    STAILQ_HEAD(, waiting_request) queue;
+    size_t in_flight; /* waiting or running */
+    bool stopping;
+    uint32_t thread_count;
+    pthread_t threads[];
+};
+
+/* Called with the lock held, as are the next two. */
+static void release_kept(request_pool *pool, request_thread *thread)
+{
+    pthread_mutex_unlock(&pool->lock);
+    pool->release(thread->kept);
+    thread->kept = NULL;
+    pthread_mutex_lock(&pool->lock);
+}
+
+static void idle(request_pool *pool, request_thread *thread)
+{
+    if (!thread->kept) {
+        pthread_cond_wait(&pool->changed, &pool->lock);
+        return;
+    }
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec++;
+    if (pthread_cond_timedwait(&pool->changed, &pool->lock, &deadline) == ETIMEDOUT)
+        release_kept(pool, thread);
+}
+
+static void run_oldest(request_pool *pool, request_thread *thread)
+{
+    waiting_request *oldest = STAILQ_FIRST(&pool->queue);
+    STAILQ_REMOVE_HEAD(&pool->queue, link);
+    thread->cores = (uint32_t)larger(pool->cores / pool->in_flight, 1);
+    pthread_mutex_unlock(&pool->lock);
+
+    request_finish(oldest->request, oldest->run(pool->context, oldest->request, thread));
+    free(oldest);
+
+    pthread_mutex_lock(&pool->lock);
+    pool->in_flight--;
+}
+
+static void *serve(void *argument)
+{
+    request_pool *pool = argument;
+    request_thread thread = {0};
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        if (STAILQ_EMPTY(&pool->queue))
+            idle(pool, &thread);
+        else
+            run_oldest(pool, &thread);
+    }
+    if (thread.kept)
+        release_kept(pool, &thread);
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+flashstore_status request_pool_create(uint32_t limit, void *context, void (*release)(void *kept),
+                                      request_pool **pool)
+{
+    request_pool *created = calloc(1, sizeof *created + limit * sizeof(pthread_t));
+    if (!created)
+        return FAIL_NO_MEMORY();
+    created->context = context;
+    created->release = release;
+    created->process = getpid();
+    created->cores = usable_cores();
+    created->limit = limit;
+    STAILQ_INIT(&created->queue);
+    pthread_mutex_init(&created->lock, NULL);
+
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&created->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    *pool = created;
+    return FLASHSTORE_OK;
+}
+
+void request_pool_destroy(request_pool *pool)
+{
+    if (pool->process != getpid())
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+    for (uint32_t i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+/* Fewer threads than wanted are only slower, so this fails only if there is none at all. */
+static flashstore_status add_thread_if_all_are_busy(request_pool *pool)
+{
+    if (pool->in_flight < pool->thread_count || pool->thread_count == pool->limit)
+        return FLASHSTORE_OK;
+    flashstore_status status =
+        thread_start(&pool->threads[pool->thread_count], "flashstore-io", serve, pool);
+    if (status == FLASHSTORE_OK)
+        pool->thread_count++;
+    return pool->thread_count ? FLASHSTORE_OK : status;
+}
+
+static flashstore_status enqueue(request_pool *pool, request_fn *run, flashstore_request *request)
+{
+    if (pool->process != getpid())
+        return FAIL(FLASHSTORE_INVALID, "this storage was opened before a fork: open it again");
+    waiting_request *waiting = malloc(sizeof *waiting);
+    if (!waiting)
+        return FAIL_NO_MEMORY();
+    *waiting = (waiting_request){.run = run, .request = request};
+
+    pthread_mutex_lock(&pool->lock);
+    flashstore_status status = add_thread_if_all_are_busy(pool);
+    if (status == FLASHSTORE_OK) {
+        STAILQ_INSERT_TAIL(&pool->queue, waiting, link);
+        pool->in_flight++;
+        /* Under the lock, because once the request has ended the pool may be destroyed. */
+        pthread_cond_signal(&pool->changed);
+    } else {
+        free(waiting);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return status;
+}
+
+void request_pool_submit(request_pool *pool, request_fn *run, flashstore_request *request)
+{
+    flashstore_status status = enqueue(pool, run, request);
+    if (status != FLASHSTORE_OK)
+        request_finish(request, status);
+}

@@ -1,0 +1,152 @@
+/* A file gets its name only when all its bytes are durable. Until then it has none, so that not
+ * even kill -9 leaves anything; or, where the file system cannot do that, a hidden one. */
+#include "backends/storage/uring/operations.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "backends/folder/folder.h"
+#include "backends/storage/request.h"
+#include "backends/storage/uring/transfer.h"
+#include "support/secret.h"
+
+typedef struct put {
+    const directory *root;
+    const flashstore_request *request;
+    request_thread *ring_owner;
+    int folder;
+    const char *file_name;
+    bool named; /* the name is ours, to take back on a failure */
+} put;
+
+/* Turns the errno of a step, or 0, into a status. */
+static flashstore_status check(const put *work, const char *step, int error)
+{
+    if (!error)
+        return FLASHSTORE_OK;
+    if (error == EEXIST)
+        return FAIL(FLASHSTORE_EXISTS, "%s/%s exists already", work->root->path,
+                    work->request->name);
+    return fail_errno(error, "cannot %s %s/%s", step, work->root->path, work->request->name);
+}
+
+static flashstore_status fill(const put *work, int file)
+{
+    TRY(check(work, "write", transfer_write(file, work->request, work->ring_owner)));
+    return check(work, "sync", file_sync(file));
+}
+
+static flashstore_status close_after(const put *work, int file, flashstore_status status)
+{
+    int error = file_close(file);
+    return status != FLASHSTORE_OK ? status : check(work, "close", error);
+}
+
+static bool cannot_link(int error)
+{
+    return error == EPERM || error == ENOTSUP || error == ENOSYS || error == EXDEV;
+}
+
+/* The first way needs Linux 6.10 or a privilege, and the second needs /proc. */
+static int link_unnamed(const put *work, int file)
+{
+    if (linkat(file, "", work->folder, work->file_name, AT_EMPTY_PATH) == 0)
+        return 0;
+    if (errno != ENOENT && !cannot_link(errno))
+        return errno;
+    char path[48];
+    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file);
+    return linkat(AT_FDCWD, path, work->folder, work->file_name, AT_SYMLINK_FOLLOW) ? errno : 0;
+}
+
+static flashstore_status fill_and_link(put *work, int file)
+{
+    TRY(fill(work, file));
+    int error = link_unnamed(work, file);
+    if (error == ENOENT || error == EACCES || cannot_link(error))
+        return FLASHSTORE_UNSUPPORTED;
+    TRY(check(work, "create", error));
+    work->named = true;
+    /* The count of links belongs to the file, so syncing the folder need not cover it. */
+    return check(work, "sync", file_sync(file));
+}
+
+/* FLASHSTORE_UNSUPPORTED, with no message, if it cannot be done here. */
+static flashstore_status write_unnamed(put *work)
+{
+    int file = openat(work->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (file >= 0)
+        return close_after(work, file, fill_and_link(work, file));
+    if (errno == ENOTSUP || errno == EISDIR || errno == EINVAL)
+        return FLASHSTORE_UNSUPPORTED;
+    return check(work, "create", errno);
+}
+
+static int rename_without_replacing(int folder, const char *from, const char *to)
+{
+    if (renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    if (errno != EINVAL && !cannot_link(errno))
+        return errno;
+    if (linkat(folder, from, folder, to, 0) == 0) {
+        (void)unlinkat(folder, from, 0);
+        return 0;
+    }
+    if (!cannot_link(errno))
+        return errno;
+    /* Some FUSE file systems have neither. Looking first is enough, as no name is put twice. */
+    struct stat existing;
+    if (fstatat(folder, to, &existing, AT_SYMLINK_NOFOLLOW) == 0)
+        return EEXIST;
+    return errno == ENOENT && renameat(folder, from, folder, to) == 0 ? 0 : errno;
+}
+
+static flashstore_status write_hidden(put *work)
+{
+    uint64_t random;
+    TRY(random_fill(&random, sizeof random));
+    char hidden[32];
+    snprintf(hidden, sizeof hidden, ".flashstore-%016" PRIx64, random);
+    int file = openat(work->folder, hidden, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    if (file < 0)
+        return check(work, "create", errno);
+
+    flashstore_status status = close_after(work, file, fill(work, file));
+    if (status == FLASHSTORE_OK)
+        status =
+            check(work, "create", rename_without_replacing(work->folder, hidden, work->file_name));
+    work->named = status == FLASHSTORE_OK;
+    if (!work->named)
+        (void)unlinkat(work->folder, hidden, 0);
+    return status;
+}
+
+static flashstore_status write_durably(put *work)
+{
+    flashstore_status status = write_unnamed(work);
+    TRY(status == FLASHSTORE_UNSUPPORTED ? write_hidden(work) : status);
+    /* Each put opened the folder for itself before it added its entry, so each hears of a failure
+     * to write that entry, whichever of them synced first. */
+    return check(work, "sync the folder of", folder_sync(work->folder));
+}
+
+flashstore_status file_put(directory *root, const flashstore_request *request,
+                           request_thread *ring_owner)
+{
+    uint64_t size;
+    TRY(request_check_put(request, &size));
+    put work = {.root = root,
+                .request = request,
+                .ring_owner = ring_owner,
+                .file_name = last_part(request->name)};
+    TRY(directory_make_folder(root, request->name, &work.folder));
+    flashstore_status status = write_durably(&work);
+    if (status != FLASHSTORE_OK && work.named)
+        (void)unlinkat(work.folder, work.file_name, 0);
+    close(work.folder);
+    return status;
+}

@@ -1,0 +1,122 @@
+#include "backends/storage/uring/transfer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "backends/storage/uring/batch.h"
+#include "support/array.h"
+
+enum {
+    BLOCK_BYTES = 4096, /* a device that wants more refuses O_DIRECT, which is handled */
+    MIN_DIRECT_BYTES = 1 << 20,
+    MIN_SHARE_BYTES = 2 << 20 /* of a read, for it to be worth another core */
+};
+
+/* Which parts of the pieces a pass moves. */
+typedef enum parts {
+    WHOLE_PIECES,
+    BODIES,
+    HEADS_AND_TAILS
+} parts;
+
+/* The whole blocks of a piece, if they are aligned in memory too; else nothing, at its start. */
+static flashstore_piece body_of(flashstore_piece piece)
+{
+    size_t head = round_up(piece.offset, BLOCK_BYTES) - piece.offset;
+    if (((uintptr_t)piece.data + head) % BLOCK_BYTES != 0 || piece.size < head + BLOCK_BYTES)
+        return (flashstore_piece){piece.offset, piece.data, 0};
+    return (flashstore_piece){piece.offset + head, (char *)piece.data + head,
+                              (piece.size - head) / BLOCK_BYTES * BLOCK_BYTES};
+}
+
+static int add_piece(batch *gathered, flashstore_piece piece, parts wanted)
+{
+    if (wanted == WHOLE_PIECES || piece.size == 0)
+        return batch_add(gathered, piece);
+    flashstore_piece body = body_of(piece);
+    if (wanted == BODIES)
+        return batch_add(gathered, body);
+    size_t head = body.offset - piece.offset;
+    flashstore_piece tail = {body.offset + body.size, (char *)body.data + body.size,
+                             piece.size - head - body.size};
+    int error = batch_add(gathered, (flashstore_piece){piece.offset, piece.data, head});
+    return error ? error : batch_add(gathered, tail);
+}
+
+/* Passes never overlap in time, so the page cache and O_DIRECT do not race for a block. */
+static int run_pass(batch *gathered, const flashstore_request *request, parts wanted)
+{
+    if (fcntl(gathered->file, F_SETFL, wanted == BODIES ? O_DIRECT : 0) != 0)
+        return errno;
+    for (size_t i = 0; i < request->piece_count; i++) {
+        int error = add_piece(gathered, request->pieces[i], wanted);
+        if (error)
+            return error;
+    }
+    return batch_run(gathered);
+}
+
+static uint64_t total_bytes(const flashstore_request *request)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < request->piece_count; i++)
+        bytes += request->pieces[i].size;
+    return bytes;
+}
+
+static bool direct_helps(int file, const flashstore_request *request)
+{
+    uint64_t body_bytes = 0;
+    for (size_t i = 0; i < request->piece_count; i++)
+        body_bytes += body_of(request->pieces[i]).size;
+    struct statfs system;
+    return body_bytes >= MIN_DIRECT_BYTES && body_bytes >= total_bytes(request) / 2 &&
+           fstatfs(file, &system) == 0 && system.f_type != TMPFS_MAGIC;
+}
+
+/* Cores that no other request needs share a large copy out of the page cache. Writes cannot be
+ * shared, because they hold the file's lock. */
+static void share_among_cores(batch *gathered, uint64_t bytes)
+{
+    if (gathered->work != RING_READ || !gathered->ring_owner)
+        return;
+    uint64_t cores = smaller(gathered->ring_owner->cores, RING_CORES);
+    uint64_t shares = smaller(cores, bytes / MIN_SHARE_BYTES);
+    if (shares < 2)
+        return;
+    gathered->work = RING_READ_IN_PARALLEL;
+    gathered->operation_bytes =
+        smaller(round_up(divide_up(bytes, shares), BLOCK_BYTES), BATCH_MAX_OPERATION_BYTES);
+}
+
+static int transfer(int file, ring_work work, const flashstore_request *request,
+                    request_thread *ring_owner)
+{
+    batch gathered = {.file = file,
+                      .work = work,
+                      .operation_bytes = BATCH_MAX_OPERATION_BYTES,
+                      .ring_owner = ring_owner};
+    if (direct_helps(file, request)) {
+        int error = run_pass(&gathered, request, BODIES);
+        if (!error)
+            return run_pass(&gathered, request, HEADS_AND_TAILS);
+        /* A file system may refuse the flag or the alignment, and a driver's memory to be pinned.
+         */
+        if (error != EINVAL && error != ENOTSUP && error != EFAULT && error != ENOMEM)
+            return error;
+    }
+    share_among_cores(&gathered, total_bytes(request));
+    return run_pass(&gathered, request, WHOLE_PIECES);
+}
+
+int transfer_write(int file, const flashstore_request *request, request_thread *ring_owner)
+{
+    return transfer(file, RING_WRITE, request, ring_owner);
+}
+
+int transfer_read(int file, const flashstore_request *request, request_thread *ring_owner)
+{
+    return transfer(file, RING_READ, request, ring_owner);
+}

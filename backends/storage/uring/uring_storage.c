@@ -1,0 +1,129 @@
+/* Each request has a thread to itself from open to close, so no slow step holds up another request,
+ * and the file logic is the same with io_uring as without. The thread's ring keeps the many ranges
+ * of its one request in flight together. */
+#include "backends/storage/uring/uring_storage.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "backends/storage/uring/batch.h"
+#include "backends/storage/uring/operations.h"
+#include "support/array.h"
+
+enum {
+    MIN_THREADS = 2,
+    MAX_THREADS = 64,
+    DESCRIPTORS_PER_THREAD = 4, /* an operation's three, and a ring */
+    SHARE_OF_DESCRIPTORS = 4    /* a storage takes at most a quarter of the process's */
+};
+
+typedef struct uring_storage {
+    directory root;
+    request_pool *pool;
+    bool uses_rings;
+} uring_storage;
+
+static flashstore_status run_put(void *context, flashstore_request *request, request_thread *thread)
+{
+    uring_storage *storage = context;
+    return file_put(&storage->root, request, storage->uses_rings ? thread : NULL);
+}
+
+static flashstore_status run_read(void *context, flashstore_request *request,
+                                  request_thread *thread)
+{
+    uring_storage *storage = context;
+    return file_read(&storage->root, request, storage->uses_rings ? thread : NULL);
+}
+
+static flashstore_status run_list(void *context, flashstore_request *request,
+                                  request_thread *thread)
+{
+    (void)thread;
+    return file_list(&((uring_storage *)context)->root, request);
+}
+
+static flashstore_status run_remove(void *context, flashstore_request *request,
+                                    request_thread *thread)
+{
+    (void)thread;
+    return file_remove(&((uring_storage *)context)->root, request);
+}
+
+static void start_put(void *context, flashstore_request *request)
+{
+    request_pool_submit(((uring_storage *)context)->pool, run_put, request);
+}
+
+static void start_read(void *context, flashstore_request *request)
+{
+    request_pool_submit(((uring_storage *)context)->pool, run_read, request);
+}
+
+static void start_list(void *context, flashstore_request *request)
+{
+    request_pool_submit(((uring_storage *)context)->pool, run_list, request);
+}
+
+static void start_remove(void *context, flashstore_request *request)
+{
+    request_pool_submit(((uring_storage *)context)->pool, run_remove, request);
+}
+
+static void close_storage(void *context)
+{
+    uring_storage *storage = context;
+    if (storage->pool)
+        request_pool_destroy(storage->pool);
+    directory_destroy(&storage->root);
+    free(storage);
+}
+
+static uint32_t thread_limit(void)
+{
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
+        return MIN_THREADS;
+    uint64_t affordable = descriptors.rlim_cur / SHARE_OF_DESCRIPTORS / DESCRIPTORS_PER_THREAD;
+    return (uint32_t)larger(MIN_THREADS, smaller(affordable, MAX_THREADS));
+}
+
+flashstore_status uring_storage_probe(void)
+{
+    const char *setting = getenv("FLASHSTORE_IO_URING");
+    if (setting && strcmp(setting, "0") == 0)
+        return FAIL(FLASHSTORE_UNSUPPORTED, "io_uring is turned off by FLASHSTORE_IO_URING=0");
+    return ring_probe();
+}
+
+flashstore_status uring_storage_open(const char *path, flashstore_storage *storage)
+{
+    if (path[0] != '/')
+        return FAIL(FLASHSTORE_INVALID, "the storage's path \"%s\" is not absolute", path);
+    uring_storage *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return FAIL_NO_MEMORY();
+    flashstore_status status = directory_init(&opened->root, path);
+    if (status != FLASHSTORE_OK) {
+        free(opened);
+        return status;
+    }
+    status = request_pool_create(thread_limit(), opened, batch_release_ring, &opened->pool);
+    if (status != FLASHSTORE_OK) {
+        close_storage(opened);
+        return status;
+    }
+    opened->uses_rings = uring_storage_probe() == FLASHSTORE_OK;
+    *storage = (flashstore_storage){
+        .struct_size = sizeof *storage,
+        .context = opened,
+        .put = start_put,
+        .read = start_read,
+        .list = start_list,
+        .remove = start_remove,
+        .description = opened->uses_rings ? "files, io_uring" : "files, threads",
+        .close = close_storage,
+    };
+    return FLASHSTORE_OK;
+}
