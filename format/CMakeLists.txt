@@ -1,1 +1,4 @@
-flashstore_part(format SOURCES checksum.c LINK OpenSSL::Crypto flashstore::xxhash)
+flashstore_part(format
+                SOURCES catalog.c checksum.c cursor.c manifest.c object.c pack_table.c primitives.c
+                        record.c snapshot_map.c tail.c
+                LINK OpenSSL::Crypto flashstore::xxhash)

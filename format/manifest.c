@@ -1,0 +1,130 @@
+#include "format/manifest.h"
+
+#include "support/bitmap.h"
+
+enum {
+    RUN_OF_ZEROS = 0,
+    RUN_OF_PAGES = 1,
+    MIN_RUN_BYTES = 9,
+    MIN_REGION_BYTES = 16
+};
+
+bool manifest_chain_is_full(const manifest_chain *chain)
+{
+    return chain->length == 0 || chain->length == MAX_MANIFEST_CHAIN ||
+           chain->delta_bytes > chain->base_bytes;
+}
+
+void manifest_chain_extend(manifest_chain *chain, const object_reference *manifest, bool is_base)
+{
+    if (is_base)
+        *chain = (manifest_chain){.base_bytes = manifest->tail_bytes};
+    else
+        chain->delta_bytes += manifest->tail_bytes;
+    chain->head = *manifest;
+    chain->length++;
+}
+
+/* The first page from `from` on that the manifest must list. */
+static uint64_t next_listed(const region_map *region, bool is_base, uint64_t from)
+{
+    if (!is_base)
+        return bitmap_next(region->changed, from, region->page_count);
+    while (from < region->page_count && page_id_is_zero(&region->ids[from]))
+        from++;
+    return from;
+}
+
+static void encode_region(encoder *out, const region_map *region, bool is_base)
+{
+    encode_name(out, region->name);
+    encode_u8(out, (uint8_t)region->info.kind);
+    encode_u64(out, region->info.size);
+    size_t count_position = out->size;
+    encode_u32(out, 0);
+
+    uint32_t runs = 0;
+    for (uint64_t first = next_listed(region, is_base, 0); first < region->page_count; runs++) {
+        bool zeros = page_id_is_zero(&region->ids[first]);
+        uint64_t end = first + 1;
+        while (end < region->page_count && (is_base || bitmap_has(region->changed, end)) &&
+               page_id_is_zero(&region->ids[end]) == zeros)
+            end++;
+        encode_u8(out, zeros ? RUN_OF_ZEROS : RUN_OF_PAGES);
+        encode_u32(out, (uint32_t)first);
+        encode_u32(out, (uint32_t)(end - first));
+        if (!zeros)
+            encode_bytes(out, &region->ids[first], (end - first) * sizeof(page_id));
+        first = next_listed(region, is_base, end);
+    }
+    encode_u32_at(out, count_position, runs);
+}
+
+static bool is_listed(const region_map *region, bool is_base)
+{
+    if (is_base)
+        return region->info.kind != REGION_REMOVED;
+    return region->reshaped || next_listed(region, false, 0) < region->page_count;
+}
+
+void manifest_encode(encoder *out, const snapshot_map *map, const object_reference *parent)
+{
+    bool is_base = reference_is_null(parent);
+    reference_encode(out, parent);
+    size_t count_position = out->size;
+    encode_u32(out, 0);
+
+    uint32_t listed = 0;
+    for (size_t i = 0; i < map->count; i++) {
+        if (is_listed(map->regions[i], is_base)) {
+            encode_region(out, map->regions[i], is_base);
+            listed++;
+        }
+    }
+    encode_u32_at(out, count_position, listed);
+}
+
+object_reference manifest_decode_parent(decoder *in)
+{
+    return reference_decode(in);
+}
+
+static void apply_runs(decoder *in, region_map *region)
+{
+    uint64_t end = 0;
+    for (uint32_t runs = decode_count(in, MIN_RUN_BYTES); runs > 0; runs--) {
+        uint8_t kind = decode_u8(in);
+        uint64_t first = decode_u32(in), count = decode_u32(in);
+        if (!decode_require(in, kind <= RUN_OF_PAGES && first >= end && count > 0 &&
+                                    first + count <= region->page_count))
+            return;
+        if (kind == RUN_OF_PAGES)
+            decode_bytes(in, &region->ids[first], count * sizeof(page_id));
+        else
+            memset(&region->ids[first], 0, count * sizeof(page_id));
+        end = first + count;
+    }
+}
+
+flashstore_status manifest_apply(decoder *in, snapshot_map *map)
+{
+    char name[FLASHSTORE_MAX_REGION_NAME_BYTES + 1];
+    const char *previous = "";
+    for (uint32_t left = decode_count(in, MIN_REGION_BYTES); left > 0; left--) {
+        decode_name(in, name, sizeof name);
+        flashstore_region_info info = {.name = name, .kind = decode_u8(in)};
+        info.size = decode_u64(in);
+        if (!decode_require(in, strcmp(previous, name) < 0 && info.kind <= FLASHSTORE_REGION_BLOB &&
+                                    (info.kind != REGION_REMOVED || info.size == 0)))
+            break;
+        region_map *region = NULL;
+        flashstore_status status = snapshot_map_shape(map, &info, &region);
+        if (!decode_require(in, status != FLASHSTORE_INVALID))
+            break;
+        TRY(status);
+        apply_runs(in, region);
+        previous = region->name;
+    }
+    snapshot_map_sort(map);
+    return decode_finish(in);
+}

@@ -1,0 +1,79 @@
+#include "format/object.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Far above any object that is written, and far below an overflow. */
+#define MAX_SECTION_BYTES (UINT64_C(1) << 36)
+
+_Static_assert(sizeof(object_reference) == REFERENCE_BYTES, "padding would upset memcmp()");
+
+const char *object_folder(object_kind kind)
+{
+    return kind == OBJECT_PACK ? "packs/" : kind == OBJECT_MANIFEST ? "manifests/" : "catalogs/";
+}
+
+unsigned object_copies(object_kind kind)
+{
+    return kind == OBJECT_CATALOG ? CATALOG_COPIES : 1;
+}
+
+object_name object_name_of(object_kind kind, const object_id *id, unsigned copy)
+{
+    char authority[2 * sizeof id->authority + 1], random[2 * sizeof id->random + 1];
+    hex_text(authority, id->authority, sizeof id->authority);
+    hex_text(random, id->random, sizeof id->random);
+    object_name name;
+    snprintf(name.text, sizeof name.text, "%s%s-%016" PRIx64 "-%s%s", object_folder(kind),
+             authority, id->sequence, random, copy ? ".copy" : "");
+    return name;
+}
+
+/* Whether `name` is `pattern`, where a '0' stands for any hexadecimal digit. */
+static bool matches(const char *name, const char *pattern)
+{
+    for (; *pattern && *name; pattern++, name++)
+        if (*pattern == '0' ? !strchr("0123456789abcdef", *name) : *name != *pattern)
+            return false;
+    return *pattern == *name;
+}
+
+bool object_name_is_ours(object_kind kind, const char *name)
+{
+    for (unsigned copy = 0; copy < object_copies(kind); copy++) {
+        object_name pattern = object_name_of(kind, &(object_id){0}, copy);
+        if (matches(name, pattern.text))
+            return true;
+    }
+    return false;
+}
+
+bool reference_equal(const object_reference *a, const object_reference *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+void reference_encode(encoder *out, const object_reference *reference)
+{
+    encode_bytes(out, reference->id.authority, sizeof reference->id.authority);
+    encode_u64(out, reference->id.sequence);
+    encode_bytes(out, reference->id.random, sizeof reference->id.random);
+    encode_u64(out, reference->data_bytes);
+    encode_u64(out, reference->tail_bytes);
+    encode_bytes(out, reference->tail_hash, sizeof reference->tail_hash);
+}
+
+object_reference reference_decode(decoder *in)
+{
+    object_reference reference;
+    decode_bytes(in, reference.id.authority, sizeof reference.id.authority);
+    reference.id.sequence = decode_u64(in);
+    decode_bytes(in, reference.id.random, sizeof reference.id.random);
+    reference.data_bytes = decode_u64(in);
+    reference.tail_bytes = decode_u64(in);
+    decode_bytes(in, reference.tail_hash, sizeof reference.tail_hash);
+    decode_require(in, reference.data_bytes < MAX_SECTION_BYTES &&
+                           reference.tail_bytes < MAX_SECTION_BYTES);
+    return reference;
+}

@@ -1,0 +1,64 @@
+/* Objects' names, and the references by which one object, or the root, vouches for another. */
+#ifndef FORMAT_OBJECT_H
+#define FORMAT_OBJECT_H
+
+#include "format/cursor.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    CATALOG_COPIES = 2,
+    REFERENCE_BYTES = 80,
+    AUTHORITY_ID_BYTES = 8
+};
+
+typedef enum object_kind {
+    OBJECT_PACK = 1,
+    OBJECT_MANIFEST = 2,
+    OBJECT_CATALOG = 3
+} object_kind;
+
+typedef struct object_id {
+    uint8_t authority[AUTHORITY_ID_BYTES];
+    uint64_t sequence; /* of the root that its writer had read */
+    uint8_t random[16];
+} object_id;
+
+/* An object is its data, which only a pack has, and then its tail. Zeroed, this refers to nothing.
+ */
+typedef struct object_reference {
+    object_id id;
+    uint64_t data_bytes;
+    uint64_t tail_bytes;
+    uint8_t tail_hash[32];
+} object_reference;
+
+typedef struct object_name {
+    char text[96];
+} object_name;
+
+/* The prefix of a kind's names, such as "packs/". */
+const char *object_folder(object_kind kind);
+
+/* How many times an object of this kind is stored, each under a name of its own. */
+unsigned object_copies(object_kind kind);
+
+object_name object_name_of(object_kind kind, const object_id *id, unsigned copy);
+
+/* Whether object_name_of() could have made `name`, for this kind. */
+bool object_name_is_ours(object_kind kind, const char *name);
+
+static inline bool reference_is_null(const object_reference *reference)
+{
+    return reference->tail_bytes == 0;
+}
+
+static inline uint64_t reference_object_bytes(const object_reference *reference)
+{
+    return reference->data_bytes + reference->tail_bytes;
+}
+
+bool reference_equal(const object_reference *a, const object_reference *b);
+void reference_encode(encoder *out, const object_reference *reference);
+object_reference reference_decode(decoder *in);
+
+#endif

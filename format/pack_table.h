@@ -1,0 +1,56 @@
+/* A pack's table: its data keys, and what it takes to find and open each of its pages. */
+#ifndef FORMAT_PACK_TABLE_H
+#define FORMAT_PACK_TABLE_H
+
+#include "format/object.h"
+#include "format/page.h"
+
+enum {
+    MAX_PACK_PAGES = 1 << 20,
+    MAX_PACK_KEYS = 1 << 10,
+    MAX_PACK_DATA_BYTES = 1 << 30
+};
+
+/* One is in memory for every page of a store, hence the bit-fields. */
+typedef struct pack_entry {
+    page_id id;
+    uint8_t nonce[NONCE_BYTES];
+    uint8_t tag[TAG_BYTES];
+    uint32_t offset; /* in the pack's data */
+    unsigned length : 22;
+    unsigned key : 10;
+} pack_entry;
+
+/* What a catalog says of a pack. */
+typedef struct pack_summary {
+    object_reference reference;
+    uint32_t key_count;
+    uint32_t page_count;
+} pack_summary;
+
+typedef struct pack_table {
+    pack_summary summary;
+    secret_key *keys;
+    pack_entry *entries; /* in order of offset */
+} pack_table;
+
+/* Within the limits above. */
+static inline pack_entry pack_entry_at(uint32_t offset, uint32_t length, uint32_t key)
+{
+    return (pack_entry){
+        .offset = offset, .length = length & ((1 << 22) - 1), .key = key & (MAX_PACK_KEYS - 1)};
+}
+
+/* What a page takes of a pack's data. */
+static inline uint32_t padded_length(uint32_t length)
+{
+    return (length + PAGE_ALIGNMENT - 1) / PAGE_ALIGNMENT * PAGE_ALIGNMENT;
+}
+
+/* Leaves room for a trailer, so that sealing does not move the keys. */
+void pack_table_encode(encoder *out, const pack_table *table);
+
+/* Fills the keys and entries of `table`, which have the room that its summary asks for. */
+MUST_CHECK flashstore_status pack_table_decode(decoder *in, pack_table *table);
+
+#endif

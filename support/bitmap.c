@@ -1,0 +1,35 @@
+#include "support/bitmap.h"
+
+#include <string.h>
+
+#include "support/array.h"
+
+uint64_t bitmap_next(const uint64_t *bits, uint64_t from, uint64_t count)
+{
+    for (; from < count; from = (from / 64 + 1) * 64) {
+        uint64_t rest = bits[from / 64] >> from % 64;
+        if (rest)
+            return from + (uint64_t)__builtin_ctzll(rest);
+    }
+    return count;
+}
+
+void bitmap_set_range(uint64_t *bits, uint64_t from, uint64_t end)
+{
+    while (from < end) {
+        uint64_t width = smaller(64 - from % 64, end - from);
+        bits[from / 64] |= UINT64_MAX >> (64 - width) << from % 64;
+        from += width;
+    }
+}
+
+void bitmap_clear(uint64_t *bits, uint64_t count)
+{
+    memset(bits, 0, bitmap_words(count) * sizeof *bits);
+}
+
+void bitmap_merge(uint64_t *bits, const uint64_t *more, uint64_t count)
+{
+    for (size_t word = 0; word < bitmap_words(count); word++)
+        bits[word] |= more[word];
+}
