@@ -3,17 +3,7 @@
 find_package(Threads REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED COMPONENTS Crypto)
 
-# Defines the target flashstore::<name> if the library is there.
-function(flashstore_find name header)
-  find_path(${name}_INCLUDE_DIR ${header})
-  find_library(${name}_LIBRARY ${name})
-  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
-    add_library(flashstore::${name} UNKNOWN IMPORTED GLOBAL)
-    set_target_properties(flashstore::${name} PROPERTIES
-                          IMPORTED_LOCATION ${${name}_LIBRARY}
-                          INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
-  endif()
-endfunction()
+include(${CMAKE_CURRENT_LIST_DIR}/FindLibrary.cmake)
 
 function(flashstore_require name header)
   flashstore_find(${name} ${header})
