@@ -1,0 +1,51 @@
+/* The commands. To add one, define it in a file of its own, declare it here and list it in
+ * command.c; the parser and the help follow from that. */
+#ifndef CLI_COMMANDS_COMMAND_H
+#define CLI_COMMANDS_COMMAND_H
+
+#include "failure.h"
+
+#include <jansson.h>
+
+typedef struct cli_command cli_command;
+
+/* One run of the program. */
+typedef struct cli_invocation {
+    const cli_command *command;
+    char **operands; /* those after the command's name; none is empty */
+    size_t operand_count;
+    flashstore_options store_options;
+    bool json;
+    bool force;
+    bool wants_help;
+    bool wants_version;
+    /* Under --json a command prints nothing, and leaves its result here. One that fails may leave
+     * an object, to which the status and the message are added. */
+    json_t *document;
+} cli_invocation;
+
+struct cli_command {
+    const char *name;
+    const char *operands;
+    size_t least_operands;
+    size_t most_operands;
+    const char *summary;
+    const char *description;
+    flashstore_status (*run)(cli_invocation *invocation);
+};
+
+extern const cli_command init_command, save_command, restore_command, list_command, diff_command,
+    stat_command, verify_command, scrub_command, doctor_command;
+
+/* In the order of the help, up to a NULL. */
+extern const cli_command *const commands[];
+
+/* NULL if there is none of that name. */
+const cli_command *command_find(const char *name);
+
+/* Opens the store that the first operand names, runs `work` on it, and closes it. */
+MUST_CHECK flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode mode,
+                                                flashstore_status (*work)(cli_invocation *,
+                                                                          flashstore *));
+
+#endif

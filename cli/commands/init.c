@@ -1,0 +1,47 @@
+#include "commands/command.h"
+
+#include "input/locations.h"
+#include "output/document.h"
+#include "output/text.h"
+
+#include <strings.h>
+
+static flashstore_status announce(cli_invocation *invocation, flashstore *store)
+{
+    flashstore_store_info info = {.struct_size = sizeof info};
+    TRY(flashstore_stat(store, &info));
+    const char *location = invocation->operands[0];
+    char authority[PATH_MAX];
+    bool knows_authority = location_of_authority(&invocation->store_options, authority);
+
+    if (invocation->json) {
+        json_t *document = invocation->document = document_success();
+        document_set_text(document, "store", location);
+        document_set_text(document, "id", info.id);
+        document_set_count(document, "page_bytes", info.page_bytes);
+        document_set_text(document, "authority", knows_authority ? authority : NULL);
+        return FLASHSTORE_OK;
+    }
+    text_line("Created the store %s, with pages of %s.", location, size_text(info.page_bytes).text);
+    text_line("Its keys are kept in %s", knows_authority ? authority : "the default authority");
+    text_line("Back that up, apart from the store: without the keys, nothing can be restored.");
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status run(cli_invocation *invocation)
+{
+    if (strncasecmp(invocation->operands[0], "memory://", 9) == 0)
+        text_note("a memory:// store ends with this process, keys and all");
+    return command_with_store(invocation, FLASHSTORE_CREATE_NEW, announce);
+}
+
+const cli_command init_command = {
+    .name = "init",
+    .operands = "STORE",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "create a store",
+    .description = "Creates a store, and its keys in the authority. Refuses if a store is there.\n"
+                   "Back the authority up: without the keys, nothing can be restored.",
+    .run = run,
+};

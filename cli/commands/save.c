@@ -1,0 +1,107 @@
+#include "commands/command.h"
+
+#include "interrupt.h"
+#include "output/document.h"
+#include "output/progress.h"
+#include "output/text.h"
+#include "save/sources.h"
+#include "save/walk.h"
+
+#include <inttypes.h>
+
+typedef struct save_job {
+    file_tree tree;
+    source_files *sources;
+    progress_bar bar;
+    /* Why watch() cancelled the save, of which the library would say only that it was cancelled. */
+    flashstore_status veto;
+    char veto_message[5120];
+} save_job;
+
+/* The library's last report comes after its last read and before the commit. */
+static bool watch(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    save_job *save = context;
+    if (!progress_update(&save->bar, done_bytes, total_bytes))
+        return false;
+    if (done_bytes < total_bytes)
+        return true;
+    save->veto = sources_check_unchanged(save->sources);
+    if (save->veto != FLASHSTORE_OK)
+        snprintf(save->veto_message, sizeof save->veto_message, "%s", flashstore_error_message());
+    return save->veto == FLASHSTORE_OK;
+}
+
+static void report(cli_invocation *invocation, const save_job *save, const flashstore_stats *stats)
+{
+    const char *lineage = invocation->operands[1];
+    size_t files = tree_file_count(&save->tree);
+    uint64_t bytes = tree_bytes(&save->tree);
+    double seconds = progress_seconds(&save->bar);
+    if (!invocation->json) {
+        text_line("Saved %s@%" PRIu64 ": %s, %s, in %.2f s; the store grew by %s.", lineage,
+                  stats->generation, count_text(files, "file").text, size_text(bytes).text, seconds,
+                  size_text(stats->storage_bytes).text);
+        return;
+    }
+    json_t *document = invocation->document = document_success();
+    document_set_snapshot(document, lineage, stats->generation);
+    document_set_count(document, "files", files);
+    document_set_count(document, "folders", save->tree.count - files);
+    document_set_count(document, "bytes", bytes);
+    document_set_count(document, "changed_bytes", stats->changed_bytes);
+    document_set_count(document, "added_bytes", stats->storage_bytes);
+    json_object_set_new(document, "seconds", json_real(seconds));
+}
+
+static flashstore_status save_paths(cli_invocation *invocation, flashstore_lineage *lineage,
+                                    save_job *save)
+{
+    excluded_folders exclusions =
+        exclusions_of_store(invocation->operands[0], &invocation->store_options);
+    TRY(walk_paths(invocation->operands + 2, invocation->operand_count - 2, &exclusions,
+                   &save->tree));
+    TRY(sources_create(&save->tree, &save->sources));
+    TRY(sources_add_to(save->sources, lineage));
+
+    const flashstore_save_options options = {
+        .struct_size = sizeof options, .progress = watch, .context = save};
+    flashstore_status status = flashstore_save(lineage, &options, NULL);
+    progress_clear(&save->bar);
+    if (save->veto != FLASHSTORE_OK)
+        return flashstore_fail(save->veto, "%s", save->veto_message);
+    TRY(status);
+    report(invocation, save, flashstore_lineage_stats(lineage));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status save_to(cli_invocation *invocation, flashstore *store)
+{
+    interrupt_catch();
+    flashstore_lineage *lineage;
+    TRY(flashstore_lineage_open(store, invocation->operands[1], &lineage));
+    save_job save = {.bar = progress_start("Saving")};
+    flashstore_status status = save_paths(invocation, lineage, &save);
+    flashstore_lineage_close(lineage);
+    sources_destroy(save.sources);
+    tree_free(&save.tree);
+    return status;
+}
+
+static flashstore_status run(cli_invocation *invocation)
+{
+    return command_with_store(invocation, FLASHSTORE_OPEN_EXISTING, save_to);
+}
+
+const cli_command save_command = {
+    .name = "save",
+    .operands = "STORE LINEAGE PATH...",
+    .least_operands = 3,
+    .most_operands = SIZE_MAX,
+    .summary = "save files and folders",
+    .description =
+        "Saves the PATHs as the lineage's next generation, each under its last component, and\n"
+        "stores only the pages that the store lacks. Symbolic links are followed. If a file\n"
+        "changes meanwhile, nothing is committed.",
+    .run = run,
+};

@@ -1,0 +1,64 @@
+#include "commands/command.h"
+
+#include "output/document.h"
+#include "output/text.h"
+
+#include <inttypes.h>
+
+static json_t *describe(const flashstore_store_info *info)
+{
+    json_t *document = document_success();
+    document_set_text(document, "id", info->id);
+    document_set_text(document, "storage", info->storage);
+    document_set_count(document, "format_version", info->format_version);
+    document_set_count(document, "page_bytes", info->page_bytes);
+    document_set_count(document, "sequence", info->sequence);
+    document_set_count(document, "lineages", info->lineages);
+    document_set_count(document, "snapshots", info->snapshots);
+    document_set_count(document, "packs", info->packs);
+    document_set_count(document, "pages", info->pages);
+    document_set_count(document, "logical_bytes", info->logical_bytes);
+    document_set_count(document, "stored_bytes", info->stored_bytes);
+    return document;
+}
+
+static void print(const flashstore_store_info *info)
+{
+    text_line("Id:              %s", info->id);
+    text_line("Storage:         %s", info->storage);
+    text_line("Format version:  %" PRIu32, info->format_version);
+    text_line("Page size:       %s", size_text(info->page_bytes).text);
+    text_line("Sequence:        %" PRIu64, info->sequence);
+    text_line("Lineages:        %" PRIu64, info->lineages);
+    text_line("Snapshots:       %" PRIu64, info->snapshots);
+    text_line("Packs:           %" PRIu64, info->packs);
+    text_line("Pages:           %" PRIu64, info->pages);
+    text_line("Snapshots' size: %s", size_text(info->logical_bytes).text);
+    text_line("Stored size:     %s", size_text(info->stored_bytes).text);
+}
+
+static flashstore_status show(cli_invocation *invocation, flashstore *store)
+{
+    flashstore_store_info info = {.struct_size = sizeof info};
+    TRY(flashstore_stat(store, &info));
+    if (invocation->json)
+        invocation->document = describe(&info);
+    else
+        print(&info);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status run(cli_invocation *invocation)
+{
+    return command_with_store(invocation, FLASHSTORE_OPEN_READ_ONLY, show);
+}
+
+const cli_command stat_command = {
+    .name = "stat",
+    .operands = "STORE",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "describe a store",
+    .description = "Shows a store's id, page size, counts and sizes, from its catalog alone.",
+    .run = run,
+};

@@ -1,0 +1,100 @@
+#include "input/options.h"
+
+#include "input/numbers.h"
+
+enum {
+    LEAST_PAGE_BYTES = 4 << 10,
+    MOST_PAGE_BYTES = 2 << 20,
+    LEAST_MEMORY_BYTES = 64 << 20,
+    MOST_THREADS = 1024
+};
+
+const option_description options[OPTION_COUNT] = {
+    [OPTION_PAGE_SIZE] = {"page-size", "SIZE", "a power of two from 4KiB to 2MiB (default: 64KiB)",
+                          &init_command},
+    [OPTION_FORCE] = {"force", NULL, "replace files that exist", &restore_command},
+    [OPTION_JSON] = {"json", NULL, "print the result, or the error, as JSON", NULL},
+    [OPTION_AUTHORITY] = {"authority", "DIR",
+                          "where keys are kept (default: $FLASHSTORE_AUTHORITY, else "
+                          "~/.local/state/flashstore)",
+                          NULL},
+    [OPTION_KNOWN_AS] = {"known-as", "STORE", "where the store was made, if it has moved", NULL},
+    [OPTION_THREADS] = {"threads", "N", "threads that hash and seal (default: one a core)", NULL},
+    [OPTION_MEMORY] = {"memory", "SIZE", "most memory for buffers, from 64MiB (default: 512MiB)",
+                       NULL},
+    [OPTION_HELP] = {"help", NULL, "show this help", NULL},
+    [OPTION_VERSION] = {"version", NULL, "show the version", NULL},
+};
+
+bool option_applies(option_id id, const cli_command *command)
+{
+    return !options[id].only_for || options[id].only_for == command;
+}
+
+static flashstore_status set_page_size(const char *value, flashstore_options *store_options)
+{
+    uint64_t bytes;
+    if (!parse_size(value, &bytes) || bytes < LEAST_PAGE_BYTES || bytes > MOST_PAGE_BYTES ||
+        (bytes & (bytes - 1)) != 0)
+        return FAIL_USAGE("--page-size takes a power of two from 4KiB to 2MiB, such as 64k, "
+                          "not \"%s\"",
+                          value);
+    store_options->page_bytes = (uint32_t)bytes;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status set_threads(const char *value, flashstore_options *store_options)
+{
+    uint64_t count;
+    if (!parse_count(value, &count) || count < 1 || count > MOST_THREADS)
+        return FAIL_USAGE("--threads takes a number from 1 to %d, not \"%s\"", MOST_THREADS, value);
+    store_options->threads = (uint32_t)count;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status set_memory(const char *value, flashstore_options *store_options)
+{
+    uint64_t bytes;
+    if (!parse_size(value, &bytes) || bytes < LEAST_MEMORY_BYTES)
+        return FAIL_USAGE("--memory takes a size of 64MiB or more, such as 1.5G, not \"%s\"",
+                          value);
+    store_options->host_buffer_bytes = bytes;
+    return FLASHSTORE_OK;
+}
+
+flashstore_status option_apply(option_id id, const char *value, cli_invocation *invocation)
+{
+    /* An unset shell variable must not quietly select the default. */
+    if (options[id].value && !*value)
+        return FAIL_USAGE("the value of --%s is empty", options[id].name);
+
+    switch (id) {
+    case OPTION_PAGE_SIZE:
+        return set_page_size(value, &invocation->store_options);
+    case OPTION_THREADS:
+        return set_threads(value, &invocation->store_options);
+    case OPTION_MEMORY:
+        return set_memory(value, &invocation->store_options);
+    case OPTION_AUTHORITY:
+        invocation->store_options.authority = value;
+        break;
+    case OPTION_KNOWN_AS:
+        invocation->store_options.known_as = value;
+        break;
+    case OPTION_FORCE:
+        invocation->force = true;
+        break;
+    case OPTION_JSON:
+        invocation->json = true;
+        break;
+    case OPTION_HELP:
+        invocation->wants_help = true;
+        break;
+    case OPTION_VERSION:
+        invocation->wants_version = true;
+        break;
+    case OPTION_COUNT:
+        break;
+    }
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,51 @@
+#include "input/snapshot_name.h"
+
+#include "input/numbers.h"
+
+#include <string.h>
+
+static bool is_number(const char *text)
+{
+    return *text && !text[strspn(text, DECIMAL_DIGITS)];
+}
+
+flashstore_status snapshot_name_parse(const char *typed, snapshot_name *name)
+{
+    *name = (snapshot_name){.typed = typed, .generation = FLASHSTORE_LATEST};
+    const char *at = strrchr(typed, '@');
+    name->has_generation = at && (is_number(at + 1) || strcmp(at + 1, "latest") == 0);
+    if (at && is_number(at + 1) && (!parse_count(at + 1, &name->generation) || !name->generation))
+        return FAIL_USAGE("%s cannot be a generation: they count from 1, and the newest is @latest",
+                          at);
+
+    size_t length = name->has_generation ? (size_t)(at - typed) : strlen(typed);
+    if (length == 0)
+        return FAIL_USAGE("\"%s\" names no lineage: write LINEAGE%s", typed, typed);
+    if (length >= sizeof name->lineage)
+        return FAIL_USAGE("a lineage's name has at most %d bytes, not %zu",
+                          FLASHSTORE_MAX_LINEAGE_NAME_BYTES, length);
+    memcpy(name->lineage, typed, length);
+    return FLASHSTORE_OK;
+}
+
+static bool lineage_exists(flashstore *store, const char *lineage)
+{
+    flashstore_listing *listing;
+    if (flashstore_list(store, lineage, &listing) != FLASHSTORE_OK)
+        return false;
+    bool exists = flashstore_listing_count(listing) > 0;
+    flashstore_listing_close(listing);
+    return exists;
+}
+
+flashstore_status snapshot_name_open(const snapshot_name *name, flashstore *store,
+                                     flashstore_snapshot **snapshot)
+{
+    /* Guessing instead would let a later lineage change what a script restores. */
+    if (name->has_generation && lineage_exists(store, name->typed) &&
+        !lineage_exists(store, name->lineage))
+        return FAIL(FLASHSTORE_NOT_FOUND,
+                    "there is no lineage \"%s\"; for the lineage \"%s\", write %s@latest",
+                    name->lineage, name->typed, name->typed);
+    return flashstore_snapshot_open(store, name->lineage, name->generation, snapshot);
+}

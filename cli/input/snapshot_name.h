@@ -1,0 +1,21 @@
+/* LINEAGE[@GENERATION]. Only a last "@" that is followed by digits alone, or by "latest", starts a
+ * generation; any other belongs to the lineage. */
+#ifndef CLI_INPUT_SNAPSHOT_NAME_H
+#define CLI_INPUT_SNAPSHOT_NAME_H
+
+#include "failure.h"
+
+typedef struct snapshot_name {
+    const char *typed;
+    char lineage[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 1];
+    uint64_t generation; /* FLASHSTORE_LATEST unless a number was typed */
+    bool has_generation;
+} snapshot_name;
+
+/* `typed` must outlive the name. */
+MUST_CHECK flashstore_status snapshot_name_parse(const char *typed, snapshot_name *name);
+
+MUST_CHECK flashstore_status snapshot_name_open(const snapshot_name *name, flashstore *store,
+                                                flashstore_snapshot **snapshot);
+
+#endif

@@ -1,0 +1,233 @@
+#include "restore/destination.h"
+
+#include "interrupt.h"
+#include "restore/survey.h"
+#include "restore/workspace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct workspace_host {
+    locked_workspace *workspace; /* NULL until something needs it */
+    bool replaces_files;
+} workspace_host;
+
+struct restore_destination {
+    const file_tree *plan;
+    folder_cursor folders;
+    /* Both have an item for each entry, and one more for DIR. */
+    entry_placement *placements;
+    workspace_host *hosts;
+};
+
+flashstore_status destination_fail(const restore_destination *destination, size_t index,
+                                   int error_number, const char *action)
+{
+    return fail_system(error_number, "cannot %s %s/%s", action, destination->folders.top_path,
+                       destination->plan->entries[index].path);
+}
+
+void destination_aside(const restore_destination *destination, size_t index, aside_path *aside)
+{
+    const entry_placement *placement = &destination->placements[index];
+    const tree_entry *entries = destination->plan->entries;
+    aside->folder = destination->hosts[placement->host].workspace->folder;
+    snprintf(aside->path, sizeof aside->path, "%zu%s", placement->carrier,
+             entries[index].path + strlen(entries[placement->carrier].path));
+}
+
+static flashstore_status create_workspace(restore_destination *destination, size_t host_index)
+{
+    const file_tree *plan = destination->plan;
+    const char *path = host_index < plan->count ? plan->entries[host_index].path : "";
+    int folder;
+    TRY(folders_reach(&destination->folders, path, strlen(path), &folder));
+    char full_path[2 * PATH_MAX];
+    snprintf(full_path, sizeof full_path, "%s%s%s", destination->folders.top_path, *path ? "/" : "",
+             path);
+    return workspace_create(folder, full_path, &destination->hosts[host_index].workspace);
+}
+
+static flashstore_status prepare_entry(restore_destination *destination, size_t index)
+{
+    const entry_placement *placement = &destination->placements[index];
+    if (placement->kind == PLACEMENT_KEPT)
+        return FLASHSTORE_OK;
+    workspace_host *host = &destination->hosts[placement->host];
+    host->replaces_files |= placement->kind == PLACEMENT_REPLACING;
+    if (!host->workspace)
+        TRY(create_workspace(destination, placement->host));
+    if (!entry_is_folder(&destination->plan->entries[index]))
+        return FLASHSTORE_OK;
+
+    aside_path aside;
+    destination_aside(destination, index, &aside);
+    if (mkdirat(aside.folder, aside.path, 0700) != 0)
+        return destination_fail(destination, index, errno, "create the folder");
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status prepare(restore_destination *destination, const char *path, bool force)
+{
+    const file_tree *plan = destination->plan;
+    TRY(folders_open(path, &destination->folders));
+    destination->placements = calloc(plan->count + 1, sizeof *destination->placements);
+    destination->hosts = calloc(plan->count + 1, sizeof *destination->hosts);
+    if (!destination->placements || !destination->hosts)
+        return FAIL_NO_MEMORY();
+    TRY(survey_destination(&destination->folders, plan, force, destination->placements));
+
+    /* DIR was made under the user's umask, but that must not lock us out of our own workspace. */
+    umask(077);
+    for (size_t i = 0; i < plan->count; i++)
+        TRY(prepare_entry(destination, i));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status destination_open(const char *path, const file_tree *plan, bool force,
+                                   restore_destination **opened)
+{
+    restore_destination *destination = calloc(1, sizeof *destination);
+    if (!destination)
+        return FAIL_NO_MEMORY();
+    destination->plan = plan;
+    flashstore_status status = prepare(destination, path, force);
+    if (status == FLASHSTORE_OK)
+        *opened = destination;
+    else
+        destination_close(destination);
+    return status;
+}
+
+/* Owners are not kept, so a set-id bit would make a program run as whoever restored it. */
+static flashstore_status set_file_metadata(const restore_destination *destination, size_t index)
+{
+    const tree_entry *entry = &destination->plan->entries[index];
+    aside_path aside;
+    destination_aside(destination, index, &aside);
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
+    mode_t permissions = entry->permissions & ~(mode_t)(S_ISUID | S_ISGID);
+    if (utimensat(aside.folder, aside.path, times, 0) != 0 ||
+        fchmodat(aside.folder, aside.path, permissions, 0) != 0)
+        return destination_fail(destination, index, errno, "set the time and permissions of");
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status set_folder_metadata(restore_destination *destination, size_t index)
+{
+    const tree_entry *entry = &destination->plan->entries[index];
+    int folder;
+    TRY(folders_reach(&destination->folders, entry->path, strlen(entry->path), &folder));
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
+    if (futimens(folder, times) == 0 && fchmod(folder, entry->permissions) == 0)
+        return FLASHSTORE_OK;
+    bool is_someone_elses = errno == EPERM && destination->placements[index].kind == PLACEMENT_KEPT;
+    return is_someone_elses
+               ? FLASHSTORE_OK
+               : destination_fail(destination, index, errno, "set the time and permissions of");
+}
+
+/* Else a power cut could keep a rename and lose the bytes, and the old file with them. */
+static flashstore_status flush_replacements(const restore_destination *destination)
+{
+    for (size_t i = 0; i <= destination->plan->count; i++) {
+        const workspace_host *host = &destination->hosts[i];
+        if (host->replaces_files && syncfs(host->workspace->folder) != 0)
+            return fail_system(errno, "cannot write to %s", destination->folders.top_path);
+    }
+    return FLASHSTORE_OK;
+}
+
+/* Like rename(), returns -1 and sets errno. Where the file system lacks renameat2()'s flags, which
+ * it says with EINVAL, it takes two steps instead. */
+static int rename_into(const aside_path *aside, int parent, const char *name, placement_kind kind,
+                       bool is_folder)
+{
+    if (kind == PLACEMENT_REPLACING && !is_folder)
+        return renameat(aside->folder, aside->path, parent, name);
+
+    struct stat old;
+    bool exists = fstatat(parent, name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && (kind == PLACEMENT_NEW || S_ISDIR(old.st_mode))) {
+        errno = EEXIST;
+        return -1;
+    }
+    unsigned flags = exists ? RENAME_EXCHANGE : RENAME_NOREPLACE;
+    if (renameat2(aside->folder, aside->path, parent, name, flags) == 0)
+        return 0;
+    if (errno != EINVAL || (exists && unlinkat(parent, name, 0) != 0))
+        return -1;
+    return renameat(aside->folder, aside->path, parent, name);
+}
+
+static flashstore_status move_into_place(restore_destination *destination, size_t index)
+{
+    const tree_entry *entry = &destination->plan->entries[index];
+    placement_kind kind = destination->placements[index].kind;
+    const char *name = path_last_component(entry->path);
+    size_t parent_length = path_parent_length(entry->path);
+    int parent;
+    TRY(folders_reach(&destination->folders, entry->path, parent_length, &parent));
+    aside_path aside;
+    destination_aside(destination, index, &aside);
+    if (rename_into(&aside, parent, name, kind, entry_is_folder(entry)) == 0)
+        return FLASHSTORE_OK;
+
+    /* An earlier restore may have made the folder read-only. */
+    int cause = errno;
+    struct stat status;
+    if (cause == EACCES && parent_length > 0 && fstat(parent, &status) == 0 &&
+        fchmod(parent, status.st_mode | S_IWUSR) == 0) {
+        cause = rename_into(&aside, parent, name, kind, entry_is_folder(entry)) == 0 ? 0 : errno;
+        fchmod(parent, status.st_mode);
+    }
+    return cause ? destination_fail(destination, index, cause, "create") : FLASHSTORE_OK;
+}
+
+static void remove_workspaces(restore_destination *destination)
+{
+    for (size_t i = 0; destination->hosts && i <= destination->plan->count; i++) {
+        workspace_destroy(destination->hosts[i].workspace);
+        destination->hosts[i].workspace = NULL;
+    }
+}
+
+flashstore_status destination_publish(restore_destination *destination)
+{
+    const file_tree *plan = destination->plan;
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->entries[i].has_metadata && !entry_is_folder(&plan->entries[i]))
+            TRY(set_file_metadata(destination, i));
+    TRY(flush_replacements(destination));
+
+    /* The last chance to cancel: stopping among the renames would mix old files with new. */
+    TRY(interrupt_check());
+    for (size_t i = 0; i < plan->count; i++) {
+        placement_kind kind = destination->placements[i].kind;
+        if (kind == PLACEMENT_NEW || kind == PLACEMENT_REPLACING)
+            TRY(move_into_place(destination, i));
+    }
+    remove_workspaces(destination);
+
+    /* Folders come last and from the inside out, since they may be closed to us afterwards. */
+    for (size_t i = plan->count; i-- > 0;)
+        if (plan->entries[i].has_metadata && entry_is_folder(&plan->entries[i]))
+            TRY(set_folder_metadata(destination, i));
+    return FLASHSTORE_OK;
+}
+
+void destination_close(restore_destination *destination)
+{
+    if (!destination)
+        return;
+    remove_workspaces(destination);
+    folders_close(&destination->folders);
+    free(destination->hosts);
+    free(destination->placements);
+    free(destination);
+}

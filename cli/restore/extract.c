@@ -1,0 +1,194 @@
+#include "restore/extract.h"
+
+#include "interrupt.h"
+#include "tree/open_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    BLOB_CHUNK_BYTES = 8 << 20
+};
+
+/* A region's context. Its place in the array is its entry's place in the plan. */
+typedef struct target_file {
+    struct extraction_job *owner;
+    bool created;
+} target_file;
+
+typedef struct extraction_job {
+    const file_tree *plan;
+    const restore_destination *destination;
+    open_files *files;
+    target_file *targets;
+} extraction_job;
+
+static flashstore_status open_target(void *context, size_t file, int *descriptor)
+{
+    extraction_job *extraction = context;
+    target_file *target = &extraction->targets[file];
+    aside_path aside;
+    destination_aside(extraction->destination, file, &aside);
+    /* O_EXCL catches two names that are one to this file system, as when it ignores case. */
+    int creating = target->created ? 0 : O_CREAT | O_EXCL;
+    *descriptor = openat(aside.folder, aside.path, O_WRONLY | O_CLOEXEC | creating, 0600);
+    if (*descriptor < 0)
+        return destination_fail(extraction->destination, file, errno, "create");
+
+    uint64_t size = extraction->plan->entries[file].size;
+    if (creating && size > 0 && ftruncate(*descriptor, (off_t)size) != 0) {
+        int cause = errno;
+        close(*descriptor);
+        return destination_fail(extraction->destination, file, cause, "write");
+    }
+    target->created = true;
+    return FLASHSTORE_OK;
+}
+
+/* A network file system may report a full disk only here. */
+static flashstore_status close_target(void *context, size_t file, int descriptor)
+{
+    const extraction_job *extraction = context;
+    if (close(descriptor) != 0)
+        return destination_fail(extraction->destination, file, errno, "write");
+    return FLASHSTORE_OK;
+}
+
+static bool is_all_zero(const char *bytes, size_t size)
+{
+    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+/* pwrite() holds the inode's lock, so threads take turns in one file. It still beats mapping the
+ * file, with or without fallocate(), and it reports a full disk without a SIGBUS. */
+static flashstore_status write_page(void *context, uint64_t offset, const void *buffer, size_t size)
+{
+    const target_file *target = context;
+    const extraction_job *extraction = target->owner;
+    size_t file = (size_t)(target - extraction->targets);
+    TRY(interrupt_check());
+    if (is_all_zero(buffer, size))
+        return FLASHSTORE_OK;
+
+    int descriptor;
+    TRY(open_files_acquire(extraction->files, file, &descriptor));
+    flashstore_status status = FLASHSTORE_OK;
+    for (size_t done = 0; done < size && status == FLASHSTORE_OK;) {
+        ssize_t count =
+            pwrite(descriptor, (const char *)buffer + done, size - done, (off_t)(offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            status = destination_fail(extraction->destination, file, count ? errno : EIO, "write");
+    }
+    open_files_release(extraction->files, file);
+    return status;
+}
+
+static flashstore_status restore_regions(const extraction_job *extraction,
+                                         flashstore_lineage *lineage, uint64_t generation,
+                                         const char **names, progress_bar *bar)
+{
+    size_t name_count = 0;
+    for (size_t i = 0; i < extraction->plan->count; i++) {
+        const tree_entry *entry = &extraction->plan->entries[i];
+        if (entry->size == 0 || entry->region_kind == FLASHSTORE_REGION_BLOB)
+            continue;
+        names[name_count++] = entry->source;
+        TRY(flashstore_region_add(lineage,
+                                  &(flashstore_region){.struct_size = sizeof(flashstore_region),
+                                                       .name = entry->source,
+                                                       .size = entry->size,
+                                                       .write = write_page,
+                                                       .context = &extraction->targets[i]}));
+    }
+    if (name_count == 0)
+        return FLASHSTORE_OK;
+    const flashstore_restore_options options = {.struct_size = sizeof options,
+                                                .progress = progress_update,
+                                                .context = bar,
+                                                .names = names,
+                                                .name_count = name_count,
+                                                .overwrite = true};
+    return flashstore_restore(lineage, generation, &options);
+}
+
+static flashstore_status extract_regions(const extraction_job *extraction, flashstore *store,
+                                         const flashstore_snapshot_info *info, progress_bar *bar)
+{
+    flashstore_lineage *lineage;
+    TRY(flashstore_lineage_open(store, info->lineage, &lineage));
+    const char **names = calloc(extraction->plan->count + 1, sizeof *names);
+    flashstore_status status = names ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+    if (status == FLASHSTORE_OK)
+        status = restore_regions(extraction, lineage, info->generation, names, bar);
+    free(names);
+    flashstore_lineage_close(lineage);
+    return status;
+}
+
+/* In chunks, because a restore of the lineage would hold the whole blob in memory. */
+static flashstore_status extract_blob(const extraction_job *extraction,
+                                      const flashstore_snapshot *snapshot, size_t file)
+{
+    const tree_entry *entry = &extraction->plan->entries[file];
+    char *chunk = malloc(BLOB_CHUNK_BYTES);
+    flashstore_status status = chunk ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+    for (uint64_t offset = 0; offset < entry->size && status == FLASHSTORE_OK;
+         offset += BLOB_CHUNK_BYTES) {
+        uint64_t left = entry->size - offset;
+        size_t size = left < BLOB_CHUNK_BYTES ? left : BLOB_CHUNK_BYTES;
+        status = flashstore_snapshot_read(snapshot, entry->source, offset, chunk, size);
+        if (status == FLASHSTORE_OK)
+            status = write_page(&extraction->targets[file], offset, chunk, size);
+    }
+    free(chunk);
+    return status;
+}
+
+/* Empty files, and those of zeros alone, have had no write to create them. */
+static flashstore_status create_unwritten(const extraction_job *extraction, size_t file)
+{
+    TRY(interrupt_check());
+    int descriptor;
+    TRY(open_files_acquire(extraction->files, file, &descriptor));
+    open_files_release(extraction->files, file);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status extract(extraction_job *extraction, flashstore *store,
+                                 const flashstore_snapshot *snapshot, progress_bar *bar)
+{
+    const file_tree *plan = extraction->plan;
+    for (size_t i = 0; i < plan->count; i++)
+        extraction->targets[i].owner = extraction;
+    TRY(open_files_create((file_opener){open_target, close_target, extraction},
+                          &extraction->files));
+
+    TRY(extract_regions(extraction, store, flashstore_snapshot_describe(snapshot), bar));
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->entries[i].region_kind == FLASHSTORE_REGION_BLOB)
+            TRY(extract_blob(extraction, snapshot, i));
+        if (!entry_is_folder(&plan->entries[i]) && !extraction->targets[i].created)
+            TRY(create_unwritten(extraction, i));
+    }
+    return open_files_close_all(extraction->files);
+}
+
+flashstore_status extract_files(flashstore *store, const flashstore_snapshot *snapshot,
+                                const file_tree *plan, const restore_destination *destination,
+                                progress_bar *bar)
+{
+    extraction_job extraction = {.plan = plan,
+                                 .destination = destination,
+                                 .targets = calloc(plan->count + 1, sizeof(target_file))};
+    if (!extraction.targets)
+        return FAIL_NO_MEMORY();
+    flashstore_status status = extract(&extraction, store, snapshot, bar);
+    open_files_destroy(extraction.files);
+    free(extraction.targets);
+    return status;
+}

@@ -1,0 +1,80 @@
+#include "restore/folders.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static flashstore_status create_with_parents(const char *path)
+{
+    char partial[PATH_MAX];
+    if (snprintf(partial, sizeof partial, "%s/", path) >= PATH_MAX)
+        return fail_system(ENAMETOOLONG, "cannot create the folder %s", path);
+    for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(partial, 0777) != 0 && errno != EEXIST)
+            return fail_system(errno, "cannot create the folder %s", partial);
+        *slash = '/';
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status folders_open(const char *path, folder_cursor *folders)
+{
+    const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+    *folders = (struct folder_cursor){.top_path = path, .top = open(path, flags), .current = -1};
+    if (folders->top < 0 && errno == ENOENT) {
+        TRY(create_with_parents(path));
+        folders->top = open(path, flags);
+    }
+    return folders->top < 0 ? fail_system(errno, "cannot restore into %s", path) : FLASHSTORE_OK;
+}
+
+static void leave_current(folder_cursor *folders)
+{
+    if (folders->current >= 0)
+        close(folders->current);
+    folders->current = -1;
+    folders->current_path[0] = '\0';
+}
+
+static flashstore_status descend(folder_cursor *folders, const char *path, size_t length)
+{
+    char components[PATH_MAX];
+    snprintf(components, sizeof components, "%.*s", (int)length, path);
+    for (char *rest = components; rest;) {
+        int from = folders->current >= 0 ? folders->current : folders->top;
+        int next =
+            openat(from, strsep(&rest, "/"), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        int cause = errno;
+        leave_current(folders);
+        if (next < 0)
+            return fail_system(cause, "cannot open the folder %s/%.*s", folders->top_path,
+                               (int)length, path);
+        folders->current = next;
+    }
+    snprintf(folders->current_path, sizeof folders->current_path, "%.*s", (int)length, path);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status folders_reach(folder_cursor *folders, const char *path, size_t length,
+                                int *descriptor)
+{
+    if (strncmp(folders->current_path, path, length) != 0 || folders->current_path[length]) {
+        leave_current(folders);
+        if (length > 0)
+            TRY(descend(folders, path, length));
+    }
+    *descriptor = length > 0 ? folders->current : folders->top;
+    return FLASHSTORE_OK;
+}
+
+void folders_close(folder_cursor *folders)
+{
+    leave_current(folders);
+    if (folders->top >= 0)
+        close(folders->top);
+    folders->top = -1;
+}

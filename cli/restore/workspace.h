@@ -1,0 +1,23 @@
+/* A private, hidden folder in which a restore writes files before they get their final names. It is
+ * locked while in use, so that one left by a killed restore can be told apart and removed. */
+#ifndef CLI_RESTORE_WORKSPACE_H
+#define CLI_RESTORE_WORKSPACE_H
+
+#include "failure.h"
+
+typedef struct locked_workspace {
+    char *path;
+    int folder; /* names that start with a digit are the user's */
+    int lock;
+} locked_workspace;
+
+/* Creates one in `parent`, after removing the abandoned ones there. `parent_path` names the same
+ * folder. */
+MUST_CHECK flashstore_status workspace_create(int parent, const char *parent_path,
+                                              locked_workspace **workspace);
+
+/* Removes it with all that it holds. It changes the working directory for a while, so no other
+ * thread may be using relative paths; that goes for workspace_create() too. NULL is fine. */
+void workspace_destroy(locked_workspace *workspace);
+
+#endif

@@ -1,0 +1,57 @@
+#include "save/exclusions.h"
+
+#include "input/locations.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void exclude(excluded_folders *exclusions, const char *location, const char *description)
+{
+    char folder[PATH_MAX];
+    struct stat status;
+    if (!location_folder(location, folder) || stat(folder, &status) != 0)
+        return;
+    exclusions->folders[exclusions->count].description = description;
+    exclusions->folders[exclusions->count].device = status.st_dev;
+    exclusions->folders[exclusions->count].inode = status.st_ino;
+    exclusions->count++;
+}
+
+excluded_folders exclusions_of_store(const char *location, const flashstore_options *options)
+{
+    excluded_folders exclusions = {0};
+    exclude(&exclusions, location, "the store itself");
+    char authority[PATH_MAX];
+    if (location_of_authority(options, authority))
+        exclude(&exclusions, authority, "the authority's folder, which holds the keys");
+    return exclusions;
+}
+
+const char *exclusions_match(const excluded_folders *exclusions, const struct stat *status)
+{
+    for (size_t i = 0; i < exclusions->count; i++)
+        if (exclusions->folders[i].device == status->st_dev &&
+            exclusions->folders[i].inode == status->st_ino)
+            return exclusions->folders[i].description;
+    return NULL;
+}
+
+flashstore_status exclusions_enclosing(const excluded_folders *exclusions, const char *path,
+                                       const char **description)
+{
+    *description = NULL;
+    char real[PATH_MAX];
+    if (!realpath(path, real))
+        return fail_system(errno, "cannot resolve %s", path);
+
+    /* By inode, not by name: a folder may be mounted in several places. */
+    for (char *end = real + strlen(real); end && end > real && !*description;
+         end = strrchr(real, '/')) {
+        *end = '\0';
+        struct stat status;
+        if (stat(real, &status) == 0)
+            *description = exclusions_match(exclusions, &status);
+    }
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,27 @@
+/* The folders that a save must keep out of: the store's own, and the one that holds the keys. */
+#ifndef CLI_SAVE_EXCLUSIONS_H
+#define CLI_SAVE_EXCLUSIONS_H
+
+#include "failure.h"
+
+#include <sys/stat.h>
+
+typedef struct excluded_folders {
+    struct {
+        const char *description;
+        dev_t device;
+        ino_t inode;
+    } folders[2];
+    size_t count;
+} excluded_folders;
+
+excluded_folders exclusions_of_store(const char *location, const flashstore_options *options);
+
+/* The description of the excluded folder that `status` is of, or NULL. */
+const char *exclusions_match(const excluded_folders *exclusions, const struct stat *status);
+
+/* Sets `*description` to that of the excluded folder that `path` really is or lies in, or NULL. */
+MUST_CHECK flashstore_status exclusions_enclosing(const excluded_folders *exclusions,
+                                                  const char *path, const char **description);
+
+#endif

@@ -1,0 +1,193 @@
+#include "save/sources.h"
+
+#include "interrupt.h"
+#include "tree/open_files.h"
+#include "tree/tree_blob.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A region's context. Its place in the array is its entry's place in the tree. */
+typedef struct source_file {
+    source_files *owner;
+} source_file;
+
+struct source_files {
+    const file_tree *tree;
+    open_files *files;
+    source_file each[];
+};
+
+static flashstore_status fail_changed(const tree_entry *entry, const char *how)
+{
+    return FAIL(FLASHSTORE_CONFLICT,
+                "%s %s while it was being saved, so nothing was committed: save again once "
+                "nothing writes to it",
+                entry->source, how);
+}
+
+static flashstore_status fail_to_read(const tree_entry *entry, int error_number)
+{
+    if (error_number == ENOENT)
+        return fail_changed(entry, "was removed");
+    return fail_system(error_number, "cannot read %s", entry->source);
+}
+
+static flashstore_status compare(const tree_entry *entry, const struct stat *now)
+{
+    if (now->st_dev != entry->device || now->st_ino != entry->inode || !S_ISREG(now->st_mode))
+        return fail_changed(entry, "was replaced");
+    if ((uint64_t)now->st_size != entry->size)
+        return fail_changed(entry, "changed size");
+    /* The inode's time gives away a writer that put the modification time back. */
+    if (!same_time(now->st_mtim, entry->modified) || !same_time(now->st_ctim, entry->inode_changed))
+        return fail_changed(entry, "was modified");
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status open_source(void *context, size_t file, int *descriptor)
+{
+    const tree_entry *entry = &((const source_files *)context)->tree->entries[file];
+    /* O_NONBLOCK, in case a pipe has taken the file's place. Only a regular file answers
+     * EWOULDBLOCK: a file server holds a lease on it, and has just been told to let go. */
+    const int flags = O_RDONLY | O_NOCTTY | O_CLOEXEC;
+    *descriptor = open(entry->source, flags | O_NONBLOCK);
+    if (*descriptor < 0 && errno == EWOULDBLOCK)
+        *descriptor = open(entry->source, flags);
+    if (*descriptor < 0)
+        return fail_to_read(entry, errno);
+
+    struct stat now;
+    flashstore_status status =
+        fstat(*descriptor, &now) == 0 ? compare(entry, &now) : fail_to_read(entry, errno);
+    if (status != FLASHSTORE_OK)
+        close(*descriptor);
+    return status;
+}
+
+static flashstore_status close_source(void *context, size_t file, int descriptor)
+{
+    (void)context;
+    (void)file;
+    close(descriptor);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status read_exactly(const tree_entry *entry, int descriptor, uint64_t offset,
+                                      char *buffer, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(descriptor, buffer + done, size - done, (off_t)(offset + done));
+        if (count == 0)
+            return fail_changed(entry, "changed size");
+        if (count < 0 && errno != EINTR)
+            return fail_to_read(entry, errno);
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status read_page(void *context, uint64_t offset, void *buffer, size_t size)
+{
+    const source_file *source = context;
+    source_files *sources = source->owner;
+    size_t file = (size_t)(source - sources->each);
+    TRY(interrupt_check());
+
+    int descriptor;
+    TRY(open_files_acquire(sources->files, file, &descriptor));
+    flashstore_status status =
+        read_exactly(&sources->tree->entries[file], descriptor, offset, buffer, size);
+    open_files_release(sources->files, file);
+    return status;
+}
+
+/* Files such as those in /proc have a size of 0 whatever they hold. */
+static flashstore_status check_truly_empty(source_files *sources, size_t file)
+{
+    const tree_entry *entry = &sources->tree->entries[file];
+    int descriptor;
+    TRY(open_source(sources, file, &descriptor));
+    char byte;
+    ssize_t count = read(descriptor, &byte, 1);
+    int cause = errno;
+    close(descriptor);
+    if (count < 0)
+        return fail_to_read(entry, cause);
+    if (count > 0)
+        return FAIL(FLASHSTORE_CONFLICT,
+                    "%s holds more than its size of 0 says: save a copy of it instead",
+                    entry->source);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status sources_create(const file_tree *tree, source_files **created)
+{
+    source_files *sources = malloc(sizeof *sources + tree->count * sizeof(source_file));
+    if (!sources)
+        return FAIL_NO_MEMORY();
+    sources->tree = tree;
+    for (size_t i = 0; i < tree->count; i++)
+        sources->each[i].owner = sources;
+
+    flashstore_status status =
+        open_files_create((file_opener){open_source, close_source, sources}, &sources->files);
+    if (status != FLASHSTORE_OK) {
+        free(sources);
+        return status;
+    }
+    *created = sources;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status add_file(source_files *sources, size_t file, flashstore_lineage *lineage)
+{
+    const tree_entry *entry = &sources->tree->entries[file];
+    if (entry->size == 0)
+        TRY(check_truly_empty(sources, file));
+    return flashstore_region_add(lineage,
+                                 &(flashstore_region){.struct_size = sizeof(flashstore_region),
+                                                      .name = entry->path,
+                                                      .size = entry->size,
+                                                      .read = read_page,
+                                                      .context = &sources->each[file]});
+}
+
+flashstore_status sources_add_to(source_files *sources, flashstore_lineage *lineage)
+{
+    for (size_t i = 0; i < sources->tree->count; i++)
+        if (!entry_is_folder(&sources->tree->entries[i]))
+            TRY(add_file(sources, i, lineage));
+
+    uint8_t *blob;
+    size_t size;
+    TRY(tree_blob_encode(sources->tree, &blob, &size));
+    flashstore_status status = flashstore_blob_set(lineage, TREE_BLOB_NAME, blob, size);
+    free(blob);
+    return status;
+}
+
+flashstore_status sources_check_unchanged(const source_files *sources)
+{
+    for (size_t i = 0; i < sources->tree->count; i++) {
+        const tree_entry *entry = &sources->tree->entries[i];
+        if (entry_is_folder(entry))
+            continue;
+        struct stat now;
+        if (stat(entry->source, &now) != 0)
+            return fail_to_read(entry, errno);
+        TRY(compare(entry, &now));
+    }
+    return FLASHSTORE_OK;
+}
+
+void sources_destroy(source_files *sources)
+{
+    if (!sources)
+        return;
+    open_files_destroy(sources->files);
+    free(sources);
+}

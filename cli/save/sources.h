@@ -1,0 +1,21 @@
+/* The files of a save, offered to the library as streamed regions. */
+#ifndef CLI_SAVE_SOURCES_H
+#define CLI_SAVE_SOURCES_H
+
+#include "tree/tree.h"
+
+typedef struct source_files source_files;
+
+/* `tree` comes from walk_paths(), and must outlive the sources. */
+MUST_CHECK flashstore_status sources_create(const file_tree *tree, source_files **sources);
+
+/* Adds a region for each file, and the tree blob. The sources must outlive the lineage's save. */
+MUST_CHECK flashstore_status sources_add_to(source_files *sources, flashstore_lineage *lineage);
+
+/* FLASHSTORE_CONFLICT, naming the file, if one is no longer as the walk found it. */
+MUST_CHECK flashstore_status sources_check_unchanged(const source_files *sources);
+
+/* NULL is fine. */
+void sources_destroy(source_files *sources);
+
+#endif

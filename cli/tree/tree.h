@@ -1,0 +1,70 @@
+/* A list of files and folders: what is to be saved, what a snapshot holds, or what is to be
+ * restored. A zeroed tree is empty. */
+#ifndef CLI_TREE_TREE_H
+#define CLI_TREE_TREE_H
+
+#include "failure.h"
+
+#include <sys/types.h>
+#include <time.h>
+
+typedef struct tree_entry {
+    char *path;
+    /* Where its bytes come from: a file in a save, a region in a restore. Otherwise NULL. */
+    char *source;
+    flashstore_region_kind region_kind; /* 0 for a folder */
+    uint64_t size;
+    /* False for a program's own regions, which have neither permissions nor a time. */
+    bool has_metadata;
+    uint16_t permissions;
+    struct timespec modified;
+    /* In a save, to notice that the source has changed. */
+    dev_t device;
+    ino_t inode;
+    struct timespec inode_changed;
+} tree_entry;
+
+typedef struct file_tree {
+    tree_entry *entries;
+    size_t count;
+    size_t capacity;
+} file_tree;
+
+static inline bool entry_is_folder(const tree_entry *entry)
+{
+    return entry->region_kind == 0;
+}
+
+static inline bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* "file", "folder", "gpu", "host" or "blob". */
+const char *entry_type_name(const tree_entry *entry);
+
+/* Appends `entry` with copies of the first `path_length` bytes of `path` and of `source`, which may
+ * be NULL. The entry's own two strings are ignored. */
+MUST_CHECK flashstore_status tree_add(file_tree *tree, tree_entry entry, const char *path,
+                                      size_t path_length, const char *source);
+
+/* Into strcmp() order of paths, in which a folder comes before all that it holds. */
+void tree_sort(file_tree *tree);
+
+/* Searches a sorted tree for the first `length` bytes of `path`. NULL if it lacks them. */
+tree_entry *tree_find(const file_tree *tree, const char *path, size_t length);
+
+size_t tree_file_count(const file_tree *tree);
+uint64_t tree_bytes(const file_tree *tree);
+
+void tree_free(file_tree *tree);
+
+/* Whether `path` is relative and has no empty, "." or ".." component. */
+bool path_stays_inside(const char *path);
+
+/* The length of what comes before the last slash; 0 if there is none. */
+size_t path_parent_length(const char *path);
+
+const char *path_last_component(const char *path);
+
+#endif
