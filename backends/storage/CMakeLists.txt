@@ -2,3 +2,4 @@ flashstore_part(storage SOURCES request.c request_pool.c)
 
 add_subdirectory(memory)
 add_subdirectory(uring)
+add_subdirectory(conformance)

@@ -30,11 +30,16 @@ static bool owner_is_trusted(const char *directory, uid_t owner)
             (owner == folder.st_uid || !(folder.st_mode & (S_IWGRP | S_IWOTH))));
 }
 
+static flashstore_status fail_not_regular(const char *path)
+{
+    return FAIL(FLASHSTORE_NO_KEY, "the authority's record %s is not a regular file", path);
+}
+
 static flashstore_status check_file(const char *directory, const char *path,
                                     const struct stat *found, size_t max_bytes)
 {
     if (!S_ISREG(found->st_mode))
-        return FAIL(FLASHSTORE_NO_KEY, "the authority's record %s is not a regular file", path);
+        return fail_not_regular(path);
     if (found->st_mode & (S_IWGRP | S_IWOTH))
         return FAIL(FLASHSTORE_NO_KEY,
                     "others can write the authority's record; if none has, run: chmod 600 '%s'",
@@ -75,12 +80,23 @@ static flashstore_status read_all(const char *directory, const char *path, int f
     return FLASHSTORE_OK;
 }
 
+/* A link that leads nowhere stands for a record that is out of reach, not for none. */
+static flashstore_status fail_opening(const char *path, int error)
+{
+    struct stat found;
+    if (error != ENOENT)
+        return fail_reading(path, error);
+    if (lstat(path, &found) == 0 && S_ISLNK(found.st_mode))
+        return fail_not_regular(path);
+    return FLASHSTORE_NOT_FOUND;
+}
+
 flashstore_status private_file_read(const char *directory, const char *path, size_t max_bytes,
                                     private_contents *contents)
 {
     int file = openat(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0);
     if (file < 0)
-        return errno == ENOENT ? FLASHSTORE_NOT_FOUND : fail_reading(path, errno);
+        return fail_opening(path, errno);
     flashstore_status status = read_all(directory, path, file, max_bytes, contents);
     close(file);
     return status;
