@@ -9,6 +9,12 @@ enum {
     MIN_ENTRY_BYTES = 3 + 6 * 8 + COMMIT_ID_BYTES + REFERENCE_BYTES
 };
 
+int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b)
+{
+    int order = strcmp(a->lineage, b->lineage);
+    return order ? order : a->generation < b->generation ? -1 : a->generation > b->generation;
+}
+
 /* What the first `count` segments come to. */
 static catalog_segment top_of(const catalog *list, size_t count)
 {

@@ -39,6 +39,9 @@ typedef struct catalog {
     size_t segment_count;
 } catalog;
 
+/* Orders by lineage, and then by generation. */
+int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b);
+
 void catalog_free(catalog *list);
 
 /* Keeps the first `segment_count` segments, and only what they list. */

@@ -103,6 +103,7 @@ static void apply_runs(decoder *in, region_map *region)
         else
             memset(&region->ids[first], 0, count * sizeof(page_id));
         end = first + count;
+        bitmap_set_range(region->changed, first, end);
     }
 }
 
@@ -117,7 +118,7 @@ flashstore_status manifest_apply(decoder *in, snapshot_map *map)
         if (!decode_require(in, strcmp(previous, name) < 0 && info.kind <= FLASHSTORE_REGION_BLOB &&
                                     (info.kind != REGION_REMOVED || info.size == 0)))
             break;
-        region_map *region = NULL;
+        region_map *region = snapshot_map_find(map, name);
         flashstore_status status = snapshot_map_shape(map, &info, &region);
         if (!decode_require(in, status != FLASHSTORE_INVALID))
             break;

@@ -29,7 +29,8 @@ void manifest_encode(encoder *out, const snapshot_map *map, const object_referen
 /* Reads the start of a manifest. */
 object_reference manifest_decode_parent(decoder *in);
 
-/* Reads the rest into `map`, which holds the parent, and leaves it sorted but not settled. */
+/* Reads the rest into `map`, which holds the parent, and leaves it sorted, with the pages
+ * that the manifest lists marked as changed. */
 MUST_CHECK flashstore_status manifest_apply(decoder *in, snapshot_map *map);
 
 #endif

@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Far above any object that is written, and far below an overflow. */
-#define MAX_SECTION_BYTES (UINT64_C(1) << 36)
-
 _Static_assert(sizeof(object_reference) == REFERENCE_BYTES, "padding would upset memcmp()");
 
 const char *object_folder(object_kind kind)

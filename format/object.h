@@ -11,6 +11,9 @@ enum {
     AUTHORITY_ID_BYTES = 8
 };
 
+/* Far above any object that is written, and far below an overflow. */
+#define MAX_SECTION_BYTES (UINT64_C(1) << 36)
+
 typedef enum object_kind {
     OBJECT_PACK = 1,
     OBJECT_MANIFEST = 2,

@@ -80,7 +80,7 @@ static flashstore_status set_page_count(region_map *region, uint64_t page_count)
 flashstore_status snapshot_map_shape(snapshot_map *map, const flashstore_region_info *info,
                                      region_map **shaped)
 {
-    region_map *region = snapshot_map_find(map, info->name);
+    region_map *region = *shaped;
     uint64_t page_count = divide_up(info->size, map->page_bytes);
     uint64_t other_pages = map->page_count - (region ? region->page_count : 0);
     /* While a manifest is applied, regions that it has yet to remove still count. */

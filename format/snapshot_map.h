@@ -38,8 +38,8 @@ void snapshot_map_clear(snapshot_map *map);
 /* NULL if there is none. */
 region_map *snapshot_map_find(const snapshot_map *map, const char *name);
 
-/* Gives the region that `info` names that kind and size, adding it if it is not found. The pages
- * that it gains are zeros, and changed. Shape no new name twice before snapshot_map_sort(). */
+/* Gives the map's region `*shaped` the kind and size in `info`. If that is NULL, adds one with the
+ * name in `info`, which the map must not have. The pages that it gains are zeros, and changed. */
 MUST_CHECK flashstore_status snapshot_map_shape(snapshot_map *map,
                                                 const flashstore_region_info *info,
                                                 region_map **shaped);

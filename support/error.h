@@ -18,8 +18,11 @@ extern "C" {
             return tried;                                                                          \
     } while (0)
 
+/* For cleaning up, where a second failure has nowhere to go. */
+#define IGNORE(call) ((void)!(call))
+
 /* flashstore_fail() for a constant `status`, in a form that shows analysers what it returns. */
-#define FAIL(status, ...) (flashstore_fail(status, __VA_ARGS__), status)
+#define FAIL(status, ...) (flashstore_fail(status, __VA_ARGS__), (flashstore_status)(status))
 
 #define FAIL_NO_MEMORY() FAIL(FLASHSTORE_NO_MEMORY, "out of host memory")
 

@@ -1,7 +1,7 @@
 /* A store: sealed objects in some storage, with their keys and root in an authority.
  *
- * Any thread may call on a store; calls that read or write it take turns. Any number of processes
- * may use one store at once. */
+ * Any number of threads and processes may use one store at once. Within a handle they share its
+ * buffers. */
 #ifndef FLASHSTORE_STORE_H
 #define FLASHSTORE_STORE_H
 
@@ -38,8 +38,11 @@ typedef struct flashstore_options {
     /* The most memory for buffers on each GPU: at least 64 MiB. Default: 512 MiB. A GPU that has
      * less to spare gets smaller buffers. */
     uint64_t gpu_buffer_bytes;
-    /* The most host memory for buffers: at least 64 MiB. Default: 512 MiB, and 2 GiB more, pinned,
-     * once a GPU is used. */
+    /* The most pinned host memory for the ring that all GPUs share: at least 64 MiB. Default:
+     * 2 GiB. */
+    uint64_t pinned_buffer_bytes;
+    /* The most host memory for the buffers that host regions pass through: at least 64 MiB.
+     * Default: 512 MiB. */
     uint64_t host_buffer_bytes;
     /* Threads that hash and seal host memory: at most 1,024. Default: one for each usable core. */
     uint32_t threads;

@@ -1,0 +1,57 @@
+#include "libflashstore/arguments.h"
+
+#include <string.h>
+
+#include "support/array.h"
+
+enum {
+    MAX_STRUCT_BYTES = 4096
+};
+
+static flashstore_status size_of(const void *theirs, size_t first_size, size_t *size)
+{
+    memcpy(size, theirs, sizeof *size);
+    if (*size == 0)
+        *size = first_size;
+    if (*size < first_size || *size > MAX_STRUCT_BYTES)
+        return FAIL(FLASHSTORE_INVALID, "a struct_size is %zu: set it to the struct's sizeof",
+                    *size);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status struct_in(void *ours, size_t our_size, size_t first_size, const void *theirs)
+{
+    memset(ours, 0, our_size);
+    if (!theirs)
+        return FLASHSTORE_OK;
+    size_t size;
+    TRY(size_of(theirs, first_size, &size));
+    for (size_t i = our_size; i < size; i++)
+        if (((const uint8_t *)theirs)[i])
+            return FAIL(FLASHSTORE_UNSUPPORTED,
+                        "an option is set that flashstore " FLASHSTORE_VERSION
+                        " does not have: upgrade the library");
+    memcpy(ours, theirs, smaller(size, our_size));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status struct_out(void *theirs, const void *ours, size_t our_size, size_t first_size)
+{
+    size_t size;
+    TRY(size_of(theirs, first_size, &size));
+    const size_t skipped = sizeof(size_t);
+    memset((uint8_t *)theirs + skipped, 0, size - skipped);
+    memcpy((uint8_t *)theirs + skipped, (const uint8_t *)ours + skipped,
+           smaller(size, our_size) - skipped);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status check_name(const char *what, const char *name, size_t max_bytes)
+{
+    if (!name || !*name)
+        return FAIL(FLASHSTORE_INVALID, "a %s needs a name", what);
+    if (strlen(name) > max_bytes)
+        return FAIL(FLASHSTORE_INVALID, "the name of %s '%.60s...' is over %zu bytes long", what,
+                    name, max_bytes);
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,131 @@
+#include "libflashstore/checkpoint/fill.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "libflashstore/pipeline/page_reader.h"
+#include "libflashstore/pipeline/scanner.h"
+#include "libflashstore/store/snapshot_load.h"
+#include "support/array.h"
+
+typedef struct filler {
+    flashstore *store;
+    const span_list *list;
+    progress *reports;
+    flashstore_stats *stats;
+    workspace_loads loads;
+    wanted_pages wanted[MAX_DEVICES]; /* one for each of the loads */
+} filler;
+
+static size_t load_of(const filler *self, const workspace *space)
+{
+    size_t load = 0;
+    while (self->loads.items[load].space != space)
+        load++;
+    return load;
+}
+
+static flashstore_status fail_in_region(const filler *self, span_page at)
+{
+    return FAIL(FLASHSTORE_DAMAGED, "region '%s', at byte %" PRIu64 ": %s",
+                self->list->spans[at.span].region->name, (uint64_t)at.page * self->list->page_bytes,
+                flashstore_error_message());
+}
+
+/* Under the index's lock. */
+static flashstore_status want_page(filler *self, size_t load, span_page at)
+{
+    const catalog_index *index = &self->store->index;
+    const region_map *region = self->list->spans[at.span].region;
+    uint32_t length = region_page_length(region, at.page, self->list->page_bytes);
+    page_location location = {.pack = ZEROS_PACK};
+    if (!page_id_is_zero(&region->ids[at.page]) &&
+        (!page_index_find(&index->pages, &region->ids[at.page], &location) ||
+         page_index_entry(&index->pages, location)->length != length)) {
+        flashstore_fail(FLASHSTORE_DAMAGED, "%s",
+                        index->damaged_packs ? index->first_damage : "no pack has that page");
+        return fail_in_region(self, at);
+    }
+    self->stats->changed_bytes += span_fragment(self->list, at).length;
+    return wanted_pages_add(&self->wanted[load], location, at);
+}
+
+static flashstore_status want_differing(void *context, const scanned_pages *scanned)
+{
+    filler *self = context;
+    size_t load = load_of(self, scanned->space);
+    uint64_t changed_before = self->stats->changed_bytes;
+    flashstore_status status = FLASHSTORE_OK;
+    pthread_rwlock_rdlock(&self->store->index.pages.lock);
+    for (size_t i = 0; i < scanned->count && status == FLASHSTORE_OK; i++) {
+        span_page at = scanned->pages[i];
+        if (!page_id_equal(&self->list->spans[at.span].region->ids[at.page], &scanned->ids[i]))
+            status = want_page(self, load, at);
+    }
+    pthread_rwlock_unlock(&self->store->index.pages.lock);
+    TRY(status);
+    self->stats->scanned_bytes += scanned->bytes;
+    self->reports->done_bytes += scanned->bytes - (self->stats->changed_bytes - changed_before);
+    return progress_report(self->reports);
+}
+
+static flashstore_status want_whole_span(filler *self, uint32_t number)
+{
+    const span *whole = &self->list->spans[number];
+    size_t load = load_of(self, whole->space);
+    uint64_t end = divide_up(whole->offset + whole->memory.size, self->list->page_bytes);
+    flashstore_status status = FLASHSTORE_OK;
+    pthread_rwlock_rdlock(&self->store->index.pages.lock);
+    for (uint64_t page = whole->offset / self->list->page_bytes;
+         page < end && status == FLASHSTORE_OK; page++)
+        status = want_page(self, load, (span_page){number, (uint32_t)page});
+    pthread_rwlock_unlock(&self->store->index.pages.lock);
+    return status;
+}
+
+static flashstore_status refuse_damage(void *context, const wanted_page *page, bool is_lost)
+{
+    (void)is_lost;
+    return fail_in_region(context, page->destination);
+}
+
+static flashstore_status fill(filler *self)
+{
+    TRY(store_load_index(self->store));
+    TRY(spans_drain(self->list));
+    for (uint32_t i = 0; i < self->list->count; i++)
+        if (self->list->spans[i].space && self->list->spans[i].skipped)
+            TRY(want_whole_span(self, i));
+    TRY(scan_spans(self->list, want_differing, self));
+
+    page_reader reader = {.storage = &self->store->storage,
+                          .index = &self->store->index.pages,
+                          .spans = self->list,
+                          .progress = self->reports,
+                          .on_damage = refuse_damage,
+                          .context = self};
+    for (size_t load = 0; load < self->loads.count; load++)
+        TRY(page_reader_run(&reader, self->loads.items[load].space, &self->wanted[load]));
+    self->stats->page_bytes += reader.opened_bytes;
+    self->stats->storage_bytes += reader.read_bytes;
+    return FLASHSTORE_OK;
+}
+
+flashstore_status fill_spans(flashstore *store, const span_list *list, progress *reports,
+                             flashstore_stats *stats)
+{
+    filler self = {.store = store,
+                   .list = list,
+                   .reports = reports,
+                   .stats = stats,
+                   .loads = spans_by_workspace(list)};
+    for (size_t load = 0; load < self.loads.count; load++) {
+        reports->total_bytes += self.loads.items[load].bytes;
+        /* Pinning goes on while the tables are read. Most restores need all that they could. */
+        workspace_expect(self.loads.items[load].space, self.loads.items[load].bytes);
+    }
+    flashstore_status status = fill(&self);
+    for (size_t load = 0; load < self.loads.count; load++)
+        free(self.wanted[load].pages);
+    return status;
+}

@@ -1,0 +1,181 @@
+#include "libflashstore/checkpoint/lineage.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "libflashstore/arguments.h"
+
+flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
+                                          flashstore_lineage **lineage)
+{
+    REQUIRE(lineage);
+    *lineage = NULL;
+    TRY(store_enter(store));
+    TRY(check_name("lineage", name, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
+    size_t name_bytes = strlen(name) + 1;
+    flashstore_lineage *opened = calloc(1, sizeof *opened + name_bytes);
+    if (!opened)
+        return FAIL_NO_MEMORY();
+    memcpy(opened->name, name, name_bytes);
+    opened->store = store_hold(store);
+    opened->baseline = resolved_snapshot_empty(store);
+    *lineage = opened;
+    return FLASHSTORE_OK;
+}
+
+void flashstore_lineage_close(flashstore_lineage *lineage)
+{
+    if (!lineage || store_is_inherited(lineage->store))
+        return;
+    member_set_free(&lineage->members);
+    resolved_snapshot_clear(&lineage->baseline);
+    flashstore_close(lineage->store);
+    free(lineage);
+}
+
+flashstore_status lineage_enter(const flashstore_lineage *lineage)
+{
+    return lineage ? store_enter(lineage->store) : FAIL(FLASHSTORE_INVALID, "the lineage is NULL");
+}
+
+static flashstore_status check_region(const flashstore_region *region)
+{
+    TRY(check_name("region", region->name, FLASHSTORE_MAX_REGION_NAME_BYTES));
+    if (is_streamed(region) && region->base)
+        return FAIL(FLASHSTORE_INVALID, "region '%s' has both a base and functions", region->name);
+    if (!is_streamed(region) && !region->base && region->size > 0)
+        return FAIL(FLASHSTORE_INVALID, "region '%s' has %" PRIu64 " bytes at NULL", region->name,
+                    region->size);
+    if (region->size > (uint64_t)INT64_MAX || region->size > UINTPTR_MAX - (uintptr_t)region->base)
+        return FAIL(FLASHSTORE_INVALID, "region '%s' has an impossible size, %" PRIu64 " bytes",
+                    region->name, region->size);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status fail_name_taken(const flashstore_lineage *lineage, const member *holder)
+{
+    return FAIL(FLASHSTORE_EXISTS, "lineage '%s' already has a %s named '%s'", lineage->name,
+                holder->is_blob ? "blob" : "region", holder->name);
+}
+
+flashstore_status flashstore_region_add(flashstore_lineage *lineage,
+                                        const flashstore_region *region)
+{
+    TRY(lineage_enter(lineage));
+    REQUIRE(region);
+    flashstore_region memory;
+    TRY(STRUCT_IN(&memory, region));
+    TRY(check_region(&memory));
+    member *added = member_set_find(&lineage->members, memory.name);
+    if (added)
+        return fail_name_taken(lineage, added);
+    TRY(member_create(&memory, &added));
+    return member_set_put(&lineage->members, added);
+}
+
+flashstore_status flashstore_region_remove(flashstore_lineage *lineage, const char *name)
+{
+    TRY(lineage_enter(lineage));
+    REQUIRE(name);
+    member *removed = member_set_find(&lineage->members, name);
+    if (!removed)
+        return FAIL(FLASHSTORE_NOT_FOUND, "lineage '%s' has no region or blob named '%s'",
+                    lineage->name, name);
+    member_set_remove(&lineage->members, removed);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status flashstore_blob_set(flashstore_lineage *lineage, const char *name,
+                                      const void *data, size_t size)
+{
+    TRY(lineage_enter(lineage));
+    TRY(check_name("blob", name, FLASHSTORE_MAX_REGION_NAME_BYTES));
+    if (size > 0)
+        REQUIRE(data);
+    member *blob = member_set_find(&lineage->members, name);
+    if (blob && !blob->is_blob)
+        return fail_name_taken(lineage, blob);
+    TRY(member_create_blob(name, size, &blob));
+    if (size > 0)
+        memcpy(blob->memory.base, data, size);
+    return member_set_put(&lineage->members, blob);
+}
+
+flashstore_status flashstore_blob_get(flashstore_lineage *lineage, const char *name,
+                                      const void **data, size_t *size)
+{
+    TRY(lineage_enter(lineage));
+    REQUIRE(name);
+    REQUIRE(data);
+    REQUIRE(size);
+    const member *blob = member_set_find(&lineage->members, name);
+    if (!blob || !blob->is_blob)
+        return FAIL(FLASHSTORE_NOT_FOUND, "lineage '%s' has no blob named '%s'", lineage->name,
+                    name);
+    *data = blob->memory.base;
+    *size = blob->memory.size;
+    return FLASHSTORE_OK;
+}
+
+const flashstore_stats *flashstore_lineage_stats(const flashstore_lineage *lineage)
+{
+    return lineage ? &lineage->stats : NULL;
+}
+
+void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
+                          uint64_t generation)
+{
+    resolved_snapshot_clear(&lineage->baseline);
+    lineage->baseline = *snapshot;
+    lineage->parent_generation = generation;
+    lineage->has_baseline = true;
+    *snapshot = resolved_snapshot_empty(lineage->store);
+}
+
+flashstore_status lineage_catch_up(flashstore_lineage *lineage)
+{
+    flashstore *store = lineage->store;
+    catalog_entry latest;
+    flashstore_status status =
+        store_find_snapshot(store, lineage->name, FLASHSTORE_LATEST, &latest);
+    if (status != FLASHSTORE_OK && status != FLASHSTORE_NOT_FOUND)
+        return status;
+    if (status == FLASHSTORE_OK && !lineage->has_baseline) {
+        resolved_snapshot snapshot = resolved_snapshot_empty(store);
+        /* A parent that is damaged is no reason not to save: the next manifest is then a base. */
+        status = snapshot_resolve(store, &latest.manifest, &snapshot);
+        if (status != FLASHSTORE_OK && status != FLASHSTORE_DAMAGED)
+            return status;
+        snapshot_map_settle(&snapshot.map);
+        lineage_set_baseline(lineage, &snapshot,
+                             status == FLASHSTORE_OK ? latest.info.generation : 0);
+    }
+    return store_load_index(store);
+}
+
+flashstore_status lineage_locate(flashstore_lineage *lineage, span_use use, span_list *list)
+{
+    *list = (span_list){.page_bytes = lineage->baseline.map.page_bytes};
+    TRY(member_set_sort(&lineage->members));
+    if (!(list->spans = calloc(lineage->members.count + 1, sizeof *list->spans)))
+        return FAIL_NO_MEMORY();
+    for (; list->count < lineage->members.count; list->count++)
+        list->spans[list->count].memory = lineage->members.in_order[list->count]->memory;
+    return spans_locate(list, &lineage->store->spaces, use);
+}
+
+flashstore_status flashstore_lineage_prepare(flashstore_lineage *lineage)
+{
+    TRY(lineage_enter(lineage));
+    span_list list;
+    flashstore_status status = lineage_locate(lineage, SPANS_PLAN, &list);
+    workspace_loads loads = spans_by_workspace(&list);
+    free(list.spans);
+    TRY(status);
+    for (size_t i = 0; i < loads.count; i++)
+        workspace_expect(loads.items[i].space, loads.items[i].bytes);
+    TRY(lineage_catch_up(lineage));
+    for (size_t i = 0; i < loads.count; i++)
+        TRY(workspace_prepare(loads.items[i].space, loads.items[i].bytes));
+    return FLASHSTORE_OK;
+}

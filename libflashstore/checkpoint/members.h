@@ -1,0 +1,43 @@
+/* The regions and blobs that a lineage has been given, by name. */
+#ifndef LIBFLASHSTORE_CHECKPOINT_MEMBERS_H
+#define LIBFLASHSTORE_CHECKPOINT_MEMBERS_H
+
+#include "libflashstore/pipeline/span.h"
+
+typedef struct member {
+    flashstore_region memory; /* its name is the one below; a blob's base is its own */
+    bool is_blob;
+    char name[];
+} member;
+
+/* Zeroed, it is empty. */
+typedef struct member_set {
+    void *tree;
+    size_t count;
+    member **in_order; /* NULL when it is out of date */
+} member_set;
+
+MUST_CHECK flashstore_status member_create(const flashstore_region *memory, member **created);
+
+/* The blob has room for `size` bytes, which are not set. */
+MUST_CHECK flashstore_status member_create_blob(const char *name, uint64_t size, member **created);
+
+/* NULL is fine. */
+void member_free(member *freed);
+
+/* NULL if there is none. */
+member *member_set_find(const member_set *set, const char *name);
+
+/* Takes the member, or frees it on a failure. One of the same name is replaced, which cannot fail.
+ */
+MUST_CHECK flashstore_status member_set_put(member_set *set, member *added);
+
+/* Frees the member. */
+void member_set_remove(member_set *set, member *removed);
+
+/* Brings `in_order` up to date: the members by name. */
+MUST_CHECK flashstore_status member_set_sort(member_set *set);
+
+void member_set_free(member_set *set);
+
+#endif

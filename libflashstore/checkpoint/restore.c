@@ -1,0 +1,166 @@
+/* flashstore_restore(): matches a lineage's members with a snapshot's regions, and fills them. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "libflashstore/arguments.h"
+#include "libflashstore/checkpoint/fill.h"
+#include "libflashstore/checkpoint/lineage.h"
+
+typedef struct restorer {
+    flashstore_lineage *lineage;
+    flashstore_restore_options options;
+    catalog_entry entry;
+    resolved_snapshot snapshot;
+    span_list list;
+    member **new_blobs; /* for each span, or NULL; they join the lineage only on success */
+    flashstore_stats stats;
+} restorer;
+
+/* A blob goes to a new blob, unless the lineage has a region of its name to take it. */
+static flashstore_status add_span(restorer *self, region_map *region)
+{
+    member *target = member_set_find(&self->lineage->members, region->name);
+    if (target ? target->is_blob : region->info.kind == FLASHSTORE_REGION_BLOB) {
+        TRY(member_create_blob(region->name, region->info.size, &target));
+        self->new_blobs[self->list.count] = target;
+    }
+    if (!target)
+        return FAIL(FLASHSTORE_INVALID,
+                    "it has a region '%s' of %" PRIu64 " bytes, which was not added: add it, or "
+                    "name the regions to restore",
+                    region->name, region->info.size);
+    if (target->memory.size != region->info.size)
+        return FAIL(FLASHSTORE_INVALID,
+                    "its region '%s' has %" PRIu64
+                    " bytes, but the one that was added has %" PRIu64,
+                    region->name, region->info.size, target->memory.size);
+    bool unreadable = is_streamed(&target->memory) && !target->memory.read;
+    self->list.spans[self->list.count++] =
+        (span){.memory = target->memory,
+               .region = region,
+               .skipped = self->options.overwrite || target->is_blob || unreadable};
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status fail_not_in_snapshot(const char *name)
+{
+    return FAIL(FLASHSTORE_NOT_FOUND, "it has no region or blob named '%s'", name);
+}
+
+static flashstore_status match_all(restorer *self)
+{
+    const snapshot_map *map = &self->snapshot.map;
+    member_set *members = &self->lineage->members;
+    for (size_t i = 0; i < map->count; i++)
+        TRY(add_span(self, map->regions[i]));
+    TRY(member_set_sort(members));
+    size_t old = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        const member *each = members->in_order[i];
+        while (old < map->count && strcmp(map->regions[old]->name, each->name) < 0)
+            old++;
+        if (!each->is_blob &&
+            (old == map->count || strcmp(map->regions[old]->name, each->name) != 0))
+            return fail_not_in_snapshot(each->name);
+    }
+    return FLASHSTORE_OK;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static flashstore_status match_sorted(restorer *self, const char **names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        region_map *region = snapshot_map_find(&self->snapshot.map, names[i]);
+        if (!region)
+            return fail_not_in_snapshot(names[i]);
+        if (i == 0 || strcmp(names[i - 1], names[i]) != 0)
+            TRY(add_span(self, region));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status match_named(restorer *self)
+{
+    size_t count = self->options.name_count;
+    for (size_t i = 0; i < count; i++)
+        TRY(check_name("region", self->options.names[i], FLASHSTORE_MAX_REGION_NAME_BYTES));
+    const char **names = calloc(count + 1, sizeof(char *));
+    if (!names)
+        return FAIL_NO_MEMORY();
+    memcpy(names, self->options.names, count * sizeof(char *));
+    qsort(names, count, sizeof(char *), compare_names);
+    flashstore_status status = match_sorted(self, names, count);
+    free(names);
+    return status;
+}
+
+static flashstore_status replace_blobs(restorer *self)
+{
+    member_set *members = &self->lineage->members;
+    if (!self->options.names) {
+        /* Taken out of the set, so that removing members does not free it under the loop. */
+        member **before = members->in_order;
+        members->in_order = NULL;
+        for (member **each = before; *each; each++)
+            if ((*each)->is_blob && !snapshot_map_find(&self->snapshot.map, (*each)->name))
+                member_set_remove(members, *each);
+        free(before);
+    }
+    for (size_t i = 0; i < self->list.count; i++) {
+        member *blob = self->new_blobs[i];
+        self->new_blobs[i] = NULL;
+        if (blob)
+            TRY(member_set_put(members, blob));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status restore(restorer *self)
+{
+    flashstore *store = self->lineage->store;
+    size_t most = self->snapshot.map.count + 1;
+    self->list = (span_list){.spans = calloc(most, sizeof(span)),
+                             .page_bytes = self->snapshot.map.page_bytes};
+    self->new_blobs = calloc(most, sizeof(member *));
+    if (!self->list.spans || !self->new_blobs)
+        return FAIL_NO_MEMORY();
+    TRY(self->options.names ? match_named(self) : match_all(self));
+    TRY(spans_locate(&self->list, &store->spaces, SPANS_WRITE));
+
+    progress reports = {.callback = self->options.progress, .context = self->options.context};
+    TRY(fill_spans(store, &self->list, &reports, &self->stats));
+    TRY(progress_finish(&reports));
+    TRY(replace_blobs(self));
+    self->stats.generation = self->entry.info.generation;
+    self->stats.logical_bytes = reports.total_bytes;
+    lineage_set_baseline(self->lineage, &self->snapshot, self->stats.generation);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t generation,
+                                     const flashstore_restore_options *options)
+{
+    double start = seconds_now();
+    TRY(lineage_enter(lineage));
+    restorer self = {.lineage = lineage, .snapshot = resolved_snapshot_empty(lineage->store)};
+    TRY(STRUCT_IN(&self.options, options));
+    if (self.options.name_count > 0)
+        REQUIRE(self.options.names);
+    TRY(store_load_snapshot(lineage->store, lineage->name, generation, &self.entry,
+                            &self.snapshot));
+
+    flashstore_status status = fail_on_snapshot(restore(&self), "restore", &self.entry.info);
+    for (size_t i = 0; self.new_blobs && i < self.list.count; i++)
+        member_free(self.new_blobs[i]);
+    free(self.new_blobs);
+    free(self.list.spans);
+    resolved_snapshot_clear(&self.snapshot);
+    TRY(status);
+    lineage->stats = self.stats;
+    lineage->stats.seconds = seconds_now() - start;
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,117 @@
+/* An open snapshot: its regions, ranges of them, and how it differs from another. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "libflashstore/arguments.h"
+#include "libflashstore/checkpoint/fill.h"
+#include "libflashstore/store/snapshot_load.h"
+
+struct flashstore_snapshot {
+    flashstore *store;
+    catalog_entry entry;
+    resolved_snapshot resolved;
+    char lineage[];
+};
+
+flashstore_status flashstore_snapshot_open(flashstore *store, const char *lineage,
+                                           uint64_t generation, flashstore_snapshot **snapshot)
+{
+    REQUIRE(snapshot);
+    *snapshot = NULL;
+    TRY(store_enter(store));
+    REQUIRE(lineage);
+    size_t name_bytes = strlen(lineage) + 1;
+    flashstore_snapshot *opened = calloc(1, sizeof *opened + name_bytes);
+    if (!opened)
+        return FAIL_NO_MEMORY();
+    memcpy(opened->lineage, lineage, name_bytes);
+    opened->store = store_hold(store);
+    opened->resolved = resolved_snapshot_empty(store);
+    flashstore_status status =
+        store_load_snapshot(store, opened->lineage, generation, &opened->entry, &opened->resolved);
+    if (status == FLASHSTORE_OK)
+        *snapshot = opened;
+    else
+        flashstore_snapshot_close(opened);
+    return status;
+}
+
+void flashstore_snapshot_close(flashstore_snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    resolved_snapshot_clear(&snapshot->resolved);
+    flashstore_close(snapshot->store);
+    free(snapshot);
+}
+
+const flashstore_snapshot_info *flashstore_snapshot_describe(const flashstore_snapshot *snapshot)
+{
+    return snapshot ? &snapshot->entry.info : NULL;
+}
+
+const flashstore_region_info *flashstore_snapshot_region_at(const flashstore_snapshot *snapshot,
+                                                            size_t index)
+{
+    if (!snapshot || index >= snapshot->resolved.map.count)
+        return NULL;
+    return &snapshot->resolved.map.regions[index]->info;
+}
+
+static region_map *find(const flashstore_snapshot *snapshot, const char *name)
+{
+    return snapshot && name ? snapshot_map_find(&snapshot->resolved.map, name) : NULL;
+}
+
+const flashstore_region_info *flashstore_snapshot_region_find(const flashstore_snapshot *snapshot,
+                                                              const char *name)
+{
+    const region_map *region = find(snapshot, name);
+    return region ? &region->info : NULL;
+}
+
+static flashstore_status read_range(const flashstore_snapshot *snapshot, span *range)
+{
+    const char *name = range->memory.name;
+    if (!(range->region = find(snapshot, name)))
+        return FAIL(FLASHSTORE_NOT_FOUND, "it has no region or blob named '%s'", name);
+    uint64_t region_bytes = range->region->info.size;
+    if (range->offset > region_bytes || range->memory.size > region_bytes - range->offset)
+        return FAIL(FLASHSTORE_INVALID,
+                    "%" PRIu64 " bytes from byte %" PRIu64 " on run past the %" PRIu64
+                    " of region '%s'",
+                    range->memory.size, range->offset, region_bytes, name);
+    span_list list = {.spans = range, .count = 1, .page_bytes = snapshot->resolved.map.page_bytes};
+    TRY(spans_locate(&list, &snapshot->store->spaces, SPANS_WRITE));
+    return fill_spans(snapshot->store, &list, &(progress){0}, &(flashstore_stats){0});
+}
+
+flashstore_status flashstore_snapshot_read(const flashstore_snapshot *snapshot, const char *name,
+                                           uint64_t offset, void *destination, uint64_t size)
+{
+    REQUIRE(snapshot);
+    TRY(store_enter(snapshot->store));
+    REQUIRE(name);
+    if (size > 0)
+        REQUIRE(destination);
+    span range = {.memory = {.name = name, .base = destination, .size = size},
+                  .offset = offset,
+                  .skipped = true};
+    return fail_on_snapshot(read_range(snapshot, &range), "read", &snapshot->entry.info);
+}
+
+uint64_t flashstore_snapshot_changed_bytes(const flashstore_snapshot *from,
+                                           const flashstore_snapshot *to, const char *name)
+{
+    const region_map *before = find(from, name), *after = find(to, name);
+    uint64_t bytes = 0;
+    for (uint64_t page = 0; after && page < after->page_count; page++) {
+        uint32_t page_bytes = to->resolved.map.page_bytes;
+        uint32_t length = region_page_length(after, page, page_bytes);
+        if (!before || page >= before->page_count ||
+            !page_id_equal(&before->ids[page], &after->ids[page]) ||
+            region_page_length(before, page, page_bytes) != length)
+            bytes += length;
+    }
+    return bytes;
+}

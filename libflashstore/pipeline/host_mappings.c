@@ -1,0 +1,90 @@
+#include "libflashstore/pipeline/host_mappings.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gpu/cuda/cuda_device.h"
+#include "support/array.h"
+
+typedef struct host_mapping {
+    uint64_t start;
+    uint64_t end;
+    bool writable;
+} host_mapping;
+
+/* From a line such as "7f2c4e000000-7f2c4e021000 rw-p ...". Unreadable mappings are left out. */
+static flashstore_status add_line(host_mappings *mappings, const char *line)
+{
+    char *rest;
+    host_mapping mapping = {.start = strtoull(line, &rest, 16)};
+    if (*rest != '-')
+        return FLASHSTORE_OK;
+    mapping.end = strtoull(rest + 1, &rest, 16);
+    if (rest[0] != ' ' || rest[1] != 'r')
+        return FLASHSTORE_OK;
+    mapping.writable = rest[2] == 'w';
+    /* The kernel hands out the list in pieces, between which mappings can grow and merge. */
+    while (mappings->count > 0 && mappings->items[mappings->count - 1].start >= mapping.start)
+        mappings->count--;
+    if (mappings->count > 0 && mappings->items[mappings->count - 1].end > mapping.start)
+        mappings->items[mappings->count - 1].end = mapping.start;
+    TRY(ARRAY_RESERVE(mappings->items, mappings->capacity, mappings->count + 1));
+    mappings->items[mappings->count++] = mapping;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status load(host_mappings *mappings)
+{
+    mappings->loaded = true;
+    FILE *file = fopen("/proc/self/maps", "re");
+    if (!file)
+        return FLASHSTORE_OK;
+    char *line = NULL;
+    size_t room = 0;
+    flashstore_status status = FLASHSTORE_OK;
+    while (status == FLASHSTORE_OK && getline(&line, &room, file) > 0)
+        status = add_line(mappings, line);
+    if (status == FLASHSTORE_OK && !feof(file))
+        status = FAIL(FLASHSTORE_IO, "cannot read /proc/self/maps");
+    free(line);
+    fclose(file);
+    return status;
+}
+
+static int compare_address(const void *address, const void *item)
+{
+    const host_mapping *mapping = item;
+    uint64_t at = *(const uint64_t *)address;
+    return at < mapping->start ? -1 : at >= mapping->end;
+}
+
+flashstore_status host_mappings_check(host_mappings *mappings, const void *base, uint64_t size,
+                                      bool writable)
+{
+    if (!mappings->loaded)
+        TRY(load(mappings));
+    uint64_t start = (uintptr_t)base;
+    for (uint64_t at = start; mappings->count > 0 && at - start < size;) {
+        const host_mapping *mapping =
+            bsearch(&at, mappings->items, mappings->count, sizeof *mapping, compare_address);
+        if (!mapping && at == start)
+            return FAIL(FLASHSTORE_INVALID, "%p is not readable host memory, %s", base,
+                        cuda_built() ? "nor memory allocated on a GPU"
+                                     : "and this flashstore was built without CUDA");
+        if (!mapping)
+            return FAIL(FLASHSTORE_INVALID,
+                        "the memory at %p ends after %" PRIu64 " of its %" PRIu64 " bytes", base,
+                        at - start, size);
+        if (writable && !mapping->writable)
+            return FAIL(FLASHSTORE_INVALID,
+                        "the memory at %p is read-only from byte %" PRIu64 " on", base, at - start);
+        at = mapping->end;
+    }
+    return FLASHSTORE_OK;
+}
+
+void host_mappings_free(host_mappings *mappings)
+{
+    free(mappings->items);
+}

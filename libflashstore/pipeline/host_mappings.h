@@ -1,0 +1,22 @@
+/* This process's address space, to refuse a bad host pointer before it crashes the process. */
+#ifndef LIBFLASHSTORE_PIPELINE_HOST_MAPPINGS_H
+#define LIBFLASHSTORE_PIPELINE_HOST_MAPPINGS_H
+
+#include "support/error.h"
+
+/* Zeroed, it is ready. The first check reads the mappings, so use one for a series of checks. */
+typedef struct host_mappings {
+    struct host_mapping *items;
+    size_t count;
+    size_t capacity;
+    bool loaded;
+} host_mappings;
+
+/* FLASHSTORE_INVALID unless all of the range can be read and, if asked, written. Without /proc,
+ * everything passes. */
+MUST_CHECK flashstore_status host_mappings_check(host_mappings *mappings, const void *base,
+                                                 uint64_t size, bool writable);
+
+void host_mappings_free(host_mappings *mappings);
+
+#endif

@@ -1,0 +1,50 @@
+/* Seals pages into new packs and puts them in storage, many at a time. For one thread at a time. */
+#ifndef LIBFLASHSTORE_PIPELINE_PACK_WRITER_H
+#define LIBFLASHSTORE_PIPELINE_PACK_WRITER_H
+
+#include "format/record.h"
+#include "libflashstore/pipeline/lane_queue.h"
+#include "libflashstore/pipeline/page_index.h"
+#include "libflashstore/pipeline/transfer.h"
+#include "libflashstore/pipeline/workspace.h"
+
+typedef struct pack_writer {
+    page_index packs; /* all that it was given, whether stored yet or not */
+    /* Pages that no longer had their id when they were sealed. They are stored under the id that
+     * they then had, so the index no longer finds the one that was given. */
+    uint64_t torn_pages;
+    uint64_t added_bytes;   /* of pages */
+    uint64_t durable_bytes; /* of pages */
+    uint64_t written_bytes; /* of whole packs that are durable */
+    uint64_t sequence;      /* the caller sets it, to that of the root which it has read */
+    /* The rest is the writer's. */
+    const keyring *keys;
+    stream_access streams;
+    struct new_pack *filling; /* a list, with one pack at most for each workspace */
+    lane_queue lanes;
+    transfer_queue puts;
+} pack_writer;
+
+/* The writer must stay in place. */
+void pack_writer_init(pack_writer *writer, const flashstore_storage *storage, const keyring *keys,
+                      stream_access streams);
+
+/* Waits for all that is under way. With `remove_packs`, deletes what it wrote, as far as it can.
+ * Leaves this thread's error message as it is. */
+void pack_writer_free(pack_writer *writer, bool remove_packs);
+
+/* Stores the page at `source`, unless it was given one with that id before. Its bytes may be read
+ * until pack_writer_flush() returns. After any failure, only pack_writer_free() may follow. */
+MUST_CHECK flashstore_status pack_writer_add(pack_writer *writer, workspace *space,
+                                             const fragment *source, const page_id *id);
+
+/* Moves finished work along, without waiting. */
+MUST_CHECK flashstore_status pack_writer_poll(pack_writer *writer);
+
+/* Seals all that was added, and starts to put it. */
+MUST_CHECK flashstore_status pack_writer_flush(pack_writer *writer);
+
+/* After a flush: waits for one more pack to be durable, or sets `*all_durable`. */
+MUST_CHECK flashstore_status pack_writer_wait(pack_writer *writer, bool *all_durable);
+
+#endif

@@ -1,0 +1,228 @@
+#include "libflashstore/pipeline/page_index.h"
+
+#include <stdlib.h>
+
+#include "support/array.h"
+#include "support/secret.h"
+
+/* An open-addressed table of 8 bytes a slot, because a general one would take more than the 150
+ * bytes of host memory that a page may cost. A slot is 0, or holds some bits of an id, to spare
+ * most comparisons, and a location. Ids are keyed hashes, so they need no further mixing. */
+enum {
+    ENTRY_BITS = 20,
+    PACK_BITS = 28,
+    LOCATION_BITS = ENTRY_BITS + PACK_BITS,
+    CHUNK_KEYS = 4 * MAX_PACK_KEYS - 1
+};
+
+_Static_assert(MAX_PACK_PAGES <= 1 << ENTRY_BITS, "an entry's number must fit its bits");
+
+typedef struct key_chunk {
+    struct key_chunk *next;
+    size_t used;
+    secret_key keys[CHUNK_KEYS];
+} key_chunk;
+
+typedef struct page_index_contents contents;
+
+void page_index_init(page_index *index)
+{
+    index->contents = (contents){0};
+    pthread_rwlock_init(&index->lock, NULL);
+}
+
+void pack_table_discard(pack_table *table)
+{
+    if (!table)
+        return;
+    secret_wipe(table->keys, table->summary.key_count * sizeof *table->keys);
+    free(table->entries);
+    free(table);
+}
+
+void page_index_clear(page_index *index)
+{
+    contents *held = &index->contents;
+    for (size_t i = 0; i < held->pack_count; i++)
+        pack_table_discard(held->packs[i]);
+    while (held->keys) {
+        key_chunk *chunk = held->keys;
+        held->keys = chunk->next;
+        secret_free(chunk, sizeof *chunk);
+    }
+    free(held->packs);
+    free(held->slots);
+    *held = (contents){0};
+}
+
+void page_index_free(page_index *index)
+{
+    page_index_clear(index);
+    pthread_rwlock_destroy(&index->lock);
+}
+
+static secret_key *allocate_keys(contents *held, size_t count)
+{
+    if (!held->keys || held->keys->used + count > CHUNK_KEYS) {
+        key_chunk *chunk = secret_allocate(sizeof *chunk);
+        if (!chunk)
+            return NULL;
+        chunk->next = held->keys;
+        held->keys = chunk;
+    }
+    held->keys->used += count;
+    return &held->keys->keys[held->keys->used - count];
+}
+
+flashstore_status page_index_new_table(page_index *index, const pack_summary *summary,
+                                       pack_table **table)
+{
+    secret_key *keys = allocate_keys(&index->contents, summary->key_count);
+    pack_entry *entries = malloc(summary->page_count * sizeof *entries);
+    *table = keys && entries ? malloc(sizeof **table) : NULL;
+    if (!*table) {
+        free(entries);
+        return FAIL_NO_MEMORY();
+    }
+    **table = (pack_table){*summary, keys, entries};
+    return FLASHSTORE_OK;
+}
+
+static size_t home_of(const contents *held, const page_id *id)
+{
+    uint64_t word;
+    memcpy(&word, id->bytes, sizeof word);
+    return (size_t)(__extension__(unsigned __int128) word * held->slot_count >> 64);
+}
+
+static uint64_t fingerprint_of(const page_id *id)
+{
+    return (uint64_t)id->bytes[8] << 8 | id->bytes[9];
+}
+
+/* Whether the full `slot` is this page's. */
+static bool slot_holds(const page_index *index, uint64_t slot, const page_id *id,
+                       page_location *location)
+{
+    if (slot >> LOCATION_BITS != fingerprint_of(id))
+        return false;
+    location->pack = (uint32_t)(slot >> ENTRY_BITS & ((1 << PACK_BITS) - 1)) - 1;
+    location->entry = (uint32_t)(slot & ((1 << ENTRY_BITS) - 1));
+    return page_id_equal(&page_index_entry(index, *location)->id, id);
+}
+
+bool page_index_find(const page_index *index, const page_id *id, page_location *location)
+{
+    const contents *held = &index->contents;
+    if (held->slot_count == 0)
+        return false;
+    page_location unwanted;
+    for (size_t at = home_of(held, id);; at = at + 1 == held->slot_count ? 0 : at + 1) {
+        uint64_t slot = held->slots[at];
+        if (slot == 0)
+            return false;
+        if (slot_holds(index, slot, id, location ? location : &unwanted))
+            return true;
+    }
+}
+
+void page_index_insert(page_index *index, page_location location)
+{
+    contents *held = &index->contents;
+    const page_id *id = &page_index_entry(index, location)->id;
+    uint64_t filled = fingerprint_of(id) << LOCATION_BITS |
+                      (uint64_t)(location.pack + 1) << ENTRY_BITS | location.entry;
+    for (size_t at = home_of(held, id);; at = at + 1 == held->slot_count ? 0 : at + 1) {
+        uint64_t slot = held->slots[at];
+        if (slot == 0 && atomic_compare_exchange_strong(&held->slots[at], &slot, filled))
+            return;
+        page_location other;
+        if (slot_holds(index, slot, id, &other))
+            return;
+    }
+}
+
+static void insert_pages(page_index *index, uint32_t pack)
+{
+    enum {
+        LOOKAHEAD = 16
+    };
+    contents *held = &index->contents;
+    const pack_table *table = held->packs[pack];
+    uint32_t count = table ? table->summary.page_count : 0;
+    for (uint32_t entry = 0; entry < count; entry++) {
+        if (entry + LOOKAHEAD < count)
+            __builtin_prefetch(&held->slots[home_of(held, &table->entries[entry + LOOKAHEAD].id)]);
+        page_index_insert(index, (page_location){pack, entry});
+    }
+}
+
+void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table)
+{
+    index->contents.packs[pack] = table;
+    insert_pages(index, pack);
+}
+
+static flashstore_status reserve_slots(page_index *index, size_t pages)
+{
+    contents *held = &index->contents;
+    if (pages * 5 < held->slot_count * 4)
+        return FLASHSTORE_OK;
+    size_t slot_count = 2 * pages + 64;
+    _Atomic uint64_t *slots = calloc(slot_count, sizeof *slots);
+    if (!slots)
+        return FAIL_NO_MEMORY();
+    free(held->slots);
+    held->slots = slots;
+    held->slot_count = slot_count;
+    for (uint32_t pack = 0; pack < held->pack_count; pack++)
+        insert_pages(index, pack);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status page_index_reserve(page_index *index, size_t pack_count, size_t more_pages)
+{
+    contents *held = &index->contents;
+    if (pack_count >= 1 << PACK_BITS)
+        return FAIL(FLASHSTORE_NO_SPACE, "the store has reached its limit of %d packs",
+                    (1 << PACK_BITS) - 1);
+    TRY(ARRAY_RESERVE(held->packs, held->pack_capacity, pack_count));
+    TRY(reserve_slots(index, held->reserved_pages + more_pages));
+    held->reserved_pages += more_pages;
+    while (held->pack_count < pack_count)
+        held->packs[held->pack_count++] = NULL;
+    return FLASHSTORE_OK;
+}
+
+flashstore_status page_index_absorb(page_index *index, page_index *from)
+{
+    contents *held = &index->contents, *moved = &from->contents;
+    if (held->pack_count == 0) {
+        page_index_clear(index);
+        *held = *moved;
+        *moved = (contents){0};
+        return FLASHSTORE_OK;
+    }
+
+    /* The keys are copied, or each small commit would leave a chunk that is nearly empty. */
+    secret_key **keys = calloc(moved->pack_count + 1, sizeof(secret_key *));
+    bool have_keys = keys;
+    size_t first = held->pack_count, pages = 0;
+    for (size_t i = 0; have_keys && i < moved->pack_count; i++) {
+        have_keys = (keys[i] = allocate_keys(held, moved->packs[i]->summary.key_count));
+        pages += moved->packs[i]->summary.page_count;
+    }
+    flashstore_status status =
+        have_keys ? page_index_reserve(index, first + moved->pack_count, pages) : FAIL_NO_MEMORY();
+    if (status == FLASHSTORE_OK) {
+        for (size_t i = 0; i < moved->pack_count; i++) {
+            pack_table *table = moved->packs[i];
+            table->keys = memcpy(keys[i], table->keys, table->summary.key_count * sizeof **keys);
+            page_index_set_pack(index, (uint32_t)(first + i), table);
+        }
+        moved->pack_count = 0;
+        page_index_clear(from);
+    }
+    free(keys);
+    return status;
+}

@@ -1,0 +1,66 @@
+/* Where each stored page is, by its id.
+ *
+ * The calls take no lock themselves. Where threads share an index, lookups hold `lock` for reading
+ * and changes hold it for writing. A table stays in place until the index is cleared. */
+#ifndef LIBFLASHSTORE_PIPELINE_PAGE_INDEX_H
+#define LIBFLASHSTORE_PIPELINE_PAGE_INDEX_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "format/pack_table.h"
+
+typedef struct page_location {
+    uint32_t pack;
+    uint32_t entry;
+} page_location;
+
+typedef struct page_index {
+    pthread_rwlock_t lock;
+    struct page_index_contents {
+        pack_table **packs; /* NULL where a pack's table could not be read */
+        size_t pack_count;
+        size_t pack_capacity;
+        _Atomic uint64_t *slots;
+        size_t slot_count;
+        size_t reserved_pages;
+        struct key_chunk *keys;
+    } contents;
+} page_index;
+
+void page_index_init(page_index *index);
+void page_index_free(page_index *index);
+
+/* Frees every table and wipes its keys. */
+void page_index_clear(page_index *index);
+
+/* Makes a table with room for the keys and pages that `summary` counts. It must then be given to
+ * page_index_set_pack() or pack_table_discard(). */
+MUST_CHECK flashstore_status page_index_new_table(page_index *index, const pack_summary *summary,
+                                                  pack_table **table);
+
+void pack_table_discard(pack_table *table);
+
+/* Makes room for packs up to `pack_count`, each without a table yet, and for `more_pages`. */
+MUST_CHECK flashstore_status page_index_reserve(page_index *index, size_t pack_count,
+                                                size_t more_pages);
+
+/* Takes the table and indexes its pages, for which room is reserved. Of equal pages one is found.
+ * Several threads may do this at once, for different packs. */
+void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table);
+
+/* Indexes one more page of a table that it has, for which room is reserved. */
+void page_index_insert(page_index *index, page_location location);
+
+/* Returns false if the index lacks the page. `location` may be NULL. */
+bool page_index_find(const page_index *index, const page_id *id, page_location *location);
+
+/* Moves all of `from` to the end of `index`. On a failure, moves nothing. */
+MUST_CHECK flashstore_status page_index_absorb(page_index *index, page_index *from);
+
+static inline pack_entry *page_index_entry(const page_index *index, page_location at)
+{
+    return &index->contents.packs[at.pack]->entries[at.entry];
+}
+
+#endif

@@ -1,0 +1,236 @@
+#include "libflashstore/pipeline/page_reader.h"
+
+#include <stdlib.h>
+
+#include "libflashstore/pipeline/lane_queue.h"
+#include "libflashstore/pipeline/read_plan.h"
+#include "support/array.h"
+
+/* One call of page_reader_run(). */
+typedef struct reading {
+    page_reader *reader;
+    workspace *space;
+    const wanted_page *next;
+    const wanted_page *zeros; /* they sort last */
+    const wanted_page *end;
+    lane_queue lanes;
+    transfer_queue reads;
+} reading;
+
+flashstore_status wanted_pages_add(wanted_pages *wanted, page_location location,
+                                   span_page destination)
+{
+    TRY(ARRAY_RESERVE(wanted->pages, wanted->capacity, wanted->count + 1));
+    wanted->pages[wanted->count++] = (wanted_page){location, destination};
+    return FLASHSTORE_OK;
+}
+
+static int compare_locations(const void *a, const void *b)
+{
+    page_location x = ((const wanted_page *)a)->location, y = ((const wanted_page *)b)->location;
+    if (x.pack != y.pack)
+        return x.pack < y.pack ? -1 : 1;
+    return x.entry < y.entry ? -1 : x.entry > y.entry;
+}
+
+static void sort_by_location(wanted_pages *wanted)
+{
+    size_t sorted = 1;
+    while (sorted < wanted->count &&
+           compare_locations(&wanted->pages[sorted - 1], &wanted->pages[sorted]) <= 0)
+        sorted++;
+    if (sorted < wanted->count)
+        qsort(wanted->pages, wanted->count, sizeof *wanted->pages, compare_locations);
+}
+
+static void release(reading *self, read_plan *plan)
+{
+    pool_give(&self->space->ring->slots, plan->slot);
+    read_plan_free(plan);
+}
+
+static bool padding_is_zero(const batch *results, const batch_page *page)
+{
+    uint8_t any = 0;
+    for (uint32_t i = page->length; i < padded_length(page->length); i++)
+        any |= results->slot[page->offset + i];
+    return any == 0;
+}
+
+static flashstore_status judge_page(page_reader *reader, const pack_read *read,
+                                    const wanted_page *wanted, const batch *results,
+                                    const batch_page *page)
+{
+    reader->opened_bytes += page->length;
+    bool only_checked = wanted->destination.span == NO_SPAN;
+    if (only_checked)
+        reader->progress->done_bytes += page->length;
+    if (page->verdict == PAGE_GOOD && (!only_checked || padding_is_zero(results, page)))
+        return FLASHSTORE_OK;
+    flashstore_fail(FLASHSTORE_DAMAGED, "%s is damaged: the page at byte %u %s",
+                    read->transfer.name.text, read->table->entries[wanted->location.entry].offset,
+                    page->verdict == PAGE_BAD_TAG  ? "fails authentication"
+                    : page->verdict == PAGE_BAD_ID ? "does not match its id"
+                                                   : "is not padded with zeros");
+    return reader->on_damage(reader->context, wanted, page->verdict != PAGE_GOOD);
+}
+
+static flashstore_status judge_pages(page_reader *reader, const read_plan *plan,
+                                     const batch *results)
+{
+    const batch_page *page = results->pages;
+    for (const pack_read *read = plan->reads; read < plan->reads + plan->read_count; read++)
+        for (size_t i = 0; !read->failed && i < read->wanted_count; i++)
+            if (!repeats_page(read->wanted, i))
+                TRY(judge_page(reader, read, &read->wanted[i], results, page++));
+    return FLASHSTORE_OK;
+}
+
+/* `work` is a plan, or NULL for a batch of zeros. */
+static flashstore_status take_opened(void *context, batch *results, void *work,
+                                     flashstore_status outcome)
+{
+    reading *self = context;
+    if (work) {
+        if (outcome == FLASHSTORE_OK)
+            outcome = judge_pages(self->reader, work, results);
+        release(self, work);
+    }
+    TRY(outcome);
+    for (uint32_t i = 0; i < results->fragment_count; i++)
+        self->reader->progress->done_bytes += results->fragments[i].length;
+    return progress_report(self->reader->progress);
+}
+
+static flashstore_status start_opening(reading *self, read_plan *plan)
+{
+    pool *home = &self->space->cipher_lanes;
+    void *borrowed = NULL;
+    flashstore_status status = lane_queue_borrow(&self->lanes, home, &borrowed);
+    if (status != FLASHSTORE_OK) {
+        release(self, plan);
+        return status;
+    }
+    lane *opening = borrowed;
+    read_plan_describe(plan, self->reader->spans, &opening->batch);
+    return lane_queue_start(&self->lanes, opening, home, LANE_OPEN, plan);
+}
+
+static flashstore_status start_zeros(reading *self)
+{
+    pool *home = &self->space->cipher_lanes;
+    void *borrowed = NULL;
+    TRY(lane_queue_borrow(&self->lanes, home, &borrowed));
+    lane *filling = borrowed;
+    batch *out = &filling->batch;
+    out->fragment_count = out->page_count = out->key_count = out->slot_bytes = 0;
+    out->slot = NULL;
+    out->streams = span_streams(self->reader->spans);
+    for (uint64_t bytes = 0; self->next < self->end && bytes < self->space->scan_bytes &&
+                             out->fragment_count < filling->shape.fragments;) {
+        fragment zeros = span_fragment(self->reader->spans, self->next++->destination);
+        zeros.page = ZERO_PAGE;
+        out->fragments[out->fragment_count++] = zeros;
+        bytes += zeros.length;
+    }
+    return lane_queue_start(&self->lanes, filling, home, LANE_OPEN, NULL);
+}
+
+static flashstore_status start_reading(reading *self, void *slot)
+{
+    read_plan *plan = NULL;
+    flashstore_status status =
+        read_plan_create(self->reader->index, &self->space->shape, self->next,
+                         (size_t)(self->zeros - self->next), slot, &plan);
+    if (status != FLASHSTORE_OK) {
+        pool_give(&self->space->ring->slots, slot);
+        return status;
+    }
+    self->next += plan->wanted_count;
+    self->reader->read_bytes += plan->slot_bytes;
+    for (size_t i = 0; i < plan->read_count; i++)
+        transfer_start(&self->reads, self->reader->storage->read, &plan->reads[i].transfer);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status report_failed_read(page_reader *reader, pack_read *read,
+                                            flashstore_status outcome)
+{
+    read->failed = true;
+    outcome = fail_on_object(outcome, &read->transfer.name);
+    if (outcome != FLASHSTORE_DAMAGED)
+        return outcome;
+    kept_error cause = {0};
+    error_keep(&cause, outcome);
+    for (size_t i = 0; i < read->wanted_count; i++) {
+        IGNORE(error_raise(&cause));
+        TRY(reader->on_damage(reader->context, &read->wanted[i], true));
+    }
+    return FLASHSTORE_OK;
+}
+
+/* A plan is opened when its last read has ended or, if the whole has failed, released. */
+static flashstore_status take_read(reading *self, transfer *ended, flashstore_status outcome,
+                                   bool cancelled)
+{
+    pack_read *read = ended->request.owner;
+    read_plan *plan = read->plan;
+    if (outcome != FLASHSTORE_OK && !cancelled)
+        outcome = report_failed_read(self->reader, read, outcome);
+    if (--plan->unfinished_reads > 0)
+        return outcome;
+    if (outcome == FLASHSTORE_OK && !cancelled)
+        return start_opening(self, plan);
+    release(self, plan);
+    return outcome;
+}
+
+/* Keeps every slot that it can get reading, and waits only when there is nothing else to do. */
+static flashstore_status step(reading *self)
+{
+    pool *slots = &self->space->ring->slots;
+    void *slot = self->next < self->zeros ? pool_try_take(slots) : NULL;
+    if (slot)
+        return start_reading(self, slot);
+
+    flashstore_status outcome;
+    transfer *ended = transfer_collect(&self->reads, self->lanes.count == 0, &outcome);
+    if (ended) {
+        TRY(take_read(self, ended, outcome, false));
+        return lane_queue_retire_finished(&self->lanes);
+    }
+    if (self->lanes.count > 0)
+        return lane_queue_retire_oldest(&self->lanes);
+    TRY(pool_take(slots, &slot));
+    return start_reading(self, slot);
+}
+
+static flashstore_status read_all(reading *self)
+{
+    while (self->next < self->zeros || self->reads.uncollected > 0)
+        TRY(step(self));
+    while (self->next < self->end)
+        TRY(start_zeros(self));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status page_reader_run(page_reader *reader, workspace *space, wanted_pages *wanted)
+{
+    if (wanted->count == 0)
+        return FLASHSTORE_OK;
+    sort_by_location(wanted);
+    reading self = {.reader = reader, .space = space, .next = wanted->pages};
+    self.zeros = self.end = wanted->pages + wanted->count;
+    while (self.zeros > self.next && self.zeros[-1].location.pack == ZEROS_PACK)
+        self.zeros--;
+    self.lanes = (lane_queue){.retire = take_opened, .context = &self};
+    transfer_queue_init(&self.reads, reader->storage);
+
+    kept_error first = {0};
+    error_keep(&first, lane_queue_drain(&self.lanes, read_all(&self)));
+    flashstore_status outcome;
+    for (transfer *ended; (ended = transfer_collect(&self.reads, true, &outcome));)
+        IGNORE(take_read(&self, ended, outcome, true));
+    transfer_queue_free(&self.reads);
+    return error_raise(&first);
+}

@@ -1,0 +1,156 @@
+#include "libflashstore/pipeline/pool.h"
+
+#include <stdlib.h>
+
+#include "support/array.h"
+#include "support/thread.h"
+
+struct pool_item {
+    void *item;
+    bool lent;
+};
+
+void pool_init(pool *self, const pool_maker *maker, size_t limit)
+{
+    *self = (pool){.maker = *maker, .limit = limit};
+    pthread_mutex_init(&self->lock, NULL);
+    pthread_cond_init(&self->changed, NULL);
+}
+
+void pool_free(pool *self)
+{
+    pthread_mutex_lock(&self->lock);
+    self->wanted = 0;
+    pthread_mutex_unlock(&self->lock);
+    if (self->joinable)
+        pthread_join(self->grower, NULL);
+    for (size_t i = 0; i < self->count; i++)
+        self->maker.destroy(self->maker.context, self->items[i].item);
+    free(self->items);
+    pthread_cond_destroy(&self->changed);
+    pthread_mutex_destroy(&self->lock);
+}
+
+static flashstore_status make_one(pool *self)
+{
+    TRY(ARRAY_RESERVE(self->items, self->capacity, self->count + 1));
+    void *item;
+    pthread_mutex_unlock(&self->lock);
+    flashstore_status status = self->maker.create(self->maker.context, &item);
+    pthread_mutex_lock(&self->lock);
+    if (status == FLASHSTORE_OK)
+        self->items[self->count++] = (struct pool_item){.item = item};
+    return status;
+}
+
+static void give_up_growing(pool *self, flashstore_status status)
+{
+    error_keep(&self->failure, status);
+    self->wanted = self->count;
+    if (self->count > 0 && self->limit != POOL_UNLIMITED)
+        self->limit = self->count;
+}
+
+static void *grow(void *argument)
+{
+    pool *self = argument;
+    pthread_mutex_lock(&self->lock);
+    while (self->count < self->wanted) {
+        flashstore_status status = make_one(self);
+        if (status != FLASHSTORE_OK)
+            give_up_growing(self, status);
+        pthread_cond_broadcast(&self->changed);
+    }
+    self->growing = false;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+static void want(pool *self, size_t count)
+{
+    self->wanted = larger(self->wanted, smaller(count, self->limit));
+    if (self->growing || self->count >= self->wanted)
+        return;
+    if (self->joinable)
+        pthread_join(self->grower, NULL);
+    self->failure.status = FLASHSTORE_OK;
+    flashstore_status status = thread_start(&self->grower, "flashstore-grow", grow, self);
+    self->growing = self->joinable = status == FLASHSTORE_OK;
+    if (!self->growing)
+        give_up_growing(self, status);
+}
+
+void pool_expect(pool *self, size_t count)
+{
+    pthread_mutex_lock(&self->lock);
+    want(self, count);
+    pthread_mutex_unlock(&self->lock);
+}
+
+flashstore_status pool_fill(pool *self, size_t count)
+{
+    pthread_mutex_lock(&self->lock);
+    want(self, count);
+    while (self->growing && self->count < count)
+        pthread_cond_wait(&self->changed, &self->lock);
+    flashstore_status status = self->count ? FLASHSTORE_OK : error_raise(&self->failure);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+/* Oldest first, so that a light load keeps to the same few items and touches no others. */
+static void *lend(pool *self)
+{
+    for (size_t i = 0; i < self->count; i++) {
+        if (!self->items[i].lent) {
+            self->items[i].lent = true;
+            return self->items[i].item;
+        }
+    }
+    return NULL;
+}
+
+void *pool_try_take(pool *self)
+{
+    pthread_mutex_lock(&self->lock);
+    void *item = self->tickets_given == self->tickets_served ? lend(self) : NULL;
+    if (!item)
+        want(self, self->count + 1);
+    pthread_mutex_unlock(&self->lock);
+    return item;
+}
+
+flashstore_status pool_take(pool *self, void **item)
+{
+    pthread_mutex_lock(&self->lock);
+    uint64_t ticket = self->tickets_given++;
+    while (ticket != self->tickets_served)
+        pthread_cond_wait(&self->changed, &self->lock);
+
+    flashstore_status status = FLASHSTORE_OK;
+    for (bool asked = false; status == FLASHSTORE_OK && !(*item = lend(self)); asked = true) {
+        bool hopeless = self->count == 0 || self->limit == POOL_UNLIMITED;
+        if (asked && hopeless && !self->growing && self->failure.status != FLASHSTORE_OK) {
+            status = error_raise(&self->failure);
+            break;
+        }
+        want(self, self->count + 1);
+        if (self->growing || !hopeless)
+            pthread_cond_wait(&self->changed, &self->lock);
+    }
+    self->tickets_served++;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+void pool_give(pool *self, void *item)
+{
+    pthread_mutex_lock(&self->lock);
+    for (size_t i = 0; i < self->count; i++)
+        if (self->items[i].item == item)
+            self->items[i].lent = false;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}

@@ -1,0 +1,56 @@
+/* Lends things that are slow to make, such as lanes and pinned slots. They are made in the
+ * background as demand shows, and kept until the pool ends. Thread-safe. */
+#ifndef LIBFLASHSTORE_PIPELINE_POOL_H
+#define LIBFLASHSTORE_PIPELINE_POOL_H
+
+#include <pthread.h>
+
+#include "support/error.h"
+
+/* As a limit: a borrower never waits for another, but gets a new item or the failure to make one.
+ */
+#define POOL_UNLIMITED SIZE_MAX
+
+typedef struct pool_maker {
+    flashstore_status (*create)(void *context, void **item); /* never runs twice at once */
+    void (*destroy)(void *context, void *item);
+    void *context;
+} pool_maker;
+
+typedef struct pool {
+    pool_maker maker;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct pool_item *items;
+    size_t count;
+    size_t capacity;
+    size_t wanted;
+    size_t limit; /* falls to `count` when no more can be made */
+    uint64_t tickets_given;
+    uint64_t tickets_served;
+    pthread_t grower;
+    bool growing;
+    bool joinable;
+    kept_error failure;
+} pool;
+
+void pool_init(pool *self, const pool_maker *maker, size_t limit);
+
+/* Every item must have been given back. */
+void pool_free(pool *self);
+
+/* Starts making items until there are `count`, or the limit. */
+void pool_expect(pool *self, size_t count);
+
+/* The same, and waits for them. Fails only if there is none at all. */
+MUST_CHECK flashstore_status pool_fill(pool *self, size_t count);
+
+/* The oldest item that is free, or NULL if there is none or somebody waits for one. */
+void *pool_try_take(pool *self);
+
+/* Waits its turn for an item. To rule out deadlock, hold no running lane meanwhile. */
+MUST_CHECK flashstore_status pool_take(pool *self, void **item);
+
+void pool_give(pool *self, void *item);
+
+#endif

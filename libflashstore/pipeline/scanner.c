@@ -1,0 +1,107 @@
+#include "libflashstore/pipeline/scanner.h"
+
+#include <stdlib.h>
+
+#include "libflashstore/pipeline/lane_queue.h"
+#include "support/array.h"
+#include "support/bitmap.h"
+
+typedef struct scanner {
+    const span_list *list;
+    scanned_fn *receive;
+    void *context;
+    lane_queue lanes;
+} scanner;
+
+/* How far one workspace has come. */
+typedef struct cursor {
+    workspace *space;
+    span_page at;
+    uint32_t batch_pages; /* the most in its next batch */
+} cursor;
+
+/* The first batch is small so that the device starts at once; then they double. */
+enum {
+    FIRST_BATCH_PAGES = 2048
+};
+
+/* Moves to the first page to scan, at or after where it is. False if none is left. */
+static bool find_page(const span_list *list, cursor *place)
+{
+    for (span_page *at = &place->at; at->span < list->count; at->span++, at->page = 0) {
+        const span *each = &list->spans[at->span];
+        if (each->space != place->space || each->skipped)
+            continue;
+        if (each->selected)
+            at->page = (uint32_t)bitmap_next(each->selected, at->page, each->region->page_count);
+        if (at->page < each->region->page_count)
+            return true;
+    }
+    return false;
+}
+
+static flashstore_status deliver(void *context, batch *results, void *work,
+                                 flashstore_status outcome)
+{
+    scanner *self = context;
+    scanned_pages *scanned = work;
+    scanned->ids = results->ids;
+    if (outcome == FLASHSTORE_OK)
+        outcome = self->receive(self->context, scanned);
+    free(scanned);
+    return outcome;
+}
+
+static flashstore_status start_batch(scanner *self, cursor *place)
+{
+    workspace *space = place->space;
+    void *borrowed = NULL;
+    TRY(lane_queue_borrow(&self->lanes, &space->scan_lanes, &borrowed));
+    lane *next = borrowed;
+    scanned_pages *scanned = malloc(sizeof *scanned + place->batch_pages * sizeof(span_page));
+    if (!scanned) {
+        pool_give(&space->scan_lanes, next);
+        return FAIL_NO_MEMORY();
+    }
+
+    *scanned = (scanned_pages){.space = space, .pages = (span_page *)(scanned + 1)};
+    for (; scanned->count < place->batch_pages && scanned->bytes < space->scan_bytes &&
+           find_page(self->list, place);
+         place->at.page++) {
+        fragment page = span_fragment(self->list, place->at);
+        next->batch.fragments[scanned->count] = page;
+        scanned->pages[scanned->count++] = place->at;
+        scanned->bytes += page.length;
+    }
+    place->batch_pages = (uint32_t)smaller(UINT64_C(2) * place->batch_pages, SCAN_FRAGMENTS);
+    next->batch.fragment_count = (uint32_t)scanned->count;
+    next->batch.streams = span_streams(self->list);
+    return lane_queue_start(&self->lanes, next, &space->scan_lanes, LANE_SCAN, scanned);
+}
+
+/* Gives each workspace a batch in turn. */
+static flashstore_status start_all(scanner *self, cursor *places, size_t count)
+{
+    for (size_t turn = 0; count > 0; turn++) {
+        cursor *place = &places[turn % count];
+        if (!find_page(self->list, place)) {
+            *place = places[--count];
+            continue;
+        }
+        while (self->lanes.count >= SCAN_DEPTH * count)
+            TRY(lane_queue_retire_oldest(&self->lanes));
+        TRY(start_batch(self, place));
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status scan_spans(const span_list *list, scanned_fn *receive, void *context)
+{
+    scanner self = {.list = list, .receive = receive, .context = context};
+    self.lanes = (lane_queue){.retire = deliver, .context = &self};
+    workspace_loads loads = spans_by_workspace(list);
+    cursor places[MAX_DEVICES];
+    for (size_t i = 0; i < loads.count; i++)
+        places[i] = (cursor){.space = loads.items[i].space, .batch_pages = FIRST_BATCH_PAGES};
+    return lane_queue_drain(&self.lanes, start_all(&self, places, loads.count));
+}

@@ -1,0 +1,22 @@
+/* Computes the ids of spans' pages, on all their devices at once, ahead of whoever takes them. */
+#ifndef LIBFLASHSTORE_PIPELINE_SCANNER_H
+#define LIBFLASHSTORE_PIPELINE_SCANNER_H
+
+#include "libflashstore/pipeline/span.h"
+
+/* Some pages of one workspace, in the order of their spans. */
+typedef struct scanned_pages {
+    workspace *space;
+    size_t count;
+    uint64_t bytes;
+    span_page *pages; /* the receiver may overwrite it */
+    const page_id *ids;
+} scanned_pages;
+
+typedef flashstore_status scanned_fn(void *context, const scanned_pages *scanned);
+
+/* The spans are located, and each is its whole region. `receive` runs on the caller's thread, and
+ * its failure ends the scan. Nothing is running when this returns. */
+MUST_CHECK flashstore_status scan_spans(const span_list *list, scanned_fn *receive, void *context);
+
+#endif

@@ -1,0 +1,64 @@
+/* Spans: the application's bytes, as the pipeline reaches them. */
+#ifndef LIBFLASHSTORE_PIPELINE_SPAN_H
+#define LIBFLASHSTORE_PIPELINE_SPAN_H
+
+#include "format/snapshot_map.h"
+#include "libflashstore/pipeline/workspace.h"
+
+/* Some of a region, and where the application has it or wants it. */
+typedef struct span {
+    flashstore_region memory; /* its name, and a size that is the span's */
+    uint64_t offset;          /* of the span in the region */
+    region_map *region;
+    workspace *space;         /* NULL for an empty span */
+    const uint64_t *selected; /* a bitmap of the pages that a scan reads, or NULL for all */
+    bool skipped;             /* a scan reads none */
+} span;
+
+typedef struct span_list {
+    span *spans;
+    size_t count;
+    uint32_t page_bytes;
+} span_list;
+
+typedef struct span_page {
+    uint32_t span;
+    uint32_t page; /* of the region */
+} span_page;
+
+typedef enum span_use {
+    SPANS_PLAN, /* either, later */
+    SPANS_READ,
+    SPANS_WRITE
+} span_use;
+
+static inline bool is_streamed(const flashstore_region *memory)
+{
+    return memory->read || memory->write;
+}
+
+/* Finds each span's workspace. FLASHSTORE_INVALID, naming the region, if one is not all there to be
+ * used that way. */
+MUST_CHECK flashstore_status spans_locate(span_list *list, workspaces *all, span_use use);
+
+/* The workspaces of located spans, each once, with the bytes that lie in it. */
+typedef struct workspace_loads {
+    struct workspace_load {
+        workspace *space;
+        uint64_t bytes;
+    } items[MAX_DEVICES];
+    size_t count;
+} workspace_loads;
+
+workspace_loads spans_by_workspace(const span_list *list);
+
+/* Waits for the work that the application has queued on the spans' devices. */
+MUST_CHECK flashstore_status spans_drain(const span_list *list);
+
+/* The part of a page that lies in its span. The fragment's `page` is left 0. */
+fragment span_fragment(const span_list *list, span_page at);
+
+/* For batches of those fragments. */
+stream_access span_streams(const span_list *list);
+
+#endif

@@ -1,0 +1,163 @@
+#include "libflashstore/pipeline/transfer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/array.h"
+
+void transfer_queue_init(transfer_queue *queue, const flashstore_storage *storage)
+{
+    *queue = (transfer_queue){.storage = storage};
+    pthread_mutex_init(&queue->lock, NULL);
+    pthread_cond_init(&queue->ended, NULL);
+}
+
+void transfer_queue_free(transfer_queue *queue)
+{
+    pthread_cond_destroy(&queue->ended);
+    pthread_mutex_destroy(&queue->lock);
+}
+
+static void on_done(flashstore_request *request, flashstore_status status, const char *message)
+{
+    transfer *ended = (transfer *)request;
+    transfer_queue *queue = ended->queue;
+    ended->status = status;
+    ended->message = status != FLASHSTORE_OK && message ? strdup(message) : NULL;
+    if (ended->slot)
+        pool_give(ended->slot_home, ended->slot);
+
+    pthread_mutex_lock(&queue->lock);
+    *(queue->first_ended ? &queue->last_ended->next : &queue->first_ended) = ended;
+    queue->last_ended = ended;
+    pthread_cond_signal(&queue->ended);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void transfer_start(transfer_queue *queue, storage_operation *operation, transfer *started)
+{
+    started->request.struct_size = sizeof started->request;
+    started->request.name = started->name.text;
+    started->request.done = on_done;
+    started->queue = queue;
+    started->next = NULL;
+    queue->uncollected++;
+    operation(queue->storage->context, &started->request);
+}
+
+transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *outcome)
+{
+    *outcome = FLASHSTORE_OK;
+    if (queue->uncollected == 0)
+        return NULL;
+    pthread_mutex_lock(&queue->lock);
+    while (wait && !queue->first_ended)
+        pthread_cond_wait(&queue->ended, &queue->lock);
+    transfer *ended = queue->first_ended;
+    if (ended)
+        queue->first_ended = ended->next;
+    pthread_mutex_unlock(&queue->lock);
+    if (!ended)
+        return NULL;
+
+    queue->uncollected--;
+    if (ended->status != FLASHSTORE_OK)
+        *outcome = flashstore_fail(ended->status, "%s",
+                                   ended->message ? ended->message : "the storage failed");
+    free(ended->message);
+    return ended;
+}
+
+static flashstore_status run_alone(const flashstore_storage *storage, storage_operation *operation,
+                                   transfer *alone)
+{
+    transfer_queue queue;
+    flashstore_status outcome;
+    transfer_queue_init(&queue, storage);
+    transfer_start(&queue, operation, alone);
+    transfer_collect(&queue, true, &outcome);
+    transfer_queue_free(&queue);
+    alone->queue = NULL;
+    return outcome;
+}
+
+flashstore_status storage_read(const flashstore_storage *storage, const object_name *name,
+                               uint64_t offset, void *buffer, size_t size)
+{
+    flashstore_piece piece = {offset, buffer, size};
+    transfer read = {.name = *name, .request = {.pieces = &piece, .piece_count = 1}};
+    return run_alone(storage, storage->read, &read);
+}
+
+void storage_abandon(const flashstore_storage *storage, object_kind kind,
+                     const object_reference *reference)
+{
+    kept_error before = {0};
+    error_keep(&before, FLASHSTORE_CANCELLED);
+    for (unsigned copy = 0; !reference_is_null(reference) && copy < object_copies(kind); copy++)
+        run_alone(storage, storage->remove,
+                  &(transfer){.name = object_name_of(kind, &reference->id, copy)});
+    IGNORE(error_raise(&before));
+}
+
+typedef struct lister {
+    object_kind kind;
+    object_list *list;
+    bool out_of_memory;
+} lister;
+
+static void on_found(flashstore_request *request, const char *name, uint64_t size)
+{
+    lister *self = request->owner;
+    object_list *list = self->list;
+    if (!object_name_is_ours(self->kind, name))
+        return;
+    if (ARRAY_RESERVE(list->objects, list->capacity, list->count + 1) != FLASHSTORE_OK) {
+        self->out_of_memory = true;
+        return;
+    }
+    listed_object *found = &list->objects[list->count++];
+    *found = (listed_object){.kind = self->kind, .size = size};
+    memcpy(found->name.text, name, strlen(name));
+}
+
+/* A listed object starts with its name. */
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const object_name *)a)->text, ((const object_name *)b)->text);
+}
+
+flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
+                               object_list *list)
+{
+    lister self = {.kind = kind, .list = list};
+    transfer listing = {.request = {.found = on_found, .owner = &self}};
+    memcpy(listing.name.text, object_folder(kind), strlen(object_folder(kind)));
+    TRY(run_alone(storage, storage->list, &listing));
+    if (list->count)
+        qsort(list->objects, list->count, sizeof *list->objects, compare_names);
+    return self.out_of_memory ? FAIL_NO_MEMORY() : FLASHSTORE_OK;
+}
+
+flashstore_status storage_list_all(const flashstore_storage *storage, object_list *list)
+{
+    for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++)
+        TRY(storage_list(storage, kind, list));
+    return FLASHSTORE_OK;
+}
+
+const listed_object *object_list_find(const object_list *list, const object_name *name)
+{
+    if (list->count == 0)
+        return NULL;
+    return bsearch(name, list->objects, list->count, sizeof *list->objects, compare_names);
+}
+
+flashstore_status fail_on_object(flashstore_status status, const object_name *name)
+{
+    if (status == FLASHSTORE_NOT_FOUND)
+        return FAIL(FLASHSTORE_DAMAGED, "%s is missing", name->text);
+    return flashstore_fail(
+        status, status == FLASHSTORE_DAMAGED ? "%s is damaged: %s" : "cannot read %s: %s",
+        name->text, flashstore_error_message());
+}

@@ -1,0 +1,83 @@
+/* Requests to a storage: many in flight through a queue, or one at a time. */
+#ifndef LIBFLASHSTORE_PIPELINE_TRANSFER_H
+#define LIBFLASHSTORE_PIPELINE_TRANSFER_H
+
+#include <flashstore/sys/storage.h>
+
+#include "format/object.h"
+#include "libflashstore/pipeline/pool.h"
+
+/* Its owner starts transfers and collects them, on one thread at a time. */
+typedef struct transfer_queue {
+    const flashstore_storage *storage;
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    struct transfer *first_ended;
+    struct transfer *last_ended;
+    size_t uncollected;
+} transfer_queue;
+
+typedef struct transfer {
+    flashstore_request request; /* the caller sets its pieces and owner */
+    object_name name;
+    /* Optional: a slot that goes back to its pool as the transfer ends, before it is collected. */
+    pool *slot_home;
+    void *slot;
+    /* The rest is the queue's. */
+    transfer_queue *queue;
+    struct transfer *next;
+    flashstore_status status;
+    char *message;
+} transfer;
+
+typedef void storage_operation(void *context, flashstore_request *request);
+
+void transfer_queue_init(transfer_queue *queue, const flashstore_storage *storage);
+
+/* Every transfer must have been collected. */
+void transfer_queue_free(transfer_queue *queue);
+
+/* `operation` is one of the storage's. The transfer stays in place until it is collected. */
+void transfer_start(transfer_queue *queue, storage_operation *operation, transfer *started);
+
+/* Collects a transfer that has ended, and gives its outcome, with the message. NULL if there is
+ * none to collect or, without `wait`, none has ended. */
+transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *outcome);
+
+/* One request, waited for. */
+MUST_CHECK flashstore_status storage_read(const flashstore_storage *storage,
+                                          const object_name *name, uint64_t offset, void *buffer,
+                                          size_t size);
+
+/* Deletes every copy of an object that no root can refer to; a null reference is fine. What cannot
+ * be deleted stays as a stray. Leaves this thread's error message as it is. */
+void storage_abandon(const flashstore_storage *storage, object_kind kind,
+                     const object_reference *reference);
+
+typedef struct listed_object {
+    object_name name;
+    object_kind kind;
+    uint64_t size;
+} listed_object;
+
+/* Zeroed, it is empty. `objects` is the caller's to free. */
+typedef struct object_list {
+    listed_object *objects;
+    size_t count;
+    size_t capacity;
+} object_list;
+
+/* Adds the objects of one kind, leaving out files with names that are not ours, and sorts the list
+ * by name. */
+MUST_CHECK flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
+                                          object_list *list);
+
+MUST_CHECK flashstore_status storage_list_all(const flashstore_storage *storage, object_list *list);
+
+/* NULL if it is not listed. */
+const listed_object *object_list_find(const object_list *list, const object_name *name);
+
+/* Puts the object's name before this thread's message, and turns "not found" into damage. */
+MUST_CHECK flashstore_status fail_on_object(flashstore_status status, const object_name *name);
+
+#endif

@@ -1,0 +1,186 @@
+#include "libflashstore/pipeline/workspace.h"
+
+#include <stdlib.h>
+
+#include "format/pack_table.h"
+#include "gpu/host/host_device.h"
+#include "support/array.h"
+
+enum {
+    FULL_PACK_BYTES = 64 << 20,
+    MIN_LANE_BYTES = 2 * MAX_PAGE_BYTES,
+    BATCH_PAGES = FULL_PACK_BYTES / MIN_PAGE_BYTES,
+    MIN_RING_SLOTS = 3, /* one filling, one draining, and one to spare */
+    MIN_LANES = 3,
+    MAX_LANES = 4
+};
+
+static const lane_shape scan_shape = {.fragments = SCAN_FRAGMENTS};
+
+static flashstore_status create_slot(void *context, void **item)
+{
+    ring *self = context;
+    uint8_t *slot = NULL;
+    TRY(self->allocator->functions->slot_allocate(self->allocator, self->slot_bytes, &slot));
+    *item = slot;
+    return FLASHSTORE_OK;
+}
+
+static void destroy_slot(void *context, void *slot)
+{
+    ring *self = context;
+    self->allocator->functions->slot_free(self->allocator, slot, self->slot_bytes);
+}
+
+static void ring_init(ring *self, uint64_t budget_bytes)
+{
+    uint64_t share = budget_bytes / MIN_RING_SLOTS / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
+    *self = (ring){.slot_bytes = (uint32_t)smaller(FULL_PACK_BYTES, share)};
+    pool_init(&self->slots, &(pool_maker){create_slot, destroy_slot, self},
+              budget_bytes / self->slot_bytes);
+}
+
+static flashstore_status create_lane(workspace *space, const lane_shape *shape, void **item)
+{
+    lane *created = NULL;
+    TRY(space->device->functions->lane_create(space->device, shape, &created));
+    *item = created;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status create_scan_lane(void *context, void **item)
+{
+    return create_lane(context, &scan_shape, item);
+}
+
+/* The first lane settles the shape: a GPU that is nearly full gets a smaller one. */
+static flashstore_status create_cipher_lane(void *context, void **item)
+{
+    workspace *space = context;
+    flashstore_status status;
+    while ((status = create_lane(space, &space->shape, item)) == FLASHSTORE_NO_MEMORY &&
+           !space->shape_is_final && space->shape.slot_bytes > MIN_LANE_BYTES)
+        space->shape.slot_bytes = (uint32_t)round_up(space->shape.slot_bytes / 2, MIN_LANE_BYTES);
+    space->shape_is_final = true;
+    return status;
+}
+
+static void destroy_lane(void *context, void *item)
+{
+    ((workspace *)context)->device->functions->lane_destroy(item);
+}
+
+/* Sizes the cipher lanes to fit a GPU's budget beside the scan lanes. Returns how many fit. */
+static size_t fit_lanes(workspace *space, uint64_t budget_bytes)
+{
+    const device_functions *functions = space->device->functions;
+    uint64_t scans = SCAN_DEPTH * functions->lane_bytes(space->device, &scan_shape);
+    uint64_t room = budget_bytes - smaller(scans, budget_bytes);
+    while (MIN_LANES * functions->lane_bytes(space->device, &space->shape) > room &&
+           space->shape.slot_bytes > MIN_LANE_BYTES)
+        space->shape.slot_bytes -= MAX_PAGE_BYTES;
+    return larger(1,
+                  smaller(MAX_LANES, room / functions->lane_bytes(space->device, &space->shape)));
+}
+
+static void workspace_free(workspace *space)
+{
+    pool_free(&space->scan_lanes);
+    pool_free(&space->cipher_lanes);
+    space->device->functions->close(space->device);
+    free(space);
+}
+
+static flashstore_status workspace_create(workspaces *all, int gpu, workspace **created)
+{
+    bool on_host = gpu == NOT_ON_A_GPU;
+    if (gpu >= MAX_DEVICES - 1)
+        return FAIL(FLASHSTORE_UNSUPPORTED, "GPU %d is past the limit of %d", gpu, MAX_DEVICES - 1);
+    device *opened = NULL;
+    TRY(on_host ? host_device_open(all->id_key, all->workers, &opened)
+                : cuda_device_open(all->id_key, gpu, &opened));
+    workspace *space = calloc(1, sizeof *space);
+    if (!space) {
+        opened->functions->close(opened);
+        return FAIL_NO_MEMORY();
+    }
+    space->gpu = gpu;
+    space->device = opened;
+    space->ring = on_host ? &all->host_ring : &all->pinned_ring;
+    space->shape = (lane_shape){.fragments = BATCH_PAGES,
+                                .pages = BATCH_PAGES,
+                                .keys = MAX_PACK_KEYS,
+                                .slot_bytes = space->ring->slot_bytes};
+    /* A millisecond or more of work. On the host it is little enough that a file's pages are still
+     * cached when they are read again to be sealed. */
+    space->scan_bytes = on_host ? FULL_PACK_BYTES : UINT64_C(2) << 30;
+    pool_init(&space->scan_lanes, &(pool_maker){create_scan_lane, destroy_lane, space},
+              POOL_UNLIMITED);
+    pool_init(&space->cipher_lanes, &(pool_maker){create_cipher_lane, destroy_lane, space},
+              on_host ? MIN_LANES : fit_lanes(space, all->budget.gpu_bytes));
+
+    flashstore_status status = pool_fill(&space->scan_lanes, 1);
+    if (status == FLASHSTORE_OK)
+        status = pool_fill(&space->cipher_lanes, 1);
+    if (status != FLASHSTORE_OK) {
+        workspace_free(space);
+        return status;
+    }
+    if (!space->ring->allocator)
+        space->ring->allocator = opened;
+    *created = space;
+    return FLASHSTORE_OK;
+}
+
+void workspaces_init(workspaces *all, const secret_key *id_key, workers *threads,
+                     const buffer_budget *budget)
+{
+    *all = (workspaces){.id_key = id_key, .workers = threads, .budget = *budget};
+    pthread_mutex_init(&all->lock, NULL);
+    /* An eighth is left for lanes and for the workers' own pages. */
+    ring_init(&all->host_ring, budget->host_bytes / 8 * 7);
+    ring_init(&all->pinned_ring, budget->pinned_bytes);
+}
+
+void workspaces_free(workspaces *all)
+{
+    pool_free(&all->host_ring.slots);
+    pool_free(&all->pinned_ring.slots);
+    while (all->first) {
+        workspace *space = all->first;
+        all->first = space->next;
+        workspace_free(space);
+    }
+    pthread_mutex_destroy(&all->lock);
+}
+
+flashstore_status workspaces_get(workspaces *all, int gpu, workspace **space)
+{
+    pthread_mutex_lock(&all->lock);
+    workspace **link = &all->first;
+    while (*link && (*link)->gpu != gpu)
+        link = &(*link)->next;
+    flashstore_status status = *link ? FLASHSTORE_OK : workspace_create(all, gpu, link);
+    *space = *link;
+    pthread_mutex_unlock(&all->lock);
+    return status;
+}
+
+/* One more than fits, since packs are not filled to the last byte. */
+static size_t batches_of(const workspace *space, uint64_t bytes)
+{
+    return bytes / space->shape.slot_bytes + (bytes > space->shape.slot_bytes) + 1;
+}
+
+void workspace_expect(workspace *space, uint64_t bytes)
+{
+    pool_expect(&space->cipher_lanes, batches_of(space, bytes));
+    pool_expect(&space->ring->slots, batches_of(space, bytes));
+}
+
+flashstore_status workspace_prepare(workspace *space, uint64_t bytes)
+{
+    TRY(pool_fill(&space->scan_lanes, SCAN_DEPTH));
+    TRY(pool_fill(&space->cipher_lanes, batches_of(space, bytes)));
+    return pool_fill(&space->ring->slots, batches_of(space, bytes));
+}

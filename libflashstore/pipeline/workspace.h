@@ -1,0 +1,67 @@
+/* The devices that a store uses, each with the lanes and ring slots that its budget allows.
+ * Thread-safe. */
+#ifndef LIBFLASHSTORE_PIPELINE_WORKSPACE_H
+#define LIBFLASHSTORE_PIPELINE_WORKSPACE_H
+
+#include "gpu/cuda/cuda_device.h"
+#include "libflashstore/pipeline/pool.h"
+#include "support/workers.h"
+
+enum {
+    MIN_BUFFER_BYTES = 64 << 20,
+    MAX_DEVICES = 65,      /* the host and its GPUs */
+    SCAN_DEPTH = 3,        /* lanes that one scan keeps running on a device */
+    SCAN_FRAGMENTS = 32768 /* the most in one batch of a scan */
+};
+
+/* Slots of host memory, through which ciphertext passes between devices and storage. */
+typedef struct ring {
+    pool slots;
+    device *allocator;
+    uint32_t slot_bytes;
+} ring;
+
+typedef struct workspace {
+    struct workspace *next;
+    int gpu; /* or NOT_ON_A_GPU */
+    device *device;
+    ring *ring;
+    pool scan_lanes;
+    pool cipher_lanes;
+    lane_shape shape;    /* of a cipher lane; its slot_bytes is also the size of a full pack */
+    bool shape_is_final; /* once one such lane exists */
+    uint64_t scan_bytes; /* the most in one batch of a scan */
+} workspace;
+
+typedef struct buffer_budget {
+    uint64_t gpu_bytes;
+    uint64_t pinned_bytes;
+    uint64_t host_bytes;
+} buffer_budget;
+
+typedef struct workspaces {
+    pthread_mutex_t lock;
+    const secret_key *id_key;
+    workers *workers;
+    buffer_budget budget;
+    workspace *first;
+    ring host_ring;
+    ring pinned_ring; /* for all GPUs */
+} workspaces;
+
+/* `id_key` and `threads` must outlive it. Allocates nothing yet. */
+void workspaces_init(workspaces *all, const secret_key *id_key, workers *threads,
+                     const buffer_budget *budget);
+
+void workspaces_free(workspaces *all);
+
+/* Opens the device on its first use. */
+MUST_CHECK flashstore_status workspaces_get(workspaces *all, int gpu, workspace **space);
+
+/* Starts to allocate, in the background, what moving `bytes` will take. */
+void workspace_expect(workspace *space, uint64_t bytes);
+
+/* The same, and waits for it. */
+MUST_CHECK flashstore_status workspace_prepare(workspace *space, uint64_t bytes);
+
+#endif

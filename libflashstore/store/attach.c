@@ -1,0 +1,103 @@
+#include "libflashstore/store/attach.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "libflashstore/store/commit.h"
+#include "libflashstore/store/root.h"
+
+/* Leaves the record in the store's scratch. Without one, the name is that for a new record. */
+static flashstore_status find_record(flashstore *store, const location *known_as, store_root *root)
+{
+    flashstore_status status = FLASHSTORE_NOT_FOUND;
+    size_t tried = 0;
+    store->record_version = 0;
+    while (status == FLASHSTORE_NOT_FOUND && tried < known_as->count)
+        status = record_read(store, known_as->spellings[tried++], root);
+    free(store->record_name);
+    store->record_name = strdup(known_as->spellings[tried - 1]);
+    return store->record_name ? status : FAIL_NO_MEMORY();
+}
+
+/* The store of the record in the scratch may only have been moved, so its keys must not be lost. */
+static flashstore_status set_record_aside(flashstore *store)
+{
+    char id[2 * STORE_ID_BYTES + 1], *name;
+    hex_text(id, store->scratch->keys.store_id, STORE_ID_BYTES);
+    if (asprintf(&name, "%s#%s", store->record_name, id) < 0)
+        return FAIL_NO_MEMORY();
+    flashstore_status status = store->authority.swap(store->authority.context, name, 0,
+                                                     store->scratch->bytes, store->scratch->size);
+    free(name);
+    return status == FLASHSTORE_CONFLICT ? FLASHSTORE_OK : status;
+}
+
+/* The record comes first, with an empty root. So whoever sees a store's objects finds its record,
+ * and any writer can finish a creation that was cut short. */
+static flashstore_status create_record(flashstore *store, const flashstore_options *options)
+{
+    if (store->record_version != 0)
+        TRY(set_record_aside(store));
+    TRY(keyring_generate(store->keys, options->page_bytes));
+    return record_swap(store, &(store_root){0});
+}
+
+static flashstore_status refuse_without_key(const flashstore *store, const storage_survey *survey)
+{
+    char id[2 * STORE_ID_BYTES + 1] = "unknown";
+    if (survey->has_id)
+        hex_text(id, survey->store_id, STORE_ID_BYTES);
+    return FAIL(FLASHSTORE_NO_KEY,
+                "the authority (%s) has no key for %s (store id %s): name the authority that "
+                "created it or, if it was moved, the location that it is known as",
+                store->authority_description, store->record_name, id);
+}
+
+/* FLASHSTORE_CONFLICT if another process was creating the store too. */
+static flashstore_status take_keys(flashstore *store, const location *known_as,
+                                   const flashstore_options *options)
+{
+    store_root root;
+    flashstore_status found = find_record(store, known_as, &root);
+    if (found != FLASHSTORE_OK && found != FLASHSTORE_NOT_FOUND)
+        return found;
+    if (found == FLASHSTORE_OK && options->mode != FLASHSTORE_CREATE_NEW) {
+        *store->keys = store->scratch->keys;
+        return FLASHSTORE_OK;
+    }
+
+    storage_survey survey;
+    TRY(survey_storage(store, &survey));
+    if (survey.has_objects && options->mode == FLASHSTORE_CREATE_NEW)
+        return FAIL(FLASHSTORE_EXISTS, "there is already a store at %s", store->location);
+    if (survey.has_objects)
+        return find_record(store, known_as, &root) == FLASHSTORE_OK
+                   ? FAIL(FLASHSTORE_CONFLICT, "%s was created meanwhile", store->location)
+                   : refuse_without_key(store, &survey);
+    if (options->mode != FLASHSTORE_CREATE_NEW && options->mode != FLASHSTORE_OPEN_OR_CREATE)
+        return FAIL(FLASHSTORE_NOT_FOUND,
+                    "there is no store at %s: create one with flashstore init", store->location);
+    /* A creation that is under way is joined, lest its objects land among a second store's. */
+    if (found == FLASHSTORE_OK && root.sequence == 0 &&
+        store->scratch->keys.page_bytes == options->page_bytes) {
+        *store->keys = store->scratch->keys;
+        return FLASHSTORE_OK;
+    }
+    return create_record(store, options);
+}
+
+flashstore_status store_attach(flashstore *store, const location *known_as,
+                               const flashstore_options *options)
+{
+    flashstore_status status;
+    int attempts_left = 8;
+    do
+        status = take_keys(store, known_as, options);
+    while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
+           --attempts_left > 0);
+    TRY(status);
+    TRY(store_refresh(store));
+    if (store->root.sequence > 0 || store->read_only)
+        return FLASHSTORE_OK;
+    return store_commit_first_catalog(store);
+}

@@ -1,0 +1,145 @@
+#include "libflashstore/store/backends.h"
+
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/authority/local/local_authority.h"
+#include "backends/storage/memory/memory_storage.h"
+#include "backends/storage/uring/uring_storage.h"
+#include "libflashstore/arguments.h"
+#include "libflashstore/store/private_authority.h"
+
+flashstore_status choose_storage(const char *text, const flashstore_options *options,
+                                 location *where, flashstore_storage *storage)
+{
+    *where = (location){0};
+    *storage = (flashstore_storage){0};
+    if (options->custom_storage) {
+        TRY(STRUCT_IN(storage, options->custom_storage));
+        storage->close = NULL;
+        if (!storage->put || !storage->read || !storage->list || !storage->remove)
+            return FAIL(FLASHSTORE_INVALID, "a storage plug-in needs put, read, list and remove");
+        return location_of_plug_in(text, where);
+    }
+    TRY(location_parse(text, where));
+    return where->kind == LOCATION_MEMORY ? memory_storage_open(storage)
+                                          : uring_storage_open(location_real(where), storage);
+}
+
+flashstore_status flashstore_storage_open(const char *text, flashstore_storage *storage)
+{
+    REQUIRE(text);
+    REQUIRE(storage);
+    location where;
+    flashstore_storage opened;
+    flashstore_status status = choose_storage(text, &(flashstore_options){0}, &where, &opened);
+    location_free(&where);
+    if (status == FLASHSTORE_OK && (status = STRUCT_OUT(storage, &opened)) != FLASHSTORE_OK)
+        flashstore_storage_close(&opened);
+    return status;
+}
+
+void flashstore_storage_close(flashstore_storage *storage)
+{
+    if (!storage || !storage->close)
+        return;
+    storage->close(storage->context);
+    storage->close = NULL;
+}
+
+static const char *absolute_variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value == '/' ? value : NULL;
+}
+
+static flashstore_status locate_default_authority(location *where)
+{
+    const char *state = absolute_variable("XDG_STATE_HOME"), *home = absolute_variable("HOME");
+    struct passwd entry, *user = NULL;
+    char strings[4096], path[PATH_MAX + 32];
+    if (!state && !home && !getpwuid_r(getuid(), &entry, strings, sizeof strings, &user) && user)
+        home = user->pw_dir;
+    if (!state && !home)
+        return FAIL(FLASHSTORE_INVALID,
+                    "there is no home directory to keep keys in: set FLASHSTORE_AUTHORITY");
+    snprintf(path, sizeof path, "%s/%s", state ? state : home,
+             state ? "flashstore" : ".local/state/flashstore");
+    return location_parse(path, where);
+}
+
+static flashstore_status locate_authority(const char *text, location *where)
+{
+    *where = (location){0};
+    if (!text || !*text)
+        text = secure_getenv("FLASHSTORE_AUTHORITY");
+    TRY(text && *text ? location_parse(text, where) : locate_default_authority(where));
+    if (where->kind != LOCATION_DIRECTORY)
+        return FAIL(FLASHSTORE_INVALID, "an authority is a directory, which '%s' is not", text);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status describe(const char *text, char **description)
+{
+    *description = strdup(text);
+    return *description ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+}
+
+flashstore_status choose_authority(const location *where, const flashstore_options *options,
+                                   flashstore_authority *authority, char **description)
+{
+    *authority = (flashstore_authority){0};
+    if (options->custom_authority) {
+        TRY(STRUCT_IN(authority, options->custom_authority));
+        authority->close = NULL;
+        if (!authority->read || !authority->swap)
+            return FAIL(FLASHSTORE_INVALID, "an authority plug-in needs read and swap");
+        return describe("plug-in", description);
+    }
+    if (where->kind == LOCATION_MEMORY) {
+        TRY(private_authority_open(authority));
+        return describe("memory", description);
+    }
+
+    location keys;
+    flashstore_status status = locate_authority(options->authority, &keys);
+    if (status == FLASHSTORE_OK && location_contains(where, &keys))
+        status = FAIL(FLASHSTORE_INVALID,
+                      "the authority %s lies in the store %s, where its keys are not safe: choose "
+                      "another directory for one of them",
+                      location_real(&keys), location_real(where));
+    if (status == FLASHSTORE_OK)
+        status = local_authority_open(location_real(&keys), authority);
+    if (status == FLASHSTORE_OK)
+        status = describe(location_real(&keys), description);
+    location_free(&keys);
+    return status;
+}
+
+flashstore_status flashstore_authority_open(const char *text, flashstore_authority *authority)
+{
+    REQUIRE(authority);
+    flashstore_authority opened;
+    char *description = NULL;
+    flashstore_status status =
+        choose_authority(&(location){.kind = LOCATION_CUSTOM},
+                         &(flashstore_options){.authority = text}, &opened, &description);
+    free(description);
+    if (status == FLASHSTORE_OK)
+        status = STRUCT_OUT(authority, &opened);
+    if (status != FLASHSTORE_OK)
+        flashstore_authority_close(&opened);
+    return status;
+}
+
+void flashstore_authority_close(flashstore_authority *authority)
+{
+    if (!authority || !authority->close)
+        return;
+    authority->close(authority->context);
+    authority->close = NULL;
+}

@@ -1,0 +1,19 @@
+/* Chooses the storage and the authority that a location and options name. */
+#ifndef LIBFLASHSTORE_STORE_BACKENDS_H
+#define LIBFLASHSTORE_STORE_BACKENDS_H
+
+#include <flashstore/flashstore.h>
+
+#include "libflashstore/store/location.h"
+
+/* What these open can always be closed by flashstore_storage_close() or _authority_close(): a
+ * plug-in's copy has no `close`. Free `where` after a failure too. */
+MUST_CHECK flashstore_status choose_storage(const char *text, const flashstore_options *options,
+                                            location *where, flashstore_storage *storage);
+
+/* `where` is the storage's. `*description` names the authority in messages; the caller frees it. */
+MUST_CHECK flashstore_status choose_authority(const location *where,
+                                              const flashstore_options *options,
+                                              flashstore_authority *authority, char **description);
+
+#endif

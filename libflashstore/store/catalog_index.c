@@ -1,0 +1,119 @@
+#include "libflashstore/store/catalog_index.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "libflashstore/store/objects.h"
+#include "support/array.h"
+
+typedef struct missing_table {
+    uint32_t pack;
+    bool is_read;
+    pack_table *table;
+} missing_table;
+
+typedef struct loader {
+    const flashstore *store;
+    catalog_index *index;
+    missing_table *missing;
+    size_t count;
+    atomic_size_t damaged;
+    char first_damage[sizeof((catalog_index *)0)->first_damage];
+} loader;
+
+static flashstore_status read_table(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    loader *self = context;
+    missing_table *missing = &self->missing[step];
+    loaded_object loaded;
+    flashstore_status status =
+        object_load(self->store, OBJECT_PACK, &missing->table->summary.reference, &loaded);
+    if (status == FLASHSTORE_OK) {
+        if ((status = pack_table_decode(&loaded.body, missing->table)) != FLASHSTORE_OK)
+            status = fail_on_object(status, &loaded.name);
+        loaded_object_free(&loaded);
+    }
+    missing->is_read = status == FLASHSTORE_OK;
+    if (status != FLASHSTORE_DAMAGED)
+        return status;
+    if (atomic_fetch_add(&self->damaged, 1) == 0)
+        snprintf(self->first_damage, sizeof self->first_damage, "%.255s",
+                 flashstore_error_message());
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status index_table(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    loader *self = context;
+    missing_table *missing = &self->missing[step];
+    if (missing->is_read) {
+        page_index_set_pack(&self->index->pages, missing->pack, missing->table);
+        missing->table = NULL;
+    }
+    return FLASHSTORE_OK;
+}
+
+/* Lookups go on while the tables are read, and wait only while they are indexed. */
+static flashstore_status index_tables(loader *self, size_t pack_count)
+{
+    size_t pages = 0;
+    for (size_t i = 0; i < self->count; i++)
+        pages += self->missing[i].is_read ? self->missing[i].table->summary.page_count : 0;
+    catalog_index *index = self->index;
+    pthread_rwlock_wrlock(&index->pages.lock);
+    flashstore_status status = page_index_reserve(&index->pages, pack_count, pages);
+    /* The pool has a thread by now, so with steps that cannot fail, this cannot. */
+    if (status == FLASHSTORE_OK)
+        status = workers_run(self->store->workers, self->count, index_table, self);
+    if (status == FLASHSTORE_OK) {
+        index->damaged_packs = self->damaged;
+        memcpy(index->first_damage, self->first_damage, sizeof index->first_damage);
+    }
+    pthread_rwlock_unlock(&index->pages.lock);
+    return status;
+}
+
+static flashstore_status load(loader *self, const pack_summary *packs, size_t count)
+{
+    page_index *pages = &self->index->pages;
+    size_t known = pages->contents.pack_count;
+    for (size_t pack = self->index->damaged_packs ? 0 : known; pack < count; pack++) {
+        if (pack < known && pages->contents.packs[pack])
+            continue;
+        missing_table *missing = &self->missing[self->count];
+        *missing = (missing_table){.pack = (uint32_t)pack};
+        TRY(page_index_new_table(pages, &packs[pack], &missing->table));
+        self->count++;
+    }
+    TRY(workers_run(self->store->workers, self->count, read_table, self));
+    return index_tables(self, count);
+}
+
+flashstore_status catalog_index_load(const flashstore *store, catalog_index *index,
+                                     const pack_summary *packs, size_t count)
+{
+    size_t most = count - index->pages.contents.pack_count + index->damaged_packs;
+    if (most == 0)
+        return FLASHSTORE_OK;
+    loader self = {.store = store, .index = index, .missing = calloc(most, sizeof *self.missing)};
+    if (!self.missing)
+        return FAIL_NO_MEMORY();
+    flashstore_status status = load(&self, packs, count);
+    for (size_t i = 0; i < self.count; i++)
+        pack_table_discard(self.missing[i].table);
+    free(self.missing);
+    return status;
+}
+
+void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs)
+{
+    page_index *pages = &store->index.pages;
+    if (pages->contents.pack_count < first_pack &&
+        catalog_index_load(store, &store->index, store->catalog.packs, first_pack) != FLASHSTORE_OK)
+        return;
+    pthread_rwlock_wrlock(&pages->lock);
+    IGNORE(page_index_absorb(pages, packs));
+    pthread_rwlock_unlock(&pages->lock);
+}

@@ -1,0 +1,17 @@
+/* Keeps an index of pages in step with a catalog, from the packs' tables. */
+#ifndef LIBFLASHSTORE_STORE_CATALOG_INDEX_H
+#define LIBFLASHSTORE_STORE_CATALOG_INDEX_H
+
+#include "libflashstore/store/store.h"
+
+/* Reads, on all cores, the tables that `index` lacks of the first `count` of `packs`. A damaged one
+ * is left out and counted, so that snapshots which do not need it still restore, and is tried
+ * again the next time. For the store's own index, hold the root lock. */
+MUST_CHECK flashstore_status catalog_index_load(const flashstore *store, catalog_index *index,
+                                                const pack_summary *packs, size_t count);
+
+/* Spares the store's index from reading the packs that this process has just committed, from
+ * `first_pack` on. If it cannot take them, the next load reads them. Hold the root lock. */
+void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs);
+
+#endif

@@ -1,0 +1,29 @@
+/* What a verify or a scrub has found so far. */
+#ifndef LIBFLASHSTORE_STORE_FINDINGS_H
+#define LIBFLASHSTORE_STORE_FINDINGS_H
+
+#include <flashstore/check.h>
+
+#include "libflashstore/pipeline/progress.h"
+
+typedef struct findings {
+    flashstore_check_options options;
+    flashstore_check_result result;
+    progress progress;
+    kept_error first_problem;
+} findings;
+
+/* Zeroes the caller's `result` too, which may be NULL. */
+MUST_CHECK flashstore_status findings_begin(findings *found,
+                                            const flashstore_check_options *options,
+                                            flashstore_check_result *result);
+
+/* Each reports a problem whose message is this thread's error message. */
+void findings_add_object(findings *found, const char *object);
+void findings_add_snapshot(findings *found, const char *lineage, uint64_t generation);
+
+/* `status` is the check's own. Fills the caller's `result`, and fails if there was a problem. */
+MUST_CHECK flashstore_status findings_end(findings *found, flashstore_status status,
+                                          flashstore_check_result *result);
+
+#endif

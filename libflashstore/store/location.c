@@ -1,0 +1,166 @@
+#include "libflashstore/store/location.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "support/array.h"
+
+static flashstore_status fail_too_long(const char *text)
+{
+    return FAIL(FLASHSTORE_INVALID, "'%.60s...' is over %d bytes long", text, PATH_MAX - 1);
+}
+
+static flashstore_status add_spelling(location *parsed, const char *spelling)
+{
+    if (parsed->count > 0 && strcmp(location_real(parsed), spelling) == 0)
+        return FLASHSTORE_OK;
+    if (parsed->count == MAX_SPELLINGS)
+        free(parsed->spellings[--parsed->count]);
+    parsed->spellings[parsed->count] = strdup(spelling);
+    if (!parsed->spellings[parsed->count])
+        return FAIL_NO_MEMORY();
+    parsed->count++;
+    return FLASHSTORE_OK;
+}
+
+/* `path` is absolute, and here the root is "". */
+static void resolve_links(char path[PATH_MAX])
+{
+    char real[PATH_MAX];
+    if (*path && realpath(path, real))
+        snprintf(path, PATH_MAX, "%s", real[1] ? real : "");
+}
+
+/* Adds the parts of `rest` to `path`, without those that say nothing. */
+static flashstore_status append_parts(char path[PATH_MAX], const char *rest)
+{
+    for (const char *part = rest; *part; part += *part == '/') {
+        size_t length = strcspn(part, "/"), used = strlen(path);
+        if (length == 2 && strncmp(part, "..", 2) == 0) {
+            /* As the kernel does it: up from where a link leads, not from the link. */
+            resolve_links(path);
+            if (*path)
+                *strrchr(path, '/') = '\0';
+        } else if (length > 1 || (length == 1 && *part != '.')) {
+            if (used + 1 + length >= PATH_MAX)
+                return fail_too_long(rest);
+            snprintf(path + used, PATH_MAX - used, "/%.*s", (int)length, part);
+        }
+        part += length;
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status make_absolute(const char *text, char path[PATH_MAX])
+{
+    char start[PATH_MAX] = "";
+    /* The shell leaves it alone in --authority=~/keys, and so do configuration files. */
+    const char *home = text[0] == '~' && (!text[1] || text[1] == '/') ? getenv("HOME") : NULL;
+    if (home && *home == '/') {
+        snprintf(start, sizeof start, "%s", home);
+        text++;
+    } else if (*text != '/' && !getcwd(start, sizeof start)) {
+        return fail_errno(errno, "cannot tell where '%s' is, for want of a working directory",
+                          text);
+    }
+    *path = '\0';
+    TRY(append_parts(path, start));
+    return append_parts(path, text);
+}
+
+static flashstore_status parse_path(const char *text, location *parsed)
+{
+    char typed[PATH_MAX], head[PATH_MAX], spelling[PATH_MAX];
+    TRY(make_absolute(text, typed));
+    TRY(add_spelling(parsed, *typed ? typed : "/"));
+    for (const char *rest = typed; *rest;) {
+        rest += 1 + strcspn(rest + 1, "/");
+        snprintf(head, sizeof head, "%.*s", (int)(rest - typed), typed);
+        resolve_links(head);
+        if (snprintf(spelling, sizeof spelling, "%s%s", head, rest) >= (int)sizeof spelling)
+            return fail_too_long(text);
+        TRY(add_spelling(parsed, *spelling ? spelling : "/"));
+    }
+    return FLASHSTORE_OK;
+}
+
+/* `rest` follows "file://". A '%' that starts no escape is itself, as in a path pasted in. */
+static flashstore_status parse_file_url(const char *url, const char *rest, location *parsed)
+{
+    if (strncasecmp(rest, "localhost/", strlen("localhost/")) == 0)
+        rest += strlen("localhost");
+    if (*rest != '/' && *rest != '.' && *rest != '~')
+        return FAIL(FLASHSTORE_INVALID, "'%s' names a host or nothing: write file:///PATH", url);
+    char path[PATH_MAX], *end = path;
+    for (; *rest; rest++) {
+        if (*rest == '%' && isxdigit((uint8_t)rest[1]) && isxdigit((uint8_t)rest[2])) {
+            *end = (char)strtol((char[]){rest[1], rest[2], '\0'}, NULL, 16);
+            rest += 2;
+        } else {
+            *end = *rest;
+        }
+        if (!*end++)
+            return FAIL(FLASHSTORE_INVALID, "'%s' has a zero byte in its path", url);
+    }
+    *end = '\0';
+    return parse_path(path, parsed);
+}
+
+static bool has_scheme(const char *text, size_t length, const char *scheme)
+{
+    return length == strlen(scheme) && strncasecmp(text, scheme, length) == 0;
+}
+
+static flashstore_status check_length(const char *text)
+{
+    if (!*text)
+        return FAIL(FLASHSTORE_INVALID, "a location is empty");
+    return strlen(text) < PATH_MAX ? FLASHSTORE_OK : fail_too_long(text);
+}
+
+flashstore_status location_parse(const char *text, location *parsed)
+{
+    *parsed = (location){.kind = LOCATION_DIRECTORY};
+    TRY(check_length(text));
+    size_t length = strcspn(text, ":/");
+    if (length == 0 || strncmp(text + length, "://", 3) != 0)
+        return parse_path(text, parsed);
+    if (has_scheme(text, length, "file"))
+        return parse_file_url(text, text + length + 3, parsed);
+    if (has_scheme(text, length, "memory")) {
+        parsed->kind = LOCATION_MEMORY;
+        return add_spelling(parsed, "memory://");
+    }
+    /* Only the scheme is quoted: the rest of a URL can hold a password. */
+    return FAIL(FLASHSTORE_UNSUPPORTED,
+                "%.*s:// is not built into this flashstore: use a path, file:// or memory://",
+                (int)length, text);
+}
+
+flashstore_status location_of_plug_in(const char *name, location *parsed)
+{
+    *parsed = (location){.kind = LOCATION_CUSTOM};
+    TRY(check_length(name));
+    return add_spelling(parsed, name);
+}
+
+void location_free(location *parsed)
+{
+    while (parsed->count > 0)
+        free(parsed->spellings[--parsed->count]);
+}
+
+bool location_contains(const location *outer, const location *inner)
+{
+    if (outer->kind != LOCATION_DIRECTORY || inner->kind != LOCATION_DIRECTORY)
+        return false;
+    const char *folder = location_real(outer), *path = location_real(inner);
+    size_t length = folder[1] ? strlen(folder) : 0;
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}

@@ -1,0 +1,41 @@
+/* What users type to say where a store or an authority is. */
+#ifndef LIBFLASHSTORE_STORE_LOCATION_H
+#define LIBFLASHSTORE_STORE_LOCATION_H
+
+#include "support/error.h"
+
+enum {
+    MAX_SPELLINGS = 8
+};
+
+typedef enum location_kind {
+    LOCATION_DIRECTORY,
+    LOCATION_MEMORY,
+    LOCATION_CUSTOM /* a name for a plug-in, taken as it is */
+} location_kind;
+
+/* A directory has several absolute spellings if links lead to it: from the one that was typed to
+ * the real one. The authority is asked for each in turn, so a link that the storage puts in a known
+ * store's place does not lead to another store's record. Other kinds have one. */
+typedef struct location {
+    location_kind kind;
+    size_t count;
+    char *spellings[MAX_SPELLINGS];
+} location;
+
+/* Takes a path, which need not exist, or a URL. Free `parsed` after a failure too. */
+MUST_CHECK flashstore_status location_parse(const char *text, location *parsed);
+
+MUST_CHECK flashstore_status location_of_plug_in(const char *name, location *parsed);
+
+void location_free(location *parsed);
+
+static inline const char *location_real(const location *parsed)
+{
+    return parsed->spellings[parsed->count - 1];
+}
+
+/* Whether both are directories, and `inner` is `outer` or lies in it. */
+bool location_contains(const location *outer, const location *inner);
+
+#endif

@@ -1,0 +1,29 @@
+/* The root, and the catalog that hangs on it. The caller of each of these holds the root lock. */
+#ifndef LIBFLASHSTORE_STORE_ROOT_H
+#define LIBFLASHSTORE_STORE_ROOT_H
+
+#include "libflashstore/store/store.h"
+
+/* Reads the record `name` into the store's scratch, and sets its record_version. */
+MUST_CHECK flashstore_status record_read(flashstore *store, const char *name, store_root *root);
+
+/* Sends one swap, of the record that was last read, for one with the store's keys and `root`. */
+MUST_CHECK flashstore_status record_swap(flashstore *store, const store_root *root);
+
+/* Brings the root and the catalog up to date, and refuses storage that lacks that catalog. */
+MUST_CHECK flashstore_status store_refresh(flashstore *store);
+
+/* Makes `list` the catalog at `head`, reading only the segments that it lacks. */
+MUST_CHECK flashstore_status catalog_load(const flashstore *store, const object_reference *head,
+                                          catalog *list);
+
+/* What the storage holds, by its own word, which only serves to explain a refusal. */
+typedef struct storage_survey {
+    bool has_objects;
+    bool has_id;
+    uint8_t store_id[STORE_ID_BYTES];
+} storage_survey;
+
+MUST_CHECK flashstore_status survey_storage(const flashstore *store, storage_survey *survey);
+
+#endif

@@ -1,0 +1,157 @@
+#include "libflashstore/store/store.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libflashstore/arguments.h"
+#include "libflashstore/store/attach.h"
+#include "libflashstore/store/backends.h"
+#include "support/array.h"
+#include "support/secret.h"
+#include "support/thread.h"
+
+enum {
+    MAX_THREADS = 1024
+};
+
+static flashstore_status settle_budget(const char *what, uint64_t *bytes, uint64_t default_mib)
+{
+    if (*bytes == 0)
+        *bytes = default_mib << 20;
+    if (*bytes < MIN_BUFFER_BYTES)
+        return FAIL(FLASHSTORE_INVALID,
+                    "%" PRIu64 " bytes of %s buffers is under the least, %d MiB", *bytes, what,
+                    MIN_BUFFER_BYTES >> 20);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status store_options_in(flashstore_options *ours, const flashstore_options *theirs)
+{
+    TRY(STRUCT_IN(ours, theirs));
+    if (ours->mode > FLASHSTORE_CREATE_NEW)
+        return FAIL(FLASHSTORE_INVALID, "%u is not a flashstore_mode", ours->mode);
+    if (ours->page_bytes == 0)
+        ours->page_bytes = DEFAULT_PAGE_BYTES;
+    if (!page_bytes_are_valid(ours->page_bytes))
+        return FAIL(FLASHSTORE_INVALID,
+                    "a page size is a power of two from 4 KiB to 2 MiB, which %u bytes is not",
+                    ours->page_bytes);
+    if (ours->threads == 0)
+        ours->threads = (uint32_t)smaller(usable_cores(), MAX_THREADS);
+    if (ours->threads > MAX_THREADS)
+        return FAIL(FLASHSTORE_INVALID, "%u threads is over the limit of %d", ours->threads,
+                    MAX_THREADS);
+    TRY(settle_budget("GPU", &ours->gpu_buffer_bytes, 512));
+    TRY(settle_budget("pinned", &ours->pinned_buffer_bytes, 2048));
+    return settle_budget("host", &ours->host_buffer_bytes, 512);
+}
+
+static flashstore_status store_create(const flashstore_options *options, flashstore **created)
+{
+    workers *threads = NULL;
+    TRY(workers_create(options->threads, &threads));
+    flashstore *store = calloc(1, sizeof *store);
+    keyring *keys = secret_allocate(sizeof *keys);
+    record_scratch *scratch = secret_allocate(sizeof *scratch);
+    if (!store || !keys || !scratch) {
+        secret_free(scratch, sizeof *scratch);
+        secret_free(keys, sizeof *keys);
+        free(store);
+        workers_destroy(threads);
+        return FAIL_NO_MEMORY();
+    }
+    store->process = getpid();
+    store->read_only = options->mode == FLASHSTORE_OPEN_READ_ONLY;
+    store->keys = keys;
+    store->scratch = scratch;
+    store->workers = threads;
+    atomic_init(&store->holders, 1);
+    pthread_mutex_init(&store->root_lock, NULL);
+    page_index_init(&store->index.pages);
+    workspaces_init(&store->spaces, &keys->id_key, threads,
+                    &(buffer_budget){options->gpu_buffer_bytes, options->pinned_buffer_bytes,
+                                     options->host_buffer_bytes});
+    *created = store;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status connect_backends(flashstore *store, const char *text,
+                                          const flashstore_options *options, location *where)
+{
+    TRY(choose_storage(text, options, where, &store->storage));
+    TRY(choose_authority(where, options, &store->authority, &store->authority_description));
+    store->location = strdup(where->spellings[0]);
+    if (!store->location)
+        return FAIL_NO_MEMORY();
+    if (options->known_as && *options->known_as) {
+        location_free(where);
+        TRY(options->custom_storage ? location_of_plug_in(options->known_as, where)
+                                    : location_parse(options->known_as, where));
+    }
+    return store_attach(store, where, options);
+}
+
+flashstore_status flashstore_open(const char *text, const flashstore_options *options,
+                                  flashstore **store)
+{
+    REQUIRE(store);
+    *store = NULL;
+    if (!text)
+        return FAIL(FLASHSTORE_INVALID, "flashstore_open: location is NULL");
+    flashstore_options settled;
+    TRY(store_options_in(&settled, options));
+    flashstore *opened = NULL;
+    TRY(store_create(&settled, &opened));
+
+    location where;
+    kept_error failure = {0};
+    error_keep(&failure, connect_backends(opened, text, &settled, &where));
+    location_free(&where);
+    if (failure.status == FLASHSTORE_OK)
+        *store = opened;
+    else
+        flashstore_close(opened);
+    return error_raise(&failure);
+}
+
+void flashstore_close(flashstore *store)
+{
+    if (!store || store_is_inherited(store) || atomic_fetch_sub(&store->holders, 1) > 1)
+        return;
+    workspaces_free(&store->spaces);
+    workers_destroy(store->workers);
+    page_index_free(&store->index.pages);
+    catalog_free(&store->catalog);
+    flashstore_storage_close(&store->storage);
+    flashstore_authority_close(&store->authority);
+    secret_free(store->keys, sizeof *store->keys);
+    secret_free(store->scratch, sizeof *store->scratch);
+    pthread_mutex_destroy(&store->root_lock);
+    free(store->location);
+    free(store->authority_description);
+    free(store->record_name);
+    free(store);
+}
+
+flashstore *store_hold(flashstore *store)
+{
+    atomic_fetch_add(&store->holders, 1);
+    return store;
+}
+
+bool store_is_inherited(const flashstore *store)
+{
+    return store->process != getpid();
+}
+
+flashstore_status store_enter(const flashstore *store)
+{
+    if (!store)
+        return FAIL(FLASHSTORE_INVALID, "the store is NULL");
+    if (store_is_inherited(store))
+        return FAIL(FLASHSTORE_INVALID,
+                    "this handle on %s was inherited across fork(): open the store again",
+                    store->location);
+    return FLASHSTORE_OK;
+}

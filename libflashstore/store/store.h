@@ -1,0 +1,68 @@
+/* An open store, as the library's parts share it. */
+#ifndef LIBFLASHSTORE_STORE_STORE_H
+#define LIBFLASHSTORE_STORE_STORE_H
+
+#include <flashstore/flashstore.h>
+
+#include <sys/types.h>
+
+#include "format/catalog.h"
+#include "format/record.h"
+#include "libflashstore/pipeline/page_index.h"
+#include "libflashstore/pipeline/workspace.h"
+
+/* Where a record is read and decoded. In secret memory. */
+typedef struct record_scratch {
+    keyring keys;
+    size_t size;
+    uint8_t bytes[FLASHSTORE_MAX_RECORD_BYTES];
+} record_scratch;
+
+/* An index of a catalog's first packs, numbered as they are there. */
+typedef struct catalog_index {
+    page_index pages;
+    size_t damaged_packs; /* whose tables could not be read */
+    char first_damage[256];
+} catalog_index;
+
+struct flashstore {
+    /* Fixed once it is open. */
+    pid_t process;
+    char *location;
+    char *authority_description;
+    char *record_name;
+    bool read_only;
+    flashstore_storage storage;
+    flashstore_authority authority;
+    keyring *keys;
+    workers *workers;
+
+    atomic_uint holders; /* the handle itself, and each lineage and snapshot */
+    workspaces spaces;
+
+    /* Guards what follows. It is held across calls to the storage and the authority, but never
+     * while pages move or the application is called. Lookups in the index need only its own lock,
+     * and changes need both. */
+    pthread_mutex_t root_lock;
+    record_scratch *scratch;
+    uint64_t record_version;
+    store_root root;
+    catalog catalog;
+    catalog_index index;
+};
+
+/* Every public call on a store starts here. Refuses NULL, and a handle inherited across fork(). */
+MUST_CHECK flashstore_status store_enter(const flashstore *store);
+
+/* Keeps the store open until a matching flashstore_close(). */
+flashstore *store_hold(flashstore *store);
+
+/* Whether the handle was inherited across fork(). Its threads and locks were not, so even closing
+ * it must touch nothing. */
+bool store_is_inherited(const flashstore *store);
+
+/* Reads `options`, which may be NULL, checks them, and puts in the defaults. */
+MUST_CHECK flashstore_status store_options_in(flashstore_options *ours,
+                                              const flashstore_options *theirs);
+
+#endif

@@ -1,0 +1,40 @@
+#include <flashstore/system.h>
+
+#include <stdio.h>
+
+#include "backends/storage/uring/uring_storage.h"
+#include "gpu/cuda/cuda_device.h"
+#include "gpu/host/host_device.h"
+#include "libflashstore/arguments.h"
+#include "support/thread.h"
+
+const char *flashstore_version(void)
+{
+    return FLASHSTORE_VERSION;
+}
+
+static void note_problem(flashstore_status status, char *problem, size_t room)
+{
+    snprintf(problem, room, "%s", status == FLASHSTORE_OK ? "" : flashstore_error_message());
+}
+
+flashstore_status flashstore_describe_system(flashstore_system_info *info)
+{
+    REQUIRE(info);
+    flashstore_system_info found = {.storage_backends = "memory uring",
+                                    .authority_backends = "local",
+                                    .host_hash = host_device_hash_name(),
+                                    .threads = usable_cores(),
+                                    .cuda_built = cuda_built()};
+    note_problem(cuda_count_gpus(&found.gpu_count), found.gpu_problem, sizeof found.gpu_problem);
+    note_problem(uring_storage_probe(), found.io_uring_problem, sizeof found.io_uring_problem);
+    return STRUCT_OUT(info, &found);
+}
+
+flashstore_status flashstore_describe_gpu(uint32_t gpu, flashstore_gpu_info *info)
+{
+    REQUIRE(info);
+    flashstore_gpu_info found = {0};
+    TRY(cuda_describe_gpu(gpu, &found));
+    return STRUCT_OUT(info, &found);
+}
