@@ -25,7 +25,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_lineage_open(flashstore *store, 
 /* NULL is fine. */
 FLASHSTORE_API void flashstore_lineage_close(flashstore_lineage *lineage);
 
-/* Move exactly `size` bytes of a streamed region, a page at most, or fail with flashstore_fail().
+/* Move exactly `size` bytes of a streamed region, a few MiB at most, or fail with flashstore_fail().
  * They are called from several of the library's threads at once, in any order, and a save may read
  * the same bytes twice. They must not call into the store. */
 typedef flashstore_status flashstore_read_fn(void *context, uint64_t offset, void *buffer,

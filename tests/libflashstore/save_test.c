@@ -180,7 +180,8 @@ static void a_failure_at_any_request_loses_nothing(void **state)
 static flashstore_status read_restless(void *context, uint64_t offset, void *buffer, size_t size)
 {
     atomic_uint *reads = context;
-    seeded_fill(buffer, size, offset + (offset == 2 * PAGE ? ++*reads : 0));
+    for (uint64_t at = offset; at < offset + size; at += PAGE)
+        seeded_fill((uint8_t *)buffer + (at - offset), PAGE, at + (at == 2 * PAGE ? ++*reads : 0));
     return FLASHSTORE_OK;
 }
 
