@@ -1,0 +1,262 @@
+"""Times flashstore beside what a user would pick instead, and compares what each restores.
+
+gpu:   tensors on the GPU, against safetensors and torch.save, which do not encrypt.
+files: the command line, file to file, against restic and borg with compression off.
+"""
+
+import argparse
+import filecmp
+import importlib
+import importlib.util
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+MIB = 1 << 20
+TENSOR_BYTES = 256 * MIB
+FILE_TARGET = 3.0  # times as fast as each peer
+
+Times = tuple[float, float]  # seconds to save, and to restore
+
+
+@dataclass
+class Contender:
+    name: str
+    run: Callable[[Path], Times]  # in an empty folder
+    missing: str | None = None  # why it is skipped
+    target: float | None = None
+    times: list[Times] = field(default_factory=list)
+
+    def median(self, step: int) -> float:
+        return statistics.median(run[step] for run in self.times)
+
+
+def output_of(command: list[str | Path], folder: Path, settings: dict[str, str]) -> str:
+    """Runs a command with none of the user's own stores or caches in reach."""
+    ours = ("FLASHSTORE_", "RESTIC_", "BORG_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    done = subprocess.run(
+        command, cwd=folder, env=environment | settings, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def timed(action: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = action()
+    return time.perf_counter() - start, result
+
+
+def run_command_line(program: str | Path, source: Path, folder: Path) -> Times:
+    store, restored = folder / "store", folder / "restored"
+    restored.mkdir()
+    commands: dict[str, tuple[list[str | Path], ...]] = {
+        "flashstore": (
+            ["init", store],
+            ["save", store, "peers", source.name],
+            ["restore", store, "peers", "."],
+        ),
+        "restic": (
+            ["-r", store, "init", "--repository-version", "2"],
+            ["-r", store, "backup", "--compression", "off", source.name],
+            ["-r", store, "restore", "latest", "--target", "."],
+        ),
+        "borg": (
+            ["init", "--encryption", "repokey", store],
+            ["create", "--compression", "none", f"{store}::peers", source.name],
+            ["extract", f"{store}::peers"],
+        ),
+    }
+    settings = {
+        "FLASHSTORE_AUTHORITY": str(folder / "authority"),
+        "RESTIC_PASSWORD": "peers",
+        "RESTIC_CACHE_DIR": str(folder / "cache"),
+        "BORG_PASSPHRASE": "peers",
+        "BORG_BASE_DIR": str(folder / "home"),
+    }
+    initialise, save, restore = commands[Path(program).name]
+    output_of([program, *initialise], folder, settings)
+    save_seconds, _ = timed(lambda: output_of([program, *save], source.parent, settings))
+    restore_seconds, _ = timed(lambda: output_of([program, *restore], restored, settings))
+    filecmp.clear_cache()
+    if not filecmp.cmp(source, restored / source.name, shallow=False):
+        raise SystemExit(f"{program} restored other bytes than it saved")
+    return save_seconds, restore_seconds
+
+
+def file_contenders(programs: Path, size: int, scratch: Path) -> list[Contender]:
+    source = scratch / "state.bin"
+    generator = random.Random(1)
+    with source.open("wb") as file:
+        for _ in range(size // MIB):
+            file.write(generator.randbytes(MIB))
+    ours = Contender("flashstore", partial(run_command_line, programs / "flashstore", source))
+    return [ours] + [
+        Contender(
+            name,
+            partial(run_command_line, name, source),
+            None if shutil.which(name) else f"{name} is not installed",
+            FILE_TARGET,
+        )
+        for name in ("restic", "borg")
+    ]
+
+
+def run_flashstore_on_gpu(programs: Path, size: int, folder: Path) -> Times:
+    """Both times run from opening the store, each in a new process."""
+    options = ["--json", "--runs", "1", "--size", str(size), "--only", "save-cold,restore-cold"]
+    command: list[str | Path] = [programs / "flashstore-bench", "checkpoint", "--dir", folder]
+    report = json.loads(output_of([*command, *options], folder, {}))
+    if report["gpu"] is None:
+        raise SystemExit("torch finds a GPU, but flashstore-bench does not: build it with CUDA")
+    seconds = {row["name"]: row["seconds"] for row in report["rows"]}
+    return seconds["save-cold"], seconds["restore-cold"]
+
+
+def run_torch_peer(name: str, size: int, folder: Path) -> Times:
+    torch = importlib.import_module("torch")
+    if name == "safetensors":
+        module = importlib.import_module("safetensors.torch")
+        save, load = module.save_file, partial(module.load_file, device="cuda")
+    else:
+        save, load = torch.save, partial(torch.load)
+    path = str(folder / "state")
+    torch.manual_seed(1)
+    state = {
+        f"tensor{offset // TENSOR_BYTES}": torch.randn(
+            min(TENSOR_BYTES, size - offset) // 2, device="cuda", dtype=torch.bfloat16
+        )
+        for offset in range(0, size, TENSOR_BYTES)
+    }
+    torch.cuda.synchronize()
+    save_seconds, _ = timed(lambda: save(state, path))
+    restore_seconds, (loaded, _) = timed(lambda: (load(path), torch.cuda.synchronize()))
+    if not all(torch.equal(tensor, loaded[key]) for key, tensor in state.items()):
+        raise SystemExit(f"{name} restored other bytes than it saved")
+    return save_seconds, restore_seconds
+
+
+def gpu_contenders(programs: Path, size: int) -> list[Contender]:
+    missing = None
+    if not importlib.util.find_spec("torch"):
+        missing = "torch is not installed"
+    elif not importlib.import_module("torch").cuda.is_available():
+        missing = "torch finds no GPU"
+    no_safetensors = None if importlib.util.find_spec("safetensors") else "it is not installed"
+    return [
+        Contender("flashstore", partial(run_flashstore_on_gpu, programs, size), missing),
+        Contender(
+            "safetensors", partial(run_torch_peer, "safetensors", size), missing or no_safetensors
+        ),
+        Contender("torch.save", partial(run_torch_peer, "torch.save", size), missing),
+    ]
+
+
+def race(contenders: list[Contender], runs: int, scratch: Path) -> None:
+    """They take turns, so that all meet the same conditions."""
+    for run in range(1, runs + 1):
+        for contender in (each for each in contenders if not each.missing):
+            with tempfile.TemporaryDirectory(dir=scratch) as folder:
+                save, restore = contender.run(Path(folder))
+            contender.times.append((save, restore))
+            print(f"  {contender.name}, run {run}: {save:.3g} s, {restore:.3g} s", file=sys.stderr)
+
+
+def describe(contender: Contender, ours: Contender) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": contender.name, "skipped": contender.missing}
+    for step, key in enumerate(() if contender.missing else ("save", "restore")):
+        speedup = contender.median(step) / ours.median(step)
+        row[key] = {
+            "seconds": contender.median(step),
+            "runs": [run[step] for run in contender.times],
+            "flashstore_speedup": speedup,
+            "target": contender.target,
+            "met": None if contender.target is None else speedup >= contender.target,
+        }
+    return row
+
+
+def format_step(step: dict[str, Any]) -> str:
+    verdict = {None: "", True: ", met", False: ", NOT MET"}[step["met"]]
+    return f"{step['seconds']:7.3f} s ({step['flashstore_speedup']:.1f}x{verdict})".ljust(27)
+
+
+def print_table(report: dict[str, Any]) -> None:
+    for name, group in report.items():
+        print(f"{name}: {group['bytes'] // MIB} MiB; in brackets, the time over flashstore's")
+        for row in group["rows"]:
+            if row["skipped"]:
+                result = f"skipped: {row['skipped']}"
+            else:
+                result = f"save {format_step(row['save'])} restore {format_step(row['restore'])}"
+            print(f"  {row['name']:12} {result}".rstrip())
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    built = Path(__file__).parent.parent / "build/bin"
+    parser.add_argument("--bin", type=Path, default=built, help="holds flashstore's programs")
+    parser.add_argument("--dir", type=Path, default=Path("/dev/shm"), help="where to write")
+    parser.add_argument("--runs", type=positive, default=3)
+    parser.add_argument("--only", choices=("gpu", "files"))
+    parser.add_argument("--gpu-mib", type=positive, default=8192)
+    parser.add_argument("--files-mib", type=positive, default=2048)
+    parser.add_argument("--json", action="store_true")
+    return parser.parse_args()
+
+
+def measure(group: str, size: int, arguments: argparse.Namespace) -> dict[str, Any]:
+    programs = arguments.bin.resolve()
+    with tempfile.TemporaryDirectory(prefix="flashstore-peers.", dir=arguments.dir) as folder:
+        scratch = Path(folder).resolve()
+        if group == "gpu":
+            contenders = gpu_contenders(programs, size)
+        else:
+            # The source, the store and the restored file.
+            if shutil.disk_usage(scratch).free < 3.1 * size:
+                raise SystemExit(f"{arguments.dir} needs {3.1 * size / 1e9:.1f} GB free")
+            contenders = file_contenders(programs, size, scratch)
+        race(contenders, arguments.runs, scratch)
+    return {"bytes": size, "rows": [describe(each, contenders[0]) for each in contenders]}
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    sizes = {"gpu": arguments.gpu_mib * MIB, "files": arguments.files_mib * MIB}
+    try:
+        report = {
+            group: measure(group, size, arguments)
+            for group, size in sizes.items()
+            if arguments.only in (None, group)
+        }
+    except OSError as error:
+        raise SystemExit(f"peers.py: {error}") from error
+    if arguments.json:
+        print(json.dumps(report, indent=2))
+    else:
+        print_table(report)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+#include <cuda_runtime.h>
+
+#include "fatal.h"
+#include "platform/pattern.h"
+#include "platform/platform.h"
+#include "units.h"
+
+#define CUDA_MUST(call) check(call, #call)
+
+static const unsigned BLOCKS = 4096, THREADS = 256;
+
+static void check(cudaError_t error, const char *call)
+{
+    if (error != cudaSuccess)
+        fatal("%s: %s", call, cudaGetErrorString(error));
+}
+
+static void finish(void)
+{
+    CUDA_MUST(cudaGetLastError());
+    CUDA_MUST(cudaDeviceSynchronize());
+}
+
+static __device__ unsigned long long wrong_words;
+
+static __device__ uint64_t first_index(void)
+{
+    return (uint64_t)blockIdx.x * THREADS + threadIdx.x;
+}
+
+static __global__ void fill_pairs(ulonglong2 *pairs, uint64_t count, uint64_t seed)
+{
+    for (uint64_t i = first_index(); i < count; i += BLOCKS * THREADS)
+        pairs[i] = make_ulonglong2(pattern_word(seed, 2 * i), pattern_word(seed, 2 * i + 1));
+}
+
+static __global__ void compare_pairs(const ulonglong2 *pairs, uint64_t count, uint64_t seed)
+{
+    unsigned long long wrong = 0;
+    for (uint64_t i = first_index(); i < count; i += BLOCKS * THREADS) {
+        ulonglong2 pair = pairs[i];
+        wrong += pair.x != pattern_word(seed, 2 * i);
+        wrong += pair.y != pattern_word(seed, 2 * i + 1);
+    }
+    if (wrong)
+        atomicAdd(&wrong_words, wrong);
+}
+
+static __global__ void invert_words(uint64_t *state, const uint64_t *words, uint64_t count)
+{
+    for (uint64_t i = first_index(); i < count; i += BLOCKS * THREADS)
+        state[words[i]] ^= UINT64_MAX;
+}
+
+static span allocate(uint64_t size)
+{
+    span state = {NULL, size};
+    cudaError_t error = cudaMalloc(&state.base, size);
+    if (error != cudaSuccess)
+        fatal("cannot allocate %.1f GB on the GPU: %s; try a smaller --size", size / 1e9,
+              cudaGetErrorString(error));
+    return state;
+}
+
+static void release(span state)
+{
+    CUDA_MUST(cudaFree(state.base));
+}
+
+static span allocate_ring(uint64_t size)
+{
+    span ring = {NULL, size};
+    CUDA_MUST(cudaMallocHost(&ring.base, size));
+    return ring;
+}
+
+static void release_ring(span ring)
+{
+    CUDA_MUST(cudaFreeHost(ring.base));
+}
+
+static void fill(span state, uint64_t seed)
+{
+    fill_pairs<<<BLOCKS, THREADS>>>((ulonglong2 *)state.base, state.size / 16, seed);
+    finish();
+}
+
+static void poison(span state)
+{
+    CUDA_MUST(cudaMemset(state.base, POISON_BYTE, state.size));
+    finish();
+}
+
+static uint64_t count_wrong(span state, uint64_t seed)
+{
+    unsigned long long wrong = 0;
+    CUDA_MUST(cudaMemcpyToSymbol(wrong_words, &wrong, sizeof wrong));
+    compare_pairs<<<BLOCKS, THREADS>>>((const ulonglong2 *)state.base, state.size / 16, seed);
+    finish();
+    CUDA_MUST(cudaMemcpyFromSymbol(&wrong, wrong_words, sizeof wrong));
+    return wrong;
+}
+
+static void invert(span state, const uint64_t *words, size_t count)
+{
+    span list = allocate(count * sizeof *words);
+    CUDA_MUST(cudaMemcpy(list.base, words, list.size, cudaMemcpyHostToDevice));
+    invert_words<<<BLOCKS, THREADS>>>((uint64_t *)state.base, (const uint64_t *)list.base, count);
+    finish();
+    release(list);
+}
+
+static void copy(span state, span ring, direction way)
+{
+    for (uint64_t offset = 0; offset < state.size; offset += SLOT_BYTES) {
+        uint8_t *gpu = state.base + offset, *slot = ring.base + offset % ring.size;
+        size_t size = smaller(SLOT_BYTES, state.size - offset);
+        if (way == TO_RING)
+            CUDA_MUST(cudaMemcpyAsync(slot, gpu, size, cudaMemcpyDeviceToHost));
+        else
+            CUDA_MUST(cudaMemcpyAsync(gpu, slot, size, cudaMemcpyHostToDevice));
+    }
+    finish();
+}
+
+static uint64_t gpu_bytes_in_use(void)
+{
+    size_t free_bytes, total_bytes;
+    CUDA_MUST(cudaMemGetInfo(&free_bytes, &total_bytes));
+    return total_bytes - free_bytes;
+}
+
+static const platform first_gpu = {
+    .is_gpu = true,
+    .allocate = allocate,
+    .release = release,
+    .allocate_ring = allocate_ring,
+    .release_ring = release_ring,
+    .fill = fill,
+    .poison = poison,
+    .count_wrong = count_wrong,
+    .invert = invert,
+    .copy = copy,
+    .gpu_bytes_in_use = gpu_bytes_in_use,
+};
+
+const platform *platform_gpu(void)
+{
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0)
+        return NULL;
+    CUDA_MUST(cudaSetDevice(0));
+    return &first_gpu;
+}

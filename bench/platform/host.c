@@ -1,0 +1,130 @@
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "fatal.h"
+#include "parallel.h"
+#include "platform/pattern.h"
+#include "platform/platform.h"
+#include "units.h"
+
+/* What one core takes at a time. It divides a slot. */
+#define SHARE_BYTES (4 * MIB)
+
+typedef struct pass pass;
+struct pass {
+    void (*visit)(pass *self, uint64_t offset, size_t size);
+    span state;
+    span ring;
+    direction way;
+    uint64_t seed;
+    _Atomic uint64_t wrong;
+};
+
+static void visit_share(void *context, size_t share)
+{
+    pass *self = context;
+    uint64_t offset = share * SHARE_BYTES;
+    self->visit(self, offset, smaller(SHARE_BYTES, self->state.size - offset));
+}
+
+static void run(pass *self)
+{
+    parallel_for(pieces_in(self->state.size, SHARE_BYTES), visit_share, self);
+}
+
+static span allocate(uint64_t size)
+{
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (base == MAP_FAILED)
+        fatal("cannot allocate %.1f GB of host memory: %m; try a smaller --size",
+              (double)size / 1e9);
+    return (span){base, size};
+}
+
+static void release(span state)
+{
+    munmap(state.base, state.size);
+}
+
+static void fill_share(pass *self, uint64_t offset, size_t size)
+{
+    uint64_t *words = (uint64_t *)self->state.base, seed = self->seed;
+    for (uint64_t index = offset / 8; index < (offset + size) / 8; index++)
+        words[index] = pattern_word(seed, index);
+}
+
+static void fill(span state, uint64_t seed)
+{
+    run(&(pass){.visit = fill_share, .state = state, .seed = seed});
+}
+
+static void poison_share(pass *self, uint64_t offset, size_t size)
+{
+    memset(self->state.base + offset, POISON_BYTE, size);
+}
+
+static void poison(span state)
+{
+    run(&(pass){.visit = poison_share, .state = state});
+}
+
+static void compare_share(pass *self, uint64_t offset, size_t size)
+{
+    const uint64_t *words = (const uint64_t *)self->state.base;
+    uint64_t wrong = 0;
+    for (uint64_t index = offset / 8; index < (offset + size) / 8; index++)
+        wrong += words[index] != pattern_word(self->seed, index);
+    self->wrong += wrong;
+}
+
+static uint64_t count_wrong(span state, uint64_t seed)
+{
+    pass comparison = {.visit = compare_share, .state = state, .seed = seed};
+    run(&comparison);
+    return comparison.wrong;
+}
+
+static void invert(span state, const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ((uint64_t *)state.base)[words[i]] ^= UINT64_MAX;
+}
+
+static void copy_share(pass *self, uint64_t offset, size_t size)
+{
+    if (self->way == TO_RING)
+        memcpy(self->ring.base + offset, self->state.base + offset, size);
+    else
+        memcpy(self->state.base + offset, self->ring.base + offset, size);
+}
+
+static void copy(span state, span ring, direction way)
+{
+    for (uint64_t offset = 0; offset < state.size; offset += ring.size) {
+        span lap = {state.base + offset, smaller(ring.size, state.size - offset)};
+        run(&(pass){.visit = copy_share, .state = lap, .ring = ring, .way = way});
+    }
+}
+
+static uint64_t gpu_bytes_in_use(void)
+{
+    return 0;
+}
+
+const platform *platform_host(void)
+{
+    static const platform host = {
+        .allocate = allocate,
+        .release = release,
+        .allocate_ring = allocate,
+        .release_ring = release,
+        .fill = fill,
+        .poison = poison,
+        .count_wrong = count_wrong,
+        .invert = invert,
+        .copy = copy,
+        .gpu_bytes_in_use = gpu_bytes_in_use,
+    };
+    return &host;
+}

@@ -1,0 +1,54 @@
+/* Where the state under test lives: on a GPU or in host memory. Every function has finished its
+ * work when it returns, and ends the process if it fails. */
+#ifndef BENCH_PLATFORM_PLATFORM_H
+#define BENCH_PLATFORM_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Both are multiples of 16. */
+typedef struct span {
+    uint8_t *base;
+    uint64_t size;
+} span;
+
+typedef enum direction {
+    TO_RING,
+    FROM_RING
+} direction;
+
+typedef struct platform {
+    bool is_gpu;
+    span (*allocate)(uint64_t size);
+    void (*release)(span state);
+    /* Host memory that the platform copies to and from at full speed: on a GPU, pinned. */
+    span (*allocate_ring)(uint64_t size);
+    void (*release_ring)(span ring);
+    /* Writes pattern_word()s, counted from the span's start. */
+    void (*fill)(span state, uint64_t seed);
+    void (*poison)(span state);
+    /* Reads every word, and counts those that are not what fill() writes. */
+    uint64_t (*count_wrong)(span state, uint64_t seed);
+    /* Inverts the words with these indexes, which are in host memory and all differ. */
+    void (*invert)(span state, const uint64_t *words, size_t count);
+    /* Copies all of `state` a slot at a time, going round the ring, which is whole slots. */
+    void (*copy)(span state, span ring, direction way);
+    /* Of the whole GPU, by all processes; 0 for the host. */
+    uint64_t (*gpu_bytes_in_use)(void);
+} platform;
+
+const platform *platform_host(void);
+
+/* The first GPU, with CUDA started. NULL if there is none, or this build has no CUDA. */
+const platform *platform_gpu(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

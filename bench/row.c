@@ -1,0 +1,120 @@
+#include "row.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+void series_add(series *self, double value)
+{
+    if (!isfinite(value))
+        return;
+    self->values[self->count++] = value;
+    fprintf(stderr, "  %s, run %zu: %.4g %s\n", self->name, self->count, value, self->unit);
+}
+
+static int compare_values(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double series_median(const series *self)
+{
+    if (!self || self->count == 0)
+        return NAN;
+    series sorted = *self;
+    qsort(sorted.values, sorted.count, sizeof *sorted.values, compare_values);
+    return (sorted.values[(sorted.count - 1) / 2] + sorted.values[sorted.count / 2]) / 2;
+}
+
+static double ratio(const row *self)
+{
+    return series_median(self->measured) / series_median(self->ceiling);
+}
+
+/* NAN unless the row is a rate. */
+static double seconds(const row *self)
+{
+    bool is_rate = strcmp(self->measured->unit, "GB/s") == 0;
+    return is_rate ? (double)self->bytes / 1e9 / series_median(self->measured) : NAN;
+}
+
+/* What the target bounds; NAN if there is nothing to judge. */
+static double judged(const row *self)
+{
+    if (self->target.kind == NO_TARGET)
+        return NAN;
+    return self->target.kind == AT_MOST ? series_median(self->measured) : ratio(self);
+}
+
+static bool is_met(const row *self)
+{
+    return self->target.kind == RATIO_AT_LEAST ? judged(self) >= self->target.bound
+                                               : judged(self) <= self->target.bound;
+}
+
+static json_t *number_to_json(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+static json_t *series_to_json(const series *self)
+{
+    if (!self)
+        return json_null();
+    json_t *runs = json_array();
+    for (size_t i = 0; i < self->count; i++)
+        json_array_append_new(runs, json_real(self->values[i]));
+    return json_pack("{ss ss so so}", "name", self->name, "unit", self->unit, "median",
+                     number_to_json(series_median(self)), "runs", runs);
+}
+
+static json_t *target_to_json(const target *self)
+{
+    static const char *const keys[] = {[AT_MOST] = "at_most",
+                                       [RATIO_AT_LEAST] = "ratio_at_least",
+                                       [RATIO_AT_MOST] = "ratio_at_most"};
+    return self->kind == NO_TARGET ? json_null() : json_pack("{sf}", keys[self->kind], self->bound);
+}
+
+json_t *row_to_json(const row *self)
+{
+    json_t *object = series_to_json(self->measured);
+    json_object_set_new(object, "bytes", json_integer((json_int_t)self->bytes));
+    json_object_set_new(object, "seconds", number_to_json(seconds(self)));
+    json_object_set_new(object, "ceiling", series_to_json(self->ceiling));
+    json_object_set_new(object, "ratio", number_to_json(ratio(self)));
+    json_object_set_new(object, "target", target_to_json(&self->target));
+    json_object_set_new(object, "met",
+                        isnan(judged(self)) ? json_null() : json_boolean(is_met(self)));
+    json_object_set_new(object, "detail", series_to_json(self->detail));
+    return object;
+}
+
+static void print_target(const row *self, FILE *stream)
+{
+    const target *goal = &self->target;
+    if (goal->kind == AT_MOST)
+        fprintf(stream, "; target at most %.4g %s", goal->bound, self->measured->unit);
+    else if (goal->kind != NO_TARGET)
+        fprintf(stream, "; target at %s %.4g%%", goal->kind == RATIO_AT_LEAST ? "least" : "most",
+                100 * goal->bound);
+    if (!isnan(judged(self)))
+        fputs(is_met(self) ? ": met" : ": NOT MET", stream);
+}
+
+void row_print(const row *self, FILE *stream)
+{
+    const series *measured = self->measured;
+    fprintf(stream, "%-18s %8.4g %s", measured->name, series_median(measured), measured->unit);
+    if (isfinite(seconds(self)))
+        fprintf(stream, " (%.3g s)", seconds(self));
+    if (isfinite(ratio(self)))
+        fprintf(stream, "; %.1f%% of %s, %.4g %s", 100 * ratio(self), self->ceiling->name,
+                series_median(self->ceiling), self->ceiling->unit);
+    if (self->detail)
+        fprintf(stream, "; %s: %.6g %s", self->detail->name, series_median(self->detail),
+                self->detail->unit);
+    print_target(self, stream);
+    fputc('\n', stream);
+}

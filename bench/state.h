@@ -1,0 +1,17 @@
+/* Changing and checking the state under test. */
+#ifndef BENCH_STATE_H
+#define BENCH_STATE_H
+
+#include "platform/platform.h"
+
+/* Inverts one word in each of 1% of the pages, drawn at random by `seed`, and returns the bytes of
+ * those pages. The same call again undoes it. */
+uint64_t state_change(const platform *on, span state, uint64_t seed);
+
+/* Ends the process unless every byte is as fill() writes it. */
+void state_verify(const platform *on, span state, uint64_t seed);
+
+/* Poisons the state, and makes sure that the comparison then rejects every word of it. */
+void state_erase(const platform *on, span state, uint64_t seed);
+
+#endif
