@@ -1,0 +1,21 @@
+# flashstore_example(<name> <source>...) builds examples/<name>.
+function(flashstore_example name)
+  add_executable(example_${name} ${ARGN})
+  target_link_libraries(example_${name} PRIVATE flashstore::flashstore)
+  set_target_properties(example_${name} PROPERTIES
+                        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+flashstore_example(host host.c)
+if(FLASHSTORE_HAVE_CUDA)
+  flashstore_example(cuda cuda.cu)
+endif()
+
+add_executable(flashstore_demo
+  demo/demo.c demo/main.c demo/memory.c demo/mischief.c demo/model.c demo/stop.c)
+target_link_libraries(flashstore_demo PRIVATE flashstore::flashstore flashstore::jansson)
+set_target_properties(flashstore_demo PROPERTIES OUTPUT_NAME flashstore-demo)
+if(FLASHSTORE_HAVE_CUDA)
+  target_compile_definitions(flashstore_demo PRIVATE DEMO_CUDA)
+  target_link_libraries(flashstore_demo PRIVATE CUDA::cudart_static)
+endif()
