@@ -1,0 +1,50 @@
+"""The demo's program; test_scripts.py covers the script around it."""
+
+import pytest
+from programs import BIN, run
+from weights import SIZES, safetensors
+
+DEMO = BIN / "flashstore-demo"
+
+
+def run_steps(folder, *file):
+    return "".join(run(DEMO, step, folder, *file).stdout for step in ("save", "restore", "refuse"))
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "weights"
+    path.write_bytes(safetensors())
+    return path
+
+
+def test_runs_on_generated_data(tmp_path):
+    output = run_steps(tmp_path)
+    assert f"All {128 << 20} bytes are the same" in output
+    assert output.count("Refused: ") == 2
+
+
+def test_takes_safetensors_tensor_by_tensor_and_leaves_the_file_alone(tmp_path, file):
+    output = run_steps(tmp_path, file)
+    assert f"Load {len(SIZES)} tensors" in output
+    assert f"All {sum(SIZES.values())} bytes are the same" in output
+    assert file.read_bytes() == safetensors()
+
+
+@pytest.mark.parametrize("content", [b"x", bytes(100_000), b"not a model\n" * 9], ids=len)
+def test_takes_any_other_file_as_one_region(tmp_path, file, content):
+    file.write_bytes(content)
+    assert f"All {len(content)} bytes are the same" in run_steps(tmp_path, file)
+
+
+def test_fails_if_the_restored_bytes_are_not_the_files(tmp_path, file):
+    run(DEMO, "save", tmp_path, file)
+    content = bytearray(file.read_bytes())
+    content[-1] ^= 1
+    file.write_bytes(content)
+    assert "large differs" in run(DEMO, "restore", tmp_path, file, status=1).stderr
+
+
+def test_refuses_a_download_that_was_cut_short(tmp_path, file):
+    file.write_bytes(safetensors()[:-1])
+    assert "cut short" in run(DEMO, "save", tmp_path, file, status=1).stderr
