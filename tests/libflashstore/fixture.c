@@ -121,8 +121,8 @@ flashstore_lineage *open_lineage(fixture *test, const char *name)
 
 void add_region(flashstore_lineage *lineage, const char *name, void *base, size_t size)
 {
-    assert_ok(flashstore_region_add(lineage,
-                                    &(flashstore_region){.name = name, .base = base, .size = size}));
+    assert_ok(flashstore_region_add(
+        lineage, &(flashstore_region){.name = name, .base = base, .size = size}));
 }
 
 uint64_t save(flashstore_lineage *lineage)

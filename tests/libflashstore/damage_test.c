@@ -1,0 +1,184 @@
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "tests/libflashstore/fixture.h"
+
+typedef struct problems {
+    char objects[1024];
+    char snapshots[256];
+} problems;
+
+static void note(void *context, const flashstore_problem *problem)
+{
+    problems *found = context;
+    char *text = problem->object ? found->objects : found->snapshots;
+    size_t used = strlen(text);
+    if (problem->object)
+        snprintf(text + used, sizeof found->objects - used, "%s ", problem->object);
+    else
+        snprintf(text + used, sizeof found->snapshots - used, "%s@%d ", problem->lineage,
+                 (int)problem->generation);
+}
+
+static flashstore_status verify(fixture *test, problems *found)
+{
+    *found = (problems){0};
+    flashstore *store;
+    flashstore_status status = flashstore_open(test->path, &test->options, &store);
+    if (status == FLASHSTORE_OK)
+        status = flashstore_verify(
+            store, &(flashstore_check_options){.report = note, .context = found}, NULL);
+    flashstore_close(store);
+    return status;
+}
+
+static flashstore_status scrub(const fixture *test)
+{
+    return flashstore_scrub(test->path, &(flashstore_options){.threads = 1}, NULL, NULL);
+}
+
+static const char *object_of(const fixture *test, const char *path)
+{
+    return path + strlen(test->path) + 1;
+}
+
+/* The first catalog is taken into the second, and so is a stray. */
+static bool is_in_use(const char *path)
+{
+    return !strstr(path, "catalogs/") || !strstr(path, "-0000000000000000-");
+}
+
+static void any_changed_byte_is_found_and_never_restored(void **state)
+{
+    fixture *test = *state;
+    uint8_t data[37];
+    seeded_fill(data, sizeof data, 1);
+    save_data(test, "model", data, sizeof data);
+    file_list *files = list_files(test, "*");
+    assert_int_equal(files->count, 6);
+    for (size_t i = 0; i < files->count; i++) {
+        const char *path = files->paths[i];
+        struct stat about;
+        require(stat(path, &about) == 0);
+        for (long offset = 0; is_in_use(path) && offset < about.st_size; offset++) {
+            flip_bit(path, offset);
+            problems found;
+            assert_fails(verify(test, &found), FLASHSTORE_DAMAGED, object_of(test, path));
+            assert_fails(scrub(test), FLASHSTORE_DAMAGED, object_of(test, path));
+            bool is_padding = strstr(path, "packs/") && offset >= 37 && offset < 48;
+            bool survives = is_padding || strstr(path, "catalogs/");
+            assert_string_equal(found.snapshots, survives ? "" : "model@1 ");
+            assert_fails(restore_data(test, "model", 1, data, sizeof data),
+                         survives ? FLASHSTORE_OK : FLASHSTORE_DAMAGED,
+                         survives ? "" : object_of(test, path));
+            flip_bit(path, offset);
+        }
+    }
+    assert_ok(verify(test, &(problems){0}));
+    assert_ok(scrub(test));
+    free(files);
+}
+
+static void an_object_that_is_cut_swapped_or_missing_harms_only_its_snapshots(void **state)
+{
+    fixture *test = *state;
+    size_t size = 3 * PAGE;
+    uint8_t *a = seeded_bytes(size, 1), *b = seeded_bytes(size, 2);
+    save_data(test, "a", a, size);
+    save_data(test, "b", b, size);
+    shell(test, "cp -a store good");
+    const char *harms[] = {"truncate -s -1 $victim", "truncate -s 0 $victim", "rm $victim",
+                           "cp $other $victim", "rm $victim && mkdir $victim"};
+    const char *kinds[] = {"packs", "manifests"};
+    for (size_t kind = 0; kind < 2; kind++) {
+        file_list *files = list_files(test, kinds[kind]);
+        const char *victim = object_of(test, files->paths[0]);
+        for (size_t harm = 0; harm < sizeof harms / sizeof *harms; harm++) {
+            shell(test, "victim=%s other=%s; %s", files->paths[0], files->paths[1], harms[harm]);
+            assert_fails(restore_data(test, "a", 1, a, size), FLASHSTORE_DAMAGED, victim);
+            assert_ok(restore_data(test, "b", 1, b, size));
+            problems found;
+            assert_fails(verify(test, &found), FLASHSTORE_DAMAGED, victim);
+            assert_int_equal(strlen(found.objects), strlen(victim) + 1);
+            assert_string_equal(found.snapshots, "a@1 ");
+
+            /* Saving the same bytes again does not build on what was lost. */
+            shell(test, "cp -a keys good-keys");
+            assert_int_equal(save_data(test, "a", a, size), 2);
+            assert_ok(restore_data(test, "a", 2, a, size));
+            shell(test, "rm -r store keys && cp -a good store && mv good-keys keys");
+        }
+        free(files);
+    }
+    free(a);
+    free(b);
+}
+
+static void verify_names_exactly_the_generations_that_use_a_bad_page(void **state)
+{
+    fixture *test = *state;
+    size_t size = 20 * PAGE;
+    uint8_t *data = seeded_bytes(size, 3);
+    for (size_t generation = 1; generation <= 4; generation++) {
+        data[generation == 3 ? 0 : generation * PAGE]++;
+        save_data(test, "model", data, size);
+    }
+    file_list *packs = list_files(test, "packs");
+    flip_bit(packs->paths[0], 5);
+    problems found;
+    assert_fails(verify(test, &found), FLASHSTORE_DAMAGED, "the page at byte 0 fails");
+    assert_string_equal(found.snapshots, "model@1 model@2 ");
+    assert_ok(restore_data(test, "model", 4, data, size));
+    free(packs);
+    free(data);
+}
+
+static void bytes_added_to_an_object_are_found(void **state)
+{
+    save_data(*state, "model", "x", 1);
+    shell(*state, "echo >> store/packs/$(ls store/packs)");
+    assert_fails(verify(*state, &(problems){0}), FLASHSTORE_DAMAGED, "bytes, not");
+    assert_fails(scrub(*state), FLASHSTORE_DAMAGED, "trailer");
+}
+
+static void a_store_with_both_catalogs_damaged_is_refused(void **state)
+{
+    save_data(*state, "model", "x", 1);
+    shell(*state, "truncate -s 50 store/catalogs/*");
+    assert_fails(restore_data(*state, "model", 1, "x", 1), FLASHSTORE_DAMAGED, "catalogs/");
+}
+
+static void stray_files_are_left_alone(void **state)
+{
+    save_data(*state, "model", "x", 1);
+    shell(*state, "mkdir store/lost+found && touch store/.DS_Store store/packs/notes.txt");
+    assert_ok(verify(*state, &(problems){0}));
+    assert_ok(scrub(*state));
+    save_data(*state, "model", "y", 1);
+    shell(*state, "test -e store/.DS_Store -a -e store/packs/notes.txt");
+}
+
+static void storage_sees_no_plaintext_and_no_name(void **state)
+{
+    char data[] = "the-secret-bytes the-secret-bytes";
+    flashstore_lineage *lineage = open_lineage(*state, "the-secret-lineage");
+    add_region(lineage, "the-secret-region", data, sizeof data);
+    save(lineage);
+    flashstore_lineage_close(lineage);
+    shell(*state,
+          "grep -rq FLSHSTOR store && ! grep -rq secret store && ! find store | grep secret");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(any_changed_byte_is_found_and_never_restored),
+        FIXTURE_TEST(an_object_that_is_cut_swapped_or_missing_harms_only_its_snapshots),
+        FIXTURE_TEST(verify_names_exactly_the_generations_that_use_a_bad_page),
+        FIXTURE_TEST(bytes_added_to_an_object_are_found),
+        FIXTURE_TEST(a_store_with_both_catalogs_damaged_is_refused),
+        FIXTURE_TEST(stray_files_are_left_alone),
+        FIXTURE_TEST(storage_sees_no_plaintext_and_no_name),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
