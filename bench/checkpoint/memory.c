@@ -6,6 +6,7 @@
 
 /* The least that the library takes, for the GPU and the host alike. */
 #define SMALLEST_BUFFER_BYTES (64 * MIB)
+#define SMALLEST_PAGE_BYTES 4096
 
 target memory_target(uint64_t buffer_bytes, uint64_t bytes_a_page, uint64_t state_bytes)
 {
@@ -41,9 +42,41 @@ void measure_small_buffers(bench *self)
     bench_report(self, (row){.measured = &restore, .ceiling = &raw.read, .bytes = size});
 }
 
+typedef struct footprint {
+    trial_result save, restore;
+} footprint;
+
+/* Small pages give many from little state. Small host buffers are all in use at either size, so
+ * that they cancel out. */
+static footprint measure_footprint(const bench *self, uint64_t pages)
+{
+    trial_plan save = {.size_bytes = pages * SMALLEST_PAGE_BYTES,
+                       .prepare = true,
+                       .page_bytes = SMALLEST_PAGE_BYTES,
+                       .host_buffer_bytes = SMALLEST_BUFFER_BYTES};
+    trial_plan restore = save;
+    save.save = restore.restore = true;
+    footprint result;
+    result.save = trial_run(self, save);
+    result.restore = trial_run(self, restore);
+    return result;
+}
+
 static double slope(uint64_t few_bytes, uint64_t many_bytes, uint64_t more_pages)
 {
     return ((double)many_bytes - (double)few_bytes) / (double)more_pages;
+}
+
+/* The row is the dearer of a save and a restore, with the other beside it. */
+static void report_page_cost(bench *self, series *cost, double save, double restore, target limit,
+                             uint64_t bytes)
+{
+    series other = {.name =
+                        save > restore ? "that is a save; a restore" : "that is a restore; a save",
+                    .unit = cost->unit};
+    series_add(cost, save > restore ? save : restore);
+    series_add(&other, save > restore ? restore : save);
+    bench_report(self, (row){cost, NULL, limit, bytes, &other});
 }
 
 void measure_page_cost(bench *self)
@@ -52,24 +85,16 @@ void measure_page_cost(bench *self)
     series host = {.name = "page-host", .unit = "bytes a page"};
     if (!bench_wants(self, &gpu) && !bench_wants(self, &host))
         return;
-    /* Small pages give many from little state. Small host buffers are all in use at both sizes, so
-     * that they cancel out. */
-    trial_plan plan = {.size_bytes = smaller(self->options.size_bytes, 4 * GIB),
-                       .save = true,
-                       .restore = true,
-                       .prepare = true,
-                       .page_bytes = SIZE_STEP_BYTES,
-                       .host_buffer_bytes = SMALLEST_BUFFER_BYTES};
-    uint64_t size = plan.size_bytes, many_pages = size / plan.page_bytes,
-             few_pages = many_pages / 4;
+    uint64_t size = smaller(self->options.size_bytes, 4 * GIB), pages = size / SMALLEST_PAGE_BYTES;
     scratch_require_room(&self->scratch, size + size / 32);
-    trial_result many = trial_run(self, plan);
-    plan.size_bytes = few_pages * plan.page_bytes;
-    trial_result few = trial_run(self, plan);
+    footprint many = measure_footprint(self, pages), few = measure_footprint(self, pages / 4);
+    uint64_t more = pages - pages / 4;
 
     if (self->platform->is_gpu)
-        series_add(&gpu, slope(few.gpu_bytes, many.gpu_bytes, many_pages - few_pages));
-    series_add(&host, slope(few.host_bytes, many.host_bytes, many_pages - few_pages));
-    bench_report(self, (row){&gpu, NULL, {AT_MOST, GPU_BYTES_A_PAGE, ON_GPU}, size, NULL});
-    bench_report(self, (row){&host, NULL, {AT_MOST, HOST_BYTES_A_PAGE, ANYWHERE}, size, NULL});
+        report_page_cost(self, &gpu, slope(few.save.gpu_bytes, many.save.gpu_bytes, more),
+                         slope(few.restore.gpu_bytes, many.restore.gpu_bytes, more),
+                         (target){AT_MOST, GPU_BYTES_A_PAGE, ON_GPU}, size);
+    report_page_cost(self, &host, slope(few.save.host_bytes, many.save.host_bytes, more),
+                     slope(few.restore.host_bytes, many.restore.host_bytes, more),
+                     (target){AT_MOST, HOST_BYTES_A_PAGE, ANYWHERE}, size);
 }
