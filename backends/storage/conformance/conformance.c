@@ -70,12 +70,12 @@ bool flashstore_storage_conforms(const flashstore_storage *storage, uint32_t pat
     if (failure)
         return false;
     suite *run =
-        suite_create(storage, patience_seconds ? patience_seconds : DEFAULT_PATIENCE_SECONDS);
+        suite_begin(storage, patience_seconds ? patience_seconds : DEFAULT_PATIENCE_SECONDS);
     if (!run) {
         tell(report, context, "the_suite_starts", "it cannot get memory or random bytes");
         return false;
     }
     bool passed = run_cases(run, report, context);
-    suite_destroy(run);
+    suite_end(run);
     return passed;
 }

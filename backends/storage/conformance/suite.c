@@ -12,7 +12,7 @@
 /* What the cases use does not depend on the storage, so one mapping serves them all. */
 static const size_t arena_bytes = (size_t)256 * MEBIBYTE;
 
-suite *suite_create(const flashstore_storage *storage, uint32_t patience_seconds)
+suite *suite_begin(const flashstore_storage *storage, uint32_t patience_seconds)
 {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)
@@ -35,7 +35,7 @@ suite *suite_create(const flashstore_storage *storage, uint32_t patience_seconds
     return run;
 }
 
-void suite_destroy(suite *run)
+void suite_end(suite *run)
 {
     if (run->abandoned)
         return;

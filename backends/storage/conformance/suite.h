@@ -36,9 +36,9 @@ typedef struct object {
 } object;
 
 /* NULL if there is no memory or no randomness. */
-suite *suite_create(const flashstore_storage *storage, uint32_t patience_seconds);
+suite *suite_begin(const flashstore_storage *storage, uint32_t patience_seconds);
 
-void suite_destroy(suite *run);
+void suite_end(suite *run);
 
 /* Keeps the first failure of the current case. */
 void suite_fail(suite *run, const char *format, ...) __attribute__((format(printf, 2, 3)));
