@@ -1,0 +1,15 @@
+add_executable(flashstore_cli
+  failure.c interrupt.c main.c
+  commands/check.c commands/command.c commands/diff.c commands/doctor.c commands/init.c
+  commands/list.c commands/restore.c commands/save.c commands/stat.c
+  input/arguments.c input/locations.c input/numbers.c input/options.c input/snapshot_name.c
+  input/suggestion.c
+  output/document.c output/help.c output/progress.c output/text.c
+  restore/destination.c restore/extract.c restore/folders.c restore/plan.c restore/survey.c
+  restore/workspace.c
+  save/exclusions.c save/sources.c save/walk.c
+  tree/contents.c tree/open_files.c tree/tree.c tree/tree_blob.c)
+target_include_directories(flashstore_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(flashstore_cli PRIVATE
+                      flashstore::flashstore flashstore::jansson Threads::Threads)
+set_target_properties(flashstore_cli PROPERTIES OUTPUT_NAME flashstore)

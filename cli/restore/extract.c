@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    BLOB_CHUNK_BYTES = 8 << 20
+    BLOB_CHUNK_BYTES = 8 << 20,
+    HOLE_BYTES = 64 << 10 /* smaller holes would fragment files, and save little */
 };
 
 /* A region's context. Its place in the array is its entry's place in the plan. */
@@ -57,28 +58,18 @@ static flashstore_status close_target(void *context, size_t file, int descriptor
     return FLASHSTORE_OK;
 }
 
-static bool is_all_zero(const char *bytes, size_t size)
-{
-    return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
-}
-
 /* pwrite() holds the inode's lock, so threads take turns in one file. It still beats mapping the
- * file, with or without fallocate(), and it reports a full disk without a SIGBUS. */
-static flashstore_status write_page(void *context, uint64_t offset, const void *buffer, size_t size)
+ * file, or calling fallocate() first, and it reports a full disk without a SIGBUS. */
+static flashstore_status write_exactly(const extraction_job *extraction, size_t file,
+                                       uint64_t offset, const char *bytes, size_t size)
 {
-    const target_file *target = context;
-    const extraction_job *extraction = target->owner;
-    size_t file = (size_t)(target - extraction->targets);
-    TRY(interrupt_check());
-    if (is_all_zero(buffer, size))
+    if (size == 0)
         return FLASHSTORE_OK;
-
     int descriptor;
     TRY(open_files_acquire(extraction->files, file, &descriptor));
     flashstore_status status = FLASHSTORE_OK;
     for (size_t done = 0; done < size && status == FLASHSTORE_OK;) {
-        ssize_t count =
-            pwrite(descriptor, (const char *)buffer + done, size - done, (off_t)(offset + done));
+        ssize_t count = pwrite(descriptor, bytes + done, size - done, (off_t)(offset + done));
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || errno != EINTR)
@@ -86,6 +77,32 @@ static flashstore_status write_page(void *context, uint64_t offset, const void *
     }
     open_files_release(extraction->files, file);
     return status;
+}
+
+static bool is_all_zero(const char *bytes, size_t size)
+{
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+static flashstore_status write_with_holes(void *context, uint64_t offset, const void *buffer,
+                                          size_t size)
+{
+    const target_file *target = context;
+    const extraction_job *extraction = target->owner;
+    size_t file = (size_t)(target - extraction->targets);
+    TRY(interrupt_check());
+
+    const char *bytes = buffer;
+    size_t start = 0;
+    for (size_t at = 0, length; at < size; at += length) {
+        length = HOLE_BYTES - (offset + at) % HOLE_BYTES;
+        length = length < size - at ? length : size - at;
+        if (is_all_zero(bytes + at, length)) {
+            TRY(write_exactly(extraction, file, offset + start, bytes + start, at - start));
+            start = at + length;
+        }
+    }
+    return write_exactly(extraction, file, offset + start, bytes + start, size - start);
 }
 
 static flashstore_status restore_regions(const extraction_job *extraction,
@@ -102,7 +119,7 @@ static flashstore_status restore_regions(const extraction_job *extraction,
                                   &(flashstore_region){.struct_size = sizeof(flashstore_region),
                                                        .name = entry->source,
                                                        .size = entry->size,
-                                                       .write = write_page,
+                                                       .write = write_with_holes,
                                                        .context = &extraction->targets[i]}));
     }
     if (name_count == 0)
@@ -143,7 +160,7 @@ static flashstore_status extract_blob(const extraction_job *extraction,
         size_t size = left < BLOB_CHUNK_BYTES ? left : BLOB_CHUNK_BYTES;
         status = flashstore_snapshot_read(snapshot, entry->source, offset, chunk, size);
         if (status == FLASHSTORE_OK)
-            status = write_page(&extraction->targets[file], offset, chunk, size);
+            status = write_with_holes(&extraction->targets[file], offset, chunk, size);
     }
     free(chunk);
     return status;

@@ -5,7 +5,7 @@
 #include "output/progress.h"
 #include "restore/destination.h"
 
-/* Writes every file of the plan aside, complete and closed, ready to be published. Pages of zeros
+/* Writes every file of the plan aside, complete and closed, ready to be published. Runs of zeros
  * become holes. */
 MUST_CHECK flashstore_status extract_files(flashstore *store, const flashstore_snapshot *snapshot,
                                            const file_tree *plan,

@@ -1,6 +1,7 @@
 #include "save/exclusions.h"
 
 #include "input/locations.h"
+#include "output/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,8 +11,14 @@ static void exclude(excluded_folders *exclusions, const char *location, const ch
 {
     char folder[PATH_MAX];
     struct stat status;
-    if (!location_folder(location, folder) || stat(folder, &status) != 0)
+    if (!location_folder(location, folder))
         return;
+    if (stat(folder, &status) != 0) {
+        text_note("cannot find the folder of %s, so it is not left out if a PATH holds it: give it "
+                  "as a plain path",
+                  location);
+        return;
+    }
     exclusions->folders[exclusions->count].description = description;
     exclusions->folders[exclusions->count].device = status.st_dev;
     exclusions->folders[exclusions->count].inode = status.st_ino;

@@ -90,7 +90,7 @@ static flashstore_status read_exactly(const tree_entry *entry, int descriptor, u
     return FLASHSTORE_OK;
 }
 
-static flashstore_status read_page(void *context, uint64_t offset, void *buffer, size_t size)
+static flashstore_status read_source(void *context, uint64_t offset, void *buffer, size_t size)
 {
     const source_file *source = context;
     source_files *sources = source->owner;
@@ -152,7 +152,7 @@ static flashstore_status add_file(source_files *sources, size_t file, flashstore
                                  &(flashstore_region){.struct_size = sizeof(flashstore_region),
                                                       .name = entry->path,
                                                       .size = entry->size,
-                                                      .read = read_page,
+                                                      .read = read_source,
                                                       .context = &sources->each[file]});
 }
 

@@ -1,0 +1,86 @@
+"""Stores that were tampered with, rolled back or swapped."""
+
+import os
+import shutil
+
+import pytest
+from program import refusal, run, run_json
+from trees import PAGE, files_in, fingerprint, flip_middle_byte, largest_file, make, noise
+
+EVERY_KEYED_COMMAND = [
+    ["save", "store", "model", "model"],
+    ["restore", "store", "model@1", "out"],
+    ["list", "store"],
+    ["diff", "store", "model@1", "model@1"],
+    ["stat", "store"],
+    ["verify", "store"],
+]
+
+
+def cut_short(path):
+    path.chmod(0o600)
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def test_a_sound_store_passes_both_checks_whatever_strays_it_has(model, store):
+    make(store, {".DS_Store": b"x", "lost+found": None})
+    verified = run_json("verify", store)
+    assert (verified["status"], verified["problems"], verified["snapshots"]) == ("ok", [], 1)
+    assert verified["pages"] > 40
+    assert run_json("scrub", store)["bytes"] > 40 * PAGE
+    assert "Verified 1 snapshot:" in run("verify", store).stdout
+
+
+@pytest.mark.parametrize("damage", [flip_middle_byte, cut_short, os.unlink])
+def test_verify_names_the_object_and_the_snapshots_it_affects(model, store, damage):
+    pack = largest_file(store)
+    run("save", store, "other", make("other", {"file": noise(PAGE, 9)}))
+    damage(pack)
+
+    text = run("verify", store, status=3).stdout
+    assert pack.name in text and "model@1" in text and "other@1" not in text
+    result = run_json("verify", store, status=3)
+    assert (result["status"], result["damaged_snapshots"]) == ("damaged", 1) and result["message"]
+    assert any(pack.name in problem.get("object", "") for problem in result["problems"])
+    assert [problem["lineage"] for problem in result["problems"] if "lineage" in problem] == [
+        "model"
+    ]
+
+    run("restore", store, "other", "out")
+    assert fingerprint("out/other") == fingerprint("other")
+
+
+def test_scrub_finds_rot_without_a_key(model, store, tmp_path):
+    shutil.rmtree(tmp_path / "authority")
+    assert "All checksums hold" in run("scrub", store).stdout
+    pack = largest_file(store)
+    flip_middle_byte(pack)
+    assert pack.name in run("scrub", store, status=3).stdout
+    assert run_json("scrub", store, status=3)["damaged_objects"] == 1
+
+
+def test_a_restore_from_a_tampered_store_leaves_the_folder_as_it_was(model, store):
+    make("out", {"model/weights": b"old", "model/config.json": b"old"})
+    pack = largest_file(store)
+    flip_middle_byte(pack)
+    assert pack.name in refusal("restore", store, "model", "out", "--force", status=3)
+    assert files_in("out") == {"model/weights": b"old", "model/config.json": b"old"}
+    assert os.listdir("out") == ["model"]
+
+
+@pytest.mark.parametrize("arguments", EVERY_KEYED_COMMAND, ids=lambda arguments: arguments[0])
+def test_a_rolled_back_store_is_refused(model, store, arguments):
+    shutil.copytree(store, "earlier")
+    run("save", store, "model", model)
+    shutil.rmtree(store)
+    os.rename("earlier", store)
+    assert run_json(*arguments, status=4)["status"] == "rolled_back"
+
+
+@pytest.mark.parametrize("arguments", EVERY_KEYED_COMMAND, ids=lambda arguments: arguments[0])
+def test_a_substituted_store_is_refused(model, store, arguments):
+    run("init", "another")
+    run("save", "another", "model", model)
+    shutil.rmtree(store)
+    os.rename("another", store)
+    assert run_json(*arguments, status=4)["status"] == "rolled_back"
