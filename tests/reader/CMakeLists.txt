@@ -1,0 +1,1 @@
+flashstore_pytest(reader test_reader.py)

@@ -1,0 +1,233 @@
+"""A reader of the stored format that shares no code with the library.
+
+It follows docs/format.md and nothing else, so it shows that the specification is enough to get a
+snapshot back. It holds a whole store in memory, and checks all that can be checked.
+"""
+
+import os
+from collections import namedtuple
+from hashlib import sha256
+from pathlib import Path
+
+from blake3 import blake3
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from xxhash import xxh3_128_digest
+
+PACK, MANIFEST, SEGMENT = 1, 2, 3
+FOLDERS = {PACK: "packs", MANIFEST: "manifests", SEGMENT: "catalogs"}
+VERSION = (1).to_bytes(2, "little")
+TRAILER_BYTES = 100
+ZERO_ID = bytes(32)
+
+Reference = namedtuple("Reference", "name data_bytes tail_bytes tail_hash")
+Snapshot = namedtuple(
+    "Snapshot",
+    "lineage generation parent_generation time region_count logical_bytes added_bytes"
+    " commit_id manifest",
+)
+
+
+class Refused(Exception):
+    """The store is not as the specification says."""
+
+
+def require(condition, problem):
+    if not condition:
+        raise Refused(problem)
+
+
+class Cursor:
+    def __init__(self, data):
+        self.data, self.offset = data, 0
+
+    def take(self, count):
+        self.offset += count
+        require(self.offset <= len(self.data), "a field is cut short")
+        return self.data[self.offset - count : self.offset]
+
+    def number(self, bits, least=0, most=2**64):
+        value = int.from_bytes(self.take(bits // 8), "little")
+        require(least <= value <= most, f"{value} is not from {least} to {most}")
+        return value
+
+    def name(self, most):
+        name = self.take(self.number(16, 1, most))
+        require(0 not in name, "a name has a zero byte")
+        return name
+
+    def reference(self):
+        """Returns None for a null reference."""
+        raw = self.take(80)
+        if raw == bytes(80):
+            return None
+        fields = Cursor(raw)
+        name = f"{fields.take(8).hex()}-{fields.number(64):016x}-{fields.take(16).hex()}"
+        data_bytes = fields.number(64, 0, 2**36 - 1)
+        tail_bytes = fields.number(64, TRAILER_BYTES, 2**36 - 1)
+        return Reference(name, data_bytes, tail_bytes, fields.take(32))
+
+    def end(self):
+        require(self.offset == len(self.data), "bytes are left over")
+
+
+def checksum(data, tail):
+    parts = (data, tail[:-16])
+    blocks = (part[at : at + 65536] for part in parts for at in range(0, len(part), 65536))
+    return xxh3_128_digest(b"".join(map(xxh3_128_digest, blocks)))
+
+
+def unseal(key, nonce, ciphertext, tag):
+    try:
+        return AESGCM(key).decrypt(nonce, ciphertext + tag, None)
+    except InvalidTag:
+        raise Refused("wrong tag") from None
+
+
+def read_record(authority, location):
+    name = os.fsencode(location.resolve())
+    file = (authority / sha256(name).hexdigest()).read_bytes()
+    require(sha256(file[:-32]).digest() == file[-32:], "wrong hash of the authority's file")
+    heading = b"flashstore authority record 1\n" + name + b"\n"
+    require(file.startswith(heading), "another store's record")
+    return Cursor(file[len(heading) + 8 : -32])
+
+
+class Store:
+    """Reads the record, the catalog and every pack. `seals` lists each (key, nonce) met."""
+
+    def __init__(self, location, authority):
+        self.location = Path(location)
+        self.seals, self.packs, self.snapshots = [], [], []
+        self.pages, self.bodies = {}, {}
+        record = read_record(Path(authority), self.location)
+        require(record.take(10) == b"FLSHROOT" + VERSION, "not a record of version 1")
+        self.store_id, self.authority_id = record.take(16), record.take(8)
+        self.page_size = record.number(32, 4096, 2**21)
+        require(self.page_size.bit_count() == 1, "the page size is not a power of two")
+        self.id_key, self.store_key = record.take(32), record.take(32)
+        self.sequence, catalog = record.number(64), record.reference()
+        record.end()
+        require((catalog is None) == (self.sequence == 0), "the sequence and catalog disagree")
+        self.segments = self.chain(SEGMENT, catalog, 64)
+        for _, body in self.segments:
+            self.read_segment(body)
+
+    def path(self, kind, reference, suffix=""):
+        return self.location / FOLDERS[kind] / (reference.name + suffix)
+
+    def open_object(self, kind, reference, suffix=""):
+        """Returns the body, and for a pack adds its pages."""
+        stored = self.path(kind, reference, suffix).read_bytes()
+        data, tail = stored[: reference.data_bytes], stored[reference.data_bytes :]
+        require(len(tail) == reference.tail_bytes, "wrong length of an object")
+        require(sha256(tail).digest() == reference.tail_hash, "wrong hash of a tail")
+        require(len(data) <= (2**30 if kind == PACK else 0), "too much data")
+        trailer, kind_field = Cursor(tail[-TRAILER_BYTES:]), kind.to_bytes(2, "little")
+        tag, salt = trailer.take(16), trailer.take(32)
+        require(trailer.take(16) == self.store_id, "another store's object")
+        require(trailer.number(64) == len(data), "wrong data_bytes in a trailer")
+        require(trailer.take(12) == kind_field + VERSION + b"FLSHSTOR", "wrong kind or version")
+        info = b"flashstore tail" + self.store_id + VERSION + kind_field
+        key = HKDF(SHA256(), 32, salt, info).derive(self.store_key)
+        body = unseal(key, bytes(12), tail[:-TRAILER_BYTES], tag)
+        self.seals.append((key, bytes(12)))
+        if kind == PACK:
+            self.read_pack(Cursor(body), Cursor(data))
+        # Last, so that it cannot stand in for a check that proves something.
+        require(trailer.take(16) == checksum(data, tail), "wrong checksum")
+        return body
+
+    def body(self, kind, reference):
+        if (kind, reference) not in self.bodies:
+            try:
+                self.bodies[kind, reference] = self.open_object(kind, reference)
+            except (Refused, FileNotFoundError):
+                if kind != SEGMENT:
+                    raise
+                self.bodies[kind, reference] = self.open_object(kind, reference, ".copy")
+        return Cursor(self.bodies[kind, reference])
+
+    def chain(self, kind, reference, most):
+        """Returns each reference with a cursor just past its parent field, oldest first."""
+        links = []
+        while reference:
+            require(len(links) < most, "a chain is too long")
+            body = self.body(kind, reference)
+            links.insert(0, (reference, body))
+            reference = body.reference()
+        return links
+
+    def read_pack(self, table, data):
+        keys = [table.take(32) for _ in range(table.number(32, 1, 1024))]
+        for _ in range(table.number(32, 1, 2**20)):
+            page_id, nonce, tag = table.take(32), table.take(12), table.take(16)
+            length, key = table.number(32, 1, 2**21), keys[table.number(16, 0, len(keys) - 1)]
+            page = unseal(key, nonce, data.take(length), tag)
+            require(not any(data.take(-length % 16)), "padding is not zeros")
+            require(page != bytes(length), "a page of zeros is stored")
+            require(blake3(page, key=self.id_key).digest() == page_id, "wrong page id")
+            self.seals.append((key, nonce))
+            self.pages[page_id] = page
+        table.end()
+        data.end()
+
+    def read_segment(self, body):
+        for _ in range(body.number(32)):
+            pack, key_count, page_count = body.reference(), body.number(32), body.number(32)
+            require(pack, "a null pack")
+            table = self.body(PACK, pack)
+            require(table.number(32) == key_count, "wrong key_count in the catalog")
+            table.take(32 * key_count)
+            require(table.number(32) == page_count, "wrong page_count in the catalog")
+            self.packs.append(pack)
+        for _ in range(body.number(32)):
+            lineage = body.name(255)
+            last = sum(snapshot.lineage == lineage for snapshot in self.snapshots)
+            generations = body.number(64, last + 1, last + 1), body.number(64, 0, last)
+            time = int.from_bytes(body.take(8), "little", signed=True)
+            totals = [body.number(64) for _ in range(3)]
+            commit_id, manifest = body.take(16), body.reference()
+            require(manifest, "a null manifest")
+            self.snapshots.append(
+                Snapshot(lineage, *generations, time, *totals, commit_id, manifest)
+            )
+        body.end()
+
+    def apply_manifest(self, body, regions):
+        previous = b""
+        for _ in range(body.number(32)):
+            name, kind = body.name(4095), body.number(8, 0, 4)
+            require(name > previous, "regions are out of order")
+            previous, size = name, body.number(64, 0, 2**27 * self.page_size if kind else 0)
+            page_count, covered = -(-size // self.page_size), 0
+            ids = regions.pop(name)[1][:page_count] if name in regions else []
+            ids += [ZERO_ID] * (page_count - len(ids))
+            for _ in range(body.number(32)):
+                has_ids, first = body.number(8, 0, 1), body.number(32, covered)
+                covered = first + body.number(32, 1, page_count - first)
+                for number in range(first, covered):
+                    ids[number] = body.take(32) if has_ids else ZERO_ID
+            if kind:
+                regions[name] = size, ids
+        body.end()
+
+    def page(self, page_id, length):
+        page = bytes(length) if page_id == ZERO_ID else self.pages.get(page_id, b"")
+        require(len(page) == length, "no pack has a page of that id and length")
+        return page
+
+    def read(self, snapshot):
+        """Returns the bytes of the snapshot's regions, by name."""
+        regions, step = {}, self.page_size
+        for _, body in self.chain(MANIFEST, snapshot.manifest, 32):
+            self.apply_manifest(body, regions)
+        require(sum(len(ids) for _, ids in regions.values()) <= 2**27, "too many pages")
+        totals = len(regions), sum(size for size, _ in regions.values())
+        require(totals == (snapshot.region_count, snapshot.logical_bytes), "wrong totals")
+        return {
+            name: b"".join(self.page(id_, min(step, size - n * step)) for n, id_ in enumerate(ids))
+            for name, (size, ids) in regions.items()
+        }
