@@ -20,9 +20,12 @@ def properties(test: Test) -> dict[str, Any]:
 
 def select_tests(build: Path, gpu: bool, without_pytest: bool) -> list[Test]:
     listing = subprocess.check_output(["ctest", "--test-dir", build, "--show-only=json-v1"])
+    tests = json.loads(listing)["tests"]
+    if unbuilt := [test["name"] for test in tests if "command" not in test]:
+        raise SystemExit(f"these tests are not built: {', '.join(unbuilt)}")
     return [
         test
-        for test in json.loads(listing)["tests"]
+        for test in tests
         if ("gpu" in properties(test).get("LABELS", [])) == gpu
         and not (without_pytest and "pytest" in test["command"])
     ]

@@ -82,3 +82,14 @@ def test_a_pass_counts_cases_and_tells_failures_from_skips(tmp_path):
         "skipped p: python: far",
         "skipped p: python: far",
     ]
+
+
+def test_a_gpu_pass_runs_its_tests_alone_and_under_the_launcher(tmp_path):
+    (tmp_path / "CTestTestfile.cmake").write_text("""
+        add_test(launched sh -c "test $LAUNCHED = yes")
+        add_test(elsewhere sh -c false)
+        set_tests_properties(launched PROPERTIES LABELS gpu)
+    """)
+    options = ["--name", "p", "--gpu", "--under", "env", "--unset", "NOTHING", "LAUNCHED=yes"]
+    run(sys.executable, SCRIPTS / "run_ctest.py", tmp_path, tmp_path / "outcomes", *options)
+    assert (tmp_path / "outcomes").read_text() == "passed p: launched: \n"
