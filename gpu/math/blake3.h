@@ -31,8 +31,17 @@ typedef struct blake3_block {
 #define BLAKE3_IV_2 0x3C6EF372U
 #define BLAKE3_IV_3 0xA54FF53AU
 
+#ifdef __CUDACC__
+/* The unit that XORs and rotates is what limits a GPU, and it would also get every sum of three.
+ * Factors that the compiler cannot see through send those to the idle multipliers instead. */
+__constant__ uint32_t blake3_ones[2] = {1, 1};
+#define BLAKE3_SUM(a, b, c) ((a) + (b)*blake3_ones[0] + (c)*blake3_ones[1])
+#else
+#define BLAKE3_SUM(a, b, c) ((a) + (b) + (c))
+#endif
+
 #define BLAKE3_HALF_MIX(v, a, b, c, d, word, rotate, d_bits, b_bits)                               \
-    (v)[a] = (v)[a] + (word) + (v)[b];                                                             \
+    (v)[a] = BLAKE3_SUM((v)[a], word, (v)[b]);                                                     \
     (v)[d] = rotate((v)[d] ^ (v)[a], d_bits);                                                      \
     (v)[c] = (v)[c] + (v)[d];                                                                      \
     (v)[b] = rotate((v)[b] ^ (v)[c], b_bits)

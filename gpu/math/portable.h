@@ -19,16 +19,54 @@
 #endif
 
 /* An array stays in a GPU's registers only while every index into it is a constant. */
-#if defined(__CUDA_ARCH__)
-#define UNROLLED _Pragma("unroll")
-#define NOT_UNROLLED _Pragma("unroll 1")
-#elif defined(__CUDACC__)
-#define UNROLLED
-#define NOT_UNROLLED
+#ifdef __CUDACC__
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLLED PRAGMA(unroll)
+#define UNROLLED_BY(count) PRAGMA(unroll count)
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
-#define NOT_UNROLLED
+#define UNROLLED_BY(count)
 #endif
+#define NOT_UNROLLED UNROLLED_BY(1)
+
+enum {
+    WARP_THREADS = 32,
+    QUAD_BYTES = 16
+};
+
+/* The most that a GPU's thread moves in one access. */
+typedef struct __attribute__((aligned(QUAD_BYTES), may_alias)) quad {
+    uint32_t words[4];
+} quad;
+
+MATH_FUNCTION quad quad_xor(quad a, quad b)
+{
+    UNROLLED
+    for (int i = 0; i < 4; i++)
+        a.words[i] ^= b.words[i];
+    return a;
+}
+
+MATH_FUNCTION uint32_t at_most(uint32_t value, uint32_t limit)
+{
+    return value < limit ? value : limit;
+}
+
+/* The bits of `ones` where `mask` is set, and of `zeros` elsewhere. */
+MATH_FUNCTION uint32_t select_bits(uint32_t mask, uint32_t ones, uint32_t zeros)
+{
+    return (ones & mask) | (zeros & ~mask);
+}
+
+/* The low word of high:low shifted right by `bits`, from 0 to 31. */
+MATH_FUNCTION uint32_t shift_pair(uint32_t low, uint32_t high, uint32_t bits)
+{
+#ifdef __CUDACC__
+    return __funnelshift_r(low, high, bits);
+#else
+    return (uint32_t)(((uint64_t)high << 32 | low) >> bits);
+#endif
+}
 
 /* `bits` is from 1 to 31. */
 MATH_FUNCTION uint32_t rotate_right(uint32_t word, uint32_t bits)
