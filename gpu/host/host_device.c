@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/batch_arrays.h"
 #include "gpu/batch_check.h"
 #include "gpu/host/blake3_lanes.h"
 #include "gpu/host/workspace.h"
@@ -80,11 +81,6 @@ static flashstore_status lane_wait(lane *base)
     return workers_wait(pool_of(base), &self->work);
 }
 
-static size_t key_bytes(const lane_shape *shape)
-{
-    return larger(shape->keys, 1) * sizeof(secret_key);
-}
-
 static void lane_destroy(lane *base)
 {
     host_lane *self = (host_lane *)base;
@@ -94,19 +90,10 @@ static void lane_destroy(lane *base)
     if (lane_wait(base) != FLASHSTORE_OK)
         flashstore_fail(earlier.status, "%s", earlier.message);
 
-    secret_free(base->batch.keys, key_bytes(&base->shape));
-    free(base->batch.fragments);
-    free(base->batch.pages);
-    free(base->batch.ids);
-    free(base->batch.checksums);
+    batch_arrays_free(base);
     free(self->filled);
     free(self->steps);
     free(self);
-}
-
-static void *allocate_array(size_t count, size_t item_bytes)
-{
-    return calloc(larger(count, 1), item_bytes);
 }
 
 static flashstore_status lane_create(device *host, const lane_shape *shape, lane **created)
@@ -119,16 +106,9 @@ static flashstore_status lane_create(device *host, const lane_shape *shape, lane
     self->work.run = run_step;
     self->work.context = self;
 
-    batch *work = &self->base.batch;
-    work->fragments = allocate_array(shape->fragments, sizeof(fragment));
-    work->pages = allocate_array(shape->pages, sizeof(batch_page));
-    work->keys = secret_allocate(key_bytes(shape));
-    work->ids = allocate_array(shape->fragments, sizeof(page_id));
-    work->checksums = allocate_array(checksum_count(shape), sizeof(checksum));
-    self->filled = allocate_array(checksum_count(shape), sizeof(atomic_uint));
-    self->steps = allocate_array((size_t)shape->fragments + shape->pages, sizeof(step));
-    if (!work->fragments || !work->pages || !work->keys || !work->ids || !work->checksums ||
-        !self->filled || !self->steps) {
+    self->filled = calloc(checksum_count(shape) + 1, sizeof(atomic_uint));
+    self->steps = calloc((size_t)shape->fragments + shape->pages + 1, sizeof(step));
+    if (!self->filled || !self->steps || batch_arrays_allocate(&self->base) != FLASHSTORE_OK) {
         lane_destroy(&self->base);
         return FAIL_NO_MEMORY();
     }
@@ -139,9 +119,8 @@ static flashstore_status lane_create(device *host, const lane_shape *shape, lane
 static uint64_t lane_bytes(const device *host, const lane_shape *shape)
 {
     (void)host;
-    return shape->fragments * (sizeof(fragment) + sizeof(page_id) + sizeof(step)) +
-           shape->pages * (sizeof(batch_page) + sizeof(step)) + key_bytes(shape) +
-           checksum_count(shape) * (sizeof(checksum) + sizeof(atomic_uint));
+    return batch_arrays_bytes(shape) + ((size_t)shape->fragments + shape->pages) * sizeof(step) +
+           checksum_count(shape) * sizeof(atomic_uint);
 }
 
 static flashstore_status slot_allocate(device *host, size_t size, uint8_t **slot)

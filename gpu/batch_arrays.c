@@ -1,0 +1,42 @@
+#include "gpu/batch_arrays.h"
+
+#include <stdlib.h>
+
+#include "support/array.h"
+#include "support/secret.h"
+
+/* Each array has an item to spare, since an empty one could not be told from a failure. */
+static size_t key_bytes(const lane_shape *shape)
+{
+    return (shape->keys + 1) * sizeof(secret_key);
+}
+
+flashstore_status batch_arrays_allocate(lane *self)
+{
+    const lane_shape *shape = &self->shape;
+    batch *work = &self->batch;
+    work->fragments = calloc(shape->fragments + 1, sizeof(fragment));
+    work->pages = calloc(shape->pages + 1, sizeof(batch_page));
+    work->keys = secret_allocate(key_bytes(shape));
+    work->ids = calloc(shape->fragments + 1, sizeof(page_id));
+    work->checksums = calloc(shape->slot_bytes / CHECKSUM_BLOCK_BYTES + 1, sizeof(checksum));
+    if (!work->fragments || !work->pages || !work->keys || !work->ids || !work->checksums)
+        return FAIL_NO_MEMORY();
+    return FLASHSTORE_OK;
+}
+
+void batch_arrays_free(lane *self)
+{
+    free(self->batch.fragments);
+    free(self->batch.pages);
+    secret_free(self->batch.keys, key_bytes(&self->shape));
+    free(self->batch.ids);
+    free(self->batch.checksums);
+}
+
+uint64_t batch_arrays_bytes(const lane_shape *shape)
+{
+    return shape->fragments * (sizeof(fragment) + sizeof(page_id)) +
+           shape->pages * sizeof(batch_page) + key_bytes(shape) +
+           divide_up(shape->slot_bytes, CHECKSUM_BLOCK_BYTES) * sizeof(checksum);
+}

@@ -1,0 +1,15 @@
+/* The arrays of a lane's batch, in private host memory. */
+#ifndef GPU_BATCH_ARRAYS_H
+#define GPU_BATCH_ARRAYS_H
+
+#include "gpu/device.h"
+
+/* Sizes them by the lane's shape. Free them after a failure too. */
+MUST_CHECK flashstore_status batch_arrays_allocate(lane *self);
+
+/* Wipes the keys. */
+void batch_arrays_free(lane *self);
+
+uint64_t batch_arrays_bytes(const lane_shape *shape);
+
+#endif

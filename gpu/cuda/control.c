@@ -1,0 +1,223 @@
+#include "gpu/cuda/control.h"
+
+#include "support/array.h"
+#include "support/secret.h"
+
+enum {
+    ARRAY_ALIGNMENT = 128,
+    /* Enough warps to fill any GPU, however few fragments a lane takes. */
+    MIN_SUBTREE_ROOM = 4096
+};
+
+_Static_assert(MAX_PAGE_BYTES <= WARP_THREADS * WARP_THREADS * BLAKE3_SPAN_BYTES,
+               "one warp joins the subtrees of all a page's warps");
+_Static_assert((int)MAX_PAGE_BYTES <= GCM_MAX_BYTES, "a key has powers for all a page's segments");
+_Static_assert((int)PAGE_ALIGNMENT == QUAD_BYTES, "the cipher works on whole, aligned blocks");
+
+static size_t reserve(size_t *end, size_t count, size_t item_bytes)
+{
+    size_t start = *end;
+    *end += round_up(count * item_bytes, ARRAY_ALIGNMENT);
+    return start;
+}
+
+static control_layout lay_out(const lane_shape *used, size_t inputs)
+{
+    control_layout layout = {0};
+    size_t *end = &layout.end;
+    layout.prepared_keys = reserve(end, used->keys, sizeof(gcm_key));
+    layout.id_key = reserve(end, 1, sizeof(secret_key));
+    layout.keys = reserve(end, used->keys, sizeof(secret_key));
+    layout.inputs = reserve(end, inputs, sizeof(hash_input));
+    layout.first_spans = reserve(end, inputs, sizeof(uint32_t));
+    layout.fragments = reserve(end, used->fragments, sizeof(fragment));
+    layout.first_tiles = reserve(end, used->fragments, sizeof(uint32_t));
+    layout.pages = reserve(end, used->pages, sizeof(batch_page));
+    layout.first_segments = reserve(end, used->pages, sizeof(uint32_t));
+    layout.tags = reserve(end, used->pages, TAG_BYTES);
+    layout.ids = reserve(end, inputs, sizeof(page_id));
+    layout.checksums = reserve(end, used->slot_bytes / CHECKSUM_BLOCK_BYTES, sizeof(checksum));
+    layout.verdicts = reserve(end, used->pages, sizeof(uint32_t));
+    return layout;
+}
+
+control_layout control_largest_layout(const lane_shape *shape)
+{
+    return lay_out(shape, larger(shape->fragments, shape->pages));
+}
+
+uint32_t control_subtree_room(const lane_shape *shape)
+{
+    return (uint32_t)larger(larger(shape->fragments, shape->pages), MIN_SUBTREE_ROOM);
+}
+
+void *control_on_host(const control *self, size_t offset)
+{
+    return self->host + (offset - self->layout.id_key);
+}
+
+static void *on_gpu(const control *self, size_t offset)
+{
+    return self->gpu + offset;
+}
+
+/* The units that an input takes: see hash_arguments. */
+static uint32_t padded_spans(const hash_input *input)
+{
+    uint32_t spans = blake3_span_count(input->length);
+    return spans > WARP_THREADS ? (uint32_t)round_up(spans, WARP_THREADS) : spans;
+}
+
+/* Units are numbered from 0 again wherever a new launch has to begin. */
+static void pack_inputs(const control *self, const batch *work, lane_task task)
+{
+    hash_input *inputs = control_on_host(self, self->layout.inputs);
+    uint32_t *first_spans = control_on_host(self, self->layout.first_spans);
+    const uint32_t count = self->input_count;
+    const uint32_t room = self->subtree_room * WARP_THREADS;
+    uint32_t next = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (task == LANE_SCAN)
+            inputs[i] = (hash_input){.bytes = (uint8_t *)(uintptr_t)work->fragments[i].address,
+                                     .length = work->fragments[i].length};
+        else
+            inputs[i] = (hash_input){.bytes = self->buffer + work->pages[i].offset,
+                                     .length = work->pages[i].length};
+        uint32_t spans = padded_spans(&inputs[i]);
+        if (next % WARP_THREADS + spans > WARP_THREADS)
+            next = (uint32_t)round_up(next, WARP_THREADS);
+        if (next + spans > room)
+            next = 0;
+        first_spans[i] = next;
+        next += spans;
+    }
+}
+
+hash_arguments control_hash_launch(const control *self, uint32_t first)
+{
+    const control_layout *layout = &self->layout;
+    const hash_input *inputs = control_on_host(self, layout->inputs);
+    const uint32_t *first_spans = control_on_host(self, layout->first_spans);
+    uint32_t last = first;
+    while (last + 1 < self->input_count && first_spans[last + 1])
+        last++;
+    uint64_t units = round_up(first_spans[last] + padded_spans(&inputs[last]), WARP_THREADS);
+    return (hash_arguments){
+        .spans = {(uint32_t *)on_gpu(self, layout->first_spans) + first, last + 1 - first,
+                  (uint32_t)units},
+        .inputs = (hash_input *)on_gpu(self, layout->inputs) + first,
+        .key = on_gpu(self, layout->id_key),
+        .subtrees = self->subtrees,
+        .ids = (blake3_value *)on_gpu(self, layout->ids) + first,
+    };
+}
+
+static void pack_fragments(control *self, const batch *work)
+{
+    const control_layout *layout = &self->layout;
+    memcpy(control_on_host(self, layout->fragments), work->fragments,
+           work->fragment_count * sizeof(fragment));
+    uint32_t *first_tiles = control_on_host(self, layout->first_tiles);
+    uint32_t tiles = 0;
+    for (uint32_t i = 0; i < work->fragment_count; i++) {
+        first_tiles[i] = tiles;
+        tiles += (uint32_t)divide_up(work->fragments[i].length, TILE_BYTES);
+    }
+    self->move = (move_arguments){
+        .tiles = {on_gpu(self, layout->first_tiles), work->fragment_count, tiles},
+        .fragments = on_gpu(self, layout->fragments),
+        .pages = on_gpu(self, layout->pages),
+        .buffer = self->buffer,
+        .tags = on_gpu(self, layout->tags),
+        .ids = on_gpu(self, layout->ids),
+        .verdicts = on_gpu(self, layout->verdicts),
+        .page_count = work->page_count,
+    };
+}
+
+static void pack_pages(control *self, const batch *work, bool sealing)
+{
+    const control_layout *layout = &self->layout;
+    memcpy(control_on_host(self, layout->keys), work->keys, work->key_count * sizeof(secret_key));
+    memcpy(control_on_host(self, layout->pages), work->pages,
+           work->page_count * sizeof(batch_page));
+    memset(control_on_host(self, layout->tags), 0, layout->ids - layout->tags);
+    uint32_t *first_segments = control_on_host(self, layout->first_segments);
+    uint32_t segments = 0;
+    for (uint32_t i = 0; i < work->page_count; i++) {
+        first_segments[i] = segments;
+        segments += (uint32_t)divide_up(work->pages[i].length, GCM_SEGMENT_BYTES);
+    }
+    self->prepare = (prepare_arguments){
+        .keys = on_gpu(self, layout->keys),
+        .prepared = on_gpu(self, layout->prepared_keys),
+        .key_count = work->key_count,
+    };
+    self->cipher = (cipher_arguments){
+        .segments = {on_gpu(self, layout->first_segments), work->page_count, segments},
+        .pages = on_gpu(self, layout->pages),
+        .keys = self->prepare.prepared,
+        .buffer = self->buffer,
+        .tags = on_gpu(self, layout->tags),
+        .sealing = sealing,
+    };
+    self->checksum = (checksum_arguments){
+        .buffer = (const quad *)self->buffer,
+        .checksums = on_gpu(self, layout->checksums),
+        .block_count = work->slot_bytes / CHECKSUM_BLOCK_BYTES,
+    };
+}
+
+void control_pack(control *self, const batch *work, lane_task task, const secret_key *id_key)
+{
+    lane_shape used = {0};
+    if (task != LANE_SCAN)
+        used =
+            (lane_shape){work->fragment_count, work->page_count, work->key_count, work->slot_bytes};
+    self->input_count = task == LANE_SCAN ? work->fragment_count : work->page_count;
+    self->layout = lay_out(&used, self->input_count);
+    /* Opening reports verdicts alone: the right tag for a forged page must never leave the GPU. */
+    self->results = task == LANE_OPEN ? self->layout.verdicts : self->layout.tags;
+
+    memcpy(control_on_host(self, self->layout.id_key), id_key, sizeof *id_key);
+    pack_inputs(self, work, task);
+    if (task != LANE_SCAN) {
+        pack_fragments(self, work);
+        pack_pages(self, work, task == LANE_SEAL);
+    }
+}
+
+static void unpack_seal(const control *self, batch *work)
+{
+    const page_id *ids = control_on_host(self, self->layout.ids);
+    const quad *tags = control_on_host(self, self->layout.tags);
+    for (uint32_t i = 0; i < work->page_count; i++) {
+        work->pages[i].id = ids[i];
+        memcpy(work->pages[i].tag, &tags[i], TAG_BYTES);
+    }
+    size_t whole = self->checksum.block_count;
+    memcpy(work->checksums, control_on_host(self, self->layout.checksums),
+           whole * sizeof(checksum));
+    size_t rest = work->slot_bytes % CHECKSUM_BLOCK_BYTES;
+    if (rest)
+        work->checksums[whole] = checksum_of(work->slot + whole * CHECKSUM_BLOCK_BYTES, rest);
+}
+
+void control_unpack(const control *self, batch *work, lane_task task)
+{
+    if (task == LANE_SCAN) {
+        memcpy(work->ids, control_on_host(self, self->layout.ids),
+               work->fragment_count * sizeof(page_id));
+    } else if (task == LANE_SEAL) {
+        unpack_seal(self, work);
+    } else {
+        const uint32_t *verdicts = control_on_host(self, self->layout.verdicts);
+        for (uint32_t i = 0; i < work->page_count; i++)
+            work->pages[i].verdict = verdicts[i];
+    }
+}
+
+void control_wipe_keys(const control *self)
+{
+    secret_wipe(self->host, self->layout.inputs - self->layout.id_key);
+}

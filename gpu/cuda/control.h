@@ -1,0 +1,66 @@
+/* A batch's control memory: all that the kernels need besides the pages' bytes, and all that they
+ * report. It is packed for each batch, so that one transfer takes it to the GPU and one brings the
+ * results back. No CUDA call is made here. */
+#ifndef GPU_CUDA_CONTROL_H
+#define GPU_CUDA_CONTROL_H
+
+#include "gpu/cuda/kernels/arguments.h"
+#include "gpu/device.h"
+
+/* Where each array starts, in order. The GPU has them all, the host those from `id_key` on. */
+typedef struct control_layout {
+    size_t prepared_keys;
+    size_t id_key; /* the upload starts here */
+    size_t keys;
+    size_t inputs; /* the keys end here */
+    size_t first_spans;
+    size_t fragments;
+    size_t first_tiles;
+    size_t pages;
+    size_t first_segments;
+    size_t tags;
+    size_t ids; /* the upload ends here */
+    size_t checksums;
+    size_t verdicts;
+    size_t end;
+} control_layout;
+
+typedef struct control {
+    /* These stay for the life of a lane. */
+    uint8_t *host; /* pinned; room for the largest layout from `id_key` on */
+    uint8_t *gpu;  /* room for all of the largest layout */
+    uint8_t *buffer;
+    blake3_subtree *subtrees;
+    uint32_t subtree_room;
+    /* These describe its batch. */
+    control_layout layout;
+    size_t results; /* where the download starts; the rest is not for the host to see */
+    uint32_t input_count;
+    prepare_arguments prepare;
+    cipher_arguments cipher;
+    move_arguments move;
+    checksum_arguments checksum;
+} control;
+
+/* The layout of a batch that is as large as `shape` in every way. */
+control_layout control_largest_layout(const lane_shape *shape);
+
+/* How many subtrees a lane of this shape keeps, which bounds the warps of a launch that hashes. */
+uint32_t control_subtree_room(const lane_shape *shape);
+
+/* Where the host has the array at `offset` of the layout. */
+void *control_on_host(const control *self, size_t offset);
+
+/* Lays out a checked batch in the host's copy, and fills in the kernels' arguments. */
+void control_pack(control *self, const batch *work, lane_task task, const secret_key *id_key);
+
+/* The launch that hashes the inputs from `first` on. A batch of long pages takes several. */
+hash_arguments control_hash_launch(const control *self, uint32_t first);
+
+/* Gives the batch its results, once they are downloaded. */
+void control_unpack(const control *self, batch *work, lane_task task);
+
+/* Wipes them in the host's copy. */
+void control_wipe_keys(const control *self);
+
+#endif

@@ -1,0 +1,114 @@
+#include "gpu/cuda/cuda_device.h"
+
+#include <stdlib.h>
+
+#include "gpu/cuda/cuda_lane.h"
+#include "gpu/cuda/describe.h"
+#include "gpu/cuda/pinned_memory.h"
+#include "support/secret.h"
+
+enum {
+    OLDEST_COMPUTE_CAPABILITY = 80
+};
+
+static flashstore_status enter(const device *base, driver_visit *visit)
+{
+    return driver_check(driver_enter(((const cuda_device *)base)->context, visit), "use the GPU");
+}
+
+static flashstore_status slot_allocate(device *base, size_t size, uint8_t **slot)
+{
+    driver_visit visit;
+    TRY(enter(base, &visit));
+    flashstore_status status = pinned_allocate(size, slot);
+    driver_leave(&visit);
+    return status;
+}
+
+static void slot_free(device *base, uint8_t *slot, size_t size)
+{
+    driver_visit visit;
+    if (driver_enter(((cuda_device *)base)->context, &visit) == CUDA_SUCCESS) {
+        pinned_free(slot, size);
+        driver_leave(&visit);
+    }
+}
+
+static flashstore_status drain(device *base)
+{
+    driver_visit visit;
+    TRY(enter(base, &visit));
+    CUresult result = cuda_driver.cuCtxSynchronize();
+    driver_leave(&visit);
+    return driver_check(result, "wait for the application's work on the GPU");
+}
+
+static void close_device(device *base)
+{
+    cuda_device *self = (cuda_device *)base;
+    driver_visit visit;
+    if (self->context) {
+        if (driver_enter(self->context, &visit) == CUDA_SUCCESS) {
+            launcher_release(&self->kernels);
+            driver_leave(&visit);
+        }
+        cuda_driver.cuDevicePrimaryCtxRelease(self->gpu);
+    }
+    secret_free(self->id_key, sizeof *self->id_key);
+    free(self);
+}
+
+static const device_functions cuda_functions = {
+    .lane_create = cuda_lane_create,
+    .lane_destroy = cuda_lane_destroy,
+    .lane_start = cuda_lane_start,
+    .lane_finished = cuda_lane_finished,
+    .lane_wait = cuda_lane_wait,
+    .lane_bytes = cuda_lane_bytes,
+    .slot_allocate = slot_allocate,
+    .slot_free = slot_free,
+    .drain = drain,
+    .close = close_device,
+};
+
+static flashstore_status attach(cuda_device *self, const secret_key *id_key, uint32_t gpu)
+{
+    flashstore_gpu_info info;
+    TRY(describe_hardware(gpu, &self->gpu, &info));
+    if (info.compute_capability < OLDEST_COMPUTE_CAPABILITY)
+        return FAIL(FLASHSTORE_UNSUPPORTED, "GPU %u (%s) is sm_%u: flashstore needs sm_%d or later",
+                    gpu, info.name, info.compute_capability, OLDEST_COMPUTE_CAPABILITY);
+
+    self->id_key = secret_allocate(sizeof *self->id_key);
+    if (!self->id_key)
+        return FAIL_NO_MEMORY();
+    *self->id_key = *id_key;
+
+    CUcontext context;
+    TRY(driver_check(cuda_driver.cuDevicePrimaryCtxRetain(&context, self->gpu), "open the GPU"));
+    self->context = context;
+    driver_visit visit;
+    TRY(enter(&self->base, &visit));
+    flashstore_status status = launcher_load(&self->kernels, info.multiprocessors);
+    driver_leave(&visit);
+    return status;
+}
+
+flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **opened)
+{
+    cuda_device *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_NO_MEMORY();
+    self->base.functions = &cuda_functions;
+    flashstore_status status = attach(self, id_key, (uint32_t)gpu);
+    if (status == FLASHSTORE_OK)
+        *opened = &self->base;
+    else
+        close_device(&self->base);
+    return status;
+}
+
+bool cuda_built(void)
+{
+    return true;
+}

@@ -1,0 +1,25 @@
+/* A GPU's lanes, as device.h describes them. Each has a stream, and memory of its own on the GPU.
+ */
+#ifndef GPU_CUDA_CUDA_LANE_H
+#define GPU_CUDA_CUDA_LANE_H
+
+#include "gpu/cuda/launcher.h"
+#include "gpu/device.h"
+
+typedef struct cuda_device {
+    device base;
+    CUdevice gpu;
+    CUcontext context; /* the primary one, which the CUDA runtime uses too */
+    launcher kernels;
+    secret_key *id_key;
+} cuda_device;
+
+MUST_CHECK flashstore_status cuda_lane_create(device *owner, const lane_shape *shape,
+                                              lane **created);
+void cuda_lane_destroy(lane *base);
+MUST_CHECK flashstore_status cuda_lane_start(lane *base, lane_task task);
+bool cuda_lane_finished(lane *base);
+MUST_CHECK flashstore_status cuda_lane_wait(lane *base);
+uint64_t cuda_lane_bytes(const device *owner, const lane_shape *shape);
+
+#endif

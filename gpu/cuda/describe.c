@@ -1,0 +1,91 @@
+#include "gpu/cuda/describe.h"
+
+#include <dlfcn.h>
+
+#include "gpu/cuda/cuda_device.h"
+
+/* NVML's nvmlConfComputeSystemState_t, which older toolkits do not declare. */
+typedef struct nvml_confidential_state {
+    unsigned environment;
+    unsigned feature; /* 0 disabled, 1 enabled */
+    unsigned developer_tools_mode;
+} nvml_confidential_state;
+
+enum {
+    NVML_SUCCEEDED = 0,
+    NVML_NOT_SUPPORTED = 3
+};
+
+flashstore_status cuda_count_gpus(uint32_t *count)
+{
+    *count = 0;
+    TRY(driver_start());
+    int found;
+    TRY(driver_check(cuda_driver.cuDeviceGetCount(&found), "count the GPUs"));
+    if (found == 0)
+        return FAIL(FLASHSTORE_GPU, "the NVIDIA driver finds no GPU");
+    *count = (uint32_t)found;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status described(CUresult result)
+{
+    return driver_check(result, "describe the GPU");
+}
+
+static flashstore_status read_attribute(CUdevice gpu, CUdevice_attribute which, uint32_t *value)
+{
+    return described(cuda_driver.cuDeviceGetAttribute((int *)value, which, gpu));
+}
+
+flashstore_status describe_hardware(uint32_t gpu, CUdevice *handle, flashstore_gpu_info *info)
+{
+    uint32_t count;
+    TRY(cuda_count_gpus(&count));
+    if (gpu >= count)
+        return FAIL(FLASHSTORE_INVALID, "there is no GPU %u: this process sees %u", gpu, count);
+    TRY(described(cuda_driver.cuDeviceGet(handle, (int)gpu)));
+
+    uint32_t major;
+    uint32_t minor;
+    size_t memory_bytes;
+    TRY(read_attribute(*handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
+    TRY(read_attribute(*handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
+    TRY(read_attribute(*handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->multiprocessors));
+    TRY(described(cuda_driver.cuDeviceGetName(info->name, sizeof info->name, *handle)));
+    TRY(described(cuda_driver.cuDeviceTotalMem(&memory_bytes, *handle)));
+    TRY(described(cuda_driver.cuDriverGetVersion((int *)&info->driver_cuda_version)));
+    info->compute_capability = 10 * major + minor;
+    info->memory_bytes = memory_bytes;
+    return FLASHSTORE_OK;
+}
+
+/* The mode is the whole machine's. NVML counts its users, so the application's is not disturbed. */
+static flashstore_confidential_mode ask_nvml(void *nvml)
+{
+    int (*start)(void) = (int (*)(void))dlsym(nvml, "nvmlInit_v2");
+    int (*stop)(void) = (int (*)(void))dlsym(nvml, "nvmlShutdown");
+    int (*ask)(nvml_confidential_state *) =
+        (int (*)(nvml_confidential_state *))dlsym(nvml, "nvmlSystemGetConfComputeState");
+    if (!start || !stop || !ask || start() != NVML_SUCCEEDED)
+        return FLASHSTORE_CONFIDENTIAL_UNKNOWN;
+    nvml_confidential_state state = {0};
+    int result = ask(&state);
+    stop();
+    if (result == NVML_SUCCEEDED && state.feature)
+        return FLASHSTORE_CONFIDENTIAL_ON;
+    return result == NVML_SUCCEEDED || result == NVML_NOT_SUPPORTED
+               ? FLASHSTORE_CONFIDENTIAL_OFF
+               : FLASHSTORE_CONFIDENTIAL_UNKNOWN;
+}
+
+flashstore_status cuda_describe_gpu(uint32_t gpu, flashstore_gpu_info *info)
+{
+    CUdevice handle;
+    TRY(describe_hardware(gpu, &handle, info));
+    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE);
+    info->confidential_mode = nvml ? ask_nvml(nvml) : FLASHSTORE_CONFIDENTIAL_UNKNOWN;
+    if (nvml)
+        dlclose(nvml);
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,78 @@
+/* NVIDIA's driver, found at run time, so that the library loads where there is none. Its API keeps
+ * no "last error" and no current device, which could leak into the application's. Thread-safe. */
+#ifndef GPU_CUDA_DRIVER_H
+#define GPU_CUDA_DRIVER_H
+
+#include <cuda.h>
+
+#include "support/error.h"
+
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxSynchronize)                                                                            \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDeviceTotalMem)                                                                            \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventQuery)                                                                                \
+    X(cuEventRecord)                                                                               \
+    X(cuEventSynchronize)                                                                          \
+    X(cuFuncSetAttribute)                                                                          \
+    X(cuGetErrorString)                                                                            \
+    X(cuInit)                                                                                      \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemcpyDtoHAsync)                                                                           \
+    X(cuMemcpyHtoDAsync)                                                                           \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuThreadExchangeStreamCaptureMode)
+
+typedef struct driver_functions {
+#define DECLARE(name) __typeof__(name) *(name);
+    DRIVER_FUNCTIONS(DECLARE)
+#undef DECLARE
+} driver_functions;
+
+/* Complete once driver_start() has succeeded, or driver_in_process() has returned true. */
+extern driver_functions cuda_driver;
+
+/* Loads and initialises the driver. */
+MUST_CHECK flashstore_status driver_start(void);
+
+/* Whether anyone has loaded the driver, which need not be initialised. Quick either way. */
+bool driver_in_process(void);
+
+/* Unless `result` is success, fails with "cannot <action>: <the driver's reason>". */
+MUST_CHECK flashstore_status driver_check(CUresult result, const char *action);
+
+/* What the calling thread had before driver_enter(). */
+typedef struct driver_visit {
+    CUstreamCaptureMode capture_mode;
+} driver_visit;
+
+/* Makes `context` current until driver_leave(). The calls in between do not spoil a CUDA graph that
+ * the application is capturing. It sets no error message, so that clean-ups can use it. */
+MUST_CHECK CUresult driver_enter(CUcontext context, driver_visit *visit);
+
+void driver_leave(driver_visit *visit);
+
+#endif

@@ -1,0 +1,75 @@
+/* What the kernels take. Plain data, shared by C and CUDA; every pointer is to the GPU's memory. */
+#ifndef GPU_CUDA_KERNELS_ARGUMENTS_H
+#define GPU_CUDA_KERNELS_ARGUMENTS_H
+
+#include "gpu/batch.h"
+#include "gpu/math/blake3_tree.h"
+#include "gpu/math/gcm.h"
+
+enum {
+    HASH_THREADS = 128,
+    CIPHER_THREADS = 512,
+    MOVE_THREADS = 256,
+    CHECKSUM_THREADS = 128,
+    /* What one warp gathers or scatters. */
+    TILE_BYTES = 8 << 10
+};
+
+/* Items of uneven size, cut into units of even work that are numbered through. An item has the
+ * units from its first to the next item's first. */
+typedef struct work_list {
+    const uint32_t *first_units;
+    uint32_t item_count;
+    uint32_t unit_count;
+} work_list;
+
+typedef struct hash_input {
+    const uint8_t *bytes;
+    uint32_t length;
+    uint32_t warps_done; /* 0 at the launch */
+} hash_input;
+
+typedef struct hash_arguments {
+    /* A unit is a span, for one thread. An input lies within one warp's units, or else has whole
+     * warps to itself; threads beyond its spans idle. */
+    work_list spans;
+    hash_input *inputs;
+    const blake3_value *key;
+    blake3_subtree *subtrees; /* room for one from each warp */
+    blake3_value *ids;
+} hash_arguments;
+
+typedef struct prepare_arguments {
+    const quad *keys; /* two for each */
+    gcm_key *prepared;
+    uint32_t key_count;
+} prepare_arguments;
+
+typedef struct cipher_arguments {
+    work_list segments; /* of the pages */
+    const batch_page *pages;
+    const gcm_key *keys;
+    uint8_t *buffer; /* laid out as the slot is */
+    quad *tags;      /* zeros at the launch */
+    bool sealing;
+} cipher_arguments;
+
+typedef struct move_arguments {
+    work_list tiles; /* of the fragments */
+    const fragment *fragments;
+    const batch_page *pages;
+    uint8_t *buffer;
+    /* The rest is for scattering, which first holds each page against what was computed of it. */
+    const quad *tags;
+    const blake3_value *ids;
+    uint32_t *verdicts;
+    uint32_t page_count;
+} move_arguments;
+
+typedef struct checksum_arguments {
+    const quad *buffer;
+    quad *checksums;
+    uint32_t block_count;
+} checksum_arguments;
+
+#endif

@@ -1,0 +1,81 @@
+/* Finds whose memory an address is, without a context. */
+#include <inttypes.h>
+
+#include "gpu/cuda/cuda_device.h"
+#include "gpu/cuda/driver.h"
+#include "support/array.h"
+
+typedef struct pointer_facts {
+    unsigned memory_type;
+    unsigned managed;
+    unsigned mapped;
+    int gpu;
+    CUdeviceptr range_start;
+    size_t range_bytes;
+    CUdeviceptr mapping_start;
+    size_t mapping_bytes;
+} pointer_facts;
+
+static CUresult ask_driver(uint64_t address, pointer_facts *facts)
+{
+    CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                       CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                       CU_POINTER_ATTRIBUTE_MAPPED,
+                                       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                       CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                       CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                                       CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+                                       CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
+    void *answers[] = {&facts->memory_type,   &facts->managed,      &facts->mapped,
+                       &facts->gpu,           &facts->range_start,  &facts->range_bytes,
+                       &facts->mapping_start, &facts->mapping_bytes};
+    return cuda_driver.cuPointerGetAttributes(COUNT_OF(questions), questions, answers, address);
+}
+
+/* Finds the allocated bytes around `address`, of which there are none unless they are a GPU's. */
+static flashstore_status find_allocation(uint64_t address, cuda_allocation *found)
+{
+    *found = (cuda_allocation){.gpu = NOT_ON_A_GPU};
+    pointer_facts facts = {0};
+    CUresult result = ask_driver(address, &facts);
+    int count;
+    if (result != CUDA_SUCCESS && cuda_driver.cuDeviceGetCount(&count) != CUDA_SUCCESS)
+        return FLASHSTORE_OK; /* the driver is loaded, but does not run */
+    TRY(driver_check(result, "tell whether an address is on a GPU"));
+    if (!facts.managed && (facts.memory_type != CU_MEMORYTYPE_DEVICE || !facts.mapped))
+        return FLASHSTORE_OK;
+
+    /* A plain allocation is a range within a mapping. With virtual memory management the range is
+     * only reserved, and mappings lie within it. */
+    *found = (cuda_allocation){facts.range_start, facts.range_start + facts.range_bytes, facts.gpu};
+    if (address - facts.mapping_start < facts.mapping_bytes) {
+        found->start = larger(found->start, facts.mapping_start);
+        found->end = smaller(found->end, facts.mapping_start + facts.mapping_bytes);
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status cuda_locate(const void *address, uint64_t size, cuda_allocation *last, int *gpu)
+{
+    uint64_t start = (uintptr_t)address;
+    *gpu = NOT_ON_A_GPU;
+    if (start < last->start || start >= last->end) {
+        if (!driver_in_process())
+            return FLASHSTORE_OK;
+        TRY(find_allocation(start, last));
+        if (start >= last->end)
+            return FLASHSTORE_OK;
+    }
+
+    while (size > last->end - start) {
+        cuda_allocation next;
+        TRY(find_allocation(last->end, &next));
+        if (next.gpu != last->gpu || next.end <= last->end)
+            return FAIL(FLASHSTORE_INVALID,
+                        "only %" PRIu64 " of the %" PRIu64 " bytes at %p are allocated on GPU %d",
+                        last->end - start, size, address, last->gpu);
+        last->end = next.end;
+    }
+    *gpu = last->gpu;
+    return FLASHSTORE_OK;
+}

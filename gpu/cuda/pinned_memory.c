@@ -1,0 +1,55 @@
+#include "gpu/cuda/pinned_memory.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "gpu/cuda/driver.h"
+#include "gpu/slot_memory.h"
+#include "support/array.h"
+
+/* As it is in confidential mode. */
+static atomic_bool registering_unsupported;
+
+/* The driver holds a lock while it pins, and other threads' calls wait for it. So the slow part,
+ * getting the pages from the kernel, comes first, and huge pages leave it few to pin. */
+static bool register_own_pages(size_t size, uint8_t **memory)
+{
+    if (registering_unsupported || slot_memory_map(size, memory) != FLASHSTORE_OK)
+        return false;
+    for (size_t offset = 0; offset < size; offset += (size_t)getpagesize())
+        ((volatile uint8_t *)*memory)[offset] = 0;
+    CUresult result = cuda_driver.cuMemHostRegister(*memory, size, CU_MEMHOSTREGISTER_PORTABLE);
+    if (result == CUDA_ERROR_NOT_SUPPORTED)
+        registering_unsupported = true;
+    if (result != CUDA_SUCCESS)
+        slot_memory_unmap(*memory, size);
+    return result == CUDA_SUCCESS;
+}
+
+flashstore_status pinned_allocate(size_t size, uint8_t **memory)
+{
+    /* The advice below goes by whole pages. */
+    size = round_up(size, (size_t)getpagesize());
+    uint8_t *pinned;
+    if (!register_own_pages(size, &pinned)) {
+        TRY(driver_check(
+            cuda_driver.cuMemHostAlloc((void **)&pinned, size, CU_MEMHOSTALLOC_PORTABLE),
+            "pin host memory"));
+        (void)madvise(pinned, size, MADV_DONTFORK);
+    }
+    (void)madvise(pinned, size, MADV_DONTDUMP);
+    *memory = pinned;
+    return FLASHSTORE_OK;
+}
+
+void pinned_free(uint8_t *memory, size_t size)
+{
+    if (!memory)
+        return;
+    /* Only the driver remembers which kind it is, and it refuses the wrong call. */
+    if (cuda_driver.cuMemHostUnregister(memory) == CUDA_SUCCESS)
+        slot_memory_unmap(memory, size);
+    else
+        cuda_driver.cuMemFreeHost(memory);
+}

@@ -1,0 +1,14 @@
+/* Host memory that the copy engines of all GPUs reach directly. Thread-safe; every call needs some
+ * GPU's context to be current. */
+#ifndef GPU_CUDA_PINNED_MEMORY_H
+#define GPU_CUDA_PINNED_MEMORY_H
+
+#include "support/error.h"
+
+/* Aligned to 4 KiB. Core dumps and forked children do not get it. */
+MUST_CHECK flashstore_status pinned_allocate(size_t size, uint8_t **memory);
+
+/* NULL is fine. */
+void pinned_free(uint8_t *memory, size_t size);
+
+#endif

@@ -1,0 +1,113 @@
+#include "gpu/cuda/sequence.h"
+
+#include "support/array.h"
+
+static flashstore_status copy_in(const sequence *self, void *gpu, const void *host, size_t size)
+{
+    if (size == 0)
+        return FLASHSTORE_OK;
+    return driver_check(cuda_driver.cuMemcpyHtoDAsync((CUdeviceptr)gpu, host, size, self->stream),
+                        "copy to the GPU");
+}
+
+static flashstore_status copy_out(const sequence *self, void *host, const void *gpu, size_t size)
+{
+    if (size == 0)
+        return FLASHSTORE_OK;
+    return driver_check(cuda_driver.cuMemcpyDtoHAsync(host, (CUdeviceptr)gpu, size, self->stream),
+                        "copy from the GPU");
+}
+
+static flashstore_status run(const sequence *self, kernel which, uint32_t warps, void *arguments)
+{
+    return launch(self->kernels, self->stream, which, warps, arguments);
+}
+
+static flashstore_status upload_control(const sequence *self)
+{
+    const control *packed = self->packed;
+    return copy_in(self, packed->gpu + packed->layout.id_key, packed->host,
+                   packed->layout.ids - packed->layout.id_key);
+}
+
+static flashstore_status report(const sequence *self)
+{
+    const control *packed = self->packed;
+    return copy_out(self, control_on_host(packed, packed->results), packed->gpu + packed->results,
+                    packed->layout.end - packed->results);
+}
+
+static flashstore_status wipe_and_report(const sequence *self)
+{
+    const control *packed = self->packed;
+    TRY(driver_check(
+        cuda_driver.cuMemsetD8Async((CUdeviceptr)packed->gpu, 0, packed->results, self->stream),
+        "wipe keys on the GPU"));
+    return report(self);
+}
+
+static flashstore_status hash(const sequence *self)
+{
+    for (uint32_t first = 0; first < self->packed->input_count;) {
+        hash_arguments arguments = control_hash_launch(self->packed, first);
+        TRY(run(self, KERNEL_HASH, arguments.spans.unit_count / WARP_THREADS, &arguments));
+        first += arguments.spans.item_count;
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status cipher(const sequence *self)
+{
+    control *packed = self->packed;
+    TRY(run(self, KERNEL_PREPARE, packed->prepare.key_count * (GCM_POWERS / WARP_THREADS),
+            &packed->prepare));
+    return run(self, KERNEL_CIPHER, packed->cipher.segments.unit_count, &packed->cipher);
+}
+
+static flashstore_status queue_seal(const sequence *self)
+{
+    control *packed = self->packed;
+    TRY(run(self, KERNEL_GATHER, packed->move.tiles.unit_count, &packed->move));
+    TRY(hash(self));
+    TRY(cipher(self));
+    TRY(run(self, KERNEL_CHECKSUM, packed->checksum.block_count, &packed->checksum));
+    /* The small transfer goes first. After the large one it would wait behind the next lane's, and
+     * both lanes would finish together and leave the link idle. */
+    TRY(wipe_and_report(self));
+    return copy_out(self, self->work->slot, packed->buffer, self->work->slot_bytes);
+}
+
+static flashstore_status fetch_ciphertext(const sequence *self)
+{
+    const batch *work = self->work;
+    if (work->page_count == 0)
+        return FLASHSTORE_OK;
+    const batch_page *last = &work->pages[work->page_count - 1];
+    uint32_t start = work->pages[0].offset;
+    return copy_in(self, self->packed->buffer + start, work->slot + start,
+                   last->offset + round_up(last->length, PAGE_ALIGNMENT) - start);
+}
+
+static flashstore_status queue_open(const sequence *self)
+{
+    move_arguments *move = &self->packed->move;
+    TRY(fetch_ciphertext(self));
+    TRY(cipher(self));
+    TRY(hash(self));
+    uint64_t warps = larger(move->tiles.unit_count, divide_up(move->page_count, WARP_THREADS));
+    TRY(run(self, KERNEL_SCATTER, (uint32_t)warps, move));
+    return wipe_and_report(self);
+}
+
+flashstore_status sequence_queue(const sequence *self, lane_task task)
+{
+    TRY(upload_control(self));
+    if (task == LANE_SEAL)
+        return queue_seal(self);
+    if (task == LANE_OPEN)
+        return queue_open(self);
+    /* A scan has only the id key, which may stay until the lane goes. A wipe is a kernel too, and
+     * would hold this batch back behind all of the next lane's hashing. */
+    TRY(hash(self));
+    return report(self);
+}

@@ -1,0 +1,19 @@
+/* The transfers and launches that make up each task. */
+#ifndef GPU_CUDA_SEQUENCE_H
+#define GPU_CUDA_SEQUENCE_H
+
+#include "gpu/cuda/control.h"
+#include "gpu/cuda/launcher.h"
+
+typedef struct sequence {
+    const launcher *kernels;
+    CUstream stream;
+    control *packed;
+    const batch *work;
+} sequence;
+
+/* Queues all of a packed batch, from the upload to the wiping of its data keys on the GPU and the
+ * download. The GPU's context must be current. After a failure some of it may be queued. */
+MUST_CHECK flashstore_status sequence_queue(const sequence *self, lane_task task);
+
+#endif
