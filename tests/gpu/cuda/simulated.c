@@ -1,0 +1,181 @@
+/* The CUDA device on a simulated driver, which also shows what a real one hides: what stays in the
+ * GPU's memory, and what a failing call leaves behind. */
+#include <dlfcn.h>
+
+#include "gpu/cuda/cuda_device.h"
+#include "tests/gpu/cuda/application.h"
+#include "tests/gpu/cuda/simulator/simulator.h"
+#include "tests/gpu/suite/rig.h"
+
+static simulator *driver;
+static subject gpu;
+
+static bool driver_memory_holds(const void *bytes, size_t size)
+{
+    for (int i = 0; i < SIMULATOR_ALLOCATIONS; i++) {
+        const simulated_allocation *entry = &driver->allocations[i];
+        if (entry->memory && memmem(entry->memory, entry->size, bytes, size))
+            return true;
+    }
+    return false;
+}
+
+static int resources(void)
+{
+    int count = driver->handles + driver->context_depth;
+    for (int i = 0; i < SIMULATOR_ALLOCATIONS; i++)
+        count += driver->allocations[i].memory != NULL;
+    return count;
+}
+
+/* A key is also the start of its own schedule. */
+static bool any_key_is_left(const sample *pages)
+{
+    secret_key id_key = suite_id_key();
+    bool left = driver_memory_holds(&id_key, sizeof id_key);
+    for (uint32_t i = 0; i < pages->key_count; i++)
+        left = left || driver_memory_holds(&pages->keys[i], sizeof(secret_key));
+    return left;
+}
+
+static void no_key_outlasts_a_seal_or_an_open(void **state)
+{
+    (void)state;
+    rig tried = rig_create(&gpu);
+    sample pages = sample_create_mixed(3, 20000, 3);
+    for (lane_task task = LANE_SEAL; task <= LANE_OPEN; task++) {
+        rig_load(&tried, &pages, task);
+        rig_cover(&tried, &pages, 1);
+        rig_start(&tried, task);
+        assert_true(any_key_is_left(&pages));
+        rig_finish(&tried);
+        assert_false(any_key_is_left(&pages));
+    }
+    sample_free(&pages);
+    rig_destroy(&tried);
+}
+
+static void the_right_tag_for_a_bad_page_is_kept_nowhere(void **state)
+{
+    (void)state;
+    rig tried = rig_create(&gpu);
+    sample pages = sample_create_mixed(1, 20000, 1);
+    pages.pages[0].verdict = PAGE_BAD_TAG;
+    rig_load(&tried, &pages, LANE_OPEN);
+    tried.work->pages[0].tag[3] ^= 1;
+    rig_cover(&tried, &pages, 1);
+    rig_run(&tried, LANE_OPEN);
+    rig_check_verdicts(&tried, &pages);
+    assert_false(driver_memory_holds(pages.pages[0].tag, TAG_BYTES));
+    sample_free(&pages);
+    rig_destroy(&tried);
+}
+
+static flashstore_status run_batch(lane *self, lane_task task)
+{
+    TRY(self->device->functions->lane_start(self, task));
+    return self->device->functions->lane_wait(self);
+}
+
+/* That there are so few calls to fail shows too that none is made for each page. */
+static void any_call_of_a_batch_may_fail(void **state)
+{
+    (void)state;
+    rig tried = rig_create(&gpu);
+    sample pages = sample_create_mixed(40, 5000, 1);
+    for (lane_task task = LANE_SCAN; task <= LANE_OPEN; task++) {
+        rig_load(&tried, &pages, task);
+        rig_cover(&tried, &pages, 2);
+        rig_run(&tried, task);
+        driver->calls = 0;
+        assert_ok(run_batch(tried.lane, task));
+        int calls = driver->calls;
+        assert_in_range(calls, 1, 11);
+        for (int failing = 1; failing <= calls; failing++) {
+            driver->calls_until_failure = failing;
+            assert_fails(run_batch(tried.lane, task), FLASHSTORE_GPU, "simulated failure");
+            assert_true(task == LANE_SCAN || !any_key_is_left(&pages));
+            assert_int_equal(driver->context_depth, 1);
+        }
+        rig_run(&tried, task);
+    }
+    rig_check_verdicts(&tried, &pages);
+    sample_free(&pages);
+    rig_destroy(&tried);
+}
+
+static flashstore_status open_and_close(void)
+{
+    secret_key key = suite_id_key();
+    device *opened;
+    lane *created;
+    TRY(cuda_device_open(&key, 0, &opened));
+    flashstore_status status =
+        opened->functions->lane_create(opened, &(lane_shape){8, 8, 8, 4096}, &created);
+    if (status == FLASHSTORE_OK)
+        opened->functions->lane_destroy(created);
+    opened->functions->close(opened);
+    return status;
+}
+
+static void a_failure_while_setting_up_leaks_nothing(void **state)
+{
+    (void)state;
+    int before = resources();
+    int failing = 0;
+    do {
+        driver->calls_until_failure = ++failing;
+        flashstore_status status = open_and_close();
+        assert_true(status == FLASHSTORE_OK || strstr(flashstore_error_message(), "simulated"));
+        assert_int_equal(resources(), before);
+    } while (driver->calls_until_failure == 0);
+    driver->calls_until_failure = 0;
+    assert_true(failing > 10);
+}
+
+static void an_old_gpu_is_refused_by_name(void **state)
+{
+    (void)state;
+    driver->compute_major = 7;
+    assert_fails(open_and_close(), FLASHSTORE_UNSUPPORTED, "(Simulator) is sm_70");
+    driver->compute_major = 9;
+}
+
+static void slots_work_where_registering_is_refused(void **state)
+{
+    (void)state;
+    int before = resources();
+    driver->refuses_registering = true;
+    rig tried = rig_create(&gpu);
+    sample pages = sample_create_mixed(3, 20000, 1);
+    rig_load(&tried, &pages, LANE_SEAL);
+    rig_cover(&tried, &pages, 1);
+    rig_run(&tried, LANE_SEAL);
+    rig_check_sealed(&tried, &pages);
+    sample_free(&pages);
+    rig_destroy(&tried);
+    assert_int_equal(resources(), before);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_key_outlasts_a_seal_or_an_open),
+        cmocka_unit_test(the_right_tag_for_a_bad_page_is_kept_nowhere),
+        cmocka_unit_test(any_call_of_a_batch_may_fail),
+        cmocka_unit_test(a_failure_while_setting_up_leaks_nothing),
+        cmocka_unit_test(an_old_gpu_is_refused_by_name),
+        cmocka_unit_test(slots_work_where_registering_is_refused),
+    };
+    /* Once loaded, it answers to the real driver's name. */
+    require(dlopen(SIMULATOR_PATH, RTLD_NOW));
+    driver = driver_symbol("simulator_state");
+    use_gpu();
+    secret_key key = suite_id_key();
+    gpu = gpu_memory;
+    assert_ok(cuda_device_open(&key, 0, &gpu.device));
+    int failed = run_device_suite(&gpu);
+    failed += cmocka_run_group_tests(tests, NULL, NULL);
+    gpu.device->functions->close(gpu.device);
+    return failed;
+}

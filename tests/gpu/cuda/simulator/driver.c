@@ -1,0 +1,70 @@
+/* The driver's devices, contexts and handles. */
+#include "tests/gpu/cuda/simulator/driver.h"
+
+#include <stdio.h>
+
+/* Most arguments make no difference where there is one GPU, and nothing is ever pending. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+simulator simulator_state = {.compute_major = 9};
+
+/* Defines a function of the driver that always succeeds. */
+#define CERTAIN(name, parameters, effect)                                                          \
+    CUresult name parameters                                                                       \
+    {                                                                                              \
+        effect;                                                                                    \
+        return CUDA_SUCCESS;                                                                       \
+    }
+
+#define FALLIBLE(name, parameters, effect) CERTAIN(name, parameters, MAY_FAIL(); effect)
+
+static void *new_handle(void)
+{
+    simulator_state.handles++;
+    return &simulator_state;
+}
+
+static int attribute(CUdevice_attribute which)
+{
+    if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        return simulator_state.compute_major;
+    return which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 2 : 0;
+}
+
+CERTAIN(cuInit, (unsigned Flags), )
+CERTAIN(cuDriverGetVersion, (int *driverVersion), *driverVersion = CUDA_VERSION)
+CERTAIN(cuGetErrorString, (CUresult error, const char **pStr), *pStr = "simulated failure")
+CERTAIN(cuDeviceGetCount, (int *count), *count = 1)
+CERTAIN(cuDeviceGet, (CUdevice * device, int ordinal), *device = ordinal)
+CERTAIN(cuDeviceGetName, (char *name, int len, CUdevice dev),
+        snprintf(name, (size_t)len, "Simulator"))
+CERTAIN(cuDeviceTotalMem, (size_t * bytes, CUdevice dev), *bytes = 1 << 30)
+CERTAIN(cuDeviceGetAttribute, (int *pi, CUdevice_attribute attrib, CUdevice dev),
+        *pi = attribute(attrib))
+CERTAIN(cuPointerGetAttributes,
+        (unsigned numAttributes, CUpointer_attribute *attributes, void **data, CUdeviceptr ptr), )
+
+CERTAIN(cuDevicePrimaryCtxRetain, (CUcontext * pctx, CUdevice dev), *pctx = new_handle())
+CERTAIN(cuDevicePrimaryCtxRelease, (CUdevice dev), simulator_state.handles--)
+CERTAIN(cuCtxSetCurrent, (CUcontext ctx), simulator_state.context_depth = ctx != NULL)
+CERTAIN(cuCtxPushCurrent, (CUcontext ctx), simulator_state.context_depth++)
+CERTAIN(cuCtxPopCurrent, (CUcontext * pctx), simulator_state.context_depth--)
+CERTAIN(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode * mode), )
+FALLIBLE(cuCtxSynchronize, (void), )
+
+FALLIBLE(cuModuleLoadData, (CUmodule * module, const void *image), *module = new_handle())
+CERTAIN(cuModuleUnload, (CUmodule hmod), simulator_state.handles--)
+FALLIBLE(cuFuncSetAttribute, (CUfunction hfunc, CUfunction_attribute attrib, int value), )
+
+FALLIBLE(cuStreamCreate, (CUstream * phStream, unsigned Flags), *phStream = new_handle())
+CERTAIN(cuStreamDestroy, (CUstream hStream), simulator_state.handles--)
+CERTAIN(cuStreamSynchronize, (CUstream hStream), )
+
+FALLIBLE(cuEventCreate, (CUevent * phEvent, unsigned Flags), *phEvent = new_handle())
+CERTAIN(cuEventDestroy, (CUevent hEvent), simulator_state.handles--)
+FALLIBLE(cuEventRecord, (CUevent hEvent, CUstream hStream), )
+FALLIBLE(cuEventQuery, (CUevent hEvent), )
+FALLIBLE(cuEventSynchronize, (CUevent hEvent), )
+
+/* NOLINTEND(misc-unused-parameters) */

@@ -1,0 +1,23 @@
+/* What the files that define the simulated driver's functions share. */
+#ifndef TESTS_GPU_CUDA_SIMULATOR_DRIVER_H
+#define TESTS_GPU_CUDA_SIMULATOR_DRIVER_H
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+
+#include "tests/gpu/cuda/simulator/simulator.h"
+
+extern simulator simulator_state;
+#pragma GCC visibility pop
+
+/* Begins a call that needs a context, and that a test can make fail. */
+#define MAY_FAIL()                                                                                 \
+    do {                                                                                           \
+        if (simulator_state.context_depth == 0)                                                    \
+            return CUDA_ERROR_INVALID_CONTEXT;                                                     \
+        simulator_state.calls++;                                                                   \
+        if (simulator_state.calls_until_failure && --simulator_state.calls_until_failure == 0)     \
+            return CUDA_ERROR_UNKNOWN;                                                             \
+    } while (0)
+
+#endif

@@ -1,0 +1,37 @@
+/* A stand-in for libcuda.so.1 that runs the library's kernels on the processor, so that the whole
+ * CUDA device is tested where there is no GPU. Every call is done when it returns. For one thread.
+ *
+ * It exports this as `simulator_state`. */
+#ifndef TESTS_GPU_CUDA_SIMULATOR_SIMULATOR_H
+#define TESTS_GPU_CUDA_SIMULATOR_SIMULATOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    SIMULATOR_ALLOCATIONS = 256
+};
+
+typedef struct simulated_allocation {
+    void *memory; /* NULL where the entry is free */
+    size_t size;
+    enum {
+        ON_GPU,
+        PINNED,
+        REGISTERED
+    } kind;
+} simulated_allocation;
+
+typedef struct simulator {
+    /* A test may set these. */
+    int calls_until_failure; /* the call that counts it down to 0 fails; freeing never does */
+    bool refuses_registering;
+    int compute_major;
+    /* It may look at these. */
+    int calls;   /* of those that can fail */
+    int handles; /* contexts, modules, streams and events */
+    int context_depth;
+    simulated_allocation allocations[SIMULATOR_ALLOCATIONS];
+} simulator;
+
+#endif

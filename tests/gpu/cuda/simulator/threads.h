@@ -1,0 +1,68 @@
+/* Enough of CUDA's threads for the kernels to compile as C. Each thread is a coroutine, and those
+ * of a warp take turns from one meeting to the next. It shows wrong logic, never a race. */
+#ifndef TESTS_GPU_CUDA_SIMULATOR_THREADS_H
+#define TESTS_GPU_CUDA_SIMULATOR_THREADS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct dimension {
+    uint32_t x;
+} dimension;
+
+extern dimension threadIdx, blockIdx, blockDim, gridDim;
+
+#define KERNEL(threads, blocks) static void
+#define __shared__
+#define __ldcg(address) (*(address))
+#define __threadfence()
+#define __syncwarp() ((void)meet_warp(0))
+
+/* Runs `kernel` in every thread of a grid. One grid at a time. */
+void run_grid(void (*kernel)(const void *), const void *arguments, uint32_t blocks,
+              uint32_t threads);
+
+void __syncthreads(void);
+
+/* Waits for the rest of the warp, and returns what each of its threads brought. */
+const uint64_t *meet_warp(uint64_t value);
+
+static inline uint32_t __shfl_down_sync(uint32_t mask, uint32_t value, uint32_t distance)
+{
+    (void)mask;
+    const uint64_t *values = meet_warp(value);
+    uint32_t from = threadIdx.x % 32 + distance;
+    return from < 32 ? (uint32_t)values[from] : value;
+}
+
+static inline uint64_t __shfl_xor_sync(uint32_t mask, uint64_t value, int distance)
+{
+    (void)mask;
+    const uint64_t *values = meet_warp(value);
+    return values[threadIdx.x % 32 ^ (uint32_t)distance];
+}
+
+static inline uint32_t __reduce_xor_sync(uint32_t mask, uint32_t value)
+{
+    (void)mask;
+    const uint64_t *values = meet_warp(value);
+    uint64_t sum = 0;
+    for (int i = 0; i < 32; i++)
+        sum ^= values[i];
+    return (uint32_t)sum;
+}
+
+static inline bool __any_sync(uint32_t mask, bool value)
+{
+    (void)mask;
+    const uint64_t *values = meet_warp(value);
+    uint64_t any = 0;
+    for (int i = 0; i < 32; i++)
+        any |= values[i];
+    return any;
+}
+
+#define atomicAdd(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
+#define atomicXor(address, value) __atomic_fetch_xor(address, value, __ATOMIC_RELAXED)
+
+#endif
