@@ -28,12 +28,12 @@ static flashstore_status pick(const file_tree *contents, const char *name, bool 
         return FLASHSTORE_OK;
     }
 
-    bool found = false;
-    for (size_t i = 0; i < contents->count; i++) {
-        const tree_entry *entry = &contents->entries[i];
-        if ((entry == exact && entry_is_folder(entry)) || lies_in(entry->path, path, length))
+    bool found = exact && entry_is_folder(exact);
+    if (found)
+        picked[exact - contents->entries] = true;
+    for (size_t i = 0; i < contents->count; i++)
+        if (lies_in(contents->entries[i].path, path, length))
             found = picked[i] = true;
-    }
     if (!found)
         return FAIL(FLASHSTORE_NOT_FOUND,
                     "the snapshot has no \"%s\": `flashstore list STORE LINEAGE@GENERATION` shows "
