@@ -15,6 +15,7 @@ enum {
     /* A segment's number has two digits in this base. */
     GCM_RADIX = 16,
     GCM_MAX_BYTES = GCM_RADIX * GCM_RADIX * GCM_SEGMENT_BYTES,
+    GCM_ROW_POWER = 1, /* the entry whose exponent is WARP_THREADS */
     /* Where each kind of power starts in a gcm_key, after those for the threads. */
     GCM_LOW_DIGITS = WARP_THREADS,
     GCM_HIGH_DIGITS = GCM_LOW_DIGITS + GCM_RADIX,
@@ -80,7 +81,6 @@ MATH_FUNCTION quad gcm_transform(aes_view aes, const gcm_page *page, uint32_t se
 {
     uint32_t end = (page->length + QUAD_BYTES - 1) / QUAD_BYTES - segment * GCM_SEGMENT_BLOCKS;
     uint32_t start = end - at_most(end, GCM_SEGMENT_BLOCKS);
-    const quad row_power = page->key->powers[1];
     quad sum = {{0}};
     NOT_UNROLLED
     for (uint32_t i = start + (end + thread - start) % WARP_THREADS; i < end; i += WARP_THREADS) {
@@ -92,7 +92,8 @@ MATH_FUNCTION quad gcm_transform(aes_view aes, const gcm_page *page, uint32_t se
             output = keep_first_bytes(output, left);
         }
         page->blocks[i] = output;
-        sum = quad_xor(ghash_multiply(sum, row_power), ghash_reverse(sealing ? output : input));
+        sum = ghash_multiply(sum, page->key->powers[GCM_ROW_POWER]);
+        sum = quad_xor(sum, ghash_reverse(sealing ? output : input));
     }
     return ghash_multiply(sum, page->key->powers[thread]);
 }
