@@ -122,11 +122,3 @@ void snapshot_map_settle(snapshot_map *map)
     }
     map->sorted = map->count = kept;
 }
-
-uint64_t snapshot_map_bytes(const snapshot_map *map)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < map->count; i++)
-        bytes += map->regions[i]->info.size;
-    return bytes;
-}

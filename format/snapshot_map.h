@@ -49,8 +49,6 @@ void snapshot_map_sort(snapshot_map *map);
 /* Sorts, drops removed regions, and forgets what changed. */
 void snapshot_map_settle(snapshot_map *map);
 
-uint64_t snapshot_map_bytes(const snapshot_map *map);
-
 static inline uint32_t region_page_length(const region_map *region, uint64_t page,
                                           uint32_t page_bytes)
 {

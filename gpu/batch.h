@@ -59,6 +59,10 @@ typedef struct batch {
     uint8_t *slot;       /* not trusted: it holds ciphertext alone, and can change at any moment */
     uint32_t slot_bytes; /* in use: a multiple of PAGE_ALIGNMENT that covers every page */
     stream_access streams;
+    uint64_t staging; /* where a stage copies to, in the device's memory; aligned as pages are */
+    /* If not 0, this scan or seal is background work. A GPU runs its background kernels one at a
+     * time, each on at most this many SMs. */
+    uint32_t background_multiprocessors;
 } batch;
 
 #endif

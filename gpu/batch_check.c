@@ -7,7 +7,8 @@
 enum {
     MAX_SLOT_BYTES = 1 << 30,
     /* Keeps every count of a batch's pieces within 32 bits. */
-    MAX_LANE_ITEMS = 1 << 22
+    MAX_LANE_ITEMS = 1 << 22,
+    MAX_STAGED_FRAGMENTS = (UINT32_MAX / MAX_PAGE_BYTES + 1) * PAGE_ALIGNMENT
 };
 
 flashstore_status lane_shape_check(const lane_shape *shape)
@@ -92,6 +93,11 @@ flashstore_status batch_check(const lane *self, lane_task task, bool takes_strea
     TRY(check_fragments(work, takes_streams && reaches_streams));
     if (task == LANE_SCAN)
         return FLASHSTORE_OK;
+    if (task == LANE_STAGE)
+        return work->staging && work->staging % PAGE_ALIGNMENT == 0 &&
+                       work->fragment_count <= MAX_STAGED_FRAGMENTS
+                   ? FLASHSTORE_OK
+                   : BAD_BATCH("it has nowhere to stage, or too much");
 
     if (work->page_count > shape->pages || work->key_count > shape->keys ||
         work->slot_bytes > shape->slot_bytes)

@@ -25,13 +25,21 @@ typedef enum lane_task {
     /* Copies the ciphertext into trusted memory, and there checks each page's tag, then its id, and
      * writes its verdict. Only a good page goes to its fragments: any number of them, each any part
      * of it. A bad page is not a failure of the lane. Pages may lie apart, and may be none. */
-    LANE_OPEN
+    LANE_OPEN,
+    /* Copies the fragments to `staging`, each to the first aligned address after the one before.
+     * Uses no pages and no slot. */
+    LANE_STAGE
 } lane_task;
+
+static inline bool task_has_pages(lane_task task)
+{
+    return task == LANE_SEAL || task == LANE_OPEN;
+}
 
 /* The largest batch that a lane takes. */
 typedef struct lane_shape {
     uint32_t fragments;
-    uint32_t pages; /* 0, with the next two, for a lane that only scans */
+    uint32_t pages; /* 0, with the next two, for a lane that only scans and stages */
     uint32_t keys;
     uint32_t slot_bytes; /* at most 1 GiB */
 } lane_shape;
@@ -62,6 +70,17 @@ typedef struct device_functions {
      * Slow on a GPU, but safe beside running lanes, and holds them up as little as it can. */
     flashstore_status (*slot_allocate)(device *self, size_t size, uint8_t **slot);
     void (*slot_free)(device *self, uint8_t *slot, size_t size);
+    /* Trusted memory of the device's own. FLASHSTORE_NO_MEMORY if it has no room. */
+    flashstore_status (*allocate)(device *self, uint64_t size, uint64_t *address);
+    /* Leaves nothing of what it held to its next owner. */
+    void (*release)(device *self, uint64_t address, uint64_t size);
+    /* Copies a little of the device's memory to the host, and with `clear` then zeroes it. */
+    flashstore_status (*fetch)(device *self, uint64_t address, size_t size, void *copy, bool clear);
+    /* Notes the work that the application has queued so far on a CUDA stream, of any GPU; NULL is
+     * this one's default stream. It does not wait. */
+    flashstore_status (*follow)(device *self, void *stream);
+    /* Waits for all the work that follow() has noted. */
+    flashstore_status (*catch_up)(device *self);
     /* Waits for all the work that the application has queued on the device. */
     flashstore_status (*drain)(device *self);
     /* Its lanes and slots must be gone. Wipes the id key. */

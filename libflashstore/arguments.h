@@ -13,23 +13,21 @@
             return FAIL(FLASHSTORE_INVALID, "%s: %s is NULL", __func__, #argument);                \
     } while (0)
 
-#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)))
-
 /* What a struct_size of 0 stands for, and the least that it can be. These never change. A new field
  * must start past the old sizeof, since a caller leaves anything in its padding. */
+#define ENDS_AT(type, field)                                                                       \
+    __typeof__((type *)0) : offsetof(type, field) + sizeof(__typeof__(((type *)0)->field))
 #define FIRST_SIZE(pointer)                                                                        \
-    _Generic(pointer, flashstore_options *                                                         \
-             : SIZE_THROUGH(flashstore_options, custom_authority), flashstore_store_info *         \
-             : SIZE_THROUGH(flashstore_store_info, stored_bytes), flashstore_region *              \
-             : SIZE_THROUGH(flashstore_region, context), flashstore_save_options *                 \
-             : SIZE_THROUGH(flashstore_save_options, context), flashstore_restore_options *        \
-             : SIZE_THROUGH(flashstore_restore_options, overwrite), flashstore_check_options *     \
-             : SIZE_THROUGH(flashstore_check_options, context), flashstore_check_result *          \
-             : SIZE_THROUGH(flashstore_check_result, damaged_snapshots), flashstore_system_info *  \
-             : SIZE_THROUGH(flashstore_system_info, io_uring_problem), flashstore_gpu_info *       \
-             : SIZE_THROUGH(flashstore_gpu_info, confidential_mode), flashstore_storage *          \
-             : SIZE_THROUGH(flashstore_storage, close), flashstore_authority *                     \
-             : SIZE_THROUGH(flashstore_authority, close))
+    _Generic(pointer, ENDS_AT(flashstore_options, custom_authority),                               \
+             ENDS_AT(flashstore_store_info, stored_bytes),                                         \
+             ENDS_AT(flashstore_region, dirty_source), ENDS_AT(flashstore_save_options, context),  \
+             ENDS_AT(flashstore_restore_options, overwrite),                                       \
+             ENDS_AT(flashstore_checkpoint_options, max_rounds),                                   \
+             ENDS_AT(flashstore_check_options, context),                                           \
+             ENDS_AT(flashstore_check_result, damaged_snapshots),                                  \
+             ENDS_AT(flashstore_system_info, io_uring_problem),                                    \
+             ENDS_AT(flashstore_gpu_info, confidential_mode), ENDS_AT(flashstore_storage, close),  \
+             ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close))
 
 /* Copies the caller's struct, which may be NULL, to ours. Fields that it lacks are zero; fields
  * that we lack must be. */

@@ -9,7 +9,7 @@ uint64_t bitmap_next(const uint64_t *bits, uint64_t from, uint64_t count)
     for (; from < count; from = (from / 64 + 1) * 64) {
         uint64_t rest = bits[from / 64] >> from % 64;
         if (rest)
-            return from + (uint64_t)__builtin_ctzll(rest);
+            return smaller(from + (uint64_t)__builtin_ctzll(rest), count);
     }
     return count;
 }
@@ -21,6 +21,14 @@ void bitmap_set_range(uint64_t *bits, uint64_t from, uint64_t end)
         bits[from / 64] |= UINT64_MAX >> (64 - width) << from % 64;
         from += width;
     }
+}
+
+uint64_t bitmap_count(const uint64_t *bits, uint64_t count)
+{
+    uint64_t members = 0;
+    for (size_t word = 0; word < bitmap_words(count); word++)
+        members += (uint64_t)__builtin_popcountll(bits[word]);
+    return members;
 }
 
 void bitmap_clear(uint64_t *bits, uint64_t count)

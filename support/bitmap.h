@@ -33,6 +33,8 @@ uint64_t bitmap_next(const uint64_t *bits, uint64_t from, uint64_t count);
 /* Adds all from `from` up to, but without, `end`. */
 void bitmap_set_range(uint64_t *bits, uint64_t from, uint64_t end);
 
+uint64_t bitmap_count(const uint64_t *bits, uint64_t count);
+
 void bitmap_clear(uint64_t *bits, uint64_t count);
 
 /* Adds the members of `more`. */

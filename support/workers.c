@@ -97,6 +97,8 @@ uint32_t workers_limit(const workers *pool)
 /* Fewer threads than wanted are only slower, so this fails only if there is none at all. */
 static flashstore_status add_threads(workers *pool, size_t steps)
 {
+    for (const job *queued = pool->queue; queued && steps < pool->limit; queued = queued->next)
+        steps += queued->steps - queued->started;
     while (pool->thread_count < pool->limit && pool->thread_count - pool->busy < steps) {
         flashstore_status status =
             thread_start(&pool->threads[pool->thread_count], "flashstore-work", serve, pool);

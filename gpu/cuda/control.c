@@ -168,8 +168,28 @@ static void pack_pages(control *self, const batch *work, bool sealing)
     };
 }
 
+/* With no pages, a fragment's `page` is its place in the staging memory: see move_arguments. */
+static void pack_stage(control *self, const batch *work)
+{
+    self->input_count = 0;
+    self->layout = lay_out(&(lane_shape){.fragments = work->fragment_count}, 0);
+    pack_fragments(self, work);
+    self->move.pages = NULL;
+    self->move.buffer = (uint8_t *)(uintptr_t)work->staging;
+    fragment *pieces = control_on_host(self, self->layout.fragments);
+    for (uint32_t i = 0, place = 0; i < work->fragment_count; i++) {
+        pieces[i].page = place;
+        pieces[i].page_offset = 0;
+        place += (uint32_t)divide_up(pieces[i].length, PAGE_ALIGNMENT);
+    }
+}
+
 void control_pack(control *self, const batch *work, lane_task task, const secret_key *id_key)
 {
+    if (task == LANE_STAGE) {
+        pack_stage(self, work);
+        return;
+    }
     lane_shape used = {0};
     if (task != LANE_SCAN)
         used =
@@ -210,7 +230,7 @@ void control_unpack(const control *self, batch *work, lane_task task)
                work->fragment_count * sizeof(page_id));
     } else if (task == LANE_SEAL) {
         unpack_seal(self, work);
-    } else {
+    } else if (task == LANE_OPEN) {
         const uint32_t *verdicts = control_on_host(self, self->layout.verdicts);
         for (uint32_t i = 0; i < work->page_count; i++)
             work->pages[i].verdict = verdicts[i];

@@ -5,6 +5,7 @@
 #include "gpu/cuda/cuda_lane.h"
 #include "gpu/cuda/describe.h"
 #include "gpu/cuda/pinned_memory.h"
+#include "gpu/cuda/streams.h"
 #include "support/secret.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
 
 static flashstore_status enter(const device *base, driver_visit *visit)
 {
-    return driver_check(driver_enter(((const cuda_device *)base)->context, visit), "use the GPU");
+    return cuda_device_enter((const cuda_device *)base, visit);
 }
 
 static flashstore_status slot_allocate(device *base, size_t size, uint8_t **slot)
@@ -34,6 +35,29 @@ static void slot_free(device *base, uint8_t *slot, size_t size)
     }
 }
 
+static flashstore_status allocate(device *base, uint64_t size, uint64_t *address)
+{
+    driver_visit visit;
+    TRY(enter(base, &visit));
+    CUdeviceptr memory = 0;
+    CUresult result = cuda_driver.cuMemAlloc(&memory, size);
+    driver_leave(&visit);
+    *address = memory;
+    return driver_check(result, "allocate staging memory on the GPU");
+}
+
+static void release(device *base, uint64_t address, uint64_t size)
+{
+    cuda_device *self = (cuda_device *)base;
+    driver_visit visit;
+    if (driver_enter(self->context, &visit) == CUDA_SUCCESS) {
+        cuda_driver.cuMemsetD8Async(address, 0, size, self->streams[STREAM_ERRANDS]);
+        cuda_driver.cuStreamSynchronize(self->streams[STREAM_ERRANDS]);
+        cuda_driver.cuMemFree(address);
+        driver_leave(&visit);
+    }
+}
+
 static flashstore_status drain(device *base)
 {
     driver_visit visit;
@@ -50,6 +74,8 @@ static void close_device(device *base)
     if (self->context) {
         if (driver_enter(self->context, &visit) == CUDA_SUCCESS) {
             launcher_release(&self->kernels);
+            for (int i = 0; i < DEVICE_STREAMS && self->streams[i]; i++)
+                cuda_driver.cuStreamDestroy(self->streams[i]);
             driver_leave(&visit);
         }
         cuda_driver.cuDevicePrimaryCtxRelease(self->gpu);
@@ -67,6 +93,11 @@ static const device_functions cuda_functions = {
     .lane_bytes = cuda_lane_bytes,
     .slot_allocate = slot_allocate,
     .slot_free = slot_free,
+    .allocate = allocate,
+    .release = release,
+    .fetch = cuda_fetch,
+    .follow = cuda_follow,
+    .catch_up = cuda_catch_up,
     .drain = drain,
     .close = close_device,
 };
@@ -90,6 +121,10 @@ static flashstore_status attach(cuda_device *self, const secret_key *id_key, uin
     driver_visit visit;
     TRY(enter(&self->base, &visit));
     flashstore_status status = launcher_load(&self->kernels, info.multiprocessors);
+    /* They have the default priority, which is also the lowest. */
+    for (int i = 0; i < DEVICE_STREAMS && status == FLASHSTORE_OK; i++)
+        status = driver_check(cuda_driver.cuStreamCreate(&self->streams[i], CU_STREAM_NON_BLOCKING),
+                              "create a CUDA stream");
     driver_leave(&visit);
     return status;
 }

@@ -32,6 +32,12 @@ typedef struct cuda_allocation {
 MUST_CHECK flashstore_status cuda_locate(const void *address, uint64_t size, cuda_allocation *last,
                                          int *gpu);
 
+/* Whether a GPU can copy to this host memory behind the page tables' back. */
+bool cuda_is_pinned(uint64_t address);
+
+/* Waits for a stream of the application's, or with NULL for its current context, if it has one. */
+MUST_CHECK flashstore_status cuda_wait_for_stream(void *stream);
+
 MUST_CHECK flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **opened);
 
 bool cuda_built(void);

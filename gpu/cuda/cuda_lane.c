@@ -12,9 +12,8 @@
 enum {
     GPU_ALIGNMENT = 512,
     ALLOCATION_GRANULE = 2 << 20,
-    /* Waking a thread takes a good part of a short batch's time, so that is first watched for. */
     SHORT_BATCH_BYTES = 8 << 20,
-    WATCH_NANOSECONDS = 500 * 1000
+    WATCH_NANOSECONDS = 3 * 1000 * 1000
 };
 
 typedef struct cuda_lane {
@@ -35,7 +34,7 @@ static const cuda_device *device_of(const cuda_lane *self)
 
 static flashstore_status enter(const cuda_lane *self, driver_visit *visit)
 {
-    return driver_check(driver_enter(device_of(self)->context, visit), "use the GPU");
+    return cuda_device_enter(device_of(self), visit);
 }
 
 static size_t memory_bytes(const lane_shape *shape)
@@ -79,7 +78,9 @@ static flashstore_status acquire(cuda_lane *self)
     packed->subtree_room = control_subtree_room(shape);
     TRY(pinned_allocate(pinned_bytes(shape), &packed->host));
     /* Transfers take in the padding between arrays, which must not be an earlier owner's data. */
-    return driver_check(clear_memory(self), "clear a buffer on the GPU");
+    TRY(driver_check(clear_memory(self), "clear a buffer on the GPU"));
+    /* A background batch would not wait for it. */
+    return driver_check(cuda_driver.cuStreamSynchronize(self->stream), "clear a buffer on the GPU");
 }
 
 flashstore_status cuda_lane_create(device *owner, const lane_shape *shape, lane **created)
@@ -109,6 +110,7 @@ flashstore_status cuda_lane_create(device *owner, const lane_shape *shape, lane 
 static void stop_and_wipe(cuda_lane *self)
 {
     if (self->memory) {
+        cuda_driver.cuStreamSynchronize(device_of(self)->streams[STREAM_BACKGROUND]);
         clear_memory(self);
         cuda_driver.cuStreamSynchronize(self->stream);
     }
@@ -142,13 +144,12 @@ static uint64_t nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static bool is_short(const batch *work, lane_task task)
+/* Waking a thread takes a good part of a short batch's time, and a pause is made of scans and
+ * stages. So the end of those is first watched for. */
+static bool is_urgent(const batch *work, lane_task task)
 {
-    uint64_t bytes = task == LANE_SCAN ? 0 : work->slot_bytes;
-    for (uint32_t i = 0; task == LANE_SCAN && i < work->fragment_count; i++)
-        if ((bytes += work->fragments[i].length) > SHORT_BATCH_BYTES)
-            break;
-    return bytes <= SHORT_BATCH_BYTES;
+    return work->background_multiprocessors == 0 &&
+           (!task_has_pages(task) || work->slot_bytes <= SHORT_BATCH_BYTES);
 }
 
 flashstore_status cuda_lane_start(lane *base, lane_task task)
@@ -159,11 +160,15 @@ flashstore_status cuda_lane_start(lane *base, lane_task task)
     TRY(enter(self, &visit));
 
     control_pack(&self->packed, &base->batch, task, device_of(self)->id_key);
-    sequence steps = {&device_of(self)->kernels, self->stream, &self->packed, &base->batch};
+    bool in_background = base->batch.background_multiprocessors > 0 && task != LANE_OPEN;
+    sequence steps = {.kernels = &device_of(self)->kernels,
+                      .stream = in_background ? device_of(self)->streams[STREAM_BACKGROUND]
+                                              : self->stream,
+                      .own_stream = self->stream,
+                      .done = self->done,
+                      .packed = &self->packed,
+                      .work = &base->batch};
     flashstore_status status = sequence_queue(&steps, task);
-    if (status == FLASHSTORE_OK)
-        status = driver_check(cuda_driver.cuEventRecord(self->done, self->stream),
-                              "mark the end of a batch");
     if (status != FLASHSTORE_OK) {
         stop_and_wipe(self);
         control_wipe_keys(&self->packed);
@@ -172,7 +177,7 @@ flashstore_status cuda_lane_start(lane *base, lane_task task)
 
     self->task = task;
     self->running = status == FLASHSTORE_OK;
-    self->watch_until = is_short(&base->batch, task) ? nanoseconds() + WATCH_NANOSECONDS : 0;
+    self->watch_until = is_urgent(&base->batch, task) ? nanoseconds() + WATCH_NANOSECONDS : 0;
     return status;
 }
 

@@ -73,13 +73,15 @@ static uint32_t grid_size(const launcher *self, const kernel_traits *traits, uin
 }
 
 flashstore_status launch(const launcher *self, CUstream stream, kernel which, uint32_t warps,
-                         void *arguments)
+                         uint32_t most_blocks, void *arguments)
 {
     if (warps == 0)
         return FLASHSTORE_OK;
     const kernel_traits *traits = &kernels[which];
-    return driver_check(cuda_driver.cuLaunchKernel(
-                            self->functions[which], grid_size(self, traits, warps), 1, 1,
-                            traits->threads, 1, 1, traits->table_bytes, stream, &arguments, NULL),
+    uint32_t blocks =
+        (uint32_t)smaller(grid_size(self, traits, warps), most_blocks ? most_blocks : UINT32_MAX);
+    return driver_check(cuda_driver.cuLaunchKernel(self->functions[which], blocks, 1, 1,
+                                                   traits->threads, 1, 1, traits->table_bytes,
+                                                   stream, &arguments, NULL),
                         "launch a kernel");
 }

@@ -27,8 +27,9 @@ MUST_CHECK flashstore_status launcher_load(launcher *self, uint32_t multiprocess
 void launcher_release(launcher *self);
 
 /* Queues a kernel that has work for `warps` warps, or with 0 does nothing. `arguments` is its
- * struct from kernels/arguments.h. Thread-safe. */
+ * struct from kernels/arguments.h. A block runs on one SM; `most_blocks` is 0 for no limit.
+ * Thread-safe. */
 MUST_CHECK flashstore_status launch(const launcher *self, CUstream stream, kernel which,
-                                    uint32_t warps, void *arguments);
+                                    uint32_t warps, uint32_t most_blocks, void *arguments);
 
 #endif

@@ -79,3 +79,10 @@ flashstore_status cuda_locate(const void *address, uint64_t size, cuda_allocatio
     *gpu = last->gpu;
     return FLASHSTORE_OK;
 }
+
+bool cuda_is_pinned(uint64_t address)
+{
+    pointer_facts facts = {0};
+    return driver_in_process() && ask_driver(address, &facts) == CUDA_SUCCESS &&
+           facts.memory_type == CU_MEMORYTYPE_HOST;
+}

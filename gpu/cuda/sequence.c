@@ -20,7 +20,8 @@ static flashstore_status copy_out(const sequence *self, void *host, const void *
 
 static flashstore_status run(const sequence *self, kernel which, uint32_t warps, void *arguments)
 {
-    return launch(self->kernels, self->stream, which, warps, arguments);
+    return launch(self->kernels, self->stream, which, warps, self->work->background_multiprocessors,
+                  arguments);
 }
 
 static flashstore_status upload_control(const sequence *self)
@@ -64,7 +65,23 @@ static flashstore_status cipher(const sequence *self)
     return run(self, KERNEL_CIPHER, packed->cipher.segments.unit_count, &packed->cipher);
 }
 
-static flashstore_status queue_seal(const sequence *self)
+static flashstore_status record_done(const sequence *self)
+{
+    return driver_check(cuda_driver.cuEventRecord(self->done, self->stream),
+                        "mark the end of a batch");
+}
+
+static flashstore_status move_to_own_stream(sequence *self)
+{
+    if (self->stream == self->own_stream)
+        return FLASHSTORE_OK;
+    TRY(record_done(self));
+    self->stream = self->own_stream;
+    return driver_check(cuda_driver.cuStreamWaitEvent(self->stream, self->done, 0),
+                        "order a transfer");
+}
+
+static flashstore_status queue_seal(sequence *self)
 {
     control *packed = self->packed;
     TRY(run(self, KERNEL_GATHER, packed->move.tiles.unit_count, &packed->move));
@@ -74,6 +91,7 @@ static flashstore_status queue_seal(const sequence *self)
     /* The small transfer goes first. After the large one it would wait behind the next lane's, and
      * both lanes would finish together and leave the link idle. */
     TRY(wipe_and_report(self));
+    TRY(move_to_own_stream(self));
     return copy_out(self, self->work->slot, packed->buffer, self->work->slot_bytes);
 }
 
@@ -99,9 +117,11 @@ static flashstore_status queue_open(const sequence *self)
     return wipe_and_report(self);
 }
 
-flashstore_status sequence_queue(const sequence *self, lane_task task)
+static flashstore_status queue_task(sequence *self, lane_task task)
 {
     TRY(upload_control(self));
+    if (task == LANE_STAGE)
+        return run(self, KERNEL_GATHER, self->packed->move.tiles.unit_count, &self->packed->move);
     if (task == LANE_SEAL)
         return queue_seal(self);
     if (task == LANE_OPEN)
@@ -110,4 +130,10 @@ flashstore_status sequence_queue(const sequence *self, lane_task task)
      * would hold this batch back behind all of the next lane's hashing. */
     TRY(hash(self));
     return report(self);
+}
+
+flashstore_status sequence_queue(sequence *self, lane_task task)
+{
+    TRY(queue_task(self, task));
+    return record_done(self);
 }

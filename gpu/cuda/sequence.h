@@ -7,13 +7,16 @@
 
 typedef struct sequence {
     const launcher *kernels;
-    CUstream stream;
+    CUstream stream; /* for the kernels */
+    CUstream
+        own_stream; /* the lane's, for a seal's ciphertext, so that other kernels need not wait */
+    CUevent done;   /* recorded at the end */
     control *packed;
     const batch *work;
 } sequence;
 
 /* Queues all of a packed batch, from the upload to the wiping of its data keys on the GPU and the
  * download. The GPU's context must be current. After a failure some of it may be queued. */
-MUST_CHECK flashstore_status sequence_queue(const sequence *self, lane_task task);
+MUST_CHECK flashstore_status sequence_queue(sequence *self, lane_task task);
 
 #endif

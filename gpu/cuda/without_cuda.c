@@ -14,6 +14,17 @@ flashstore_status cuda_locate(const void *address, uint64_t size, cuda_allocatio
     return FLASHSTORE_OK;
 }
 
+bool cuda_is_pinned(uint64_t address)
+{
+    (void)address;
+    return false;
+}
+
+flashstore_status cuda_wait_for_stream(void *stream)
+{
+    return stream ? not_built() : FLASHSTORE_OK;
+}
+
 flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **opened)
 {
     (void)id_key, (void)gpu, (void)opened;

@@ -5,7 +5,8 @@
 #include "gpu/batch_arrays.h"
 #include "gpu/batch_check.h"
 #include "gpu/host/blake3_lanes.h"
-#include "gpu/host/workspace.h"
+#include "gpu/host/mover.h"
+#include "gpu/host/workbench.h"
 #include "gpu/slot_memory.h"
 #include "support/array.h"
 #include "support/secret.h"
@@ -14,8 +15,8 @@ typedef struct host_device {
     device base;
     workers *pool;
     secret_key *id_key;
-    uint32_t workspace_count;
-    workspace *workspaces[]; /* one for each worker, made by its first step */
+    uint32_t workbench_count;
+    workbench *workbenches[]; /* one for each worker, made by its first step */
 } host_device;
 
 typedef struct host_lane {
@@ -32,20 +33,34 @@ static workers *pool_of(const lane *base)
     return ((host_device *)base->device)->pool;
 }
 
+static flashstore_status stage(const batch *work, const step *part)
+{
+    const fragment *pieces = &work->fragments[part->first_fragment];
+    uint8_t *place = (uint8_t *)(uintptr_t)(work->staging + part->staging_offset);
+    mover reader = {.streams = &work->streams};
+    for (uint32_t i = 0; i < part->fragment_count; i++) {
+        TRY(mover_add(&reader, &pieces[i], place));
+        place += round_up(pieces[i].length, PAGE_ALIGNMENT);
+    }
+    return mover_finish(&reader);
+}
+
 static flashstore_status run_step(void *context, size_t number, uint32_t worker)
 {
     host_lane *self = context;
     host_device *host = (host_device *)self->base.device;
-    if (!host->workspaces[worker])
-        TRY(workspace_create(host->id_key, &host->workspaces[worker]));
-
-    workspace *space = host->workspaces[worker];
     const step *part = &self->steps[number];
+    if (self->task == LANE_STAGE)
+        return stage(&self->base.batch, part);
+    if (!host->workbenches[worker])
+        TRY(workbench_create(host->id_key, &host->workbenches[worker]));
+
+    workbench *bench = host->workbenches[worker];
     if (self->task == LANE_SCAN)
-        return workspace_scan(space, &self->base.batch, part);
+        return workbench_scan(bench, &self->base.batch, part);
     if (self->task == LANE_SEAL)
-        return workspace_seal(space, &self->base.batch, part, self->filled);
-    return workspace_open(space, &self->base.batch, part);
+        return workbench_seal(bench, &self->base.batch, part, self->filled);
+    return workbench_open(bench, &self->base.batch, part);
 }
 
 static size_t checksum_count(const lane_shape *shape)
@@ -135,6 +150,39 @@ static void slot_free(device *host, uint8_t *slot, size_t size)
     slot_memory_unmap(slot, size);
 }
 
+static flashstore_status allocate(device *host, uint64_t size, uint64_t *address)
+{
+    (void)host;
+    uint8_t *memory = NULL;
+    TRY(slot_memory_map(size, &memory));
+    *address = (uintptr_t)memory;
+    return FLASHSTORE_OK;
+}
+
+static void release(device *host, uint64_t address, uint64_t size)
+{
+    (void)host;
+    slot_memory_unmap((uint8_t *)(uintptr_t)address, size);
+}
+
+/* The application may be setting bits meanwhile, but not while they are cleared. */
+static flashstore_status fetch(device *host, uint64_t address, size_t size, void *copy, bool clear)
+{
+    (void)host;
+    uint8_t *bytes = (uint8_t *)(uintptr_t)address;
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)copy)[i] = __atomic_load_n(&bytes[i], __ATOMIC_RELAXED);
+    if (clear)
+        memset(bytes, 0, size);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status follow(device *host, void *stream)
+{
+    (void)host, (void)stream;
+    return FAIL(FLASHSTORE_UNSUPPORTED, "the host follows no stream");
+}
+
 /* The application queues nothing on the host. */
 static flashstore_status drain(device *host)
 {
@@ -145,8 +193,8 @@ static flashstore_status drain(device *host)
 static void close_device(device *base)
 {
     host_device *self = (host_device *)base;
-    for (uint32_t i = 0; i < self->workspace_count; i++)
-        workspace_destroy(self->workspaces[i]);
+    for (uint32_t i = 0; i < self->workbench_count; i++)
+        workbench_destroy(self->workbenches[i]);
     secret_free(self->id_key, sizeof *self->id_key);
     free(self);
 }
@@ -160,18 +208,23 @@ static const device_functions host_functions = {
     .lane_bytes = lane_bytes,
     .slot_allocate = slot_allocate,
     .slot_free = slot_free,
+    .allocate = allocate,
+    .release = release,
+    .fetch = fetch,
+    .follow = follow,
+    .catch_up = drain,
     .drain = drain,
     .close = close_device,
 };
 
 flashstore_status host_device_open(const secret_key *id_key, workers *pool, device **opened)
 {
-    host_device *self = calloc(1, sizeof *self + workers_limit(pool) * sizeof(workspace *));
+    host_device *self = calloc(1, sizeof *self + workers_limit(pool) * sizeof(workbench *));
     if (!self)
         return FAIL_NO_MEMORY();
     self->base.functions = &host_functions;
     self->pool = pool;
-    self->workspace_count = workers_limit(pool);
+    self->workbench_count = workers_limit(pool);
     self->id_key = secret_allocate(sizeof *self->id_key);
     if (!self->id_key) {
         close_device(&self->base);

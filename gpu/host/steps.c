@@ -18,11 +18,11 @@ static step take_pages(const batch *work, uint32_t *page, uint32_t *piece)
     return taken;
 }
 
-static step take_fragments(const batch *work, uint32_t *piece)
+static step take_fragments(const batch *work, uint32_t *piece, uint64_t *offset)
 {
-    step taken = {.first_fragment = *piece};
-    for (uint32_t bytes = 0; *piece < work->fragment_count && bytes < STEP_BYTES; ++*piece)
-        bytes += work->fragments[*piece].length;
+    step taken = {.first_fragment = *piece, .staging_offset = *offset};
+    for (; *piece < work->fragment_count && *offset - taken.staging_offset < STEP_BYTES; ++*piece)
+        *offset += round_up(work->fragments[*piece].length, PAGE_ALIGNMENT);
     taken.fragment_count = *piece - taken.first_fragment;
     return taken;
 }
@@ -31,9 +31,9 @@ size_t steps_plan(const batch *work, lane_task task, step *steps)
 {
     size_t count = 0;
     uint32_t piece = 0;
-    for (uint32_t page = 0; task != LANE_SCAN && page < work->page_count;)
+    for (uint32_t page = 0; task_has_pages(task) && page < work->page_count;)
         steps[count++] = take_pages(work, &page, &piece);
-    while (piece < work->fragment_count)
-        steps[count++] = take_fragments(work, &piece);
+    for (uint64_t offset = 0; piece < work->fragment_count;)
+        steps[count++] = take_fragments(work, &piece, &offset);
     return count;
 }

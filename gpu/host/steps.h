@@ -12,12 +12,13 @@ enum {
     MAX_STEP_BYTES = STEP_BYTES + MAX_PAGE_BYTES
 };
 
-/* Some pages with all their fragments, or fragments alone: those of a scan, or of zeros. */
+/* Some pages with all their fragments, or fragments alone: those of a scan, a stage or zeros. */
 typedef struct step {
     uint32_t first_page;
     uint32_t page_count;
     uint32_t first_fragment;
     uint32_t fragment_count;
+    uint64_t staging_offset; /* of its first fragment, in a stage */
 } step;
 
 /* Returns how many steps it wrote: at most one for each page and fragment. */

@@ -18,11 +18,14 @@
 #define FLASHSTORE_FLASHSTORE_H
 
 #include <flashstore/check.h>
+#include <flashstore/checkpoint.h>
 #include <flashstore/lineage.h>
+#include <flashstore/mark.h>
 #include <flashstore/snapshot.h>
 #include <flashstore/status.h>
 #include <flashstore/store.h>
 #include <flashstore/sys/authority.h>
+#include <flashstore/sys/dirty_source.h>
 #include <flashstore/sys/storage.h>
 #include <flashstore/system.h>
 

@@ -25,13 +25,28 @@ FLASHSTORE_CHECKED flashstore_status flashstore_lineage_open(flashstore *store, 
 /* NULL is fine. */
 FLASHSTORE_API void flashstore_lineage_close(flashstore_lineage *lineage);
 
-/* Move exactly `size` bytes of a streamed region, a few MiB at most, or fail with flashstore_fail().
- * They are called from several of the library's threads at once, in any order, and a save may read
- * the same bytes twice. They must not call into the store. */
+/* Move exactly `size` bytes of a streamed region, a few MiB at most, or fail with
+ * flashstore_fail(). They are called from several of the library's threads at once, in any order,
+ * and a save may read the same bytes twice. They must not call into the store. */
 typedef flashstore_status flashstore_read_fn(void *context, uint64_t offset, void *buffer,
                                              size_t size);
 typedef flashstore_status flashstore_write_fn(void *context, uint64_t offset, const void *buffer,
                                               size_t size);
+
+/* How a save or a checkpoint learns where a region may have changed. Only that is scanned. Every
+ * kind also takes marks, and the library marks what it restores. */
+typedef enum flashstore_tracking {
+    /* All of it is scanned each time: exact, and needs nothing of the application. */
+    FLASHSTORE_TRACK_SCAN = 0,
+    /* The application calls flashstore_mark() for every write after the region was added. */
+    FLASHSTORE_TRACK_MARKS = 1,
+    /* The application sets bits in `bitmap`. */
+    FLASHSTORE_TRACK_BITMAP = 2,
+    /* The kernel notes writes to private, anonymous host memory, from Linux 6.7 on. Other memory,
+     * pinned memory and older kernels are scanned. It cannot see a device write to memory. */
+    FLASHSTORE_TRACK_USERFAULTFD = 3,
+    FLASHSTORE_TRACK_CUSTOM = 4
+} flashstore_tracking;
 
 typedef struct flashstore_region {
     size_t struct_size;
@@ -45,9 +60,17 @@ typedef struct flashstore_region {
     flashstore_read_fn *read;
     flashstore_write_fn *write;
     void *context;
+    flashstore_tracking tracking;
+    /* In host or GPU memory, and this region's alone. Bit i % 8 of byte i / 8 stands for the
+     * `bitmap_granularity` bytes from i times that on. Set it with each write, with no cut between
+     * the two. Each cut and each save clears it. */
+    void *bitmap;
+    uint64_t bitmap_granularity;
+    const struct flashstore_dirty_source *dirty_source; /* for FLASHSTORE_TRACK_CUSTOM */
 } flashstore_region;
 
-/* Adds a region to the next snapshots. Regions and blobs share one set of names. */
+/* Adds a region to the next snapshots. Regions and blobs share one set of names. For a GPU region
+ * that is not simply scanned, it waits for the work already queued on that GPU. */
 FLASHSTORE_CHECKED flashstore_status flashstore_region_add(flashstore_lineage *lineage,
                                                            const flashstore_region *region);
 
@@ -70,9 +93,15 @@ FLASHSTORE_CHECKED flashstore_status flashstore_blob_get(flashstore_lineage *lin
  * store holds, so that the first save or restore runs at full speed. */
 FLASHSTORE_CHECKED flashstore_status flashstore_lineage_prepare(flashstore_lineage *lineage);
 
+/* Giving one of these turns on the audit: every region is scanned whole, so the snapshot is exact,
+ * and it is told of each page that changed though the region's tracking did not say so. It must not
+ * call into the store. */
+typedef void flashstore_audit_fn(void *context, const char *region, uint64_t offset, uint64_t size);
+
 typedef struct flashstore_save_options {
     size_t struct_size;
     flashstore_progress_fn *progress;
+    flashstore_audit_fn *audit;
     void *context;
 } flashstore_save_options;
 
@@ -112,12 +141,34 @@ typedef struct flashstore_stats {
     uint64_t changed_bytes; /* that differed: from the parent in a save, from memory in a restore */
     uint64_t page_bytes;    /* of the pages that were sealed or opened */
     uint64_t storage_bytes; /* a save: all that it wrote; a restore: all that it read of pages */
-    double seconds;
+    double seconds;         /* for a checkpoint, from its beginning */
+    /* Of a save or a checkpoint. */
+    uint64_t skipped_bytes; /* that tracking spared the last scan */
+    uint64_t missed_bytes;  /* that the audit found changed, and tracking did not */
+    uint64_t static_bytes;  /* of the regions that no snapshot has changed since their first */
+    /* Of a checkpoint. */
+    uint64_t rounds;        /* of pre-copy, that ran to their end */
+    uint64_t precopy_bytes; /* of the pages sealed before the cut */
+    uint64_t staged_bytes;  /* that the cut copied aside */
+    uint64_t spilled_bytes; /* that the cut had to seal, for want of staging memory */
+    double pause_seconds;   /* spent in the cut, apart from waiting for its streams */
 } flashstore_stats;
 
-/* The figures of the lineage's last save or restore that succeeded; zeros before the first. Valid
- * until the lineage is closed. */
+/* The figures of the lineage's last save, checkpoint or restore that succeeded; zeros before the
+ * first. Valid until the lineage is closed. */
 FLASHSTORE_API const flashstore_stats *flashstore_lineage_stats(const flashstore_lineage *lineage);
+
+typedef struct flashstore_region_stats {
+    uint64_t snapshots;     /* that were committed since it was added */
+    uint64_t changed_bytes; /* in the last of them */
+    /* None after the first changed it, as with weights. It is still watched like any other. */
+    bool is_static;
+    bool fell_back; /* its dirty source failed the last time, so all of it was scanned */
+} flashstore_region_stats;
+
+/* NULL if the lineage has no such region. Valid until the region is removed. */
+FLASHSTORE_API const flashstore_region_stats *
+flashstore_lineage_region_stats(const flashstore_lineage *lineage, const char *name);
 
 #ifdef __cplusplus
 }

@@ -44,6 +44,10 @@ typedef struct flashstore_options {
     /* The most host memory for the buffers that host regions pass through: at least 64 MiB.
      * Default: 512 MiB. */
     uint64_t host_buffer_bytes;
+    /* The memory, on each GPU and on the host, to which a checkpoint's cut copies changed pages.
+     * It comes on top of the buffers, and is taken when a checkpoint first begins. Default: on a
+     * GPU what the buffers leave of gpu_buffer_bytes, about half; on the host 256 MiB. */
+    uint64_t staging_bytes;
     /* Threads that hash and seal host memory: at most 1,024. Default: one for each usable core. */
     uint32_t threads;
     /* Plug-ins, in place of what `location` and `authority` name; `location` then only names the

@@ -1,33 +1,61 @@
-/* One snapshot in the making: its pages are found and stored, and then it is committed. For one
- * thread at a time. After any failure, only capture_end() may follow. */
+/* One snapshot in the making, from a save or a checkpoint: its beginning and its commit. The passes
+ * over its pages are in passes.h.
+ *
+ * For one thread at a time, apart from `interrupted`. After any failure only capture_end() may
+ * follow, unless `was_interrupted` is set. */
 #ifndef LIBFLASHSTORE_CHECKPOINT_CAPTURE_H
 #define LIBFLASHSTORE_CHECKPOINT_CAPTURE_H
 
 #include "libflashstore/checkpoint/lineage.h"
+#include "libflashstore/checkpoint/page_set.h"
 #include "libflashstore/pipeline/pack_writer.h"
 #include "libflashstore/pipeline/progress.h"
+#include "libflashstore/pipeline/stager.h"
 
 typedef struct capture {
     flashstore_lineage *lineage;
-    span_list spans; /* one for each member, in order */
-    /* For each span, a bitmap of the pages whose id in the baseline is not known to be stored. */
-    uint64_t **unsure;
+    flashstore_checkpoint_options options; /* a save has no background, and so no limits */
+    double start;
+    page_set regions;
+    page_set blobs;
+    stager stager;
     pack_writer writer;
+    uint64_t torn_pages_seen;
+    double paced_until;      /* when what was stored in the background will have been paid for */
+    atomic_bool interrupted; /* asks background work to stop */
+    bool was_interrupted;    /* it did, and that is why it failed */
     object_reference manifest;
+    bool is_base;
     bool keeps_objects; /* a swap was sent */
     progress progress;
     flashstore_stats stats;
 } capture;
 
-/* Checks the regions, and shapes the baseline like them. */
-MUST_CHECK flashstore_status capture_begin(flashstore_lineage *lineage, const progress *reports,
+/* Takes the lineage's regions, and checks them. It does no I/O. */
+MUST_CHECK flashstore_status capture_begin(flashstore_lineage *lineage,
+                                           const flashstore_checkpoint_options *options,
                                            capture **begun);
 
-/* Scans the regions, and seals each page that changed and is not yet stored. */
-MUST_CHECK flashstore_status capture_pages(capture *self);
+/* Catches up with the store, and shapes the baseline like the regions. */
+MUST_CHECK flashstore_status capture_prepare(capture *self);
 
-/* Makes the baseline, as it now is, the lineage's next generation. */
-MUST_CHECK flashstore_status capture_commit(capture *self);
+/* Takes the lineage's blobs as they are now. */
+MUST_CHECK flashstore_status capture_take_blobs(capture *self);
+
+/* Locates them, and shapes the baseline like them. */
+MUST_CHECK flashstore_status capture_prepare_blobs(capture *self);
+
+/* Tells the caller that so many bytes are done, less those on their way to storage. */
+MUST_CHECK flashstore_status capture_report(capture *self, uint64_t examined_bytes);
+
+/* After a flush: waits until every pack is durable. */
+MUST_CHECK flashstore_status capture_wait_for_packs(capture *self);
+
+/* Once every page is sealed: makes the packs and the manifest durable. */
+MUST_CHECK flashstore_status capture_make_durable(capture *self);
+
+/* Then makes them the lineage's next generation, and the figures the lineage's. */
+MUST_CHECK flashstore_status capture_commit(capture *self, uint64_t *generation);
 
 /* Waits for what is under way, and deletes the objects of a snapshot that cannot have been
  * committed. Leaves this thread's error message as it is. NULL is fine. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "libflashstore/dirty/marks.h"
 #include "libflashstore/pipeline/page_reader.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/snapshot_load.h"
@@ -96,7 +97,7 @@ static flashstore_status fill(filler *self)
     for (uint32_t i = 0; i < self->list->count; i++)
         if (self->list->spans[i].space && self->list->spans[i].skipped)
             TRY(want_whole_span(self, i));
-    TRY(scan_spans(self->list, want_differing, self));
+    TRY(scan_spans(self->list, 0, want_differing, self));
 
     page_reader reader = {.storage = &self->store->storage,
                           .index = &self->store->index.pages,
@@ -109,6 +110,23 @@ static flashstore_status fill(filler *self)
     self->stats->page_bytes += reader.opened_bytes;
     self->stats->storage_bytes += reader.read_bytes;
     return FLASHSTORE_OK;
+}
+
+/* After a failure too, since some of them may have been written. Neighbours are marked together. */
+static void mark_written(const span_list *list, const wanted_pages *wanted)
+{
+    uint64_t start = 0, end = 0;
+    for (size_t i = 0; i < wanted->count; i++) {
+        fragment written = span_fragment(list, wanted->pages[i].destination);
+        if (written.stream)
+            continue;
+        if (written.address != end) {
+            marks_add_finished(start, end - start);
+            start = written.address;
+        }
+        end = written.address + written.length;
+    }
+    marks_add_finished(start, end - start);
 }
 
 flashstore_status fill_spans(flashstore *store, const span_list *list, progress *reports,
@@ -125,7 +143,9 @@ flashstore_status fill_spans(flashstore *store, const span_list *list, progress 
         workspace_expect(self.loads.items[load].space, self.loads.items[load].bytes);
     }
     flashstore_status status = fill(&self);
-    for (size_t load = 0; load < self.loads.count; load++)
+    for (size_t load = 0; load < self.loads.count; load++) {
+        mark_written(list, &self.wanted[load]);
         free(self.wanted[load].pages);
+    }
     return status;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "libflashstore/arguments.h"
+#include "libflashstore/checkpoint/page_set.h"
 
 flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
                                           flashstore_lineage **lineage)
@@ -27,7 +28,10 @@ void flashstore_lineage_close(flashstore_lineage *lineage)
 {
     if (!lineage || store_is_inherited(lineage->store))
         return;
-    member_set_free(&lineage->members);
+    flashstore_checkpoint_abort(lineage->checkpoint);
+    free(lineage->checkpoint);
+    member_set_free(&lineage->regions);
+    member_set_free(&lineage->blobs);
     resolved_snapshot_clear(&lineage->baseline);
     flashstore_close(lineage->store);
     free(lineage);
@@ -36,6 +40,22 @@ void flashstore_lineage_close(flashstore_lineage *lineage)
 flashstore_status lineage_enter(const flashstore_lineage *lineage)
 {
     return lineage ? store_enter(lineage->store) : FAIL(FLASHSTORE_INVALID, "the lineage is NULL");
+}
+
+flashstore_status lineage_enter_idle(const flashstore_lineage *lineage)
+{
+    TRY(lineage_enter(lineage));
+    if (lineage->is_checkpointing)
+        return FAIL(FLASHSTORE_INVALID,
+                    "lineage '%s' has a checkpoint under way: commit or abort that first",
+                    lineage->name);
+    return FLASHSTORE_OK;
+}
+
+member *lineage_find(const flashstore_lineage *lineage, const char *name)
+{
+    member *region = member_set_find(&lineage->regions, name);
+    return region ? region : member_set_find(&lineage->blobs, name);
 }
 
 static flashstore_status check_region(const flashstore_region *region)
@@ -61,27 +81,39 @@ static flashstore_status fail_name_taken(const flashstore_lineage *lineage, cons
 flashstore_status flashstore_region_add(flashstore_lineage *lineage,
                                         const flashstore_region *region)
 {
-    TRY(lineage_enter(lineage));
+    TRY(lineage_enter_idle(lineage));
     REQUIRE(region);
     flashstore_region memory;
     TRY(STRUCT_IN(&memory, region));
     TRY(check_region(&memory));
-    member *added = member_set_find(&lineage->members, memory.name);
+    member *added = lineage_find(lineage, memory.name);
     if (added)
         return fail_name_taken(lineage, added);
     TRY(member_create(&memory, &added));
-    return member_set_put(&lineage->members, added);
+    flashstore_status status = tracker_create(&added->memory, lineage->baseline.map.page_bytes,
+                                              &lineage->store->spaces, &added->tracker);
+    if (status == FLASHSTORE_OK)
+        status = member_set_put(&lineage->regions, member_hold(added));
+    /* The caller keeps the source of a region that was not added. */
+    if (status != FLASHSTORE_OK && added->tracker && memory.dirty_source)
+        added->tracker->source.close = NULL;
+    member_release(added);
+    return status == FLASHSTORE_OK ? status
+                                   : flashstore_fail(status, "region '%s': %s", memory.name,
+                                                     flashstore_error_message());
 }
 
 flashstore_status flashstore_region_remove(flashstore_lineage *lineage, const char *name)
 {
     TRY(lineage_enter(lineage));
     REQUIRE(name);
-    member *removed = member_set_find(&lineage->members, name);
+    member *removed = lineage_find(lineage, name);
     if (!removed)
         return FAIL(FLASHSTORE_NOT_FOUND, "lineage '%s' has no region or blob named '%s'",
                     lineage->name, name);
-    member_set_remove(&lineage->members, removed);
+    if (!removed->is_blob)
+        TRY(lineage_enter_idle(lineage));
+    member_set_remove(removed->is_blob ? &lineage->blobs : &lineage->regions, removed);
     return FLASHSTORE_OK;
 }
 
@@ -92,13 +124,13 @@ flashstore_status flashstore_blob_set(flashstore_lineage *lineage, const char *n
     TRY(check_name("blob", name, FLASHSTORE_MAX_REGION_NAME_BYTES));
     if (size > 0)
         REQUIRE(data);
-    member *blob = member_set_find(&lineage->members, name);
+    member *blob = lineage_find(lineage, name);
     if (blob && !blob->is_blob)
         return fail_name_taken(lineage, blob);
     TRY(member_create_blob(name, size, &blob));
     if (size > 0)
         memcpy(blob->memory.base, data, size);
-    return member_set_put(&lineage->members, blob);
+    return member_set_put(&lineage->blobs, blob);
 }
 
 flashstore_status flashstore_blob_get(flashstore_lineage *lineage, const char *name,
@@ -108,8 +140,8 @@ flashstore_status flashstore_blob_get(flashstore_lineage *lineage, const char *n
     REQUIRE(name);
     REQUIRE(data);
     REQUIRE(size);
-    const member *blob = member_set_find(&lineage->members, name);
-    if (!blob || !blob->is_blob)
+    const member *blob = member_set_find(&lineage->blobs, name);
+    if (!blob)
         return FAIL(FLASHSTORE_NOT_FOUND, "lineage '%s' has no blob named '%s'", lineage->name,
                     name);
     *data = blob->memory.base;
@@ -122,6 +154,13 @@ const flashstore_stats *flashstore_lineage_stats(const flashstore_lineage *linea
     return lineage ? &lineage->stats : NULL;
 }
 
+const flashstore_region_stats *flashstore_lineage_region_stats(const flashstore_lineage *lineage,
+                                                               const char *name)
+{
+    const member *region = lineage && name ? member_set_find(&lineage->regions, name) : NULL;
+    return region ? &region->stats : NULL;
+}
+
 void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
                           uint64_t generation)
 {
@@ -129,6 +168,9 @@ void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapsh
     lineage->baseline = *snapshot;
     lineage->parent_generation = generation;
     lineage->has_baseline = true;
+    for (size_t i = 0; i < lineage->regions.count; i++)
+        if (lineage->regions.in_order[i]->tracker)
+            tracker_dirty_all(lineage->regions.in_order[i]->tracker);
     *snapshot = resolved_snapshot_empty(lineage->store);
 }
 
@@ -153,24 +195,16 @@ flashstore_status lineage_catch_up(flashstore_lineage *lineage)
     return store_load_index(store);
 }
 
-flashstore_status lineage_locate(flashstore_lineage *lineage, span_use use, span_list *list)
-{
-    *list = (span_list){.page_bytes = lineage->baseline.map.page_bytes};
-    TRY(member_set_sort(&lineage->members));
-    if (!(list->spans = calloc(lineage->members.count + 1, sizeof *list->spans)))
-        return FAIL_NO_MEMORY();
-    for (; list->count < lineage->members.count; list->count++)
-        list->spans[list->count].memory = lineage->members.in_order[list->count]->memory;
-    return spans_locate(list, &lineage->store->spaces, use);
-}
-
 flashstore_status flashstore_lineage_prepare(flashstore_lineage *lineage)
 {
-    TRY(lineage_enter(lineage));
-    span_list list;
-    flashstore_status status = lineage_locate(lineage, SPANS_PLAN, &list);
-    workspace_loads loads = spans_by_workspace(&list);
-    free(list.spans);
+    TRY(lineage_enter_idle(lineage));
+    page_set regions = {0};
+    flashstore_status status =
+        page_set_take(&regions, &lineage->regions, lineage->store->keys->page_bytes);
+    if (status == FLASHSTORE_OK)
+        status = spans_locate(&regions.spans, &lineage->store->spaces, SPANS_PLAN);
+    workspace_loads loads = spans_by_workspace(&regions.spans);
+    page_set_free(&regions);
     TRY(status);
     for (size_t i = 0; i < loads.count; i++)
         workspace_expect(loads.items[i].space, loads.items[i].bytes);

@@ -7,7 +7,10 @@
 
 struct flashstore_lineage {
     flashstore *store;
-    member_set members;
+    member_set regions;
+    member_set blobs;
+    flashstore_checkpoint *checkpoint; /* made by the first, and used by each */
+    bool is_checkpointing;             /* then the baseline is that checkpoint's */
     /* The parent's map, brought up to date by every scan since. So what it marks as changed is
      * the next delta, whether or not the saves that found it succeeded. */
     resolved_snapshot baseline;
@@ -20,16 +23,18 @@ struct flashstore_lineage {
 /* Every public call on a lineage starts here. */
 MUST_CHECK flashstore_status lineage_enter(const flashstore_lineage *lineage);
 
-/* Makes `snapshot` the baseline, leaving it empty. */
+/* The same, for a call that cannot be made during a checkpoint. */
+MUST_CHECK flashstore_status lineage_enter_idle(const flashstore_lineage *lineage);
+
+/* The region or blob of that name, or NULL. */
+member *lineage_find(const flashstore_lineage *lineage, const char *name);
+
+/* Makes `snapshot` the baseline, leaving it empty. Nothing is then known of where the regions
+ * differ from it. The regions must be sorted. */
 void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
                           uint64_t generation);
 
 /* Refreshes the store, its index and, if there is none, the baseline. */
 MUST_CHECK flashstore_status lineage_catch_up(flashstore_lineage *lineage);
-
-/* A span for each member, in the order of their names, with no region yet. The caller frees
- * `list->spans`, after a failure too. */
-MUST_CHECK flashstore_status lineage_locate(flashstore_lineage *lineage, span_use use,
-                                            span_list *list);
 
 #endif

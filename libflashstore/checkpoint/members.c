@@ -11,6 +11,7 @@ flashstore_status member_create(const flashstore_region *memory, member **create
     member *made = calloc(1, sizeof *made + name_bytes);
     if (!made)
         return FAIL_NO_MEMORY();
+    atomic_init(&made->holders, 1);
     made->memory = *memory;
     made->memory.name = memcpy(made->name, memory->name, name_bytes);
     *created = made;
@@ -28,11 +29,20 @@ flashstore_status member_create_blob(const char *name, uint64_t size, member **c
     return status;
 }
 
-void member_free(member *freed)
+member *member_hold(member *held)
 {
-    if (freed && freed->is_blob)
-        free(freed->memory.base);
-    free(freed);
+    atomic_fetch_add(&held->holders, 1);
+    return held;
+}
+
+void member_release(member *released)
+{
+    if (!released || atomic_fetch_sub(&released->holders, 1) > 1)
+        return;
+    if (released->is_blob)
+        free(released->memory.base);
+    tracker_free(released->tracker);
+    free(released);
 }
 
 /* A member starts with its flashstore_region, so one of those serves as a key. */
@@ -57,13 +67,13 @@ flashstore_status member_set_put(member_set *set, member *added)
 {
     member **place = tsearch(added, &set->tree, compare_names);
     if (!place) {
-        member_free(added);
+        member_release(added);
         return FAIL_NO_MEMORY();
     }
     if (*place == added) {
         set->count++;
     } else {
-        member_free(*place);
+        member_release(*place);
         *place = added;
     }
     forget_order(set);
@@ -73,7 +83,7 @@ flashstore_status member_set_put(member_set *set, member *added)
 void member_set_remove(member_set *set, member *removed)
 {
     tdelete(removed, &set->tree, compare_names);
-    member_free(removed);
+    member_release(removed);
     set->count--;
     forget_order(set);
 }
@@ -98,7 +108,7 @@ flashstore_status member_set_sort(member_set *set)
 
 static void free_node(void *freed)
 {
-    member_free(freed);
+    member_release(freed);
 }
 
 void member_set_free(member_set *set)

@@ -1,12 +1,24 @@
-/* The regions and blobs that a lineage has been given, by name. */
+/* The regions, or the blobs, that a lineage has been given, by name. */
 #ifndef LIBFLASHSTORE_CHECKPOINT_MEMBERS_H
 #define LIBFLASHSTORE_CHECKPOINT_MEMBERS_H
 
-#include "libflashstore/pipeline/span.h"
+#include <stdatomic.h>
+
+#include "libflashstore/dirty/tracker.h"
 
 typedef struct member {
     flashstore_region memory; /* its name is the one below; a blob's base is its own */
     bool is_blob;
+    atomic_uint holders; /* its set, and a snapshot in the making */
+    tracker *tracker;    /* NULL if it is simply scanned */
+    flashstore_region_stats stats;
+    double heat; /* the share of its pages that last changed between pre-copy and the cut */
+
+    /* These belong to the snapshot in the making. */
+    uint64_t *unsure;       /* a bitmap of the pages whose id in the baseline may not be stored */
+    uint64_t changed_pages; /* in the current scan */
+    uint64_t sealed_bytes;  /* likewise */
+    bool is_deferred;       /* the current scan notes its changes, but stores none */
     char name[];
 } member;
 
@@ -22,17 +34,20 @@ MUST_CHECK flashstore_status member_create(const flashstore_region *memory, memb
 /* The blob has room for `size` bytes, which are not set. */
 MUST_CHECK flashstore_status member_create_blob(const char *name, uint64_t size, member **created);
 
-/* NULL is fine. */
-void member_free(member *freed);
+member *member_hold(member *held);
+
+/* The last holder frees it. NULL is fine. */
+void member_release(member *released);
 
 /* NULL if there is none. */
 member *member_set_find(const member_set *set, const char *name);
 
-/* Takes the member, or frees it on a failure. One of the same name is replaced, which cannot fail.
+/* Takes the member, or releases it on a failure. One of the same name is replaced, which cannot
+ * fail.
  */
 MUST_CHECK flashstore_status member_set_put(member_set *set, member *added);
 
-/* Frees the member. */
+/* Releases the member. */
 void member_set_remove(member_set *set, member *removed);
 
 /* Brings `in_order` up to date: the members by name. */

@@ -19,7 +19,7 @@ typedef struct restorer {
 /* A blob goes to a new blob, unless the lineage has a region of its name to take it. */
 static flashstore_status add_span(restorer *self, region_map *region)
 {
-    member *target = member_set_find(&self->lineage->members, region->name);
+    member *target = lineage_find(self->lineage, region->name);
     if (target ? target->is_blob : region->info.kind == FLASHSTORE_REGION_BLOB) {
         TRY(member_create_blob(region->name, region->info.size, &target));
         self->new_blobs[self->list.count] = target;
@@ -50,17 +50,15 @@ static flashstore_status fail_not_in_snapshot(const char *name)
 static flashstore_status match_all(restorer *self)
 {
     const snapshot_map *map = &self->snapshot.map;
-    member_set *members = &self->lineage->members;
+    const member_set *members = &self->lineage->regions;
     for (size_t i = 0; i < map->count; i++)
         TRY(add_span(self, map->regions[i]));
-    TRY(member_set_sort(members));
     size_t old = 0;
     for (size_t i = 0; i < members->count; i++) {
         const member *each = members->in_order[i];
         while (old < map->count && strcmp(map->regions[old]->name, each->name) < 0)
             old++;
-        if (!each->is_blob &&
-            (old == map->count || strcmp(map->regions[old]->name, each->name) != 0))
+        if (old == map->count || strcmp(map->regions[old]->name, each->name) != 0)
             return fail_not_in_snapshot(each->name);
     }
     return FLASHSTORE_OK;
@@ -100,16 +98,9 @@ static flashstore_status match_named(restorer *self)
 
 static flashstore_status replace_blobs(restorer *self)
 {
-    member_set *members = &self->lineage->members;
-    if (!self->options.names) {
-        /* Taken out of the set, so that removing members does not free it under the loop. */
-        member **before = members->in_order;
-        members->in_order = NULL;
-        for (member **each = before; *each; each++)
-            if ((*each)->is_blob && !snapshot_map_find(&self->snapshot.map, (*each)->name))
-                member_set_remove(members, *each);
-        free(before);
-    }
+    member_set *members = &self->lineage->blobs;
+    if (!self->options.names)
+        member_set_free(members);
     for (size_t i = 0; i < self->list.count; i++) {
         member *blob = self->new_blobs[i];
         self->new_blobs[i] = NULL;
@@ -128,6 +119,7 @@ static flashstore_status restore(restorer *self)
     self->new_blobs = calloc(most, sizeof(member *));
     if (!self->list.spans || !self->new_blobs)
         return FAIL_NO_MEMORY();
+    TRY(member_set_sort(&self->lineage->regions));
     TRY(self->options.names ? match_named(self) : match_all(self));
     TRY(spans_locate(&self->list, &store->spaces, SPANS_WRITE));
 
@@ -145,7 +137,7 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
                                      const flashstore_restore_options *options)
 {
     double start = seconds_now();
-    TRY(lineage_enter(lineage));
+    TRY(lineage_enter_idle(lineage));
     restorer self = {.lineage = lineage, .snapshot = resolved_snapshot_empty(lineage->store)};
     TRY(STRUCT_IN(&self.options, options));
     if (self.options.name_count > 0)
@@ -155,7 +147,7 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
 
     flashstore_status status = fail_on_snapshot(restore(&self), "restore", &self.entry.info);
     for (size_t i = 0; self.new_blobs && i < self.list.count; i++)
-        member_free(self.new_blobs[i]);
+        member_release(self.new_blobs[i]);
     free(self.new_blobs);
     free(self.list.spans);
     resolved_snapshot_clear(&self.snapshot);

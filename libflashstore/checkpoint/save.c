@@ -1,32 +1,28 @@
 /* flashstore_save(): a whole snapshot in one call, for a caller that is quiet. */
 #include "libflashstore/arguments.h"
-#include "libflashstore/checkpoint/capture.h"
+#include "libflashstore/checkpoint/passes.h"
 
-static flashstore_status save(capture *snapshot)
+static flashstore_status save(capture *snapshot, uint64_t *generation)
 {
-    TRY(spans_drain(&snapshot->spans));
-    TRY(capture_pages(snapshot));
-    return capture_commit(snapshot);
+    TRY(capture_prepare(snapshot));
+    TRY(spans_drain(&snapshot->regions.spans));
+    TRY(capture_take_blobs(snapshot));
+    TRY(pass_while_quiet(snapshot));
+    TRY(capture_make_durable(snapshot));
+    return capture_commit(snapshot, generation);
 }
 
 flashstore_status flashstore_save(flashstore_lineage *lineage,
                                   const flashstore_save_options *options, uint64_t *generation)
 {
-    double start = seconds_now();
-    TRY(lineage_enter(lineage));
-    flashstore_save_options settled;
-    TRY(STRUCT_IN(&settled, options));
+    TRY(lineage_enter_idle(lineage));
+    flashstore_save_options given;
+    TRY(STRUCT_IN(&given, options));
+    flashstore_checkpoint_options settled = {
+        .progress = given.progress, .audit = given.audit, .context = given.context};
     capture *snapshot = NULL;
-    TRY(capture_begin(
-        lineage, &(progress){.callback = settled.progress, .context = settled.context}, &snapshot));
-    flashstore_status status = save(snapshot);
-    flashstore_stats stats = snapshot->stats;
+    TRY(capture_begin(lineage, &settled, &snapshot));
+    flashstore_status status = save(snapshot, generation);
     capture_end(snapshot);
-    TRY(status);
-
-    lineage->stats = stats;
-    lineage->stats.seconds = seconds_now() - start;
-    if (generation)
-        *generation = stats.generation;
-    return FLASHSTORE_OK;
+    return status;
 }

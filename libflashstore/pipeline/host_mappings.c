@@ -11,9 +11,11 @@ typedef struct host_mapping {
     uint64_t start;
     uint64_t end;
     bool writable;
+    bool anonymous;
 } host_mapping;
 
-/* From a line such as "7f2c4e000000-7f2c4e021000 rw-p ...". Unreadable mappings are left out. */
+/* From a line such as "7f2c4e000000-7f2c4e021000 rw-p 00000000 00:00 0". Unreadable mappings are
+ * left out. */
 static flashstore_status add_line(host_mappings *mappings, const char *line)
 {
     char *rest;
@@ -24,6 +26,9 @@ static flashstore_status add_line(host_mappings *mappings, const char *line)
     if (rest[0] != ' ' || rest[1] != 'r')
         return FLASHSTORE_OK;
     mapping.writable = rest[2] == 'w';
+    const char *device_number = strchr(rest, ':');
+    mapping.anonymous =
+        device_number && rest[4] == 'p' && strncmp(device_number - 2, "00:00 0", 7) == 0;
     /* The kernel hands out the list in pieces, between which mappings can grow and merge. */
     while (mappings->count > 0 && mappings->items[mappings->count - 1].start >= mapping.start)
         mappings->count--;
@@ -59,6 +64,14 @@ static int compare_address(const void *address, const void *item)
     return at < mapping->start ? -1 : at >= mapping->end;
 }
 
+static const host_mapping *find(const host_mappings *mappings, uint64_t address)
+{
+    if (mappings->count == 0)
+        return NULL;
+    return bsearch(&address, mappings->items, mappings->count, sizeof(host_mapping),
+                   compare_address);
+}
+
 flashstore_status host_mappings_check(host_mappings *mappings, const void *base, uint64_t size,
                                       bool writable)
 {
@@ -66,8 +79,7 @@ flashstore_status host_mappings_check(host_mappings *mappings, const void *base,
         TRY(load(mappings));
     uint64_t start = (uintptr_t)base;
     for (uint64_t at = start; mappings->count > 0 && at - start < size;) {
-        const host_mapping *mapping =
-            bsearch(&at, mappings->items, mappings->count, sizeof *mapping, compare_address);
+        const host_mapping *mapping = find(mappings, at);
         if (!mapping && at == start)
             return FAIL(FLASHSTORE_INVALID, "%p is not readable host memory, %s", base,
                         cuda_built() ? "nor memory allocated on a GPU"
@@ -87,4 +99,15 @@ flashstore_status host_mappings_check(host_mappings *mappings, const void *base,
 void host_mappings_free(host_mappings *mappings)
 {
     free(mappings->items);
+}
+
+bool host_memory_is_anonymous(uint64_t start, uint64_t end)
+{
+    host_mappings mappings = {0};
+    bool loaded = load(&mappings) == FLASHSTORE_OK;
+    const host_mapping *mapping;
+    while (loaded && start < end && (mapping = find(&mappings, start)) && mapping->anonymous)
+        start = mapping->end;
+    host_mappings_free(&mappings);
+    return start >= end;
 }

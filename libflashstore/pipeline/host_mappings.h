@@ -19,4 +19,8 @@ MUST_CHECK flashstore_status host_mappings_check(host_mappings *mappings, const 
 
 void host_mappings_free(host_mappings *mappings);
 
+/* Whether all from `start` up to `end` is known to be this process's alone, and backed by no file.
+ */
+bool host_memory_is_anonymous(uint64_t start, uint64_t end);
+
 #endif

@@ -135,6 +135,7 @@ static void describe_batch(const pack_writer *writer, const new_pack *pack, batc
     out->slot = pack->slot;
     out->slot_bytes = pack->data_bytes;
     out->streams = writer->streams;
+    out->background_multiprocessors = writer->background_multiprocessors;
 }
 
 static flashstore_status borrow_buffers(pack_writer *writer, new_pack *pack, void **borrowed)

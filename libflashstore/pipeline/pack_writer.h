@@ -17,6 +17,7 @@ typedef struct pack_writer {
     uint64_t durable_bytes; /* of pages */
     uint64_t written_bytes; /* of whole packs that are durable */
     uint64_t sequence;      /* the caller sets it, to that of the root which it has read */
+    uint32_t background_multiprocessors; /* the caller sets it; see gpu/batch.h */
     /* The rest is the writer's. */
     const keyring *keys;
     stream_access streams;

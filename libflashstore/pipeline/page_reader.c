@@ -124,6 +124,7 @@ static flashstore_status start_zeros(reading *self)
     lane *filling = borrowed;
     batch *out = &filling->batch;
     out->fragment_count = out->page_count = out->key_count = out->slot_bytes = 0;
+    out->background_multiprocessors = 0;
     out->slot = NULL;
     out->streams = span_streams(self->reader->spans);
     for (uint64_t bytes = 0; self->next < self->end && bytes < self->space->scan_bytes &&

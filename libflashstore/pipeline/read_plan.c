@@ -126,6 +126,7 @@ static void describe_read(const read_plan *plan, const pack_read *read, const sp
 void read_plan_describe(const read_plan *plan, const span_list *spans, batch *out)
 {
     out->fragment_count = out->page_count = out->key_count = 0;
+    out->background_multiprocessors = 0;
     out->slot = plan->slot;
     out->slot_bytes = plan->slot_bytes;
     out->streams = span_streams(spans);

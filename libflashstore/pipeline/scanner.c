@@ -8,6 +8,7 @@
 
 typedef struct scanner {
     const span_list *list;
+    uint32_t background_multiprocessors;
     scanned_fn *receive;
     void *context;
     lane_queue lanes;
@@ -22,7 +23,8 @@ typedef struct cursor {
 
 /* The first batch is small so that the device starts at once; then they double. */
 enum {
-    FIRST_BATCH_PAGES = 2048
+    FIRST_BATCH_PAGES = 2048,
+    BACKGROUND_BATCH_BYTES = 128 << 20 /* so that a launch on few SMs is still short */
 };
 
 /* Moves to the first page to scan, at or after where it is. False if none is left. */
@@ -64,8 +66,10 @@ static flashstore_status start_batch(scanner *self, cursor *place)
         return FAIL_NO_MEMORY();
     }
 
+    uint64_t most_bytes = smaller(
+        space->scan_bytes, self->background_multiprocessors ? BACKGROUND_BATCH_BYTES : UINT64_MAX);
     *scanned = (scanned_pages){.space = space, .pages = (span_page *)(scanned + 1)};
-    for (; scanned->count < place->batch_pages && scanned->bytes < space->scan_bytes &&
+    for (; scanned->count < place->batch_pages && scanned->bytes < most_bytes &&
            find_page(self->list, place);
          place->at.page++) {
         fragment page = span_fragment(self->list, place->at);
@@ -75,6 +79,7 @@ static flashstore_status start_batch(scanner *self, cursor *place)
     }
     place->batch_pages = (uint32_t)smaller(UINT64_C(2) * place->batch_pages, SCAN_FRAGMENTS);
     next->batch.fragment_count = (uint32_t)scanned->count;
+    next->batch.background_multiprocessors = self->background_multiprocessors;
     next->batch.streams = span_streams(self->list);
     return lane_queue_start(&self->lanes, next, &space->scan_lanes, LANE_SCAN, scanned);
 }
@@ -95,9 +100,13 @@ static flashstore_status start_all(scanner *self, cursor *places, size_t count)
     return FLASHSTORE_OK;
 }
 
-flashstore_status scan_spans(const span_list *list, scanned_fn *receive, void *context)
+flashstore_status scan_spans(const span_list *list, uint32_t background_multiprocessors,
+                             scanned_fn *receive, void *context)
 {
-    scanner self = {.list = list, .receive = receive, .context = context};
+    scanner self = {.list = list,
+                    .background_multiprocessors = background_multiprocessors,
+                    .receive = receive,
+                    .context = context};
     self.lanes = (lane_queue){.retire = deliver, .context = &self};
     workspace_loads loads = spans_by_workspace(list);
     cursor places[MAX_DEVICES];

@@ -16,7 +16,9 @@ typedef struct scanned_pages {
 typedef flashstore_status scanned_fn(void *context, const scanned_pages *scanned);
 
 /* The spans are located, and each is its whole region. `receive` runs on the caller's thread, and
- * its failure ends the scan. Nothing is running when this returns. */
-MUST_CHECK flashstore_status scan_spans(const span_list *list, scanned_fn *receive, void *context);
+ * its failure ends the scan. Nothing is running when this returns. For
+ * `background_multiprocessors`, see gpu/batch.h. */
+MUST_CHECK flashstore_status scan_spans(const span_list *list, uint32_t background_multiprocessors,
+                                        scanned_fn *receive, void *context);
 
 #endif

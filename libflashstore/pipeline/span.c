@@ -54,6 +54,17 @@ flashstore_status spans_locate(span_list *list, workspaces *all, span_use use)
     return status;
 }
 
+flashstore_status memory_locate(const flashstore_region *memory, workspaces *all, span_use use,
+                                workspace **space)
+{
+    locator self = {.all = all, .use = use};
+    span located = {.memory = *memory};
+    flashstore_status status = locate(&self, &located);
+    host_mappings_free(&self.mappings);
+    *space = located.space;
+    return status;
+}
+
 workspace_loads spans_by_workspace(const span_list *list)
 {
     workspace_loads loads = {0};
@@ -77,6 +88,12 @@ flashstore_status spans_drain(const span_list *list)
     for (size_t i = 0; i < loads.count; i++) {
         device *each = loads.items[i].space->device;
         TRY(each->functions->drain(each));
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        const span *each = &list->spans[i];
+        if (each->space && each->space->gpu == NOT_ON_A_GPU &&
+            cuda_is_pinned((uintptr_t)each->memory.base))
+            return cuda_wait_for_stream(NULL);
     }
     return FLASHSTORE_OK;
 }

@@ -12,6 +12,7 @@ typedef struct span {
     region_map *region;
     workspace *space;         /* NULL for an empty span */
     const uint64_t *selected; /* a bitmap of the pages that a scan reads, or NULL for all */
+    void *owner;              /* for whoever made the list */
     bool skipped;             /* a scan reads none */
 } span;
 
@@ -41,6 +42,10 @@ static inline bool is_streamed(const flashstore_region *memory)
  * used that way. */
 MUST_CHECK flashstore_status spans_locate(span_list *list, workspaces *all, span_use use);
 
+/* The same for one range, which needs no name. */
+MUST_CHECK flashstore_status memory_locate(const flashstore_region *memory, workspaces *all,
+                                           span_use use, workspace **space);
+
 /* The workspaces of located spans, each once, with the bytes that lie in it. */
 typedef struct workspace_loads {
     struct workspace_load {
@@ -52,7 +57,8 @@ typedef struct workspace_loads {
 
 workspace_loads spans_by_workspace(const span_list *list);
 
-/* Waits for the work that the application has queued on the spans' devices. */
+/* Waits for the work that the application has queued on the spans' GPUs and, if a span is pinned
+ * host memory, on its current one. */
 MUST_CHECK flashstore_status spans_drain(const span_list *list);
 
 /* The part of a page that lies in its span. The fragment's `page` is left 0. */

@@ -10,7 +10,9 @@ enum {
     FULL_PACK_BYTES = 64 << 20,
     MIN_LANE_BYTES = 2 * MAX_PAGE_BYTES,
     BATCH_PAGES = FULL_PACK_BYTES / MIN_PAGE_BYTES,
-    MIN_RING_SLOTS = 3, /* one filling, one draining, and one to spare */
+    HOST_STAGING_BYTES = 256 << 20,
+    KERNEL_BYTES = 4 << 20, /* what the driver takes on a GPU for our kernels and streams */
+    MIN_RING_SLOTS = 3,     /* one filling, one draining, and one to spare */
     MIN_LANES = 3,
     MAX_LANES = 4
 };
@@ -70,23 +72,54 @@ static void destroy_lane(void *context, void *item)
     ((workspace *)context)->device->functions->lane_destroy(item);
 }
 
-/* Sizes the cipher lanes to fit a GPU's budget beside the scan lanes. Returns how many fit. */
-static size_t fit_lanes(workspace *space, uint64_t budget_bytes)
+/* A device that is nearly full gets a smaller one. */
+static flashstore_status create_staging_area(void *context, void **item)
+{
+    workspace *space = context;
+    staging_area area = {.size = space->staging_bytes / PAGE_ALIGNMENT * PAGE_ALIGNMENT};
+    flashstore_status status = FLASHSTORE_OK;
+    while (area.size > 0 && (status = space->device->functions->allocate(
+                                 space->device, area.size, &area.address)) == FLASHSTORE_NO_MEMORY)
+        area.size = area.size / 2 / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
+    TRY(status);
+    if ((*item = malloc(sizeof area))) {
+        *(staging_area *)*item = area;
+        return FLASHSTORE_OK;
+    }
+    if (area.size > 0)
+        space->device->functions->release(space->device, area.address, area.size);
+    return FAIL_NO_MEMORY();
+}
+
+static void destroy_staging_area(void *context, void *item)
+{
+    device *holder = ((workspace *)context)->device;
+    staging_area *area = item;
+    if (area->size > 0)
+        holder->functions->release(holder, area->address, area->size);
+    free(area);
+}
+
+/* Shares a GPU's budget out: the scan lanes, then the cipher lanes, and the rest for staging.
+ * Returns how many cipher lanes fit. */
+static size_t share_budget(workspace *space, uint64_t budget_bytes)
 {
     const device_functions *functions = space->device->functions;
-    uint64_t scans = SCAN_DEPTH * functions->lane_bytes(space->device, &scan_shape);
-    uint64_t room = budget_bytes - smaller(scans, budget_bytes);
-    while (MIN_LANES * functions->lane_bytes(space->device, &space->shape) > room &&
+    uint64_t scans = (SCAN_DEPTH + STAGE_DEPTH) * functions->lane_bytes(space->device, &scan_shape);
+    uint64_t room = budget_bytes - smaller(scans + KERNEL_BYTES, budget_bytes), each;
+    while (MIN_LANES * (each = functions->lane_bytes(space->device, &space->shape)) > room &&
            space->shape.slot_bytes > MIN_LANE_BYTES)
         space->shape.slot_bytes -= MAX_PAGE_BYTES;
-    return larger(1,
-                  smaller(MAX_LANES, room / functions->lane_bytes(space->device, &space->shape)));
+    size_t lanes = larger(1, smaller(MAX_LANES, room / each));
+    space->staging_bytes = (room - smaller(room, lanes * each)) / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
+    return lanes;
 }
 
 static void workspace_free(workspace *space)
 {
     pool_free(&space->scan_lanes);
     pool_free(&space->cipher_lanes);
+    pool_free(&space->staging_areas);
     space->device->functions->close(space->device);
     free(space);
 }
@@ -114,10 +147,15 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     /* A millisecond or more of work. On the host it is little enough that a file's pages are still
      * cached when they are read again to be sealed. */
     space->scan_bytes = on_host ? FULL_PACK_BYTES : UINT64_C(2) << 30;
+    space->staging_bytes = HOST_STAGING_BYTES;
     pool_init(&space->scan_lanes, &(pool_maker){create_scan_lane, destroy_lane, space},
               POOL_UNLIMITED);
     pool_init(&space->cipher_lanes, &(pool_maker){create_cipher_lane, destroy_lane, space},
-              on_host ? MIN_LANES : fit_lanes(space, all->budget.gpu_bytes));
+              on_host ? MIN_LANES : share_budget(space, all->budget.gpu_bytes));
+    if (all->budget.staging_bytes)
+        space->staging_bytes = all->budget.staging_bytes;
+    pool_init(&space->staging_areas,
+              &(pool_maker){create_staging_area, destroy_staging_area, space}, POOL_UNLIMITED);
 
     flashstore_status status = pool_fill(&space->scan_lanes, 1);
     if (status == FLASHSTORE_OK)

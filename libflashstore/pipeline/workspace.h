@@ -11,6 +11,7 @@ enum {
     MIN_BUFFER_BYTES = 64 << 20,
     MAX_DEVICES = 65,      /* the host and its GPUs */
     SCAN_DEPTH = 3,        /* lanes that one scan keeps running on a device */
+    STAGE_DEPTH = 2,       /* and that a cut keeps copying there */
     SCAN_FRAGMENTS = 32768 /* the most in one batch of a scan */
 };
 
@@ -21,13 +22,21 @@ typedef struct ring {
     uint32_t slot_bytes;
 } ring;
 
+/* Trusted memory of a device, to which a cut copies pages. */
+typedef struct staging_area {
+    uint64_t address;
+    uint64_t size; /* a multiple of PAGE_ALIGNMENT */
+} staging_area;
+
 typedef struct workspace {
     struct workspace *next;
     int gpu; /* or NOT_ON_A_GPU */
     device *device;
     ring *ring;
-    pool scan_lanes;
+    pool scan_lanes; /* they also stage */
     pool cipher_lanes;
+    pool staging_areas; /* one for each checkpoint that is under way */
+    uint64_t staging_bytes;
     lane_shape shape;    /* of a cipher lane; its slot_bytes is also the size of a full pack */
     bool shape_is_final; /* once one such lane exists */
     uint64_t scan_bytes; /* the most in one batch of a scan */
@@ -37,6 +46,7 @@ typedef struct buffer_budget {
     uint64_t gpu_bytes;
     uint64_t pinned_bytes;
     uint64_t host_bytes;
+    uint64_t staging_bytes; /* or 0 for the default */
 } buffer_budget;
 
 typedef struct workspaces {

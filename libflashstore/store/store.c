@@ -71,7 +71,7 @@ static flashstore_status store_create(const flashstore_options *options, flashst
     page_index_init(&store->index.pages);
     workspaces_init(&store->spaces, &keys->id_key, threads,
                     &(buffer_budget){options->gpu_buffer_bytes, options->pinned_buffer_bytes,
-                                     options->host_buffer_bytes});
+                                     options->host_buffer_bytes, options->staging_bytes});
     *created = store;
     return FLASHSTORE_OK;
 }

@@ -57,6 +57,7 @@ typedef struct cipher_arguments {
 typedef struct move_arguments {
     work_list tiles; /* of the fragments */
     const fragment *fragments;
+    /* Or NULL, and then each fragment's `page` is its offset in units of PAGE_ALIGNMENT. */
     const batch_page *pages;
     uint8_t *buffer;
     /* The rest is for scattering, which first holds each page against what was computed of it. */

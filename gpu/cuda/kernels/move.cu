@@ -15,7 +15,9 @@ MATH_FUNCTION fragment find_tile(const move_arguments *arguments, uint32_t numbe
 
 MATH_FUNCTION uint8_t *in_buffer(const move_arguments *arguments, fragment tile)
 {
-    return arguments->buffer + arguments->pages[tile.page].offset + tile.page_offset;
+    uint64_t offset = arguments->pages ? arguments->pages[tile.page].offset
+                                       : (uint64_t)tile.page * PAGE_ALIGNMENT;
+    return arguments->buffer + offset + tile.page_offset;
 }
 
 KERNEL(MOVE_THREADS, 4) gather_fragments(move_arguments arguments)

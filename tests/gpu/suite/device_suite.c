@@ -304,6 +304,38 @@ static void a_malformed_batch_is_refused_and_the_lane_goes_on(void **state)
     sample_free(&pages);
 }
 
+static void stage_packs_fragments_and_touches_nothing_between(void **state)
+{
+    (void)state;
+    rig_load(&shared, NULL, LANE_SCAN);
+    uint8_t *expected = malloc(RIG_SLOT_BYTES), *found = malloc(RIG_SLOT_BYTES);
+    require(expected && found);
+    memset(expected, GUARD_BYTE, RIG_SLOT_BYTES);
+    device *owner = shared.tested->device;
+    assert_ok(owner->functions->allocate(owner, RIG_SLOT_BYTES, &shared.work->staging));
+    shared.tested->write(shared.work->staging, expected, RIG_SLOT_BYTES);
+    for (uint32_t i = 0, offset = 0; i < 100; i++) {
+        uint32_t length = 1 + (uint32_t)seeded_below(&shared.seed, i % 2 ? 40 : 70000);
+        seeded_fill(rig_add(&shared, 0, 0, length), length, i);
+        seeded_fill(expected + offset, length, i);
+        offset += (uint32_t)round_up(length, PAGE_ALIGNMENT);
+    }
+    rig_run(&shared, LANE_STAGE);
+    shared.tested->read(shared.work->staging, found, RIG_SLOT_BYTES);
+    require(memcmp(found, expected, RIG_SLOT_BYTES) == 0);
+    owner->functions->release(owner, shared.work->staging, RIG_SLOT_BYTES);
+    free(found);
+    free(expected);
+}
+
+static void background_work_on_one_multiprocessor_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    shared.work->background_multiprocessors = 1;
+    seal_and_open(sample_create_mixed(20, 300000, 2), 3);
+    shared.work->background_multiprocessors = 0;
+}
+
 int run_device_suite(const subject *tested)
 {
     const struct CMUnitTest tests[] = {
@@ -319,6 +351,8 @@ int run_device_suite(const subject *tested)
         cmocka_unit_test(open_fills_zeros_without_any_page),
         cmocka_unit_test(a_bad_page_fails_alone_and_reaches_nothing),
         cmocka_unit_test(it_and_the_host_open_what_the_other_sealed),
+        cmocka_unit_test(stage_packs_fragments_and_touches_nothing_between),
+        cmocka_unit_test(background_work_on_one_multiprocessor_gives_the_same_bytes),
         cmocka_unit_test(lanes_run_side_by_side),
         cmocka_unit_test(an_empty_batch_is_done_at_once),
         cmocka_unit_test(a_malformed_batch_is_refused_and_the_lane_goes_on),

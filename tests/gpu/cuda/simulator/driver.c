@@ -61,6 +61,14 @@ FALLIBLE(cuStreamCreate, (CUstream * phStream, unsigned Flags), *phStream = new_
 CERTAIN(cuStreamDestroy, (CUstream hStream), simulator_state.handles--)
 CERTAIN(cuStreamSynchronize, (CUstream hStream), )
 
+CERTAIN(cuStreamQuery, (CUstream hStream), )
+FALLIBLE(cuStreamWaitEvent, (CUstream hStream, CUevent hEvent, unsigned Flags), )
+CERTAIN(cuStreamGetCtx, (CUstream hStream, CUcontext *pctx), *pctx = (void *)&simulator_state)
+CERTAIN(cuStreamIsCapturing, (CUstream hStream, CUstreamCaptureStatus *captureStatus),
+        *captureStatus = CU_STREAM_CAPTURE_STATUS_NONE)
+CERTAIN(cuCtxGetCurrent, (CUcontext * pctx),
+        *pctx = simulator_state.context_depth ? (void *)&simulator_state : NULL)
+
 FALLIBLE(cuEventCreate, (CUevent * phEvent, unsigned Flags), *phEvent = new_handle())
 CERTAIN(cuEventDestroy, (CUevent hEvent), simulator_state.handles--)
 FALLIBLE(cuEventRecord, (CUevent hEvent, CUstream hStream), )

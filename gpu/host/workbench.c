@@ -1,4 +1,4 @@
-#include "gpu/host/workspace.h"
+#include "gpu/host/workbench.h"
 
 #include "gpu/host/mover.h"
 #include "gpu/host/page_cipher.h"
@@ -6,7 +6,7 @@
 #include "support/array.h"
 #include "support/secret.h"
 
-struct workspace {
+struct workbench {
     uint8_t bytes[MAX_STEP_BYTES];
     page_hasher hasher;
     page_cipher cipher;
@@ -14,14 +14,14 @@ struct workspace {
     page_id ids[STEP_PAGES];
 };
 
-flashstore_status workspace_create(const secret_key *id_key, workspace **created)
+flashstore_status workbench_create(const secret_key *id_key, workbench **created)
 {
-    workspace *self = secret_allocate(sizeof *self);
+    workbench *self = secret_allocate(sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY();
     flashstore_status status = page_cipher_init(&self->cipher);
     if (status != FLASHSTORE_OK) {
-        workspace_destroy(self);
+        workbench_destroy(self);
         return status;
     }
     page_hasher_init(&self->hasher, id_key, blake3_best_lanes());
@@ -29,14 +29,14 @@ flashstore_status workspace_create(const secret_key *id_key, workspace **created
     return FLASHSTORE_OK;
 }
 
-void workspace_destroy(workspace *self)
+void workbench_destroy(workbench *self)
 {
     if (self)
         page_cipher_release(&self->cipher);
     secret_free(self, sizeof *self);
 }
 
-flashstore_status workspace_scan(workspace *self, const batch *work, const step *part)
+flashstore_status workbench_scan(workbench *self, const batch *work, const step *part)
 {
     const fragment *pieces = &work->fragments[part->first_fragment];
     mover reader = {.streams = &work->streams};
@@ -55,7 +55,7 @@ flashstore_status workspace_scan(workspace *self, const batch *work, const step 
 }
 
 /* Lays the step's pages out as a seal has them in the slot, and returns the bytes they take. */
-static uint32_t place_pages(workspace *self, const batch_page *pages, uint32_t count)
+static uint32_t place_pages(workbench *self, const batch_page *pages, uint32_t count)
 {
     uint32_t size = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -66,13 +66,13 @@ static uint32_t place_pages(workspace *self, const batch_page *pages, uint32_t c
     return size;
 }
 
-static uint8_t *place_of(const workspace *self, const step *part, const fragment *piece)
+static uint8_t *place_of(const workbench *self, const step *part, const fragment *piece)
 {
     return self->places[piece->page - part->first_page] + piece->page_offset;
 }
 
 /* Runs page_cipher_seal() or page_cipher_open() on each of the step's pages. */
-static flashstore_status run_cipher(workspace *self, const batch *work, const step *part,
+static flashstore_status run_cipher(workbench *self, const batch *work, const step *part,
                                     __typeof__(page_cipher_seal) *run)
 {
     flashstore_status status = FLASHSTORE_OK;
@@ -101,7 +101,7 @@ static void publish(const batch *work, const uint8_t *sealed, uint32_t start, ui
     }
 }
 
-flashstore_status workspace_seal(workspace *self, const batch *work, const step *part,
+flashstore_status workbench_seal(workbench *self, const batch *work, const step *part,
                                  atomic_uint *filled)
 {
     batch_page *pages = &work->pages[part->first_page];
@@ -120,7 +120,7 @@ flashstore_status workspace_seal(workspace *self, const batch *work, const step 
     return FLASHSTORE_OK;
 }
 
-static flashstore_status write_zeros(workspace *self, const batch *work, const step *part)
+static flashstore_status write_zeros(workbench *self, const batch *work, const step *part)
 {
     const fragment *pieces = &work->fragments[part->first_fragment];
     mover writer = {.streams = &work->streams, .to_fragments = true};
@@ -133,7 +133,7 @@ static flashstore_status write_zeros(workspace *self, const batch *work, const s
     return mover_finish(&writer);
 }
 
-static void check_ids(workspace *self, batch_page *pages, uint32_t count)
+static void check_ids(workbench *self, batch_page *pages, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
         if (pages[i].verdict == PAGE_GOOD)
@@ -144,7 +144,7 @@ static void check_ids(workspace *self, batch_page *pages, uint32_t count)
             pages[i].verdict = PAGE_BAD_ID;
 }
 
-flashstore_status workspace_open(workspace *self, const batch *work, const step *part)
+flashstore_status workbench_open(workbench *self, const batch *work, const step *part)
 {
     if (part->page_count == 0)
         return write_zeros(self, work, part);

@@ -1,0 +1,13 @@
+/* Ordering with the application's streams, and small errands that belong to no lane. These are
+ * functions of device.h. */
+#ifndef GPU_CUDA_STREAMS_H
+#define GPU_CUDA_STREAMS_H
+
+#include "gpu/cuda/cuda_lane.h"
+
+MUST_CHECK flashstore_status cuda_follow(device *base, void *stream);
+MUST_CHECK flashstore_status cuda_catch_up(device *base);
+MUST_CHECK flashstore_status cuda_fetch(device *base, uint64_t address, size_t size, void *copy,
+                                        bool clear);
+
+#endif

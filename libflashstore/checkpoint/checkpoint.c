@@ -1,0 +1,166 @@
+/* The steps of a checkpoint, and the thread that works between them. */
+#include <stdlib.h>
+
+#include "libflashstore/arguments.h"
+#include "libflashstore/checkpoint/passes.h"
+#include "libflashstore/checkpoint/precopy.h"
+#include "support/thread.h"
+
+enum {
+    DEFAULT_MULTIPROCESSORS = 32,
+    DEFAULT_ROUNDS = 8
+};
+
+struct flashstore_checkpoint {
+    flashstore_lineage *lineage;
+    capture *capture; /* NULL once it is over; the thread's, for as long as that runs */
+    bool is_cut;
+    bool has_thread;
+    pthread_t thread;
+    atomic_bool thread_is_done;
+    kept_error failure; /* the thread's */
+};
+
+static flashstore_status finish_snapshot(capture *snapshot)
+{
+    precopy_learn(snapshot);
+    TRY(pass_after_cut(snapshot));
+    return capture_make_durable(snapshot);
+}
+
+static void *work_in_background(void *argument)
+{
+    flashstore_checkpoint *self = argument;
+    error_keep(&self->failure,
+               self->is_cut ? finish_snapshot(self->capture) : precopy_run(self->capture));
+    self->thread_is_done = true;
+    return NULL;
+}
+
+static flashstore_status start_background(flashstore_checkpoint *self)
+{
+    self->failure.status = FLASHSTORE_OK;
+    self->thread_is_done = self->capture->interrupted = false;
+    TRY(thread_start(&self->thread, "flashstore-ckpt", work_in_background, self));
+    self->has_thread = true;
+    return FLASHSTORE_OK;
+}
+
+static void join_background(flashstore_checkpoint *self, bool interrupt)
+{
+    self->capture->interrupted = interrupt;
+    if (self->has_thread)
+        pthread_join(self->thread, NULL);
+    self->has_thread = false;
+}
+
+static void end(flashstore_checkpoint *self)
+{
+    join_background(self, true);
+    capture_end(self->capture);
+    self->capture = NULL;
+    self->lineage->is_checkpointing = false;
+}
+
+static flashstore_status end_on_failure(flashstore_checkpoint *self, flashstore_status status)
+{
+    if (status != FLASHSTORE_OK)
+        end(self);
+    return status;
+}
+
+flashstore_status flashstore_checkpoint_begin(flashstore_lineage *lineage,
+                                              const flashstore_checkpoint_options *options,
+                                              flashstore_checkpoint **checkpoint)
+{
+    REQUIRE(checkpoint);
+    TRY(lineage_enter_idle(lineage));
+    flashstore_checkpoint_options settled;
+    TRY(STRUCT_IN(&settled, options));
+    if (settled.background_multiprocessors == 0)
+        settled.background_multiprocessors = DEFAULT_MULTIPROCESSORS;
+    if (settled.max_rounds == 0)
+        settled.max_rounds = DEFAULT_ROUNDS;
+    if (!lineage->checkpoint && !(lineage->checkpoint = calloc(1, sizeof *lineage->checkpoint)))
+        return FAIL_NO_MEMORY();
+
+    flashstore_checkpoint *self = lineage->checkpoint;
+    self->lineage = lineage;
+    self->is_cut = false;
+    TRY(capture_begin(lineage, &settled, &self->capture));
+    lineage->is_checkpointing = true;
+    TRY(end_on_failure(self, start_background(self)));
+    *checkpoint = self;
+    return FLASHSTORE_OK;
+}
+
+bool flashstore_checkpoint_ready(const flashstore_checkpoint *checkpoint)
+{
+    return !checkpoint || !checkpoint->capture || checkpoint->thread_is_done ||
+           store_is_inherited(checkpoint->lineage->store);
+}
+
+static flashstore_status enter(const flashstore_checkpoint *self, bool must_be_cut)
+{
+    if (!self)
+        return FAIL(FLASHSTORE_INVALID, "the checkpoint is NULL");
+    TRY(lineage_enter(self->lineage));
+    const char *wrong = !self->capture                ? "is over: begin a new one"
+                        : self->is_cut == must_be_cut ? NULL
+                        : self->is_cut                ? "was cut already: commit or abort it"
+                                                      : "was not cut yet: cut it first";
+    if (wrong)
+        return FAIL(FLASHSTORE_INVALID, "the checkpoint of lineage '%s' %s", self->lineage->name,
+                    wrong);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status cut(flashstore_checkpoint *self, void *const *streams, size_t stream_count)
+{
+    capture *snapshot = self->capture;
+    double start = seconds_now();
+    join_background(self, true);
+    TRY(error_raise(&self->failure));
+    double joined = seconds_now();
+    for (size_t i = 0; i < stream_count; i++)
+        TRY(streams[i] ? cuda_wait_for_stream(streams[i]) : spans_drain(&snapshot->regions.spans));
+    double waited = seconds_now() - joined;
+
+    TRY(capture_take_blobs(snapshot));
+    TRY(pass_at_cut(snapshot));
+    snapshot->stats.pause_seconds = seconds_now() - start - waited;
+    self->is_cut = true;
+    return start_background(self);
+}
+
+flashstore_status flashstore_checkpoint_cut_streams(flashstore_checkpoint *checkpoint,
+                                                    void *const *streams, size_t stream_count)
+{
+    TRY(enter(checkpoint, false));
+    if (stream_count > 0)
+        REQUIRE(streams);
+    return end_on_failure(checkpoint, cut(checkpoint, streams, stream_count));
+}
+
+flashstore_status flashstore_checkpoint_cut(flashstore_checkpoint *checkpoint, void *stream)
+{
+    return flashstore_checkpoint_cut_streams(checkpoint, &stream, 1);
+}
+
+flashstore_status flashstore_checkpoint_commit(flashstore_checkpoint *checkpoint,
+                                               uint64_t *generation)
+{
+    TRY(enter(checkpoint, true));
+    join_background(checkpoint, false);
+    flashstore_status status = error_raise(&checkpoint->failure);
+    if (status == FLASHSTORE_OK)
+        status = capture_commit(checkpoint->capture, generation);
+    end(checkpoint);
+    return status;
+}
+
+void flashstore_checkpoint_abort(flashstore_checkpoint *checkpoint)
+{
+    if (checkpoint && checkpoint->capture && !store_is_inherited(checkpoint->lineage->store))
+        end(checkpoint);
+}

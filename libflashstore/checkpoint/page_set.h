@@ -1,0 +1,42 @@
+/* A lineage's regions, or its blobs, while a snapshot is made of them: where they are, and which of
+ * their pages may still need storing. For one thread at a time. */
+#ifndef LIBFLASHSTORE_CHECKPOINT_PAGE_SET_H
+#define LIBFLASHSTORE_CHECKPOINT_PAGE_SET_H
+
+#include "libflashstore/checkpoint/members.h"
+
+/* Zeroed, it is empty. */
+typedef struct page_set {
+    span_list spans; /* each is owned by a member, which the set holds */
+    uint64_t *unsure_bits;
+} page_set;
+
+static inline member *owner_of(const page_set *set, size_t span_number)
+{
+    return set->spans.spans[span_number].owner;
+}
+
+static inline page_id *id_of(const page_set *set, span_page at)
+{
+    return &set->spans.spans[at.span].region->ids[at.page];
+}
+
+/* Takes the members as they are now, in order of name. Their spans are not yet located. */
+MUST_CHECK flashstore_status page_set_take(page_set *set, member_set *members, uint32_t page_bytes);
+
+/* Gives the baseline a region like each located span, and removes its others that are blobs, or
+ * that are not. A page that was found changed before, and never committed, starts as unsure; with
+ * `doubt_all`, every page does. */
+MUST_CHECK flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool blobs,
+                                            bool doubt_all);
+
+/* Puts the regions that change most last. */
+void page_set_sort_by_heat(page_set *set);
+
+/* Asks the trackers where to scan, waits for the writes that were marked, and selects those pages
+ * and the unsure ones or, with `whole`, all. `paused` says that nothing is writing. */
+MUST_CHECK flashstore_status page_set_select(page_set *set, bool paused, bool whole);
+
+void page_set_free(page_set *set);
+
+#endif

@@ -1,0 +1,236 @@
+#include "libflashstore/checkpoint/passes.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#include "libflashstore/pipeline/scanner.h"
+#include "support/bitmap.h"
+
+typedef struct pass {
+    capture *capture;
+    page_set *set;
+    bool is_last;       /* over the set: nothing is writing to it */
+    bool in_background; /* limited, and can be interrupted */
+    bool stages;        /* it is the pause, so it does not call the application either */
+} pass;
+
+/* The longest that a bandwidth limit sleeps at a time, and the most unused time that it saves up.
+ */
+static const double pace_seconds = 0.002;
+
+static bool is_stored(capture *self, const page_id *id)
+{
+    page_index *stored = &self->lineage->store->index.pages;
+    pthread_rwlock_rdlock(&stored->lock);
+    bool found = page_id_is_zero(id) || page_index_find(stored, id, NULL);
+    pthread_rwlock_unlock(&stored->lock);
+    return found;
+}
+
+static flashstore_status check_interruption(const pass *now)
+{
+    if (!now->in_background || !now->capture->interrupted)
+        return FLASHSTORE_OK;
+    now->capture->was_interrupted = true;
+    return FAIL(FLASHSTORE_CANCELLED, "interrupted");
+}
+
+static flashstore_status keep_pace(const pass *now, uint64_t stored_bytes)
+{
+    capture *self = now->capture;
+    if (!now->in_background || self->options.background_bytes_per_second == 0)
+        return check_interruption(now);
+    double earliest = seconds_now() - pace_seconds;
+    self->paced_until = (self->paced_until > earliest ? self->paced_until : earliest) +
+                        (double)stored_bytes / (double)self->options.background_bytes_per_second;
+    while (seconds_now() + pace_seconds < self->paced_until) {
+        TRY(check_interruption(now));
+        TRY(pack_writer_poll(&self->writer));
+        nanosleep(&(struct timespec){.tv_nsec = (long)(pace_seconds * 1e9)}, NULL);
+    }
+    return check_interruption(now);
+}
+
+/* `source` is where the unsure page is: in its region, or staged. */
+static flashstore_status store_page(const pass *now, span_page at, const fragment *source)
+{
+    capture *self = now->capture;
+    const span *holder = &now->set->spans.spans[at.span];
+    member *owner = holder->owner;
+    uint64_t before = self->writer.added_bytes;
+    if (!is_stored(self, id_of(now->set, at))) {
+        /* If it is torn, confirm() must come to it, even where it is only being stored again. */
+        bitmap_set(holder->region->changed, at.page);
+        TRY(pack_writer_add(&self->writer, holder->space, source, id_of(now->set, at)));
+    }
+    bitmap_unset(owner->unsure, at.page);
+    owner->sealed_bytes += self->writer.added_bytes - before;
+    return keep_pace(now, self->writer.added_bytes - before);
+}
+
+static void report_missed(const pass *now, span_page at)
+{
+    capture *self = now->capture;
+    const span_list *spans = &now->set->spans;
+    uint32_t length = span_fragment(spans, at).length;
+    self->stats.missed_bytes += length;
+    self->options.audit(self->options.context, spans->spans[at.span].memory.name,
+                        (uint64_t)at.page * spans->page_bytes, length);
+}
+
+/* Takes the ids into the baseline, and keeps of `scanned->pages` those to store now. */
+static size_t note_changes(const pass *now, const scanned_pages *scanned)
+{
+    enum {
+        LOOKAHEAD = 16
+    };
+    size_t kept = 0;
+    for (size_t i = 0; i < scanned->count; i++) {
+        if (i + LOOKAHEAD < scanned->count)
+            __builtin_prefetch(id_of(now->set, scanned->pages[i + LOOKAHEAD]));
+        span_page at = scanned->pages[i];
+        member *owner = owner_of(now->set, at.span);
+        if (!page_id_equal(id_of(now->set, at), &scanned->ids[i])) {
+            *id_of(now->set, at) = scanned->ids[i];
+            bitmap_set(now->set->spans.spans[at.span].region->changed, at.page);
+            bitmap_set(owner->unsure, at.page);
+            owner->changed_pages++;
+            /* Only an audit scans a page that is not dirty. */
+            if (owner->tracker && !bitmap_has(owner->tracker->dirty, at.page))
+                report_missed(now, at);
+        }
+        if (owner->tracker)
+            bitmap_unset(owner->tracker->dirty, at.page);
+        if (page_id_is_zero(&scanned->ids[i]))
+            bitmap_unset(owner->unsure, at.page);
+        if (bitmap_has(owner->unsure, at.page) && !owner->is_deferred)
+            scanned->pages[kept++] = at;
+    }
+    return kept;
+}
+
+static flashstore_status take_scanned(void *context, const scanned_pages *scanned)
+{
+    const pass *now = context;
+    capture *self = now->capture;
+    TRY(check_interruption(now));
+    size_t count = note_changes(now, scanned), staged = 0;
+    self->stats.scanned_bytes += scanned->bytes;
+    if (now->stages)
+        TRY(stager_add(&self->stager, scanned->space, scanned->pages, count, &staged));
+    for (size_t i = staged; i < count; i++) {
+        fragment source = span_fragment(&now->set->spans, scanned->pages[i]);
+        TRY(store_page(now, scanned->pages[i], &source));
+    }
+    TRY(pack_writer_poll(&self->writer));
+    return now->stages ? FLASHSTORE_OK : capture_report(self, self->stats.scanned_bytes);
+}
+
+static flashstore_status scan(pass *now)
+{
+    capture *self = now->capture;
+    uint32_t multiprocessors = now->in_background ? self->options.background_multiprocessors : 0;
+    self->writer.background_multiprocessors = multiprocessors;
+    TRY(page_set_select(now->set, now->is_last, now->is_last && self->options.audit));
+    uint64_t before = self->stats.scanned_bytes;
+    TRY(scan_spans(&now->set->spans, multiprocessors, take_scanned, now));
+    if (now->is_last && now->set == &self->regions)
+        self->stats.skipped_bytes =
+            self->progress.total_bytes - (self->stats.scanned_bytes - before);
+    return FLASHSTORE_OK;
+}
+
+/* Finds the pages that counted on one that was torn. In a last pass there must be none. */
+static flashstore_status confirm(capture *self, const page_set *set, bool is_last)
+{
+    for (size_t i = 0; i < set->spans.count; i++) {
+        const region_map *region = set->spans.spans[i].region;
+        uint64_t *unsure = owner_of(set, i)->unsure, count = region->page_count;
+        for (uint64_t page = 0; (page = bitmap_next(region->changed, page, count)) < count;
+             page++) {
+            if (bitmap_has(unsure, page) ||
+                page_index_find(&self->writer.packs, &region->ids[page], NULL) ||
+                is_stored(self, &region->ids[page]))
+                continue;
+            if (is_last)
+                return FAIL(FLASHSTORE_CONFLICT,
+                            "region '%s' changed, near byte %" PRIu64 ", while it was being saved",
+                            region->name, page * set->spans.page_bytes);
+            bitmap_set(unsure, page);
+        }
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status flush(capture *self, bool is_last)
+{
+    TRY(pack_writer_flush(&self->writer));
+    if (self->torn_pages_seen == self->writer.torn_pages)
+        return FLASHSTORE_OK;
+    self->torn_pages_seen = self->writer.torn_pages;
+    /* A blob never changes, but may count on a region's page with the same id. */
+    TRY(confirm(self, &self->regions, is_last));
+    return confirm(self, &self->blobs, is_last);
+}
+
+flashstore_status pass_while_running(capture *self)
+{
+    flashstore_status status =
+        scan(&(pass){.capture = self, .set = &self->regions, .in_background = true});
+    if (status != FLASHSTORE_OK && !self->was_interrupted)
+        return status;
+    self->was_interrupted = false;
+    TRY(flush(self, false));
+    self->was_interrupted = status != FLASHSTORE_OK;
+    self->stats.precopy_bytes = self->writer.added_bytes;
+    return status;
+}
+
+flashstore_status pass_at_cut(capture *self)
+{
+    pass now = {.capture = self, .set = &self->regions, .is_last = true, .stages = true};
+    flashstore_status status = scan(&now);
+    if (status == FLASHSTORE_OK)
+        status = flush(self, true);
+    TRY(stager_finish(&self->stager, status));
+    self->stats.staged_bytes = self->stager.staged_bytes;
+    self->stats.spilled_bytes = self->writer.added_bytes - self->stats.precopy_bytes;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status store_staged(const pass *now, const staged_pages *staged)
+{
+    uint64_t offset = 0;
+    for (size_t i = 0; i < staged->count; i++) {
+        fragment source = {.address = staged->area->address + offset,
+                           .length = span_fragment(&now->set->spans, staged->pages[i]).length};
+        TRY(store_page(now, staged->pages[i], &source));
+        offset += padded_length(source.length);
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status finish_with_blobs(capture *self, bool in_background)
+{
+    TRY(capture_prepare_blobs(self));
+    TRY(scan(&(pass){
+        .capture = self, .set = &self->blobs, .is_last = true, .in_background = in_background}));
+    return flush(self, true);
+}
+
+flashstore_status pass_after_cut(capture *self)
+{
+    pass now = {.capture = self, .set = &self->regions, .is_last = true, .in_background = true};
+    self->writer.background_multiprocessors = self->options.background_multiprocessors;
+    for (size_t i = 0; i < self->stager.device_count; i++)
+        TRY(store_staged(&now, &self->stager.devices[i]));
+    TRY(finish_with_blobs(self, true));
+    stager_close(&self->stager);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status pass_while_quiet(capture *self)
+{
+    TRY(scan(&(pass){.capture = self, .set = &self->regions, .is_last = true}));
+    return finish_with_blobs(self, false);
+}

@@ -1,0 +1,97 @@
+#include "libflashstore/checkpoint/precopy.h"
+
+#include "libflashstore/checkpoint/passes.h"
+#include "support/array.h"
+
+/* Shares of a region's pages that change between one scan and the next. */
+static const double hot = 0.5, rewritten = 0.9;
+
+/* A round is followed by another only if it stored at most this share of what the last one did. */
+static const double shrinking = 0.75;
+
+/* A cut that spills needs its ring slots pinned already. More than this it would fill too slowly
+ * for pinning to hold it up. */
+#define SPILL_BYTES (UINT64_C(1) << 30)
+
+static double changed_share(const span *scanned)
+{
+    const member *owner = scanned->owner;
+    return (double)owner->changed_pages / (double)larger(scanned->region->page_count, 1);
+}
+
+/* What the cut will replace anyway is left to it: a region that is all but rewritten, and the
+ * hottest of the rest for as long as they fit half the staging memory. */
+static void defer_hot_regions(capture *self, const workspace *space)
+{
+    uint64_t room = stager_capacity(&self->stager, space) / 2;
+    for (size_t i = self->regions.spans.count; i-- > 0;) {
+        if (self->regions.spans.spans[i].space != space)
+            continue;
+        member *owner = owner_of(&self->regions, i);
+        owner->is_deferred =
+            owner->heat >= rewritten || (owner->heat >= hot && owner->memory.size <= room);
+        if (owner->is_deferred)
+            room -= smaller(room, owner->memory.size);
+    }
+}
+
+/* Whether the cut could stage as much again as the round stored. */
+static bool round_fits(const capture *self, const workspace *space)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < self->regions.spans.count; i++)
+        if (self->regions.spans.spans[i].space == space)
+            bytes += owner_of(&self->regions, i)->sealed_bytes;
+    return bytes <= stager_capacity(&self->stager, space);
+}
+
+/* Rounds can follow each other faster than the application writes, so only a cut cools a region. */
+static void warm_regions(const capture *self)
+{
+    for (size_t i = 0; i < self->regions.spans.count; i++) {
+        double share = changed_share(&self->regions.spans.spans[i]);
+        if (share > owner_of(&self->regions, i)->heat)
+            owner_of(&self->regions, i)->heat = share;
+    }
+}
+
+static flashstore_status run_rounds(capture *self, const workspace_loads *loads)
+{
+    for (uint64_t last_bytes = UINT64_MAX; self->stats.rounds < self->options.max_rounds;) {
+        for (size_t i = 0; i < loads->count; i++)
+            defer_hot_regions(self, loads->items[i].space);
+        uint64_t before = self->writer.added_bytes;
+        TRY(pass_while_running(self));
+        if (++self->stats.rounds > 1)
+            warm_regions(self);
+        /* So that the cut finds the ring empty. */
+        TRY(capture_wait_for_packs(self));
+
+        bool fits = true;
+        for (size_t i = 0; i < loads->count; i++)
+            fits &= round_fits(self, loads->items[i].space);
+        uint64_t bytes = self->writer.added_bytes - before;
+        if (fits || (double)bytes > shrinking * (double)last_bytes)
+            break;
+        last_bytes = bytes;
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status precopy_run(capture *self)
+{
+    TRY(capture_prepare(self));
+    page_set_sort_by_heat(&self->regions);
+    workspace_loads loads = spans_by_workspace(&self->regions.spans);
+    for (size_t i = 0; i < loads.count; i++)
+        TRY(workspace_prepare(loads.items[i].space, smaller(loads.items[i].bytes, SPILL_BYTES)));
+    TRY(stager_open(&self->stager, &self->regions.spans));
+    flashstore_status status = run_rounds(self, &loads);
+    return self->was_interrupted ? FLASHSTORE_OK : status;
+}
+
+void precopy_learn(const capture *self)
+{
+    for (size_t i = 0; self->stats.rounds > 0 && i < self->regions.spans.count; i++)
+        owner_of(&self->regions, i)->heat = changed_share(&self->regions.spans.spans[i]);
+}
