@@ -1,6 +1,6 @@
 add_library(test_harness STATIC harness/harness.c)
 target_include_directories(test_harness PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_harness PUBLIC flashstore_static flashstore::cmocka)
+target_link_libraries(test_harness PUBLIC flashstore_inner flashstore::cmocka)
 
 # flashstore_test(<name> SOURCES <file>... [LINK <target>...] [LABELS <label>...])
 # A cmocka program, test_<name>, that sees the library's inner headers too. It exits with 77 to

@@ -52,6 +52,12 @@ def test_exports_exactly_the_public_functions_each_with_a_version():
     assert [symbol for symbol in symbols if "@@FLASHSTORE_" not in symbol] == []
 
 
+def test_the_static_library_defines_no_other_name():
+    listing = run("nm", "--extern-only", "--defined-only", LIBRARY.with_name("libflashstore.a"))
+    names = {line.split()[2] for line in listing.stdout.splitlines() if len(line.split()) == 3}
+    assert names == declared_functions()
+
+
 def test_loads_without_any_of_nvidias_libraries():
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", LIBRARY).stdout)
     assert "libc.so.6" in needed
