@@ -38,7 +38,10 @@ int main(int argc, char **argv)
 
     flashstore *store;
     flashstore_lineage *lineage;
-    flashstore_region region = {sizeof region, "weights", weights, sizeof copy, NULL, NULL, NULL};
+    flashstore_region region = {};
+    region.name = "weights";
+    region.base = weights;
+    region.size = sizeof copy;
     check(flashstore_open(argc > 1 ? argv[1] : "memory://", NULL, &store));
     check(flashstore_lineage_open(store, "example", &lineage));
     check(flashstore_region_add(lineage, &region));

@@ -6,6 +6,7 @@
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/host/host_device.h"
 #include "libflashstore/arguments.h"
+#include "libflashstore/store/backends.h"
 #include "support/thread.h"
 
 const char *flashstore_version(void)
@@ -28,6 +29,11 @@ flashstore_status flashstore_describe_system(flashstore_system_info *info)
                                     .cuda_built = cuda_built()};
     note_problem(cuda_count_gpus(&found.gpu_count), found.gpu_problem, sizeof found.gpu_problem);
     note_problem(uring_storage_probe(), found.io_uring_problem, sizeof found.io_uring_problem);
+    location keys;
+    if (locate_authority(NULL, &keys) == FLASHSTORE_OK)
+        snprintf(found.default_authority, sizeof found.default_authority, "%s",
+                 location_real(&keys));
+    location_free(&keys);
     return STRUCT_OUT(info, &found);
 }
 

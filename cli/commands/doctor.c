@@ -1,6 +1,5 @@
 #include "commands/command.h"
 
-#include "input/locations.h"
 #include "output/document.h"
 #include "output/text.h"
 
@@ -125,9 +124,9 @@ static flashstore_status run(cli_invocation *invocation)
 {
     flashstore_system_info system = {.struct_size = sizeof system};
     TRY(flashstore_describe_system(&system));
-    char location[PATH_MAX];
-    const char *authority =
-        location_of_authority(&invocation->store_options, location) ? location : NULL;
+    const char *authority = invocation->store_options.authority;
+    if (!authority && *system.default_authority)
+        authority = system.default_authority;
     if (invocation->json)
         invocation->document = describe(&system, authority);
     else

@@ -1,6 +1,5 @@
 #include "commands/command.h"
 
-#include "input/locations.h"
 #include "output/document.h"
 #include "output/text.h"
 
@@ -11,19 +10,20 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
     flashstore_store_info info = {.struct_size = sizeof info};
     TRY(flashstore_stat(store, &info));
     const char *location = invocation->operands[0];
-    char authority[PATH_MAX];
-    bool knows_authority = location_of_authority(&invocation->store_options, authority);
+    const char *authority = flashstore_authority_location(store);
 
     if (invocation->json) {
         json_t *document = invocation->document = document_success();
         document_set_text(document, "store", location);
         document_set_text(document, "id", info.id);
         document_set_count(document, "page_bytes", info.page_bytes);
-        document_set_text(document, "authority", knows_authority ? authority : NULL);
+        document_set_text(document, "authority", authority);
         return FLASHSTORE_OK;
     }
     text_line("Created the store %s, with pages of %s.", location, size_text(info.page_bytes).text);
-    text_line("Its keys are kept in %s", knows_authority ? authority : "the default authority");
+    if (!authority)
+        return FLASHSTORE_OK;
+    text_line("Its keys are kept in %s", authority);
     text_line("Back that up, apart from the store: without the keys, nothing can be restored.");
     return FLASHSTORE_OK;
 }

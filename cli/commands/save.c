@@ -10,6 +10,7 @@
 #include <inttypes.h>
 
 typedef struct save_job {
+    excluded_folders exclusions;
     file_tree tree;
     source_files *sources;
     progress_bar bar;
@@ -57,9 +58,7 @@ static void report(cli_invocation *invocation, const save_job *save, const flash
 static flashstore_status save_paths(cli_invocation *invocation, flashstore_lineage *lineage,
                                     save_job *save)
 {
-    excluded_folders exclusions =
-        exclusions_of_store(invocation->operands[0], &invocation->store_options);
-    TRY(walk_paths(invocation->operands + 2, invocation->operand_count - 2, &exclusions,
+    TRY(walk_paths(invocation->operands + 2, invocation->operand_count - 2, &save->exclusions,
                    &save->tree));
     TRY(sources_create(&save->tree, &save->sources));
     TRY(sources_add_to(save->sources, lineage));
@@ -80,7 +79,7 @@ static flashstore_status save_to(cli_invocation *invocation, flashstore *store)
     interrupt_catch();
     flashstore_lineage *lineage;
     TRY(flashstore_lineage_open(store, invocation->operands[1], &lineage));
-    save_job save = {.bar = progress_start("Saving")};
+    save_job save = {.exclusions = exclusions_of_store(store), .bar = progress_start("Saving")};
     flashstore_status status = save_paths(invocation, lineage, &save);
     flashstore_lineage_close(lineage);
     sources_destroy(save.sources);

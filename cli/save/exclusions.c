@@ -1,37 +1,27 @@
 #include "save/exclusions.h"
 
-#include "input/locations.h"
-#include "output/text.h"
-
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 static void exclude(excluded_folders *exclusions, const char *location, const char *description)
 {
-    char folder[PATH_MAX];
     struct stat status;
-    if (!location_folder(location, folder))
+    if (!location || *location != '/' || stat(location, &status) != 0)
         return;
-    if (stat(folder, &status) != 0) {
-        text_note("cannot find the folder of %s, so it is not left out if a PATH holds it: give it "
-                  "as a plain path",
-                  location);
-        return;
-    }
     exclusions->folders[exclusions->count].description = description;
     exclusions->folders[exclusions->count].device = status.st_dev;
     exclusions->folders[exclusions->count].inode = status.st_ino;
     exclusions->count++;
 }
 
-excluded_folders exclusions_of_store(const char *location, const flashstore_options *options)
+excluded_folders exclusions_of_store(const flashstore *store)
 {
     excluded_folders exclusions = {0};
-    exclude(&exclusions, location, "the store itself");
-    char authority[PATH_MAX];
-    if (location_of_authority(options, authority))
-        exclude(&exclusions, authority, "the authority's folder, which holds the keys");
+    exclude(&exclusions, flashstore_storage_location(store), "the store itself");
+    exclude(&exclusions, flashstore_authority_location(store),
+            "the authority's folder, which holds the keys");
     return exclusions;
 }
 

@@ -15,7 +15,7 @@ typedef struct excluded_folders {
     size_t count;
 } excluded_folders;
 
-excluded_folders exclusions_of_store(const char *location, const flashstore_options *options);
+excluded_folders exclusions_of_store(const flashstore *store);
 
 /* The description of the excluded folder that `status` is of, or NULL. */
 const char *exclusions_match(const excluded_folders *exclusions, const struct stat *status);

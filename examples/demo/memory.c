@@ -35,7 +35,7 @@ const char *memory_describe(void)
     static char text[512];
     flashstore_gpu_info gpu = {.struct_size = sizeof gpu};
     if (this_system()->gpu_count == 0) {
-        snprintf(text, sizeof text, "host memory (no GPU: %s)", this_system()->gpu_problem);
+        snprintf(text, sizeof text, "host memory (no GPU: %.200s)", this_system()->gpu_problem);
     } else {
         check(flashstore_describe_gpu(0, &gpu));
         snprintf(text, sizeof text, "the GPU (%s)", gpu.name);

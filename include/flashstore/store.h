@@ -66,6 +66,11 @@ FLASHSTORE_CHECKED flashstore_status flashstore_open(const char *location,
  * and snapshots are closed too. */
 FLASHSTORE_API void flashstore_close(flashstore *store);
 
+/* Where the store and its authority really are: for a directory, its absolute path, with links
+ * resolved. The authority's is NULL for a plug-in or memory://. Valid while the handle is open. */
+FLASHSTORE_API const char *flashstore_storage_location(const flashstore *store);
+FLASHSTORE_API const char *flashstore_authority_location(const flashstore *store);
+
 typedef struct flashstore_store_info {
     size_t struct_size;
     char id[33];      /* in hexadecimal */

@@ -21,8 +21,9 @@ typedef struct flashstore_system_info {
     uint32_t threads;               /* the default number */
     uint32_t gpu_count;
     bool cuda_built;
-    char gpu_problem[199];      /* why gpu_count is 0, or empty */
-    char io_uring_problem[200]; /* why files fall back to threads, or empty */
+    char gpu_problem[199];        /* why gpu_count is 0, or empty */
+    char io_uring_problem[200];   /* why files fall back to threads, or empty */
+    char default_authority[4096]; /* where it is; empty if there is no telling */
 } flashstore_system_info;
 
 /* Starts the CUDA driver, if there is one. */

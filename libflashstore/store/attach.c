@@ -50,7 +50,7 @@ static flashstore_status refuse_without_key(const flashstore *store, const stora
     return FAIL(FLASHSTORE_NO_KEY,
                 "the authority (%s) has no key for %s (store id %s): name the authority that "
                 "created it or, if it was moved, the location that it is known as",
-                store->authority_description, store->record_name, id);
+                authority_name(store), store->record_name, id);
 }
 
 /* FLASHSTORE_CONFLICT if another process was creating the store too. */

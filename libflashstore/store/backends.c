@@ -72,7 +72,7 @@ static flashstore_status locate_default_authority(location *where)
     return location_parse(path, where);
 }
 
-static flashstore_status locate_authority(const char *text, location *where)
+flashstore_status locate_authority(const char *text, location *where)
 {
     *where = (location){0};
     if (!text || !*text)
@@ -83,14 +83,8 @@ static flashstore_status locate_authority(const char *text, location *where)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status describe(const char *text, char **description)
-{
-    *description = strdup(text);
-    return *description ? FLASHSTORE_OK : FAIL_NO_MEMORY();
-}
-
 flashstore_status choose_authority(const location *where, const flashstore_options *options,
-                                   flashstore_authority *authority, char **description)
+                                   flashstore_authority *authority, char **directory)
 {
     *authority = (flashstore_authority){0};
     if (options->custom_authority) {
@@ -98,12 +92,10 @@ flashstore_status choose_authority(const location *where, const flashstore_optio
         authority->close = NULL;
         if (!authority->read || !authority->swap)
             return FAIL(FLASHSTORE_INVALID, "an authority plug-in needs read and swap");
-        return describe("plug-in", description);
+        return FLASHSTORE_OK;
     }
-    if (where->kind == LOCATION_MEMORY) {
-        TRY(private_authority_open(authority));
-        return describe("memory", description);
-    }
+    if (where->kind == LOCATION_MEMORY)
+        return private_authority_open(authority);
 
     location keys;
     flashstore_status status = locate_authority(options->authority, &keys);
@@ -114,8 +106,8 @@ flashstore_status choose_authority(const location *where, const flashstore_optio
                       location_real(&keys), location_real(where));
     if (status == FLASHSTORE_OK)
         status = local_authority_open(location_real(&keys), authority);
-    if (status == FLASHSTORE_OK)
-        status = describe(location_real(&keys), description);
+    if (status == FLASHSTORE_OK && !(*directory = strdup(location_real(&keys))))
+        status = FAIL_NO_MEMORY();
     location_free(&keys);
     return status;
 }
@@ -124,11 +116,11 @@ flashstore_status flashstore_authority_open(const char *text, flashstore_authori
 {
     REQUIRE(authority);
     flashstore_authority opened;
-    char *description = NULL;
+    char *directory = NULL;
     flashstore_status status =
         choose_authority(&(location){.kind = LOCATION_CUSTOM},
-                         &(flashstore_options){.authority = text}, &opened, &description);
-    free(description);
+                         &(flashstore_options){.authority = text}, &opened, &directory);
+    free(directory);
     if (status == FLASHSTORE_OK)
         status = STRUCT_OUT(authority, &opened);
     if (status != FLASHSTORE_OK)

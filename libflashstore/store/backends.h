@@ -11,9 +11,13 @@
 MUST_CHECK flashstore_status choose_storage(const char *text, const flashstore_options *options,
                                             location *where, flashstore_storage *storage);
 
-/* `where` is the storage's. `*description` names the authority in messages; the caller frees it. */
+/* `where` is the storage's. If the authority is a directory, sets `*directory`, which the caller
+ * frees. */
 MUST_CHECK flashstore_status choose_authority(const location *where,
                                               const flashstore_options *options,
-                                              flashstore_authority *authority, char **description);
+                                              flashstore_authority *authority, char **directory);
+
+/* `text` is NULL for the default. Free `where` after a failure too. */
+MUST_CHECK flashstore_status locate_authority(const char *text, location *where);
 
 #endif

@@ -142,7 +142,7 @@ flashstore_status store_refresh(flashstore *store)
     flashstore_status status = record_read(store, store->record_name, &root);
     if (status == FLASHSTORE_NOT_FOUND)
         return FAIL(FLASHSTORE_NO_KEY, "the authority (%s) no longer has its record of %s",
-                    store->authority_description, store->location);
+                    authority_name(store), store->location);
     TRY(status);
     if (!keyring_equal(&store->scratch->keys, store->keys))
         return FAIL(FLASHSTORE_ROLLED_BACK,
@@ -151,8 +151,8 @@ flashstore_status store_refresh(flashstore *store)
         (root.sequence == store->root.sequence &&
          !reference_equal(&root.catalog, &store->root.catalog)))
         return FAIL(FLASHSTORE_ROLLED_BACK,
-                    "the authority (%s) was rolled back since %s was opened",
-                    store->authority_description, store->location);
+                    "the authority (%s) was rolled back since %s was opened", authority_name(store),
+                    store->location);
 
     /* Even when the root has not moved, so that a long-lived handle notices a rollback. */
     bool known = depth_of(&store->catalog, &root.catalog) != SIZE_MAX;

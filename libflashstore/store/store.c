@@ -80,9 +80,10 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
                                           const flashstore_options *options, location *where)
 {
     TRY(choose_storage(text, options, where, &store->storage));
-    TRY(choose_authority(where, options, &store->authority, &store->authority_description));
+    TRY(choose_authority(where, options, &store->authority, &store->authority_location));
     store->location = strdup(where->spellings[0]);
-    if (!store->location)
+    store->real_location = strdup(location_real(where));
+    if (!store->location || !store->real_location)
         return FAIL_NO_MEMORY();
     if (options->known_as && *options->known_as) {
         location_free(where);
@@ -129,9 +130,20 @@ void flashstore_close(flashstore *store)
     secret_free(store->scratch, sizeof *store->scratch);
     pthread_mutex_destroy(&store->root_lock);
     free(store->location);
-    free(store->authority_description);
+    free(store->real_location);
+    free(store->authority_location);
     free(store->record_name);
     free(store);
+}
+
+const char *flashstore_storage_location(const flashstore *store)
+{
+    return store ? store->real_location : NULL;
+}
+
+const char *flashstore_authority_location(const flashstore *store)
+{
+    return store ? store->authority_location : NULL;
 }
 
 flashstore *store_hold(flashstore *store)

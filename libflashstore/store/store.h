@@ -28,8 +28,9 @@ typedef struct catalog_index {
 struct flashstore {
     /* Fixed once it is open. */
     pid_t process;
-    char *location;
-    char *authority_description;
+    char *location; /* as it was typed, made absolute: for messages */
+    char *real_location;
+    char *authority_location; /* or NULL */
     char *record_name;
     bool read_only;
     flashstore_storage storage;
@@ -60,6 +61,12 @@ flashstore *store_hold(flashstore *store);
 /* Whether the handle was inherited across fork(). Its threads and locks were not, so even closing
  * it must touch nothing. */
 bool store_is_inherited(const flashstore *store);
+
+/* For messages. */
+static inline const char *authority_name(const flashstore *store)
+{
+    return store->authority_location ? store->authority_location : "a plug-in";
+}
 
 /* Reads `options`, which may be NULL, checks them, and puts in the defaults. */
 MUST_CHECK flashstore_status store_options_in(flashstore_options *ours,

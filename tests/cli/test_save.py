@@ -133,17 +133,12 @@ def test_a_file_that_ends_early_commits_nothing(store):
     assert snapshots(store) == []
 
 
-UNRESOLVED = pytest.mark.xfail(
-    strict=True, reason="the library does not say where a store's folder is"
-)
-
-
 @pytest.mark.parametrize(
     "location",
     [
         "d/the store",
         "file://{scratch}/d/the store",
-        pytest.param("file://{scratch}/d/the%20store", marks=UNRESOLVED),
+        "file://{scratch}/d/the%20store",
     ],
 )
 def test_the_store_and_the_keys_are_left_out(scratch, monkeypatch, location):
