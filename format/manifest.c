@@ -70,6 +70,9 @@ static bool is_listed(const region_map *region, bool is_base)
 void manifest_encode(encoder *out, const snapshot_map *map, const object_reference *parent)
 {
     bool is_base = reference_is_null(parent);
+    /* Nearly all of a base at once, since growing would leave garbage. */
+    if (is_base)
+        encode_reserve(out, map->page_count * (sizeof(page_id) + 1));
     reference_encode(out, parent);
     size_t count_position = out->size;
     encode_u32(out, 0);

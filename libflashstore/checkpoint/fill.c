@@ -94,6 +94,11 @@ static flashstore_status fill(filler *self)
 {
     TRY(store_load_index(self->store));
     TRY(spans_drain(self->list));
+    /* All at once, since growing would leave garbage. What is never touched costs nothing. */
+    for (size_t load = 0; load < self->loads.count; load++)
+        TRY(ARRAY_RESERVE(self->wanted[load].pages, self->wanted[load].capacity,
+                          self->loads.items[load].bytes / self->list->page_bytes +
+                              self->list->count + 1));
     for (uint32_t i = 0; i < self->list->count; i++)
         if (self->list->spans[i].space && self->list->spans[i].skipped)
             TRY(want_whole_span(self, i));

@@ -168,7 +168,7 @@ static flashstore_status reserve_slots(page_index *index, size_t pages)
     contents *held = &index->contents;
     if (pages * 5 < held->slot_count * 4)
         return FLASHSTORE_OK;
-    size_t slot_count = 2 * pages + 64;
+    size_t slot_count = pages + pages / 2 + pages / 8 + 64;
     _Atomic uint64_t *slots = calloc(slot_count, sizeof *slots);
     if (!slots)
         return FAIL_NO_MEMORY();
