@@ -5,7 +5,7 @@
 #include "support/array.h"
 
 enum {
-    MAX_STRUCT_BYTES = 4096
+    MAX_STRUCT_BYTES = 1 << 16
 };
 
 static flashstore_status size_of(const void *theirs, size_t first_size, size_t *size)

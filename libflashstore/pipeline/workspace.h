@@ -12,7 +12,7 @@ enum {
     MAX_DEVICES = 65,      /* the host and its GPUs */
     SCAN_DEPTH = 3,        /* lanes that one scan keeps running on a device */
     STAGE_DEPTH = 2,       /* and that a cut keeps copying there */
-    SCAN_FRAGMENTS = 32768 /* the most in one batch of a scan */
+    SCAN_FRAGMENTS = 16384 /* the most in one batch of a scan */
 };
 
 /* Slots of host memory, through which ciphertext passes between devices and storage. */
