@@ -1,5 +1,6 @@
 """init, stat and doctor, and how stores and authorities are named."""
 
+import os
 import resource
 import shutil
 from pathlib import Path
@@ -27,7 +28,7 @@ def test_init_names_the_default_authority_that_was_used(scratch, monkeypatch, st
 
 
 def test_the_authority_option_outranks_the_variable():
-    assert run_json("init", "store", "--authority", "keys")["authority"] == "keys"
+    assert run_json("init", "store", "--authority", "keys")["authority"] == os.path.realpath("keys")
     assert run_json("stat", "store", status=1)["status"] == "no_key"
     run("stat", "store", "--authority", "keys")
 
