@@ -53,6 +53,7 @@ static footprint measure_footprint(const bench *self, uint64_t pages)
     trial_plan save = {.size_bytes = pages * SMALLEST_PAGE_BYTES,
                        .prepare = true,
                        .page_bytes = SMALLEST_PAGE_BYTES,
+                       .pinned_buffer_bytes = SMALLEST_BUFFER_BYTES,
                        .host_buffer_bytes = SMALLEST_BUFFER_BYTES};
     trial_plan restore = save;
     save.save = restore.restore = true;

@@ -43,6 +43,7 @@ static void open_store(trial *self)
         scratch_open_store(self->scratch, (flashstore_options){
                                               .page_bytes = plan->page_bytes,
                                               .gpu_buffer_bytes = plan->gpu_buffer_bytes,
+                                              .pinned_buffer_bytes = plan->pinned_buffer_bytes,
                                               .host_buffer_bytes = plan->host_buffer_bytes,
                                           });
     self->lineage = checkpoint_open_lineage(self->store, self->state);

@@ -14,6 +14,7 @@ typedef struct trial_plan {
     bool delta;     /* a second generation, with 1% of the pages changed */
     uint32_t page_bytes;
     uint64_t gpu_buffer_bytes;
+    uint64_t pinned_buffer_bytes;
     uint64_t host_buffer_bytes;
 } trial_plan;
 

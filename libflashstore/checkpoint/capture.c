@@ -56,6 +56,7 @@ flashstore_status capture_prepare(capture *self)
     pthread_mutex_lock(&store->root_lock);
     self->writer.sequence = store->root.sequence;
     pthread_mutex_unlock(&store->root_lock);
+    self->lineage->baseline_state = BASELINE_CHANGED;
     TRY(shape(self, &self->regions));
     /* Blobs are left out, so that the total never changes. */
     self->progress.total_bytes = self->stats.logical_bytes;
@@ -146,7 +147,7 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
     count_changes(self, &self->blobs);
     snapshot_map_settle(&lineage->baseline.map);
     manifest_chain_extend(&lineage->baseline.chain, &self->manifest, self->is_base);
-    lineage->has_baseline = true;
+    lineage->baseline_state = BASELINE_SETTLED;
     lineage->parent_generation = self->stats.generation = change.entry.info.generation;
     self->stats.page_bytes = self->writer.added_bytes;
     self->stats.storage_bytes = change.entry.info.added_bytes + change.catalog_bytes;

@@ -167,30 +167,39 @@ void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapsh
     resolved_snapshot_clear(&lineage->baseline);
     lineage->baseline = *snapshot;
     lineage->parent_generation = generation;
-    lineage->has_baseline = true;
+    lineage->baseline_state = BASELINE_SETTLED;
     for (size_t i = 0; i < lineage->regions.count; i++)
         if (lineage->regions.in_order[i]->tracker)
             tracker_dirty_all(lineage->regions.in_order[i]->tracker);
     *snapshot = resolved_snapshot_empty(lineage->store);
 }
 
+void lineage_give_up_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot)
+{
+    if (lineage->baseline_state != BASELINE_SETTLED)
+        resolved_snapshot_clear(&lineage->baseline);
+    *snapshot = lineage->baseline;
+    lineage->baseline = resolved_snapshot_empty(lineage->store);
+    lineage->baseline_state = BASELINE_NONE;
+}
+
 flashstore_status lineage_catch_up(flashstore_lineage *lineage)
 {
     flashstore *store = lineage->store;
-    catalog_entry latest;
+    catalog_entry parent;
     flashstore_status status =
-        store_find_snapshot(store, lineage->name, FLASHSTORE_LATEST, &latest);
+        store_find_snapshot(store, lineage->name, lineage->parent_generation, &parent);
     if (status != FLASHSTORE_OK && status != FLASHSTORE_NOT_FOUND)
         return status;
-    if (status == FLASHSTORE_OK && !lineage->has_baseline) {
+    if (status == FLASHSTORE_OK && lineage->baseline_state == BASELINE_NONE) {
         resolved_snapshot snapshot = resolved_snapshot_empty(store);
         /* A parent that is damaged is no reason not to save: the next manifest is then a base. */
-        status = snapshot_resolve(store, &latest.manifest, &snapshot);
+        status = snapshot_resolve(store, &parent.manifest, &snapshot);
         if (status != FLASHSTORE_OK && status != FLASHSTORE_DAMAGED)
             return status;
         snapshot_map_settle(&snapshot.map);
         lineage_set_baseline(lineage, &snapshot,
-                             status == FLASHSTORE_OK ? latest.info.generation : 0);
+                             status == FLASHSTORE_OK ? parent.info.generation : 0);
     }
     return store_load_index(store);
 }

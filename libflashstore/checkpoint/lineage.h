@@ -14,8 +14,12 @@ struct flashstore_lineage {
     /* The parent's map, brought up to date by every scan since. So what it marks as changed is
      * the next delta, whether or not the saves that found it succeeded. */
     resolved_snapshot baseline;
-    uint64_t parent_generation;
-    bool has_baseline; /* else the next save takes the lineage's latest snapshot */
+    uint64_t parent_generation; /* that it last saved or restored, or 0 */
+    enum {
+        BASELINE_NONE, /* the next save reads that generation, or with 0 the latest */
+        BASELINE_SETTLED,
+        BASELINE_CHANGED
+    } baseline_state;
     flashstore_stats stats;
     char name[];
 };
@@ -33,6 +37,9 @@ member *lineage_find(const flashstore_lineage *lineage, const char *name);
  * differ from it. The regions must be sorted. */
 void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
                           uint64_t generation);
+
+/* Moves the baseline to the empty `snapshot` if it is exactly the parent's, and frees it if not. */
+void lineage_give_up_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot);
 
 /* Refreshes the store, its index and, if there is none, the baseline. */
 MUST_CHECK flashstore_status lineage_catch_up(flashstore_lineage *lineage);

@@ -9,9 +9,11 @@
 typedef struct pass {
     capture *capture;
     page_set *set;
-    bool is_last;       /* over the set: nothing is writing to it */
-    bool in_background; /* limited, and can be interrupted */
-    bool stages;        /* it is the pause, so it does not call the application either */
+    bool is_last;           /* over the set: nothing is writing to it */
+    bool in_background;     /* limited, and can be interrupted */
+    bool stages;            /* it is the pause, so it does not call the application either */
+    uint64_t scanned_bytes; /* so far */
+    uint64_t pages_to_store;
 } pass;
 
 /* The longest that a bandwidth limit sleeps at a time, and the most unused time that it saves up.
@@ -109,13 +111,31 @@ static size_t note_changes(const pass *now, const scanned_pages *scanned)
     return kept;
 }
 
+/* Takes the rest of the regions to be like those that have been scanned. */
+static void foresee_pages(const pass *now)
+{
+    enum {
+        WORTH_FORESEEING = 2048
+    };
+    capture *self = now->capture;
+    if (now->stages || now->pages_to_store < WORTH_FORESEEING)
+        return;
+    double share = (double)now->scanned_bytes / (double)(self->progress.total_bytes + 1);
+    double most = (double)self->lineage->baseline.map.page_count;
+    double pages = (double)now->pages_to_store / share;
+    page_index_expect(&self->writer.packs, (size_t)(pages < most ? pages : most));
+}
+
 static flashstore_status take_scanned(void *context, const scanned_pages *scanned)
 {
-    const pass *now = context;
+    pass *now = context;
     capture *self = now->capture;
     TRY(check_interruption(now));
     size_t count = note_changes(now, scanned), staged = 0;
     self->stats.scanned_bytes += scanned->bytes;
+    now->scanned_bytes += scanned->bytes;
+    now->pages_to_store += count;
+    foresee_pages(now);
     if (now->stages)
         TRY(stager_add(&self->stager, scanned->space, scanned->pages, count, &staged));
     for (size_t i = staged; i < count; i++) {
@@ -132,11 +152,9 @@ static flashstore_status scan(pass *now)
     uint32_t multiprocessors = now->in_background ? self->options.background_multiprocessors : 0;
     self->writer.background_multiprocessors = multiprocessors;
     TRY(page_set_select(now->set, now->is_last, now->is_last && self->options.audit));
-    uint64_t before = self->stats.scanned_bytes;
     TRY(scan_spans(&now->set->spans, multiprocessors, take_scanned, now));
     if (now->is_last && now->set == &self->regions)
-        self->stats.skipped_bytes =
-            self->progress.total_bytes - (self->stats.scanned_bytes - before);
+        self->stats.skipped_bytes = self->progress.total_bytes - now->scanned_bytes;
     return FLASHSTORE_OK;
 }
 

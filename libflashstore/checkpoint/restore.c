@@ -113,6 +113,11 @@ static flashstore_status replace_blobs(restorer *self)
 static flashstore_status restore(restorer *self)
 {
     flashstore *store = self->lineage->store;
+    /* It is often the very snapshot, and two maps at once would cost too much memory a page. */
+    lineage_give_up_baseline(self->lineage, &self->snapshot);
+    TRY(snapshot_resolve(store, &self->entry.manifest, &self->snapshot));
+    snapshot_map_settle(&self->snapshot.map);
+
     size_t most = self->snapshot.map.count + 1;
     self->list = (span_list){.spans = calloc(most, sizeof(span)),
                              .page_bytes = self->snapshot.map.page_bytes};
@@ -142,8 +147,7 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
     TRY(STRUCT_IN(&self.options, options));
     if (self.options.name_count > 0)
         REQUIRE(self.options.names);
-    TRY(store_load_snapshot(lineage->store, lineage->name, generation, &self.entry,
-                            &self.snapshot));
+    TRY(store_find_snapshot(lineage->store, lineage->name, generation, &self.entry));
 
     flashstore_status status = fail_on_snapshot(restore(&self), "restore", &self.entry.info);
     for (size_t i = 0; self.new_blobs && i < self.list.count; i++)

@@ -28,7 +28,12 @@ flashstore_status flashstore_snapshot_open(flashstore *store, const char *lineag
     opened->store = store_hold(store);
     opened->resolved = resolved_snapshot_empty(store);
     flashstore_status status =
-        store_load_snapshot(store, opened->lineage, generation, &opened->entry, &opened->resolved);
+        store_find_snapshot(store, opened->lineage, generation, &opened->entry);
+    if (status == FLASHSTORE_OK)
+        status =
+            fail_on_snapshot(snapshot_resolve(store, &opened->entry.manifest, &opened->resolved),
+                             "read", &opened->entry.info);
+    snapshot_map_settle(&opened->resolved.map);
     if (status == FLASHSTORE_OK)
         *snapshot = opened;
     else

@@ -180,6 +180,12 @@ static flashstore_status reserve_slots(page_index *index, size_t pages)
     return FLASHSTORE_OK;
 }
 
+void page_index_expect(page_index *index, size_t pages)
+{
+    if (pages > index->contents.reserved_pages)
+        IGNORE(reserve_slots(index, pages));
+}
+
 flashstore_status page_index_reserve(page_index *index, size_t pack_count, size_t more_pages)
 {
     contents *held = &index->contents;

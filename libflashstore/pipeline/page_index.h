@@ -45,6 +45,9 @@ void pack_table_discard(pack_table *table);
 MUST_CHECK flashstore_status page_index_reserve(page_index *index, size_t pack_count,
                                                 size_t more_pages);
 
+/* Makes room for about so many pages in all, to spare growing step by step. It is only a hint. */
+void page_index_expect(page_index *index, size_t pages);
+
 /* Takes the table and indexes its pages, for which room is reserved. Of equal pages one is found.
  * Several threads may do this at once, for different packs. */
 void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table);

@@ -79,16 +79,6 @@ flashstore_status store_find_snapshot(flashstore *store, const char *lineage, ui
     return status;
 }
 
-flashstore_status store_load_snapshot(flashstore *store, const char *lineage, uint64_t generation,
-                                      catalog_entry *entry, resolved_snapshot *snapshot)
-{
-    TRY(store_find_snapshot(store, lineage, generation, entry));
-    TRY(fail_on_snapshot(snapshot_resolve(store, &entry->manifest, snapshot), "read",
-                         &entry->info));
-    snapshot_map_settle(&snapshot->map);
-    return FLASHSTORE_OK;
-}
-
 flashstore_status store_load_index(flashstore *store)
 {
     pthread_mutex_lock(&store->root_lock);

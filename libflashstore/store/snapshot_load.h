@@ -27,11 +27,6 @@ MUST_CHECK flashstore_status snapshot_resolve(const flashstore *store,
 MUST_CHECK flashstore_status store_find_snapshot(flashstore *store, const char *lineage,
                                                  uint64_t generation, catalog_entry *entry);
 
-/* Finds and resolves a snapshot into an empty `snapshot`, and settles it. */
-MUST_CHECK flashstore_status store_load_snapshot(flashstore *store, const char *lineage,
-                                                 uint64_t generation, catalog_entry *entry,
-                                                 resolved_snapshot *snapshot);
-
 /* Brings the store's index up to the catalog that was last read. */
 MUST_CHECK flashstore_status store_load_index(flashstore *store);
 
