@@ -1,5 +1,6 @@
 #include "format/manifest.h"
 
+#include "support/array.h"
 #include "support/bitmap.h"
 
 enum {
@@ -71,8 +72,10 @@ void manifest_encode(encoder *out, const snapshot_map *map, const object_referen
 {
     bool is_base = reference_is_null(parent);
     /* Nearly all of a base at once, since growing would leave garbage. */
-    if (is_base)
+    if (is_base) {
         encode_reserve(out, map->page_count * (sizeof(page_id) + 1));
+        array_expect_use(out->bytes, out->capacity);
+    }
     reference_encode(out, parent);
     size_t count_position = out->size;
     encode_u32(out, 0);

@@ -61,6 +61,7 @@ static flashstore_status set_page_count(region_map *region, uint64_t page_count)
         free(changed);
         return FAIL_NO_MEMORY();
     }
+    array_expect_use(ids, page_count * sizeof *ids);
     uint64_t kept = smaller(page_count, region->page_count);
     if (kept) {
         memcpy(ids, region->ids, kept * sizeof *ids);

@@ -2,6 +2,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+void array_expect_use(void *items, size_t bytes)
+{
+    const size_t huge = 2 << 20;
+    size_t lead = round_up((uintptr_t)items, huge) - (uintptr_t)items;
+    if (bytes >= 2 * huge)
+        (void)madvise((char *)items + lead, (bytes - lead) / huge * huge, MADV_HUGEPAGE);
+}
 
 flashstore_status array_reserve(void *items_address, size_t *capacity, size_t needed,
                                 size_t item_bytes)

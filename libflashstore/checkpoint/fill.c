@@ -51,20 +51,30 @@ static flashstore_status want_page(filler *self, size_t load, span_page at)
     return wanted_pages_add(&self->wanted[load], location, at);
 }
 
+static flashstore_status want_pages(filler *self, size_t load, const span_page *pages, size_t count)
+{
+    page_index *index = &self->store->index.pages;
+    flashstore_status status = FLASHSTORE_OK;
+    pthread_rwlock_rdlock(&index->lock);
+    for (size_t i = 0; i < count && status == FLASHSTORE_OK; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            page_index_prefetch(index, span_page_id(self->list, pages[i + PREFETCH_DISTANCE]));
+        status = want_page(self, load, pages[i]);
+    }
+    pthread_rwlock_unlock(&index->lock);
+    return status;
+}
+
 static flashstore_status want_differing(void *context, const scanned_pages *scanned)
 {
     filler *self = context;
     size_t load = load_of(self, scanned->space);
     uint64_t changed_before = self->stats->changed_bytes;
-    flashstore_status status = FLASHSTORE_OK;
-    pthread_rwlock_rdlock(&self->store->index.pages.lock);
-    for (size_t i = 0; i < scanned->count && status == FLASHSTORE_OK; i++) {
-        span_page at = scanned->pages[i];
-        if (!page_id_equal(&self->list->spans[at.span].region->ids[at.page], &scanned->ids[i]))
-            status = want_page(self, load, at);
-    }
-    pthread_rwlock_unlock(&self->store->index.pages.lock);
-    TRY(status);
+    size_t count = 0;
+    for (size_t i = 0; i < scanned->count; i++)
+        if (!page_id_equal(span_page_id(self->list, scanned->pages[i]), &scanned->ids[i]))
+            scanned->pages[count++] = scanned->pages[i];
+    TRY(want_pages(self, load, scanned->pages, count));
     self->stats->scanned_bytes += scanned->bytes;
     self->reports->done_bytes += scanned->bytes - (self->stats->changed_bytes - changed_before);
     return progress_report(self->reports);
@@ -75,13 +85,14 @@ static flashstore_status want_whole_span(filler *self, uint32_t number)
     const span *whole = &self->list->spans[number];
     size_t load = load_of(self, whole->space);
     uint64_t end = divide_up(whole->offset + whole->memory.size, self->list->page_bytes);
-    flashstore_status status = FLASHSTORE_OK;
-    pthread_rwlock_rdlock(&self->store->index.pages.lock);
-    for (uint64_t page = whole->offset / self->list->page_bytes;
-         page < end && status == FLASHSTORE_OK; page++)
-        status = want_page(self, load, (span_page){number, (uint32_t)page});
-    pthread_rwlock_unlock(&self->store->index.pages.lock);
-    return status;
+    for (uint64_t page = whole->offset / self->list->page_bytes; page < end;) {
+        span_page pages[512];
+        size_t count = 0;
+        while (count < COUNT_OF(pages) && page < end)
+            pages[count++] = (span_page){number, (uint32_t)page++};
+        TRY(want_pages(self, load, pages, count));
+    }
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status refuse_damage(void *context, const wanted_page *page, bool is_lost)

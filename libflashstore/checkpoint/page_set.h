@@ -16,11 +16,6 @@ static inline member *owner_of(const page_set *set, size_t span_number)
     return set->spans.spans[span_number].owner;
 }
 
-static inline page_id *id_of(const page_set *set, span_page at)
-{
-    return &set->spans.spans[at.span].region->ids[at.page];
-}
-
 /* Takes the members as they are now, in order of name. Their spans are not yet located. */
 MUST_CHECK flashstore_status page_set_take(page_set *set, member_set *members, uint32_t page_bytes);
 

@@ -60,10 +60,11 @@ static flashstore_status store_page(const pass *now, span_page at, const fragmen
     const span *holder = &now->set->spans.spans[at.span];
     member *owner = holder->owner;
     uint64_t before = self->writer.added_bytes;
-    if (!is_stored(self, id_of(now->set, at))) {
+    if (!is_stored(self, span_page_id(&now->set->spans, at))) {
         /* If it is torn, confirm() must come to it, even where it is only being stored again. */
         bitmap_set(holder->region->changed, at.page);
-        TRY(pack_writer_add(&self->writer, holder->space, source, id_of(now->set, at)));
+        TRY(pack_writer_add(&self->writer, holder->space, source,
+                            span_page_id(&now->set->spans, at)));
     }
     bitmap_unset(owner->unsure, at.page);
     owner->sealed_bytes += self->writer.added_bytes - before;
@@ -80,33 +81,48 @@ static void report_missed(const pass *now, span_page at)
                         (uint64_t)at.page * spans->page_bytes, length);
 }
 
-/* Takes the ids into the baseline, and keeps of `scanned->pages` those to store now. */
+/* Takes a page's id into the baseline, and says whether to store the page now. */
+static bool note_page(const pass *now, span_page at, const page_id *id)
+{
+    member *owner = owner_of(now->set, at.span);
+    region_map *region = now->set->spans.spans[at.span].region;
+    if (!page_id_equal(&region->ids[at.page], id)) {
+        region->ids[at.page] = *id;
+        bitmap_set(region->changed, at.page);
+        bitmap_set(owner->unsure, at.page);
+        owner->changed_pages++;
+        /* Only an audit scans a page that is not dirty. */
+        if (owner->tracker && !bitmap_has(owner->tracker->dirty, at.page))
+            report_missed(now, at);
+    }
+    if (owner->tracker)
+        bitmap_unset(owner->tracker->dirty, at.page);
+    if (page_id_is_zero(id))
+        bitmap_unset(owner->unsure, at.page);
+    return bitmap_has(owner->unsure, at.page) && !owner->is_deferred;
+}
+
+/* Keeps of `scanned->pages` those to store now. Most pages of a full scan are as they were, and a
+ * pause must pass over them faster than the GPU hashes them. */
 static size_t note_changes(const pass *now, const scanned_pages *scanned)
 {
-    enum {
-        LOOKAHEAD = 16
-    };
-    size_t kept = 0;
-    for (size_t i = 0; i < scanned->count; i++) {
-        if (i + LOOKAHEAD < scanned->count)
-            __builtin_prefetch(id_of(now->set, scanned->pages[i + LOOKAHEAD]));
-        span_page at = scanned->pages[i];
-        member *owner = owner_of(now->set, at.span);
-        if (!page_id_equal(id_of(now->set, at), &scanned->ids[i])) {
-            *id_of(now->set, at) = scanned->ids[i];
-            bitmap_set(now->set->spans.spans[at.span].region->changed, at.page);
-            bitmap_set(owner->unsure, at.page);
-            owner->changed_pages++;
-            /* Only an audit scans a page that is not dirty. */
-            if (owner->tracker && !bitmap_has(owner->tracker->dirty, at.page))
-                report_missed(now, at);
+    span_page *pages = scanned->pages;
+    const page_id *found = scanned->ids;
+    size_t kept = 0, count = scanned->count;
+    for (size_t i = 0; i < count;) {
+        uint32_t span_number = pages[i].span;
+        const member *owner = owner_of(now->set, span_number);
+        const page_id *ids = span_page_id(&now->set->spans, (span_page){span_number, 0});
+        const uint64_t *unsure = owner->unsure;
+        for (bool is_tracked = owner->tracker; i < count && pages[i].span == span_number; i++) {
+            if (i + PREFETCH_DISTANCE < count && pages[i + PREFETCH_DISTANCE].span == span_number)
+                __builtin_prefetch(&ids[pages[i + PREFETCH_DISTANCE].page]);
+            if (!is_tracked && page_id_equal(&ids[pages[i].page], &found[i]) &&
+                !bitmap_has(unsure, pages[i].page))
+                continue;
+            if (note_page(now, pages[i], &found[i]))
+                pages[kept++] = pages[i];
         }
-        if (owner->tracker)
-            bitmap_unset(owner->tracker->dirty, at.page);
-        if (page_id_is_zero(&scanned->ids[i]))
-            bitmap_unset(owner->unsure, at.page);
-        if (bitmap_has(owner->unsure, at.page) && !owner->is_deferred)
-            scanned->pages[kept++] = at;
     }
     return kept;
 }
@@ -139,6 +155,10 @@ static flashstore_status take_scanned(void *context, const scanned_pages *scanne
     if (now->stages)
         TRY(stager_add(&self->stager, scanned->space, scanned->pages, count, &staged));
     for (size_t i = staged; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            page_index_prefetch(
+                &self->writer.packs,
+                span_page_id(&now->set->spans, scanned->pages[i + PREFETCH_DISTANCE]));
         fragment source = span_fragment(&now->set->spans, scanned->pages[i]);
         TRY(store_page(now, scanned->pages[i], &source));
     }

@@ -126,6 +126,12 @@ bool page_index_find(const page_index *index, const page_id *id, page_location *
     }
 }
 
+void page_index_prefetch(const page_index *index, const page_id *id)
+{
+    if (index->contents.slots)
+        __builtin_prefetch(&index->contents.slots[home_of(&index->contents, id)]);
+}
+
 void page_index_insert(page_index *index, page_location location)
 {
     contents *held = &index->contents;
@@ -144,15 +150,11 @@ void page_index_insert(page_index *index, page_location location)
 
 static void insert_pages(page_index *index, uint32_t pack)
 {
-    enum {
-        LOOKAHEAD = 16
-    };
-    contents *held = &index->contents;
-    const pack_table *table = held->packs[pack];
+    const pack_table *table = index->contents.packs[pack];
     uint32_t count = table ? table->summary.page_count : 0;
     for (uint32_t entry = 0; entry < count; entry++) {
-        if (entry + LOOKAHEAD < count)
-            __builtin_prefetch(&held->slots[home_of(held, &table->entries[entry + LOOKAHEAD].id)]);
+        if (entry + PREFETCH_DISTANCE < count)
+            page_index_prefetch(index, &table->entries[entry + PREFETCH_DISTANCE].id);
         page_index_insert(index, (page_location){pack, entry});
     }
 }
@@ -172,6 +174,7 @@ static flashstore_status reserve_slots(page_index *index, size_t pages)
     _Atomic uint64_t *slots = calloc(slot_count, sizeof *slots);
     if (!slots)
         return FAIL_NO_MEMORY();
+    array_expect_use(slots, slot_count * sizeof *slots);
     free(held->slots);
     held->slots = slots;
     held->slot_count = slot_count;

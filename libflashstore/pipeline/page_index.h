@@ -10,6 +10,10 @@
 
 #include "format/pack_table.h"
 
+enum {
+    PREFETCH_DISTANCE = 16 /* how many lookups ahead a prefetch should be */
+};
+
 typedef struct page_location {
     uint32_t pack;
     uint32_t entry;
@@ -57,6 +61,9 @@ void page_index_insert(page_index *index, page_location location);
 
 /* Returns false if the index lacks the page. `location` may be NULL. */
 bool page_index_find(const page_index *index, const page_id *id, page_location *location);
+
+/* Starts to fetch from memory what a lookup of that id will need. */
+void page_index_prefetch(const page_index *index, const page_id *id);
 
 /* Moves all of `from` to the end of `index`. On a failure, moves nothing. */
 MUST_CHECK flashstore_status page_index_absorb(page_index *index, page_index *from);

@@ -54,6 +54,30 @@ static flashstore_status deliver(void *context, batch *results, void *work,
     return outcome;
 }
 
+/* Adds the page where it is and, of a span that is scanned whole, those after it that fit. A pause
+ * does this for a million pages, so the loop is kept bare. */
+static void add_run(const span_list *list, cursor *place, uint64_t most_bytes,
+                    scanned_pages *scanned, fragment *fragments)
+{
+    const span *each = &list->spans[place->at.span];
+    uint64_t left = each->selected ? 1 : each->region->page_count - place->at.page;
+    size_t count = left == 1 ? 1
+                             : smaller(smaller(left, place->batch_pages - scanned->count),
+                                       divide_up(most_bytes - scanned->bytes, list->page_bytes));
+    fragment *next = &fragments[scanned->count];
+    span_page *pages = &scanned->pages[scanned->count], at = place->at;
+    fragment whole = span_fragment(list, at);
+    for (size_t i = 0; i + 1 < count; i++, at.page++, whole.address += whole.length) {
+        next[i] = whole;
+        pages[i] = at;
+    }
+    next[count - 1] = span_fragment(list, at);
+    pages[count - 1] = at;
+    scanned->bytes += (count - 1) * list->page_bytes + next[count - 1].length;
+    scanned->count += count;
+    place->at.page = at.page + 1;
+}
+
 static flashstore_status start_batch(scanner *self, cursor *place)
 {
     workspace *space = place->space;
@@ -69,14 +93,9 @@ static flashstore_status start_batch(scanner *self, cursor *place)
     uint64_t most_bytes = smaller(
         space->scan_bytes, self->background_multiprocessors ? BACKGROUND_BATCH_BYTES : UINT64_MAX);
     *scanned = (scanned_pages){.space = space, .pages = (span_page *)(scanned + 1)};
-    for (; scanned->count < place->batch_pages && scanned->bytes < most_bytes &&
-           find_page(self->list, place);
-         place->at.page++) {
-        fragment page = span_fragment(self->list, place->at);
-        next->batch.fragments[scanned->count] = page;
-        scanned->pages[scanned->count++] = place->at;
-        scanned->bytes += page.length;
-    }
+    while (scanned->count < place->batch_pages && scanned->bytes < most_bytes &&
+           find_page(self->list, place))
+        add_run(self->list, place, most_bytes, scanned, next->batch.fragments);
     place->batch_pages = (uint32_t)smaller(UINT64_C(2) * place->batch_pages, SCAN_FRAGMENTS);
     next->batch.fragment_count = (uint32_t)scanned->count;
     next->batch.background_multiprocessors = self->background_multiprocessors;

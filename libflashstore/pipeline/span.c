@@ -98,18 +98,6 @@ flashstore_status spans_drain(const span_list *list)
     return FLASHSTORE_OK;
 }
 
-fragment span_fragment(const span_list *list, span_page at)
-{
-    const span *owner = &list->spans[at.span];
-    uint64_t page_start = (uint64_t)at.page * list->page_bytes;
-    uint64_t start = larger(page_start, owner->offset);
-    uint64_t end = smaller(page_start + list->page_bytes, owner->offset + owner->memory.size);
-    return (fragment){.address = (uintptr_t)owner->memory.base + (start - owner->offset),
-                      .length = (uint32_t)(end - start),
-                      .page_offset = (uint32_t)(start - page_start),
-                      .stream = is_streamed(&owner->memory) ? at.span + 1 : 0};
-}
-
 static const flashstore_region *stream_of(void *context, uint32_t stream)
 {
     /* A callback that fails without a message must not pass off an older one as its own. */

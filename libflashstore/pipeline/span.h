@@ -4,6 +4,7 @@
 
 #include "format/snapshot_map.h"
 #include "libflashstore/pipeline/workspace.h"
+#include "support/array.h"
 
 /* Some of a region, and where the application has it or wants it. */
 typedef struct span {
@@ -61,8 +62,23 @@ workspace_loads spans_by_workspace(const span_list *list);
  * host memory, on its current one. */
 MUST_CHECK flashstore_status spans_drain(const span_list *list);
 
+static inline page_id *span_page_id(const span_list *list, span_page at)
+{
+    return &list->spans[at.span].region->ids[at.page];
+}
+
 /* The part of a page that lies in its span. The fragment's `page` is left 0. */
-fragment span_fragment(const span_list *list, span_page at);
+static inline fragment span_fragment(const span_list *list, span_page at)
+{
+    const span *owner = &list->spans[at.span];
+    uint64_t page_start = (uint64_t)at.page * list->page_bytes;
+    uint64_t start = larger(page_start, owner->offset);
+    uint64_t end = smaller(page_start + list->page_bytes, owner->offset + owner->memory.size);
+    return (fragment){.address = (uintptr_t)owner->memory.base + (start - owner->offset),
+                      .length = (uint32_t)(end - start),
+                      .page_offset = (uint32_t)(start - page_start),
+                      .stream = is_streamed(&owner->memory) ? at.span + 1 : 0};
+}
 
 /* For batches of those fragments. */
 stream_access span_streams(const span_list *list);

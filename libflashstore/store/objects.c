@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "format/tail.h"
+#include "support/array.h"
 #include "support/secret.h"
 
 flashstore_status object_load_copy(const flashstore *store, object_kind kind,
@@ -14,6 +15,7 @@ flashstore_status object_load_copy(const flashstore *store, object_kind kind,
                               .size = reference->tail_bytes};
     if (!loaded->bytes)
         return FAIL_NO_MEMORY();
+    array_expect_use(loaded->bytes, loaded->size);
     flashstore_status status = storage_read(&store->storage, &loaded->name, reference->data_bytes,
                                             loaded->bytes, loaded->size);
     if (status == FLASHSTORE_OK)
