@@ -1,7 +1,11 @@
 add_executable(flashstore_bench
-  benchmark.c fatal.c main.c options.c parallel.c process.c raw_uring.c row.c scratch.c state.c
+  benchmark.c fatal.c ledger.c live.c main.c options.c parallel.c parts.c process.c raw_uring.c
+  row.c scratch.c state.c
+  chain/chain.c chain/restores.c
   checkpoint/checkpoint.c checkpoint/files.c checkpoint/instant_storage.c checkpoint/memory.c
   checkpoint/regions.c checkpoint/ring.c checkpoint/trial.c
+  pause/copying_peers.c pause/cut.c pause/decode.c pause/decode_loop.c pause/driver_peer.c
+  pause/pause.c pause/server.c
   platform/host.c)
 if(FLASHSTORE_HAVE_CUDA)
   target_sources(flashstore_bench PRIVATE platform/gpu.cu)
@@ -10,5 +14,6 @@ else()
 endif()
 target_include_directories(flashstore_bench PRIVATE .)
 target_link_libraries(flashstore_bench PRIVATE
-                      flashstore::flashstore flashstore::jansson flashstore::uring Threads::Threads)
+                      flashstore::flashstore flashstore::jansson flashstore::uring Threads::Threads
+                      ${CMAKE_DL_LIBS})
 set_target_properties(flashstore_bench PROPERTIES OUTPUT_NAME flashstore-bench)

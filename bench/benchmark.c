@@ -18,6 +18,13 @@ bool bench_wants(const bench *self, const series *measured)
     return options_select(&self->options, measured->name);
 }
 
+static void add_row(bench *self, json_t *object)
+{
+    json_array_append_new(self->rows, object);
+    if (self->after_row)
+        self->after_row(self);
+}
+
 void bench_report(bench *self, row result)
 {
     if (!bench_wants(self, result.measured) || result.measured->count == 0)
@@ -26,7 +33,28 @@ void bench_report(bench *self, row result)
         result.target.kind = NO_TARGET;
     row_print(&result, stderr);
     row_print(&result, self->table);
-    json_array_append_new(self->rows, row_to_json(&result));
+    add_row(self, row_to_json(&result));
+}
+
+static void leave_out(bench *self, const char *name, const char *outcome, const char *reason)
+{
+    if (!options_select(&self->options, name))
+        return;
+    FILE *streams[] = {stderr, self->table};
+    for (size_t i = 0; i < 2; i++)
+        fprintf(streams[i], "%-18s %s: %s\n", name, outcome, reason);
+    add_row(self, json_pack("{ss ss}", "name", name, outcome, reason));
+}
+
+void bench_skip(bench *self, const char *name, const char *reason)
+{
+    leave_out(self, name, "skipped", reason);
+}
+
+void bench_fail(bench *self, const char *name, const char *reason)
+{
+    self->has_failed_rows |= options_select(&self->options, name);
+    leave_out(self, name, "failed", reason);
 }
 
 static void choose_platform(bench *self, const benchmark *chosen)
@@ -67,11 +95,17 @@ static json_t *describe(bench *self)
     return report;
 }
 
-static void measure(bench *self, const benchmark *chosen)
+span bench_allocate_ring(const bench *self)
 {
     uint64_t slots = smaller(RING_SLOTS, pieces_in(self->options.size_bytes, SLOT_BYTES));
-    self->ring = self->platform->allocate_ring(slots * SLOT_BYTES);
-    platform_host()->fill(self->ring, 0);
+    span ring = self->platform->allocate_ring(slots * SLOT_BYTES);
+    platform_host()->fill(ring, 0);
+    return ring;
+}
+
+static void measure(bench *self, const benchmark *chosen)
+{
+    self->ring = bench_allocate_ring(self);
     chosen->run(self);
     self->platform->release_ring(self->ring);
 }
@@ -105,6 +139,8 @@ static void work(void *context)
     free(table);
     json_decref(report);
     json_decref(self->rows);
+    if (self->has_failed_rows)
+        fatal("some rows failed");
 }
 
 int benchmark_run(const benchmark *chosen, const options *given)

@@ -4,9 +4,12 @@
 #include <string.h>
 
 #include "benchmark.h"
+#include "chain/chain.h"
 #include "checkpoint/checkpoint.h"
+#include "pause/pause.h"
 
-static const benchmark *const benchmarks[] = {&checkpoint_benchmark, NULL};
+static const benchmark *const benchmarks[] = {&checkpoint_benchmark, &pause_benchmark,
+                                              &chain_benchmark, NULL};
 
 static void print_help(FILE *stream)
 {

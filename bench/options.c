@@ -13,7 +13,9 @@ const char options_help[] =
     "  --dir DIR       where to write (default: /dev/shm)\n"
     "  --runs N        how many runs each median is taken over\n"
     "  --only ROW,...  these rows alone; `save` stands for every `save-...`\n"
-    "  --host          use host memory even if there is a GPU\n";
+    "  --host          use host memory even if there is a GPU\n"
+    "  --period S      pause: seconds between the decode loop's checkpoints (default: 10)\n"
+    "  --generations N chain: its length (default: 1000)\n";
 
 void options_refuse(const char *problem, const char *word)
 {
@@ -47,6 +49,24 @@ static unsigned parse_runs(const char *text)
     return (unsigned)runs;
 }
 
+static unsigned parse_generations(const char *text)
+{
+    char *end;
+    long generations = strtol(text, &end, 10);
+    if (*end || generations < 10 || generations > 100000)
+        options_refuse("--generations takes a number from 10 to 100000, not", text);
+    return (unsigned)generations;
+}
+
+static double parse_period(const char *text)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (*end || !(seconds >= 0.01 && seconds <= 3600))
+        options_refuse("--period takes seconds from 0.01 to 3600, not", text);
+    return seconds;
+}
+
 options options_parse(int count, char **arguments)
 {
     static const struct option known[] = {
@@ -54,13 +74,15 @@ options options_parse(int count, char **arguments)
         {"dir", required_argument, NULL, 'd'},
         {"runs", required_argument, NULL, 'r'},
         {"only", required_argument, NULL, 'o'},
+        {"period", required_argument, NULL, 'p'},
+        {"generations", required_argument, NULL, 'g'},
         {"host", no_argument, NULL, 'H'},
         {"json", no_argument, NULL, 'j'},
         {"help", no_argument, NULL, 'h'},
         {"child", no_argument, NULL, 'c'},
         {0},
     };
-    options given = {.directory = "/dev/shm"};
+    options given = {.directory = "/dev/shm", .generations = 1000, .period_seconds = 10};
     for (int code; (code = getopt_long(count, arguments, ":h", known, NULL)) != -1;) {
         switch (code) {
         case 's':
@@ -74,6 +96,12 @@ options options_parse(int count, char **arguments)
             break;
         case 'o':
             given.only = optarg;
+            break;
+        case 'p':
+            given.period_seconds = parse_period(optarg);
+            break;
+        case 'g':
+            given.generations = parse_generations(optarg);
             break;
         case 'H':
             given.host = true;

@@ -17,6 +17,8 @@ typedef struct options {
     const char *only;    /* NULL for all rows */
     uint64_t size_bytes; /* 0 for the benchmark's default */
     unsigned runs;       /* 0 for the benchmark's default */
+    unsigned generations;
+    double period_seconds;
     bool host;
     bool json;
     bool help;

@@ -58,7 +58,7 @@ int process_supervise(void (*work)(void *context), void *context)
     return status;
 }
 
-void process_call(const char *benchmark, void *message, size_t size)
+bool process_try(const char *benchmark, void *message, size_t size)
 {
     int file = memfd_create("message", MFD_CLOEXEC);
     if (file < 0 || write(file, message, size) != (ssize_t)size)
@@ -73,9 +73,17 @@ void process_call(const char *benchmark, void *message, size_t size)
         fatal("cannot start a child process: %m");
     posix_spawn_file_actions_destroy(&actions);
 
-    if (wait_for(child) != EXIT_SUCCESS || pread(file, message, size, 0) != (ssize_t)size)
-        fatal("a measurement failed in its own process");
+    bool succeeded = wait_for(child) == EXIT_SUCCESS;
+    if (pread(file, message, size, 0) != (ssize_t)size)
+        fatal("cannot read from a child process: %m");
     close(file);
+    return succeeded;
+}
+
+void process_call(const char *benchmark, void *message, size_t size)
+{
+    if (!process_try(benchmark, message, size))
+        fatal("a measurement failed in its own process");
 }
 
 void *process_message(size_t size)

@@ -2,6 +2,7 @@
 #ifndef BENCH_PROCESS_H
 #define BENCH_PROCESS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,6 +14,10 @@ int process_supervise(void (*work)(void *context), void *context);
 /* Runs `flashstore-bench BENCHMARK --child` with a copy of `message`, and replaces that with the
  * child's answer. Ends the process if the child fails. */
 void process_call(const char *benchmark, void *message, size_t size);
+
+/* The same, but returns whether the child succeeded. One that failed still answers with what it had
+ * written by then. */
+bool process_try(const char *benchmark, void *message, size_t size);
 
 /* In the child: the message, which it answers by writing to it. */
 void *process_message(size_t size);

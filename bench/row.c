@@ -12,7 +12,7 @@ void series_add(series *self, double value)
     fprintf(stderr, "  %s, run %zu: %.4g %s\n", self->name, self->count, value, self->unit);
 }
 
-static int compare_values(const void *left, const void *right)
+int compare_doubles(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
     return (a > b) - (a < b);
@@ -23,8 +23,17 @@ double series_median(const series *self)
     if (!self || self->count == 0)
         return NAN;
     series sorted = *self;
-    qsort(sorted.values, sorted.count, sizeof *sorted.values, compare_values);
+    qsort(sorted.values, sorted.count, sizeof *sorted.values, compare_doubles);
     return (sorted.values[(sorted.count - 1) / 2] + sorted.values[sorted.count / 2]) / 2;
+}
+
+double series_largest(const series *self)
+{
+    double largest = NAN;
+    for (size_t i = 0; i < self->count; i++)
+        if (i == 0 || self->values[i] > largest)
+            largest = self->values[i];
+    return largest;
 }
 
 static double ratio(const row *self)

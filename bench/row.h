@@ -15,11 +15,17 @@ typedef struct series {
     double values[MAX_RUNS];
 } series;
 
+/* For qsort(). */
+int compare_doubles(const void *left, const void *right);
+
 /* Also says so on stderr. NAN stands for "could not be measured", and is left out. */
 void series_add(series *self, double value);
 
 /* NAN if it is empty. */
 double series_median(const series *self);
+
+/* NAN if it is empty. */
+double series_largest(const series *self);
 
 typedef enum target_kind {
     NO_TARGET,

@@ -16,6 +16,7 @@
 typedef struct file_list {
     char **paths;
     size_t count;
+    uint64_t wanted_bytes; /* that it has yet to take */
 } file_list;
 
 static void join(char path[PATH_MAX], const char *folder, const char *name)
@@ -45,6 +46,9 @@ static void add_size(void *total, const FTSENT *entry)
 static void add_path(void *context, const FTSENT *entry)
 {
     file_list *list = context;
+    if (list->wanted_bytes == 0)
+        return;
+    list->wanted_bytes -= smaller(list->wanted_bytes, (uint64_t)entry->fts_statp->st_size);
     list->paths = reallocarray(list->paths, list->count + 1, sizeof *list->paths);
     if (!list->paths || !(list->paths[list->count++] = strdup(entry->fts_path)))
         fatal("out of memory");
@@ -65,12 +69,17 @@ static void remove_folder(void *context, const FTSENT *entry)
         fatal("cannot delete %s: %m", entry->fts_path);
 }
 
-static void remove_tree(const char *folder)
+static void remove_files(const char *folder, uint64_t bytes)
 {
-    file_list list = {0};
+    file_list list = {.wanted_bytes = bytes};
     walk(folder, FTS_F, add_path, &list);
     parallel_for(list.count, remove_file, &list);
     free(list.paths);
+}
+
+static void remove_tree(const char *folder)
+{
+    remove_files(folder, UINT64_MAX);
     walk(folder, FTS_DP, remove_folder, NULL);
 }
 
@@ -127,6 +136,11 @@ void scratch_start_afresh(const scratch *self)
 void scratch_free_space(const scratch *self)
 {
     remove_tree(self->set_aside);
+}
+
+void scratch_free_some_space(const scratch *self, uint64_t bytes)
+{
+    remove_files(self->set_aside, bytes);
 }
 
 uint64_t scratch_bytes(const scratch *self)

@@ -32,6 +32,9 @@ void scratch_start_afresh(const scratch *self);
 /* Deletes, on all cores, what scratch_start_afresh() has set aside. */
 void scratch_free_space(const scratch *self);
 
+/* Likewise, but stops once this many bytes are freed: for writes that go on for a long time. */
+void scratch_free_some_space(const scratch *self, uint64_t bytes);
+
 /* The sizes of all that is under `files`, added up. */
 uint64_t scratch_bytes(const scratch *self);
 

@@ -18,7 +18,9 @@ struct pass {
     span ring;
     direction way;
     uint64_t seed;
+    const uint32_t *page_seeds; /* or NULL, for `seed` everywhere */
     _Atomic uint64_t wrong;
+    _Atomic uint64_t sum;
 };
 
 static void visit_share(void *context, size_t share)
@@ -73,14 +75,25 @@ static void compare_share(pass *self, uint64_t offset, size_t size)
 {
     const uint64_t *words = (const uint64_t *)self->state.base;
     uint64_t wrong = 0;
-    for (uint64_t index = offset / 8; index < (offset + size) / 8; index++)
-        wrong += words[index] != pattern_word(self->seed, index);
+    for (uint64_t start = offset; start < offset + size; start += PAGE_BYTES) {
+        uint64_t seed = self->page_seeds ? self->page_seeds[start / PAGE_BYTES] : self->seed;
+        uint64_t end = smaller(start + PAGE_BYTES, offset + size);
+        for (uint64_t index = start / 8; index < end / 8; index++)
+            wrong += words[index] != pattern_word(seed, index);
+    }
     self->wrong += wrong;
 }
 
 static uint64_t count_wrong(span state, uint64_t seed)
 {
     pass comparison = {.visit = compare_share, .state = state, .seed = seed};
+    run(&comparison);
+    return comparison.wrong;
+}
+
+static uint64_t count_wrong_by_page(span state, const uint32_t *seeds)
+{
+    pass comparison = {.visit = compare_share, .state = state, .page_seeds = seeds};
     run(&comparison);
     return comparison.wrong;
 }
@@ -112,6 +125,40 @@ static uint64_t gpu_bytes_in_use(void)
     return 0;
 }
 
+static void *stream(void)
+{
+    return NULL;
+}
+
+static void read_share(pass *self, uint64_t offset, size_t size)
+{
+    const uint64_t *words = (const uint64_t *)(self->state.base + offset);
+    uint64_t sum = 0;
+    for (size_t index = 0; index < size / 8; index++)
+        sum += words[index];
+    self->sum += sum;
+}
+
+static void queue_read(span part)
+{
+    run(&(pass){.visit = read_share, .state = part});
+}
+
+static void queue_write(span state, const uint32_t *pages, size_t count, uint32_t seed)
+{
+    for (size_t i = 0; i < count; i++)
+        fill_share(&(pass){.state = state, .seed = seed}, pages[i] * PAGE_BYTES, PAGE_BYTES);
+}
+
+static void queue_copy(span part, uint8_t *into_ring)
+{
+    memcpy(into_ring, part.base, part.size);
+}
+
+static void wait_for_stream(void)
+{
+}
+
 const platform *platform_host(void)
 {
     static const platform host = {
@@ -122,9 +169,15 @@ const platform *platform_host(void)
         .fill = fill,
         .poison = poison,
         .count_wrong = count_wrong,
+        .count_wrong_by_page = count_wrong_by_page,
         .invert = invert,
         .copy = copy,
         .gpu_bytes_in_use = gpu_bytes_in_use,
+        .stream = stream,
+        .queue_read = queue_read,
+        .queue_write = queue_write,
+        .queue_copy = queue_copy,
+        .wait_for_stream = wait_for_stream,
     };
     return &host;
 }
