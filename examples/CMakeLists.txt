@@ -9,6 +9,7 @@ endfunction()
 flashstore_example(host host.c)
 if(FLASHSTORE_HAVE_CUDA)
   flashstore_example(cuda cuda.cu)
+  flashstore_example(decode decode.cu)
 endif()
 
 add_executable(flashstore_demo

@@ -1,4 +1,5 @@
 flashstore_pytest(bench test_bench.py)
+flashstore_pytest(bench_live test_bench_live.py)
 flashstore_pytest(demo test_demo.py)
 
 add_test(NAME example_host COMMAND example_host)
@@ -10,9 +11,11 @@ if(NOT FLASHSTORE_SANITIZE)
   flashstore_pytest(scripts test_scripts.py)
 endif()
 
-add_executable(with_gpu with_gpu.c)
-target_link_libraries(with_gpu PRIVATE test_harness)
-set_target_properties(with_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+foreach(program with_gpu decode_resumes)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE test_harness)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+endforeach()
 
 function(flashstore_gpu_program name)
   add_test(NAME ${name} COMMAND with_gpu ${ARGN})
@@ -21,8 +24,12 @@ endfunction()
 
 if(FLASHSTORE_HAVE_CUDA)
   flashstore_gpu_program(example_cuda $<TARGET_FILE:example_cuda>)
+  flashstore_gpu_program(example_decode $<TARGET_FILE:decode_resumes> $<TARGET_FILE:example_decode>)
 else()
   flashstore_gpu_program(example_cuda)
+  flashstore_gpu_program(example_decode)
 endif()
 flashstore_gpu_program(bench_on_gpu $<TARGET_FILE:flashstore_bench> checkpoint --size 16M --runs 1
                        --only delta,regions,ring-back)
+flashstore_gpu_program(bench_pause_on_gpu $<TARGET_FILE:flashstore_bench> pause --size 16M --runs 2
+                       --period 0.05 --only pause-marks,wide,peer)
