@@ -9,5 +9,6 @@
 void save_twice(model *weights);
 void restore_and_compare(model *weights);
 void refuse_bad_storage(model *weights);
+void checkpoint_live(model *weights);
 
 #endif

@@ -13,6 +13,7 @@ static const struct {
     {"save", save_twice},
     {"restore", restore_and_compare},
     {"refuse", refuse_bad_storage},
+    {"live", checkpoint_live},
 };
 
 int main(int argc, char **argv)
@@ -28,6 +29,6 @@ int main(int argc, char **argv)
         model_close(&weights);
         return EXIT_SUCCESS;
     }
-    fputs("Usage: flashstore-demo save|restore|refuse FOLDER [FILE]\n", stderr);
+    fputs("Usage: flashstore-demo save|restore|refuse|live FOLDER [FILE]\n", stderr);
     return 2;
 }

@@ -12,6 +12,8 @@
 #include "stop.h"
 
 #define GENERATED_BYTES ((size_t)128 << 20)
+#define CACHE_BYTES ((size_t)64 << 20)
+#define SCRIBBLE_BYTES 4096
 #define CHANGE_STRIDE_BYTES ((size_t)100 << 16)
 
 static void add_tensor(model *self, const char *name, size_t offset, size_t size)
@@ -76,14 +78,28 @@ model model_read(const char *path)
     return self;
 }
 
+static void fill_randomly(int32_t *words, size_t size, unsigned short seed[3])
+{
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        words[i] = (int32_t)jrand48(seed);
+}
+
+static model generate(const char *name, size_t size, unsigned short seed[3])
+{
+    model self = map(-1, size, MAP_ANONYMOUS);
+    fill_randomly((int32_t *)self.bytes, size, seed);
+    add_tensor(&self, name, 0, size);
+    return self;
+}
+
 model model_generate(void)
 {
-    model self = map(-1, GENERATED_BYTES, MAP_ANONYMOUS);
-    unsigned short seed[3] = {1, 2, 3};
-    for (size_t i = 0; i < self.size / sizeof(int32_t); i++)
-        ((int32_t *)self.bytes)[i] = (int32_t)jrand48(seed);
-    add_tensor(&self, "generated", 0, self.size);
-    return self;
+    return generate("generated", GENERATED_BYTES, (unsigned short[]){1, 2, 3});
+}
+
+model model_generate_cache(void)
+{
+    return generate("the KV cache", CACHE_BYTES, (unsigned short[]){4, 5, 6});
 }
 
 void model_close(model *self)
@@ -112,6 +128,29 @@ size_t model_change(model *self)
         offset -= each->size;
     }
     return changed;
+}
+
+void model_scribble(const model *self)
+{
+    static unsigned short seed[3] = {7, 8, 9};
+    int32_t words[SCRIBBLE_BYTES / sizeof(int32_t)];
+    fill_randomly(words, sizeof words, seed);
+    size_t offset = (size_t)nrand48(seed) % (self->tensors[0].size - sizeof words);
+    memory_copy(self->tensors[0].loaded + offset, words, sizeof words);
+}
+
+void model_expect_loaded(model *self)
+{
+    for (size_t i = 0; i < self->tensor_count; i++)
+        memory_copy(self->tensors[i].expected, self->tensors[i].loaded, self->tensors[i].size);
+}
+
+void model_unload(model *self)
+{
+    for (size_t i = 0; i < self->tensor_count; i++) {
+        memory_free(self->tensors[i].loaded);
+        self->tensors[i].loaded = memory_allocate(self->tensors[i].size);
+    }
 }
 
 void model_compare(const model *self)

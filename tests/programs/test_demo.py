@@ -1,5 +1,7 @@
 """The demo's program; test_scripts.py covers the script around it."""
 
+import re
+
 import pytest
 from programs import BIN, run
 from weights import SIZES, safetensors
@@ -48,3 +50,10 @@ def test_fails_if_the_restored_bytes_are_not_the_files(tmp_path, file):
 def test_refuses_a_download_that_was_cut_short(tmp_path, file):
     file.write_bytes(safetensors()[:-1])
     assert "cut short" in run(DEMO, "save", tmp_path, file, status=1).stderr
+
+
+def test_a_live_checkpoint_holds_the_bytes_at_its_cut(tmp_path, file):
+    output = run(DEMO, "live", tmp_path, file).stdout
+    assert int(re.search(r"rounds: (\d+)", output)[1]) >= 1
+    assert float(re.search(r"a pause of [\d.]+ ms, ([\d.]+) MB staged", output)[1]) > 0
+    assert f"All {sum(SIZES.values()) + (64 << 20)} bytes are as they were at the cut" in output

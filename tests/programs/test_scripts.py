@@ -42,6 +42,7 @@ def test_demo_downloads_the_model_once(demo, tmp_path):
     output = demo().stdout
     assert f"Weights: {MODEL}" in output
     assert f"Load {len(SIZES)} tensors" in output
+    assert "as they were at the cut" in output
 
 
 def test_demo_says_when_it_falls_back_to_generated_data(demo, tmp_path):
