@@ -1,7 +1,7 @@
 add_library(test_fixture STATIC fixture.c live_suite.c)
 target_link_libraries(test_fixture PUBLIC test_harness)
 
-foreach(name checkpoint commit damage history live open restore save tracking)
+foreach(name checkpoint commit damage history live open pool restore save tracking)
   flashstore_test(${name} SOURCES ${name}_test.c LINK test_fixture)
 endforeach()
 

@@ -1,0 +1,196 @@
+/* The parsers, behind the authentication: what they are given here was never sealed. */
+#include "format/catalog.h"
+#include "format/manifest.h"
+#include "format/record.h"
+#include "support/array.h"
+#include "tests/harness/harness.h"
+
+typedef flashstore_status parser(decoder *in);
+
+static object_reference some_reference(uint64_t seed)
+{
+    object_reference reference;
+    seeded_fill(&reference, sizeof reference, seed);
+    reference.data_bytes = 48;
+    reference.tail_bytes = 300;
+    return reference;
+}
+
+/* A copy of exactly that size, so that a sanitizer sees any read past it. */
+static flashstore_status parse_copy(parser *parse, const uint8_t *bytes, size_t size)
+{
+    uint8_t *copy = seeded_bytes(size, 0);
+    memcpy(copy, bytes, size);
+    flashstore_status status = parse(&(decoder){.next = copy, .left = size});
+    free(copy);
+    return status;
+}
+
+/* It parses whole, and no part or extension of it does. Changed, it gets a verdict and no crash. */
+static void exercise(parser *parse, encoder *body)
+{
+    size_t size = body->size;
+    encode_u8(body, 0);
+    assert_ok(encode_finish(body));
+    for (size_t length = 0; length <= size + 1; length++)
+        assert_int_equal(parse_copy(parse, body->bytes, length) == FLASHSTORE_OK, length == size);
+
+    uint64_t seed = size, refusals = 0;
+    for (size_t round = 0; round < 8 * size; round++) {
+        uint8_t *changed = &body->bytes[round % size], before = *changed;
+        *changed = round < size ? 0xff : (uint8_t)seeded_next(&seed);
+        flashstore_status status = parse_copy(parse, body->bytes, size);
+        assert_int_not_equal(status, FLASHSTORE_NO_MEMORY);
+        refusals += status != FLASHSTORE_OK;
+        *changed = before;
+    }
+    assert_true(refusals > 0);
+    free(body->bytes);
+}
+
+static flashstore_status parse_manifest(decoder *in)
+{
+    snapshot_map map = {.page_bytes = MAX_PAGE_BYTES};
+    manifest_decode_parent(in);
+    flashstore_status status = manifest_apply(in, &map);
+    snapshot_map_clear(&map);
+    return status;
+}
+
+static void manifests_are_parsed_within_bounds(void **state)
+{
+    (void)state;
+    snapshot_map map = {.page_bytes = MAX_PAGE_BYTES};
+    const char *names[] = {"b", "a"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        region_map *region = NULL;
+        flashstore_region_info info = {names[i], UINT64_C(3) * MAX_PAGE_BYTES,
+                                       FLASHSTORE_REGION_HOST};
+        assert_ok(snapshot_map_shape(&map, &info, &region));
+        seeded_fill(&region->ids[i], sizeof(page_id), i);
+    }
+    snapshot_map_sort(&map);
+    encoder body = {0};
+    object_reference parent = some_reference(1);
+    manifest_encode(&body, &map, &parent);
+    exercise(parse_manifest, &body);
+    snapshot_map_clear(&map);
+}
+
+static void a_region_of_exabytes_is_refused_before_allocating(void **state)
+{
+    (void)state;
+    encoder body = {0};
+    reference_encode(&body, &(object_reference){0});
+    encode_u32(&body, 1);
+    encode_name(&body, "huge");
+    encode_u8(&body, FLASHSTORE_REGION_HOST);
+    encode_u64(&body, UINT64_MAX);
+    encode_u32(&body, 0);
+    assert_fails(parse_copy(parse_manifest, body.bytes, body.size), FLASHSTORE_DAMAGED,
+                 "malformed");
+    free(body.bytes);
+}
+
+static flashstore_status parse_segment(decoder *in)
+{
+    catalog list = {0};
+    object_reference segment = some_reference(2);
+    catalog_decode_parent(in);
+    flashstore_status status = catalog_apply(in, &list, &segment);
+    if (status != FLASHSTORE_OK)
+        assert_int_equal(list.pack_count + list.entry_count + list.segment_count, 0);
+    catalog_free(&list);
+    return status;
+}
+
+static void add_commit(catalog *list, uint64_t generation)
+{
+    assert_ok(catalog_add_pack(list, &(pack_summary){some_reference(generation), 1, 2}));
+    assert_ok(catalog_add_entry(
+        list, &(catalog_entry){.info = {"model", generation}, .manifest = some_reference(0)}));
+}
+
+static void catalog_segments_are_parsed_within_bounds(void **state)
+{
+    (void)state;
+    catalog list = {0};
+    add_commit(&list, 1);
+    add_commit(&list, 2);
+    encoder body = {0};
+    catalog_encode_segment(&body, &list);
+    exercise(parse_segment, &body);
+    catalog_free(&list);
+}
+
+static void a_catalogs_chain_and_its_cost_grow_logarithmically(void **state)
+{
+    (void)state;
+    enum {
+        BITS = 13,
+        COMMITS = 1 << BITS
+    };
+    catalog list = {0};
+    size_t first_bytes = 0, all_bytes = 0;
+    for (uint64_t generation = 1; generation <= COMMITS; generation++) {
+        add_commit(&list, generation);
+        encoder body = {0};
+        object_reference segment = some_reference(generation);
+        catalog_set_head(&list, catalog_encode_segment(&body, &list), &segment);
+        first_bytes = first_bytes ? first_bytes : body.size;
+        all_bytes += body.size;
+        free(body.bytes);
+        assert_in_range(list.segment_count, 1, BITS + 1);
+    }
+    assert_in_range(all_bytes, first_bytes * COMMITS, first_bytes * COMMITS * BITS);
+    catalog_free(&list);
+}
+
+static flashstore_status parse_table(decoder *in)
+{
+    secret_key keys[2];
+    pack_entry entries[2];
+    return pack_table_decode(in, &(pack_table){{some_reference(3), 2, 2}, keys, entries});
+}
+
+static void pack_tables_are_parsed_within_bounds(void **state)
+{
+    (void)state;
+    secret_key keys[2] = {{{1}}, {{2}}};
+    pack_entry entries[2] = {pack_entry_at(0, 17, 1), pack_entry_at(32, 16, 0)}, decoded[2];
+    pack_table table = {{some_reference(3), 2, 2}, keys, entries};
+    encoder body = {0};
+    pack_table_encode(&body, &table);
+    table.entries = decoded;
+    assert_ok(pack_table_decode(&(decoder){.next = body.bytes, .left = body.size}, &table));
+    assert_memory_equal(decoded, entries, sizeof entries);
+    exercise(parse_table, &body);
+}
+
+static flashstore_status parse_record(decoder *in)
+{
+    return record_decode(in->next, in->left, &(keyring){0}, &(store_root){0});
+}
+
+static void records_are_parsed_within_bounds(void **state)
+{
+    (void)state;
+    keyring keys;
+    assert_ok(keyring_generate(&keys, DEFAULT_PAGE_BYTES));
+    encoder body = {0};
+    record_encode(&body, &keys, &(store_root){7, some_reference(4)});
+    exercise(parse_record, &body);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(manifests_are_parsed_within_bounds),
+        cmocka_unit_test(a_region_of_exabytes_is_refused_before_allocating),
+        cmocka_unit_test(catalog_segments_are_parsed_within_bounds),
+        cmocka_unit_test(a_catalogs_chain_and_its_cost_grow_logarithmically),
+        cmocka_unit_test(pack_tables_are_parsed_within_bounds),
+        cmocka_unit_test(records_are_parsed_within_bounds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

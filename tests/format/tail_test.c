@@ -1,0 +1,91 @@
+#include "format/tail.h"
+
+#include "format/primitives.h"
+#include "tests/harness/harness.h"
+
+typedef struct sealed {
+    keyring keys;
+    encoder tail;
+    object_reference reference;
+} sealed;
+
+static sealed seal_manifest(const keyring *keys)
+{
+    sealed made = {.keys = *keys};
+    encode_bytes(&made.tail, "the body", 8);
+    assert_ok(tail_seal(keys, &(object_draft){.kind = OBJECT_MANIFEST, .sequence = 5}, &made.tail,
+                        &made.reference));
+    return made;
+}
+
+static flashstore_status open_and_free(sealed *object, object_kind kind)
+{
+    decoder body;
+    flashstore_status status =
+        tail_open(&object->keys, kind, &object->reference, object->tail.bytes, &body);
+    if (status == FLASHSTORE_OK)
+        assert_true(body.left == 8 && memcmp(body.next, "the body", 8) == 0);
+    free(object->tail.bytes);
+    return status;
+}
+
+static void a_body_is_bound_to_its_key_its_store_and_its_kind(void **state)
+{
+    (void)state;
+    keyring keys;
+    assert_ok(keyring_generate(&keys, DEFAULT_PAGE_BYTES));
+    sealed object = seal_manifest(&keys);
+    assert_ok(open_and_free(&object, OBJECT_MANIFEST));
+    object = seal_manifest(&keys);
+    assert_fails(open_and_free(&object, OBJECT_CATALOG), FLASHSTORE_NO_KEY, "does not open");
+    object = seal_manifest(&keys);
+    object.keys.store_id[0] ^= 1;
+    assert_fails(open_and_free(&object, OBJECT_MANIFEST), FLASHSTORE_NO_KEY, "does not open");
+    object = seal_manifest(&keys);
+    object.keys.store_key.bytes[31] ^= 1;
+    assert_fails(open_and_free(&object, OBJECT_MANIFEST), FLASHSTORE_NO_KEY, "does not open");
+
+    /* The tag would catch a change even if the reference were made to match it. */
+    object = seal_manifest(&keys);
+    object.tail.bytes[0] ^= 1;
+    assert_ok(sha256(object.tail.bytes, object.tail.size, object.reference.tail_hash));
+    assert_int_not_equal(open_and_free(&object, OBJECT_MANIFEST), FLASHSTORE_OK);
+}
+
+static void equal_bodies_share_no_ciphertext_and_cannot_stand_for_each_other(void **state)
+{
+    (void)state;
+    keyring keys;
+    assert_ok(keyring_generate(&keys, DEFAULT_PAGE_BYTES));
+    sealed first = seal_manifest(&keys), second = seal_manifest(&keys);
+    assert_memory_not_equal(first.tail.bytes, second.tail.bytes, 8);
+    assert_memory_not_equal(&first.reference.id, &second.reference.id, sizeof(object_id));
+    second.reference = first.reference;
+    assert_fails(open_and_free(&second, OBJECT_MANIFEST), FLASHSTORE_DAMAGED, "replaced");
+    assert_ok(open_and_free(&first, OBJECT_MANIFEST));
+}
+
+static void only_names_that_a_writer_makes_are_ours(void **state)
+{
+    (void)state;
+    object_id id = {{0xab}, 0x1f, {0xcd}};
+    object_name name = object_name_of(OBJECT_CATALOG, &id, 1);
+    assert_string_equal(name.text, "catalogs/ab00000000000000-000000000000001f-"
+                                   "cd000000000000000000000000000000.copy");
+    assert_true(object_name_is_ours(OBJECT_CATALOG, name.text));
+    assert_false(object_name_is_ours(OBJECT_PACK, name.text));
+    assert_false(object_name_is_ours(OBJECT_PACK, object_name_of(OBJECT_PACK, &id, 1).text));
+    name.text[10] = 'g';
+    assert_false(object_name_is_ours(OBJECT_CATALOG, name.text));
+    assert_false(object_name_is_ours(OBJECT_CATALOG, "catalogs/ab"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_body_is_bound_to_its_key_its_store_and_its_kind),
+        cmocka_unit_test(equal_bodies_share_no_ciphertext_and_cannot_stand_for_each_other),
+        cmocka_unit_test(only_names_that_a_writer_makes_are_ours),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

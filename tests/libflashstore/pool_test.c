@@ -1,0 +1,85 @@
+#include "libflashstore/pipeline/pool.h"
+
+#include <stdatomic.h>
+
+#include "tests/harness/harness.h"
+
+typedef struct supply {
+    atomic_int left;
+    atomic_int alive;
+} supply;
+
+static flashstore_status create(void *context, void **item)
+{
+    supply *source = context;
+    if (source->left == 0)
+        return flashstore_fail(FLASHSTORE_NO_MEMORY, "none left");
+    source->left--;
+    source->alive++;
+    *item = calloc(1, sizeof(atomic_int));
+    return FLASHSTORE_OK;
+}
+
+static void destroy(void *context, void *item)
+{
+    ((supply *)context)->alive--;
+    free(item);
+}
+
+static void *borrow_often(void *argument)
+{
+    for (int round = 0; round < 2000; round++) {
+        void *item = round % 2 ? pool_try_take(argument) : NULL;
+        if (!item)
+            assert_ok(pool_take(argument, &item));
+        atomic_int *users = item;
+        require(++*users == 1);
+        --*users;
+        pool_give(argument, item);
+    }
+    return NULL;
+}
+
+static void borrowers_share_what_could_be_made(void **state)
+{
+    (void)state;
+    supply source = {.left = 2};
+    pool shared;
+    pool_init(&shared, &(pool_maker){create, destroy, &source}, 8);
+    assert_ok(pool_fill(&shared, 8));
+    pthread_t threads[5];
+    for (size_t i = 0; i < 5; i++)
+        require(pthread_create(&threads[i], NULL, borrow_often, &shared) == 0);
+    for (size_t i = 0; i < 5; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(source.alive, 2);
+    pool_free(&shared);
+    assert_int_equal(source.alive, 0);
+}
+
+static void an_unlimited_pool_fails_rather_than_waits_and_tries_again_later(void **state)
+{
+    (void)state;
+    supply source = {.left = 1};
+    pool open;
+    pool_init(&open, &(pool_maker){create, destroy, &source}, POOL_UNLIMITED);
+    void *first, *second;
+    assert_ok(pool_take(&open, &first));
+    assert_fails(pool_take(&open, &second), FLASHSTORE_NO_MEMORY, "none left");
+    source.left = 1;
+    assert_ok(pool_take(&open, &second));
+    pool_give(&open, second);
+    pool_give(&open, first);
+    assert_ptr_equal(pool_try_take(&open), first);
+    pool_give(&open, first);
+    pool_free(&open);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(borrowers_share_what_could_be_made),
+        cmocka_unit_test(an_unlimited_pool_fails_rather_than_waits_and_tries_again_later),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
