@@ -23,8 +23,8 @@ struct flashstore_checkpoint {
 
 static flashstore_status finish_snapshot(capture *snapshot)
 {
-    precopy_learn(snapshot);
     TRY(pass_after_cut(snapshot));
+    precopy_learn(snapshot);
     return capture_make_durable(snapshot);
 }
 

@@ -118,6 +118,7 @@ flashstore_status page_set_select(page_set *set, bool paused, bool whole)
         span *each = &set->spans.spans[i];
         owner->changed_pages = owner->sealed_bytes = 0;
         owner->is_deferred &= !paused;
+        each->skipped &= !paused;
         if (!owner->tracker)
             continue;
         any_tracked = true;

@@ -1,267 +1,97 @@
 #include "libflashstore/checkpoint/passes.h"
 
-#include <inttypes.h>
-#include <time.h>
-
-#include "libflashstore/pipeline/scanner.h"
+#include "libflashstore/checkpoint/intake.h"
 #include "support/bitmap.h"
 
-typedef struct pass {
-    capture *capture;
-    page_set *set;
-    bool is_last;           /* over the set: nothing is writing to it */
-    bool in_background;     /* limited, and can be interrupted */
-    bool stages;            /* it is the pause, so it does not call the application either */
-    uint64_t scanned_bytes; /* so far */
-    uint64_t pages_to_store;
-} pass;
-
-/* The longest that a bandwidth limit sleeps at a time, and the most unused time that it saves up.
- */
-static const double pace_seconds = 0.002;
-
-static bool is_stored(capture *self, const page_id *id)
-{
-    page_index *stored = &self->lineage->store->index.pages;
-    pthread_rwlock_rdlock(&stored->lock);
-    bool found = page_id_is_zero(id) || page_index_find(stored, id, NULL);
-    pthread_rwlock_unlock(&stored->lock);
-    return found;
-}
-
-static flashstore_status check_interruption(const pass *now)
-{
-    if (!now->in_background || !now->capture->interrupted)
-        return FLASHSTORE_OK;
-    now->capture->was_interrupted = true;
-    return FAIL(FLASHSTORE_CANCELLED, "interrupted");
-}
-
-static flashstore_status keep_pace(const pass *now, uint64_t stored_bytes)
-{
-    capture *self = now->capture;
-    if (!now->in_background || self->options.background_bytes_per_second == 0)
-        return check_interruption(now);
-    double earliest = seconds_now() - pace_seconds;
-    self->paced_until = (self->paced_until > earliest ? self->paced_until : earliest) +
-                        (double)stored_bytes / (double)self->options.background_bytes_per_second;
-    while (seconds_now() + pace_seconds < self->paced_until) {
-        TRY(check_interruption(now));
-        TRY(pack_writer_poll(&self->writer));
-        nanosleep(&(struct timespec){.tv_nsec = (long)(pace_seconds * 1e9)}, NULL);
-    }
-    return check_interruption(now);
-}
-
-/* `source` is where the unsure page is: in its region, or staged. */
-static flashstore_status store_page(const pass *now, span_page at, const fragment *source)
-{
-    capture *self = now->capture;
-    const span *holder = &now->set->spans.spans[at.span];
-    member *owner = holder->owner;
-    uint64_t before = self->writer.added_bytes;
-    if (!is_stored(self, span_page_id(&now->set->spans, at))) {
-        /* If it is torn, confirm() must come to it, even where it is only being stored again. */
-        bitmap_set(holder->region->changed, at.page);
-        TRY(pack_writer_add(&self->writer, holder->space, source,
-                            span_page_id(&now->set->spans, at)));
-    }
-    bitmap_unset(owner->unsure, at.page);
-    owner->sealed_bytes += self->writer.added_bytes - before;
-    return keep_pace(now, self->writer.added_bytes - before);
-}
-
-static void report_missed(const pass *now, span_page at)
-{
-    capture *self = now->capture;
-    const span_list *spans = &now->set->spans;
-    uint32_t length = span_fragment(spans, at).length;
-    self->stats.missed_bytes += length;
-    self->options.audit(self->options.context, spans->spans[at.span].memory.name,
-                        (uint64_t)at.page * spans->page_bytes, length);
-}
-
-/* Takes a page's id into the baseline, and says whether to store the page now. */
-static bool note_page(const pass *now, span_page at, const page_id *id)
-{
-    member *owner = owner_of(now->set, at.span);
-    region_map *region = now->set->spans.spans[at.span].region;
-    if (!page_id_equal(&region->ids[at.page], id)) {
-        region->ids[at.page] = *id;
-        bitmap_set(region->changed, at.page);
-        bitmap_set(owner->unsure, at.page);
-        owner->changed_pages++;
-        /* Only an audit scans a page that is not dirty. */
-        if (owner->tracker && !bitmap_has(owner->tracker->dirty, at.page))
-            report_missed(now, at);
-    }
-    if (owner->tracker)
-        bitmap_unset(owner->tracker->dirty, at.page);
-    if (page_id_is_zero(id))
-        bitmap_unset(owner->unsure, at.page);
-    return bitmap_has(owner->unsure, at.page) && !owner->is_deferred;
-}
-
-/* Keeps of `scanned->pages` those to store now. Most pages of a full scan are as they were, and a
- * pause must pass over them faster than the GPU hashes them. */
-static size_t note_changes(const pass *now, const scanned_pages *scanned)
-{
-    span_page *pages = scanned->pages;
-    const page_id *found = scanned->ids;
-    size_t kept = 0, count = scanned->count;
-    for (size_t i = 0; i < count;) {
-        uint32_t span_number = pages[i].span;
-        const member *owner = owner_of(now->set, span_number);
-        const page_id *ids = span_page_id(&now->set->spans, (span_page){span_number, 0});
-        const uint64_t *unsure = owner->unsure;
-        for (bool is_tracked = owner->tracker; i < count && pages[i].span == span_number; i++) {
-            if (i + PREFETCH_DISTANCE < count && pages[i + PREFETCH_DISTANCE].span == span_number)
-                __builtin_prefetch(&ids[pages[i + PREFETCH_DISTANCE].page]);
-            if (!is_tracked && page_id_equal(&ids[pages[i].page], &found[i]) &&
-                !bitmap_has(unsure, pages[i].page))
-                continue;
-            if (note_page(now, pages[i], &found[i]))
-                pages[kept++] = pages[i];
-        }
-    }
-    return kept;
-}
-
-/* Takes the rest of the regions to be like those that have been scanned. */
-static void foresee_pages(const pass *now)
-{
-    enum {
-        WORTH_FORESEEING = 2048
-    };
-    capture *self = now->capture;
-    if (now->stages || now->pages_to_store < WORTH_FORESEEING)
-        return;
-    double share = (double)now->scanned_bytes / (double)(self->progress.total_bytes + 1);
-    double most = (double)self->lineage->baseline.map.page_count;
-    double pages = (double)now->pages_to_store / share;
-    page_index_expect(&self->writer.packs, (size_t)(pages < most ? pages : most));
-}
-
-static flashstore_status take_scanned(void *context, const scanned_pages *scanned)
-{
-    pass *now = context;
-    capture *self = now->capture;
-    TRY(check_interruption(now));
-    size_t count = note_changes(now, scanned), staged = 0;
-    self->stats.scanned_bytes += scanned->bytes;
-    now->scanned_bytes += scanned->bytes;
-    now->pages_to_store += count;
-    foresee_pages(now);
-    if (now->stages)
-        TRY(stager_add(&self->stager, scanned->space, scanned->pages, count, &staged));
-    for (size_t i = staged; i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count)
-            page_index_prefetch(
-                &self->writer.packs,
-                span_page_id(&now->set->spans, scanned->pages[i + PREFETCH_DISTANCE]));
-        fragment source = span_fragment(&now->set->spans, scanned->pages[i]);
-        TRY(store_page(now, scanned->pages[i], &source));
-    }
-    TRY(pack_writer_poll(&self->writer));
-    return now->stages ? FLASHSTORE_OK : capture_report(self, self->stats.scanned_bytes);
-}
-
-static flashstore_status scan(pass *now)
-{
-    capture *self = now->capture;
-    uint32_t multiprocessors = now->in_background ? self->options.background_multiprocessors : 0;
-    self->writer.background_multiprocessors = multiprocessors;
-    TRY(page_set_select(now->set, now->is_last, now->is_last && self->options.audit));
-    TRY(scan_spans(&now->set->spans, multiprocessors, take_scanned, now));
-    if (now->is_last && now->set == &self->regions)
-        self->stats.skipped_bytes = self->progress.total_bytes - now->scanned_bytes;
-    return FLASHSTORE_OK;
-}
-
-/* Finds the pages that counted on one that was torn. In a last pass there must be none. */
-static flashstore_status confirm(capture *self, const page_set *set, bool is_last)
-{
-    for (size_t i = 0; i < set->spans.count; i++) {
-        const region_map *region = set->spans.spans[i].region;
-        uint64_t *unsure = owner_of(set, i)->unsure, count = region->page_count;
-        for (uint64_t page = 0; (page = bitmap_next(region->changed, page, count)) < count;
-             page++) {
-            if (bitmap_has(unsure, page) ||
-                page_index_find(&self->writer.packs, &region->ids[page], NULL) ||
-                is_stored(self, &region->ids[page]))
-                continue;
-            if (is_last)
-                return FAIL(FLASHSTORE_CONFLICT,
-                            "region '%s' changed, near byte %" PRIu64 ", while it was being saved",
-                            region->name, page * set->spans.page_bytes);
-            bitmap_set(unsure, page);
-        }
-    }
-    return FLASHSTORE_OK;
-}
-
-static flashstore_status flush(capture *self, bool is_last)
-{
-    TRY(pack_writer_flush(&self->writer));
-    if (self->torn_pages_seen == self->writer.torn_pages)
-        return FLASHSTORE_OK;
-    self->torn_pages_seen = self->writer.torn_pages;
-    /* A blob never changes, but may count on a region's page with the same id. */
-    TRY(confirm(self, &self->regions, is_last));
-    return confirm(self, &self->blobs, is_last);
-}
+/* In pages. */
+enum {
+    WORTH_STAGING_UNSCANNED = 256,
+    STAGE_PAGES_AT_ONCE = 2048
+};
 
 flashstore_status pass_while_running(capture *self)
 {
+    TRY(page_set_select(&self->regions, false, false));
     flashstore_status status =
-        scan(&(pass){.capture = self, .set = &self->regions, .in_background = true});
+        intake_scan(&(pass){.capture = self, .set = &self->regions, .in_background = true});
     if (status != FLASHSTORE_OK && !self->was_interrupted)
         return status;
     self->was_interrupted = false;
-    TRY(flush(self, false));
+    TRY(intake_flush(self, false));
     self->was_interrupted = status != FLASHSTORE_OK;
     self->stats.precopy_bytes = self->writer.added_bytes;
     return status;
 }
 
+static flashstore_status stage_selected(capture *self, uint32_t span_number)
+{
+    span *each = &self->regions.spans.spans[span_number];
+    uint64_t page_count = each->region->page_count;
+    for (uint64_t page = bitmap_next(each->selected, 0, page_count); page < page_count;) {
+        span_page pages[STAGE_PAGES_AT_ONCE];
+        size_t count = 0, taken;
+        for (; count < COUNT_OF(pages) && page < page_count;
+             page = bitmap_next(each->selected, page + 1, page_count))
+            pages[count++] = (span_page){span_number, (uint32_t)page};
+        TRY(stager_add(&self->stager, each->space, pages, count, &taken));
+    }
+    each->skipped = true;
+    return FLASHSTORE_OK;
+}
+
+/* Where tracking has left many pages and they fit, the pause only copies them, and they are hashed
+ * after it. A few are quicker to scan along with other regions' than to copy in a batch of their
+ * own. */
+static flashstore_status stage_tracked_regions(capture *self)
+{
+    const span_list *list = &self->regions.spans;
+    for (uint32_t i = 0; i < list->count; i++) {
+        const span *each = &list->spans[i];
+        uint64_t pages =
+            each->selected ? bitmap_count(each->selected, each->region->page_count) : 0;
+        if (pages >= WORTH_STAGING_UNSCANNED &&
+            pages * list->page_bytes <= stager_room(&self->stager, each->space))
+            TRY(stage_selected(self, i));
+    }
+    return FLASHSTORE_OK;
+}
+
+/* The regions' last scan: nothing is writing to them. */
+static flashstore_status scan_paused(capture *self, bool stages)
+{
+    pass now = {
+        .capture = self, .set = &self->regions, .stages = stages, .audits = self->options.audit};
+    TRY(page_set_select(&self->regions, true, now.audits));
+    if (stages)
+        TRY(stage_tracked_regions(self));
+    uint64_t unscanned_bytes = self->stager.staged_bytes;
+    TRY(intake_scan(&now));
+    self->stats.skipped_bytes = self->progress.total_bytes - now.scanned_bytes - unscanned_bytes;
+    return FLASHSTORE_OK;
+}
+
 flashstore_status pass_at_cut(capture *self)
 {
-    pass now = {.capture = self, .set = &self->regions, .is_last = true, .stages = true};
-    flashstore_status status = scan(&now);
+    flashstore_status status = scan_paused(self, true);
     if (status == FLASHSTORE_OK)
-        status = flush(self, true);
+        status = intake_flush(self, true);
     TRY(stager_finish(&self->stager, status));
     self->stats.staged_bytes = self->stager.staged_bytes;
     self->stats.spilled_bytes = self->writer.added_bytes - self->stats.precopy_bytes;
     return FLASHSTORE_OK;
 }
 
-static flashstore_status store_staged(const pass *now, const staged_pages *staged)
-{
-    uint64_t offset = 0;
-    for (size_t i = 0; i < staged->count; i++) {
-        fragment source = {.address = staged->area->address + offset,
-                           .length = span_fragment(&now->set->spans, staged->pages[i]).length};
-        TRY(store_page(now, staged->pages[i], &source));
-        offset += padded_length(source.length);
-    }
-    return FLASHSTORE_OK;
-}
-
 static flashstore_status finish_with_blobs(capture *self, bool in_background)
 {
     TRY(capture_prepare_blobs(self));
-    TRY(scan(&(pass){
-        .capture = self, .set = &self->blobs, .is_last = true, .in_background = in_background}));
-    return flush(self, true);
+    TRY(intake_scan(&(pass){.capture = self, .set = &self->blobs, .in_background = in_background}));
+    return intake_flush(self, true);
 }
 
 flashstore_status pass_after_cut(capture *self)
 {
-    pass now = {.capture = self, .set = &self->regions, .is_last = true, .in_background = true};
-    self->writer.background_multiprocessors = self->options.background_multiprocessors;
-    for (size_t i = 0; i < self->stager.device_count; i++)
-        TRY(store_staged(&now, &self->stager.devices[i]));
+    stager_redirect(&self->stager);
+    TRY(intake_scan(&(pass){.capture = self, .set = &self->regions, .in_background = true}));
     TRY(finish_with_blobs(self, true));
     stager_close(&self->stager);
     return FLASHSTORE_OK;
@@ -269,6 +99,6 @@ flashstore_status pass_after_cut(capture *self)
 
 flashstore_status pass_while_quiet(capture *self)
 {
-    TRY(scan(&(pass){.capture = self, .set = &self->regions, .is_last = true}));
+    TRY(scan_paused(self, false));
     return finish_with_blobs(self, false);
 }

@@ -12,11 +12,11 @@
  * scanned. Even if it was interrupted, it leaves no page that it took still to be read. */
 MUST_CHECK flashstore_status pass_while_running(capture *self);
 
-/* The cut: stages the regions' changed pages, and seals those that do not fit. When it returns, the
- * regions are no longer read. */
+/* The cut: stages the regions' pages that changed, or may have, and seals those that do not fit.
+ * When it returns, the regions are no longer read. */
 MUST_CHECK flashstore_status pass_at_cut(capture *self);
 
-/* After the cut, in the background: seals what was staged, and the blobs. */
+/* After the cut, in the background: scans and seals what was staged, and the blobs. */
 MUST_CHECK flashstore_status pass_after_cut(capture *self);
 
 /* All of a save: seals the regions and the blobs. */

@@ -23,7 +23,7 @@ static double changed_share(const span *scanned)
  * hottest of the rest for as long as they fit half the staging memory. */
 static void defer_hot_regions(capture *self, const workspace *space)
 {
-    uint64_t room = stager_capacity(&self->stager, space) / 2;
+    uint64_t room = stager_room(&self->stager, space) / 2;
     for (size_t i = self->regions.spans.count; i-- > 0;) {
         if (self->regions.spans.spans[i].space != space)
             continue;
@@ -42,7 +42,7 @@ static bool round_fits(const capture *self, const workspace *space)
     for (size_t i = 0; i < self->regions.spans.count; i++)
         if (self->regions.spans.spans[i].space == space)
             bytes += owner_of(&self->regions, i)->sealed_bytes;
-    return bytes <= stager_capacity(&self->stager, space);
+    return bytes <= stager_room(&self->stager, space);
 }
 
 /* Rounds can follow each other faster than the application writes, so only a cut cools a region. */
@@ -55,6 +55,16 @@ static void warm_regions(const capture *self)
     }
 }
 
+/* Later rounds pass over the weights, so they are shorter and leave less to the cut. */
+static void skip_still_regions(capture *self)
+{
+    for (size_t i = 0; i < self->regions.spans.count; i++) {
+        const member *owner = owner_of(&self->regions, i);
+        self->regions.spans.spans[i].skipped =
+            owner->stats.snapshots > 0 && owner->changed_pages == 0 && owner->heat == 0;
+    }
+}
+
 static flashstore_status run_rounds(capture *self, const workspace_loads *loads)
 {
     for (uint64_t last_bytes = UINT64_MAX; self->stats.rounds < self->options.max_rounds;) {
@@ -64,6 +74,7 @@ static flashstore_status run_rounds(capture *self, const workspace_loads *loads)
         TRY(pass_while_running(self));
         if (++self->stats.rounds > 1)
             warm_regions(self);
+        skip_still_regions(self);
         /* So that the cut finds the ring empty. */
         TRY(capture_wait_for_packs(self));
 

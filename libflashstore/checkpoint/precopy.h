@@ -8,7 +8,8 @@
  * them early and is no failure. */
 MUST_CHECK flashstore_status precopy_run(capture *self);
 
-/* After the cut: learns from it which regions change too fast to be worth storing early. */
+/* Once what the cut staged is scanned: learns which regions change too fast to be worth storing
+ * early. */
 void precopy_learn(const capture *self);
 
 #endif

@@ -24,5 +24,9 @@ flashstore_status flashstore_save(flashstore_lineage *lineage,
     TRY(capture_begin(lineage, &settled, &snapshot));
     flashstore_status status = save(snapshot, generation);
     capture_end(snapshot);
+    /* The index takes this save's pages now, so that a small save after it does not pay for them.
+     */
+    if (status == FLASHSTORE_OK)
+        IGNORE(store_load_index(lineage->store));
     return status;
 }

@@ -6,15 +6,23 @@
 #include "libflashstore/pipeline/workspace.h"
 #include "support/array.h"
 
+/* Copies of some of a region's pages, side by side and in order. */
+typedef struct staged_copy {
+    uint64_t address; /* of the first; 0 if there is none */
+    uint64_t *pages;  /* a bitmap */
+    uint64_t *ranks;  /* for each of its words, how many pages come before */
+} staged_copy;
+
 /* Some of a region, and where the application has it or wants it. */
 typedef struct span {
     flashstore_region memory; /* its name, and a size that is the span's */
     uint64_t offset;          /* of the span in the region */
     region_map *region;
-    workspace *space;         /* NULL for an empty span */
-    const uint64_t *selected; /* a bitmap of the pages that a scan reads, or NULL for all */
-    void *owner;              /* for whoever made the list */
-    bool skipped;             /* a scan reads none */
+    workspace *space;          /* NULL for an empty span */
+    const uint64_t *selected;  /* a bitmap of the pages that a scan reads, or NULL for all */
+    const staged_copy *staged; /* if set, it is read in place of `memory` */
+    void *owner;               /* for whoever made the list */
+    bool skipped;              /* a scan reads none */
 } span;
 
 typedef struct span_list {
@@ -74,6 +82,13 @@ static inline fragment span_fragment(const span_list *list, span_page at)
     uint64_t page_start = (uint64_t)at.page * list->page_bytes;
     uint64_t start = larger(page_start, owner->offset);
     uint64_t end = smaller(page_start + list->page_bytes, owner->offset + owner->memory.size);
+    if (owner->staged) {
+        uint64_t earlier = owner->staged->pages[at.page / 64] & ((UINT64_C(1) << at.page % 64) - 1);
+        uint64_t rank =
+            owner->staged->ranks[at.page / 64] + (uint64_t)__builtin_popcountll(earlier);
+        return (fragment){.address = owner->staged->address + rank * list->page_bytes,
+                          .length = (uint32_t)(end - start)};
+    }
     return (fragment){.address = (uintptr_t)owner->memory.base + (start - owner->offset),
                       .length = (uint32_t)(end - start),
                       .page_offset = (uint32_t)(start - page_start),

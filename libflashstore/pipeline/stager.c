@@ -4,6 +4,7 @@
 
 #include "format/pack_table.h"
 #include "support/array.h"
+#include "support/bitmap.h"
 
 static flashstore_status take_outcome(void *context, batch *results, void *work,
                                       flashstore_status outcome)
@@ -12,10 +13,31 @@ static flashstore_status take_outcome(void *context, batch *results, void *work,
     return outcome;
 }
 
-flashstore_status stager_open(stager *self, const span_list *spans)
+static flashstore_status allocate_copies(stager *self)
+{
+    const span_list *list = self->spans;
+    size_t words = 1;
+    for (size_t i = 0; i < list->count; i++)
+        words += 2 * bitmap_words(list->spans[i].region->page_count);
+    self->copies = calloc(list->count + 1, sizeof *self->copies);
+    uint64_t *next = self->words = malloc(words * sizeof *next);
+    if (!self->copies || !next)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < list->count; i++) {
+        uint64_t page_count = list->spans[i].region->page_count;
+        self->copies[i] = (staged_copy){.pages = next, .ranks = next + bitmap_words(page_count)};
+        /* Not left to calloc(), so that the pause takes no page faults here. */
+        bitmap_clear(next, page_count);
+        next += 2 * bitmap_words(page_count);
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status stager_open(stager *self, span_list *spans)
 {
     self->spans = spans;
     self->lanes = (lane_queue){.retire = take_outcome};
+    TRY(allocate_copies(self));
     workspace_loads loads = spans_by_workspace(spans);
     for (size_t i = 0; i < loads.count; i++) {
         workspace *space = loads.items[i].space;
@@ -23,11 +45,7 @@ flashstore_status stager_open(stager *self, const span_list *spans)
         flashstore_status status = pool_take(&space->staging_areas, &area);
         if (status != FLASHSTORE_OK && status != FLASHSTORE_NO_MEMORY)
             return status;
-        staged_pages *staged = &self->devices[self->device_count++];
-        *staged = (staged_pages){.space = space, .area = area};
-        /* So that the pause allocates as little as it can. */
-        TRY(ARRAY_RESERVE(staged->pages, staged->capacity,
-                          stager_capacity(self, space) / spans->page_bytes));
+        self->devices[self->device_count++] = (staging){.space = space, .area = area};
         TRY(pool_fill(&space->scan_lanes, SCAN_DEPTH + STAGE_DEPTH));
     }
     return FLASHSTORE_OK;
@@ -38,11 +56,16 @@ void stager_close(stager *self)
     if (self->lanes.count > 0)
         IGNORE(lane_queue_drain(&self->lanes, FLASHSTORE_CANCELLED));
     while (self->device_count > 0) {
-        staged_pages *staged = &self->devices[--self->device_count];
-        if (staged->area)
-            pool_give(&staged->space->staging_areas, staged->area);
-        free(staged->pages);
+        staging *each = &self->devices[--self->device_count];
+        if (each->area)
+            pool_give(&each->space->staging_areas, each->area);
     }
+    for (size_t i = 0; self->copies && i < self->spans->count; i++)
+        self->spans->spans[i].staged = NULL;
+    free(self->copies);
+    free(self->words);
+    self->copies = NULL;
+    self->words = NULL;
 }
 
 static size_t number_of(const stager *self, const workspace *space)
@@ -53,45 +76,67 @@ static size_t number_of(const stager *self, const workspace *space)
     return number;
 }
 
-uint64_t stager_capacity(const stager *self, const workspace *space)
+uint64_t stager_room(const stager *self, const workspace *space)
 {
-    const staging_area *area = self->devices[number_of(self, space)].area;
-    return area ? area->size : 0;
+    const staging *each = &self->devices[number_of(self, space)];
+    return each->area ? each->area->size - each->used_bytes : 0;
+}
+
+static void fill_batch(stager *self, staging *target, const span_page *pages, size_t count,
+                       batch *out)
+{
+    out->staging = target->area->address + target->used_bytes;
+    out->streams = span_streams(self->spans);
+    out->background_multiprocessors = 0;
+    for (out->fragment_count = 0; out->fragment_count < count;) {
+        span_page at = pages[out->fragment_count];
+        fragment page = span_fragment(self->spans, at);
+        if (page.length > target->area->size - target->used_bytes)
+            break;
+        staged_copy *copy = &self->copies[at.span];
+        if (!copy->address)
+            copy->address = target->area->address + target->used_bytes;
+        bitmap_set(copy->pages, at.page);
+        target->used_bytes += padded_length(page.length);
+        self->staged_bytes += page.length;
+        out->fragments[out->fragment_count++] = page;
+    }
 }
 
 flashstore_status stager_add(stager *self, workspace *space, const span_page *pages, size_t count,
                              size_t *taken)
 {
     *taken = 0;
-    staged_pages *staged = &self->devices[number_of(self, space)];
-    uint64_t capacity = stager_capacity(self, space);
-    if (count == 0 || span_fragment(self->spans, pages[0]).length > capacity - staged->used_bytes)
+    if (count == 0 || span_fragment(self->spans, pages[0]).length > stager_room(self, space))
         return FLASHSTORE_OK;
-    TRY(ARRAY_RESERVE(staged->pages, staged->capacity, staged->count + count));
     while (self->lanes.count >= STAGE_DEPTH * self->device_count)
         TRY(lane_queue_retire_oldest(&self->lanes));
     void *borrowed = NULL;
     TRY(lane_queue_borrow(&self->lanes, &space->scan_lanes, &borrowed));
-
     lane *copying = borrowed;
-    batch *out = &copying->batch;
-    out->staging = staged->area->address + staged->used_bytes;
-    out->streams = span_streams(self->spans);
-    out->background_multiprocessors = 0;
-    for (out->fragment_count = 0; out->fragment_count < smaller(count, copying->shape.fragments);) {
-        fragment page = span_fragment(self->spans, pages[out->fragment_count]);
-        if (page.length > capacity - staged->used_bytes)
-            break;
-        staged->pages[staged->count++] = pages[out->fragment_count];
-        staged->used_bytes += padded_length(page.length);
-        self->staged_bytes += page.length;
-        out->fragments[out->fragment_count++] = page;
-    }
-    *taken = out->fragment_count;
+    fill_batch(self, &self->devices[number_of(self, space)], pages,
+               smaller(count, copying->shape.fragments), &copying->batch);
+    *taken = copying->batch.fragment_count;
     return lane_queue_start(&self->lanes, copying, &space->scan_lanes, LANE_STAGE, NULL);
 }
 
 flashstore_status stager_finish(stager *self, flashstore_status so_far)
 {
     return lane_queue_drain(&self->lanes, so_far);
+}
+
+void stager_redirect(stager *self)
+{
+    for (size_t i = 0; i < self->spans->count; i++) {
+        span *each = &self->spans->spans[i];
+        staged_copy *copy = &self->copies[i];
+        uint64_t rank = 0;
+        for (size_t word = 0; word < bitmap_words(each->region->page_count); word++) {
+            copy->ranks[word] = rank;
+            rank += (uint64_t)__builtin_popcountll(copy->pages[word]);
+        }
+        each->staged = copy;
+        each->selected = copy->pages;
+        each->skipped = false;
+    }
 }

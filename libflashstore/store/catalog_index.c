@@ -107,13 +107,32 @@ flashstore_status catalog_index_load(const flashstore *store, catalog_index *ind
     return status;
 }
 
-void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs)
+/* What it cannot take is dropped, and read from storage like any other pack. */
+static void index_committed(flashstore *store)
 {
     page_index *pages = &store->index.pages;
-    if (pages->contents.pack_count < first_pack &&
-        catalog_index_load(store, &store->index, store->catalog.packs, first_pack) != FLASHSTORE_OK)
+    size_t first = store->first_committed;
+    if (store->committed.contents.pack_count == 0)
         return;
-    pthread_rwlock_wrlock(&pages->lock);
-    IGNORE(page_index_absorb(pages, packs));
-    pthread_rwlock_unlock(&pages->lock);
+    if (pages->contents.pack_count == first ||
+        catalog_index_load(store, &store->index, store->catalog.packs, first) == FLASHSTORE_OK) {
+        pthread_rwlock_wrlock(&pages->lock);
+        IGNORE(page_index_absorb(pages, &store->committed));
+        pthread_rwlock_unlock(&pages->lock);
+    }
+    page_index_clear(&store->committed);
+}
+
+void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs)
+{
+    index_committed(store);
+    store->first_committed = first_pack;
+    IGNORE(page_index_absorb(&store->committed, packs));
+}
+
+flashstore_status catalog_index_update(flashstore *store)
+{
+    index_committed(store);
+    return catalog_index_load(store, &store->index, store->catalog.packs,
+                              store->catalog.pack_count);
 }

@@ -6,12 +6,16 @@
 
 /* Reads, on all cores, the tables that `index` lacks of the first `count` of `packs`. A damaged one
  * is left out and counted, so that snapshots which do not need it still restore, and is tried
- * again the next time. For the store's own index, hold the root lock. */
+ * again the next time. */
 MUST_CHECK flashstore_status catalog_index_load(const flashstore *store, catalog_index *index,
                                                 const pack_summary *packs, size_t count);
 
-/* Spares the store's index from reading the packs that this process has just committed, from
- * `first_pack` on. If it cannot take them, the next load reads them. Hold the root lock. */
+/* Takes the packs that this process has just committed, from `first_pack` on, so that the store's
+ * index need not read them. It is quick, since a commit may hold up serving: they are indexed by
+ * the next update. Hold the root lock. */
 void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs);
+
+/* Brings the store's own index up to its catalog. Hold the root lock. */
+MUST_CHECK flashstore_status catalog_index_update(flashstore *store);
 
 #endif

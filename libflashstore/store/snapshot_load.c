@@ -83,12 +83,13 @@ flashstore_status store_load_index(flashstore *store)
 {
     pthread_mutex_lock(&store->root_lock);
     /* After a refresh that failed halfway, the catalog can be shorter than the index. */
-    flashstore_status status = FLASHSTORE_OK;
-    if (store->catalog.pack_count < store->index.pages.contents.pack_count)
-        status = store_refresh(store);
+    const catalog *list = &store->catalog;
+    bool is_whole =
+        list->segment_count > 0 &&
+        reference_equal(&list->segments[list->segment_count - 1].reference, &store->root.catalog);
+    flashstore_status status = is_whole ? FLASHSTORE_OK : store_refresh(store);
     if (status == FLASHSTORE_OK)
-        status = catalog_index_load(store, &store->index, store->catalog.packs,
-                                    store->catalog.pack_count);
+        status = catalog_index_update(store);
     pthread_mutex_unlock(&store->root_lock);
     return status;
 }

@@ -69,6 +69,7 @@ static flashstore_status store_create(const flashstore_options *options, flashst
     atomic_init(&store->holders, 1);
     pthread_mutex_init(&store->root_lock, NULL);
     page_index_init(&store->index.pages);
+    page_index_init(&store->committed);
     workspaces_init(&store->spaces, &keys->id_key, threads,
                     &(buffer_budget){options->gpu_buffer_bytes, options->pinned_buffer_bytes,
                                      options->host_buffer_bytes, options->staging_bytes});
@@ -123,6 +124,7 @@ void flashstore_close(flashstore *store)
     workspaces_free(&store->spaces);
     workers_destroy(store->workers);
     page_index_free(&store->index.pages);
+    page_index_free(&store->committed);
     catalog_free(&store->catalog);
     flashstore_storage_close(&store->storage);
     flashstore_authority_close(&store->authority);

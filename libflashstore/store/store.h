@@ -50,6 +50,9 @@ struct flashstore {
     store_root root;
     catalog catalog;
     catalog_index index;
+    /* The last commit's packs, from this number on, until the index takes them. */
+    page_index committed;
+    size_t first_committed;
 };
 
 /* Every public call on a store starts here. Refuses NULL, and a handle inherited across fork(). */

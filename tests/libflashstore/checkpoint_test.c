@@ -68,10 +68,47 @@ static void the_cut_stages_what_fits_and_seals_the_rest(void **state)
     assert_int_equal(stats->staged_bytes, 4 * PAGE);
     assert_int_equal(stats->spilled_bytes, 6 * PAGE);
     assert_int_equal(stats->page_bytes, size + 10 * PAGE);
-    assert_int_equal(stats->scanned_bytes, 3 * size);
+    assert_int_equal(stats->scanned_bytes, 3 * size + 4 * PAGE);
     assert_true(stats->pause_seconds > 0 && stats->pause_seconds < stats->seconds);
     assert_ok(restore_data(test, "model", 1, data, size));
     flashstore_lineage_close(lineage);
+    free(data);
+}
+
+static void many_marked_pages_are_staged_unscanned_and_only_the_changed_ones_stored(void **state)
+{
+    fixture *test = *state;
+    const size_t page = test->options.page_bytes = 4 * KIB, size = 9000 * page + 5;
+    uint8_t *data = seeded_bytes(size, 1), *at_cut = malloc(size);
+    require(at_cut);
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    assert_ok(flashstore_region_add(
+        lineage,
+        &(flashstore_region){
+            .name = "data", .base = data, .size = size, .tracking = FLASHSTORE_TRACK_MARKS}));
+    for (int aborts = 1; aborts >= 0; aborts--) {
+        flashstore_checkpoint *checkpoint = begin_and_wait(lineage, NULL);
+        for (size_t offset = 0; offset < size; offset += 3 * page) {
+            if (offset % (2 * page) == 0)
+                data[offset]++;
+            assert_ok(flashstore_mark(&(flashstore_range){data + offset, 1}, 1, NULL));
+        }
+        memcpy(at_cut, data, size);
+        assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
+        if (aborts) {
+            flashstore_checkpoint_abort(checkpoint);
+            continue;
+        }
+        memset(data, 1, size);
+        assert_ok(flashstore_checkpoint_commit(checkpoint, NULL));
+    }
+    const flashstore_stats *stats = flashstore_lineage_stats(lineage);
+    assert_int_equal(stats->staged_bytes, 3000 * page + 5);
+    assert_int_equal(stats->skipped_bytes, 6000 * page);
+    assert_int_equal(stats->page_bytes - stats->precopy_bytes, 1500 * page + 5);
+    assert_ok(restore_data(test, "model", 1, at_cut, size));
+    flashstore_lineage_close(lineage);
+    free(at_cut);
     free(data);
 }
 
@@ -295,6 +332,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(calls_in_the_wrong_order_fail_and_change_nothing),
         FIXTURE_TEST(the_cut_stages_what_fits_and_seals_the_rest),
+        FIXTURE_TEST(many_marked_pages_are_staged_unscanned_and_only_the_changed_ones_stored),
         FIXTURE_TEST(precopy_stops_when_the_changes_fit_or_stop_shrinking),
         FIXTURE_TEST(a_region_that_the_cut_replaces_is_not_precopied),
         FIXTURE_TEST(regions_that_change_often_go_last),
