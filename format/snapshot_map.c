@@ -63,7 +63,7 @@ static flashstore_status set_page_count(region_map *region, uint64_t page_count)
     }
     array_expect_use(ids, page_count * sizeof *ids);
     uint64_t kept = smaller(page_count, region->page_count);
-    if (kept) {
+    if (region->ids) {
         memcpy(ids, region->ids, kept * sizeof *ids);
         bitmap_merge(changed, region->changed, kept);
         changed[kept / 64] &= (UINT64_C(1) << kept % 64) - 1;

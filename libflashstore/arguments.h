@@ -13,10 +13,14 @@
             return FAIL(FLASHSTORE_INVALID, "%s: %s is NULL", __func__, #argument);                \
     } while (0)
 
-/* What a struct_size of 0 stands for, and the least that it can be. These never change. A new field
- * must start past the old sizeof, since a caller leaves anything in its padding. */
+/* A case of _Generic: the size of `type` through `field`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ENDS_AT(type, field)                                                                       \
     __typeof__((type *)0) : offsetof(type, field) + sizeof(__typeof__(((type *)0)->field))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* What a struct_size of 0 stands for, and the least that it can be. These never change. A new field
+ * must start past the old sizeof, since a caller leaves anything in its padding. */
 #define FIRST_SIZE(pointer)                                                                        \
     _Generic(pointer, ENDS_AT(flashstore_options, custom_authority),                               \
              ENDS_AT(flashstore_store_info, stored_bytes),                                         \

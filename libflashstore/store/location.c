@@ -76,7 +76,7 @@ static flashstore_status make_absolute(const char *text, char path[PATH_MAX])
 
 static flashstore_status parse_path(const char *text, location *parsed)
 {
-    char typed[PATH_MAX], head[PATH_MAX], spelling[PATH_MAX];
+    char typed[PATH_MAX] = "", head[PATH_MAX], spelling[PATH_MAX];
     TRY(make_absolute(text, typed));
     TRY(add_spelling(parsed, *typed ? typed : "/"));
     for (const char *rest = typed; *rest;) {
@@ -97,7 +97,7 @@ static flashstore_status parse_file_url(const char *url, const char *rest, locat
         rest += strlen("localhost");
     if (*rest != '/' && *rest != '.' && *rest != '~')
         return FAIL(FLASHSTORE_INVALID, "'%s' names a host or nothing: write file:///PATH", url);
-    char path[PATH_MAX], *end = path;
+    char path[PATH_MAX] = "", *end = path;
     for (; *rest; rest++) {
         if (*rest == '%' && isxdigit((uint8_t)rest[1]) && isxdigit((uint8_t)rest[2])) {
             *end = (char)strtol((char[]){rest[1], rest[2], '\0'}, NULL, 16);

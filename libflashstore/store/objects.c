@@ -10,9 +10,9 @@ flashstore_status object_load_copy(const flashstore *store, object_kind kind,
                                    const object_reference *reference, unsigned copy,
                                    loaded_object *loaded)
 {
-    *loaded = (loaded_object){.name = object_name_of(kind, &reference->id, copy),
-                              .bytes = malloc(reference->tail_bytes),
-                              .size = reference->tail_bytes};
+    loaded->name = object_name_of(kind, &reference->id, copy);
+    loaded->size = reference->tail_bytes;
+    loaded->bytes = malloc(loaded->size);
     if (!loaded->bytes)
         return FAIL_NO_MEMORY();
     array_expect_use(loaded->bytes, loaded->size);
@@ -47,10 +47,11 @@ flashstore_status object_load(const flashstore *store, object_kind kind,
 
 void loaded_object_free(loaded_object *loaded)
 {
-    if (loaded->bytes)
-        secret_wipe(loaded->bytes, loaded->size);
-    free(loaded->bytes);
+    uint8_t *bytes = loaded->bytes;
     loaded->bytes = NULL;
+    if (bytes)
+        secret_wipe(bytes, loaded->size);
+    free(bytes);
 }
 
 static flashstore_status put_copies(const flashstore_storage *storage, object_kind kind,

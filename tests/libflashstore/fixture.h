@@ -51,12 +51,12 @@ void add_region(flashstore_lineage *lineage, const char *name, void *base, size_
 /* Returns the generation. */
 uint64_t save(flashstore_lineage *lineage);
 
-/* Saves one region, "data", through a new handle. */
-uint64_t save_data(fixture *test, const char *lineage, void *data, size_t size);
+/* Saves one region, "data", to the lineage `name` through a new handle. */
+uint64_t save_data(fixture *test, const char *name, void *data, size_t size);
 
 /* Restores "data" through a new handle, over other bytes. On success it equals `expected`; on a
  * failure each byte is the expected one or untouched. */
-flashstore_status restore_data(fixture *test, const char *lineage, uint64_t generation,
+flashstore_status restore_data(fixture *test, const char *name, uint64_t generation,
                                const void *expected, size_t size);
 
 void assert_region_holds(flashstore *store, const char *lineage, uint64_t generation,

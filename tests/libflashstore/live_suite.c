@@ -48,7 +48,7 @@ static flashstore_status collect_log(void *context, flashstore_dirty_request *re
 {
     engine *self = context;
     size_t region = 0;
-    while (strcmp(names[region], request->name) != 0)
+    while (region + 1 < REGIONS && strcmp(names[region], request->name) != 0)
         region++;
     pthread_mutex_lock(&self->log_lock);
     bool overflows = ++self->collections % 5 == 0;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "backends/storage/uring/batch.h"
 #include "support/array.h"
@@ -113,6 +114,9 @@ static int transfer(int file, ring_work work, const flashstore_request *request,
 
 int transfer_write(int file, const flashstore_request *request, request_thread *ring_owner)
 {
+    /* Writes that need not extend the file are a little quicker. Refusing this costs only that. */
+    if (total_bytes(request) >= MIN_DIRECT_BYTES)
+        IGNORE(ftruncate(file, (off_t)total_bytes(request)));
     return transfer(file, RING_WRITE, request, ring_owner);
 }
 
