@@ -14,8 +14,13 @@ install(DIRECTORY include/flashstore TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(flashstore_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${lib_from_bin}")
-set_target_properties(flashstore flashstore_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set(search_path "$ORIGIN/${lib_from_bin}" "$ORIGIN/../lib")
+list(REMOVE_DUPLICATES search_path)
+set_target_properties(flashstore_cli PROPERTIES INSTALL_RPATH "${search_path}")
+# To replace a search path when it installs, CMake would pad it with empty entries, and each of
+# those loads libraries from the current directory.
+set_target_properties(flashstore flashstore_cli PROPERTIES
+                      INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS flashstore_cli)
 
 # Sets `flags` to what links `dependency`, which is an imported target or a library's name.

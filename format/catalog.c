@@ -82,7 +82,7 @@ static size_t weight_of(const catalog *list, size_t count)
     return top.pack_end + top.entry_end + count;
 }
 
-static size_t segments_to_keep(const catalog *list)
+size_t catalog_segments_to_keep(const catalog *list)
 {
     size_t kept = list->segment_count, total = list->pack_count + list->entry_count + kept + 1;
     while (kept > 0 &&
@@ -105,9 +105,8 @@ static void encode_entry(encoder *out, const catalog_entry *entry)
     reference_encode(out, &entry->manifest);
 }
 
-size_t catalog_encode_segment(encoder *out, const catalog *list)
+void catalog_encode_segment(encoder *out, const catalog *list, size_t kept)
 {
-    size_t kept = segments_to_keep(list);
     catalog_segment parent = top_of(list, kept);
     reference_encode(out, &parent.reference);
     encode_u32(out, (uint32_t)(list->pack_count - parent.pack_end));
@@ -119,7 +118,6 @@ size_t catalog_encode_segment(encoder *out, const catalog *list)
     encode_u32(out, (uint32_t)(list->entry_count - parent.entry_end));
     for (size_t i = parent.entry_end; i < list->entry_count; i++)
         encode_entry(out, &list->entries[i]);
-    return kept;
 }
 
 void catalog_set_head(catalog *list, size_t kept, const object_reference *segment)

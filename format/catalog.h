@@ -55,8 +55,11 @@ const catalog_entry *catalog_find(const catalog *list, const char *lineage, uint
 
 const catalog_entry *catalog_find_commit(const catalog *list, const uint8_t *commit_id);
 
-/* Encodes a segment with all that is not yet committed. Returns how many segments stay below it. */
-size_t catalog_encode_segment(encoder *out, const catalog *list);
+/* How many segments should stay below one with all that is not yet committed. */
+size_t catalog_segments_to_keep(const catalog *list);
+
+/* Encodes a segment with all that the first `kept` do not list. */
+void catalog_encode_segment(encoder *out, const catalog *list, size_t kept);
 
 /* Records that the segment on top of the first `kept` lists all the rest. */
 void catalog_set_head(catalog *list, size_t kept, const object_reference *segment);

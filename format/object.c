@@ -27,6 +27,13 @@ object_name object_name_of(object_kind kind, const object_id *id, unsigned copy)
     return name;
 }
 
+object_name object_name_prefix(object_kind kind, const object_id *id)
+{
+    object_name name = object_name_of(kind, id, 0);
+    name.text[strlen(name.text) - 2 * sizeof id->random] = '\0';
+    return name;
+}
+
 /* Whether `name` is `pattern`, where a '0' stands for any hexadecimal digit. */
 static bool matches(const char *name, const char *pattern)
 {

@@ -47,6 +47,9 @@ unsigned object_copies(object_kind kind);
 
 object_name object_name_of(object_kind kind, const object_id *id, unsigned copy);
 
+/* What the names start with that are written from one root; the random part of `id` is ignored. */
+object_name object_name_prefix(object_kind kind, const object_id *id);
+
 /* Whether object_name_of() could have made `name`, for this kind. */
 bool object_name_is_ours(object_kind kind, const char *name);
 

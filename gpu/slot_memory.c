@@ -29,6 +29,12 @@ flashstore_status slot_memory_map(size_t size, uint8_t **memory)
     return FLASHSTORE_OK;
 }
 
+void slot_memory_touch(uint8_t *memory, size_t size)
+{
+    for (size_t offset = 0, step = (size_t)getpagesize(); offset < size; offset += step)
+        ((volatile uint8_t *)memory)[offset] = 0;
+}
+
 void slot_memory_unmap(uint8_t *memory, size_t size)
 {
     if (memory)

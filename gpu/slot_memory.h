@@ -8,6 +8,9 @@
  * parent's pages never move under a transfer. */
 MUST_CHECK flashstore_status slot_memory_map(size_t size, uint8_t **memory);
 
+/* Takes its page faults now. */
+void slot_memory_touch(uint8_t *memory, size_t size);
+
 /* NULL is fine. */
 void slot_memory_unmap(uint8_t *memory, size_t size);
 

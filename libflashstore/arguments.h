@@ -23,7 +23,7 @@
  * must start past the old sizeof, since a caller leaves anything in its padding. */
 #define FIRST_SIZE(pointer)                                                                        \
     _Generic(pointer, ENDS_AT(flashstore_options, custom_authority),                               \
-             ENDS_AT(flashstore_store_info, stored_bytes),                                         \
+             ENDS_AT(flashstore_store_info, authority_is_behind),                                  \
              ENDS_AT(flashstore_region, dirty_source), ENDS_AT(flashstore_save_options, context),  \
              ENDS_AT(flashstore_restore_options, overwrite),                                       \
              ENDS_AT(flashstore_checkpoint_options, max_rounds),                                   \

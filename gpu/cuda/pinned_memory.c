@@ -17,8 +17,7 @@ static bool register_own_pages(size_t size, uint8_t **memory)
 {
     if (registering_unsupported || slot_memory_map(size, memory) != FLASHSTORE_OK)
         return false;
-    for (size_t offset = 0; offset < size; offset += (size_t)getpagesize())
-        ((volatile uint8_t *)*memory)[offset] = 0;
+    slot_memory_touch(*memory, size);
     CUresult result = cuda_driver.cuMemHostRegister(*memory, size, CU_MEMHOSTREGISTER_PORTABLE);
     if (result == CUDA_ERROR_NOT_SUPPORTED)
         registering_unsupported = true;

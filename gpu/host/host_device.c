@@ -155,6 +155,7 @@ static flashstore_status allocate(device *host, uint64_t size, uint64_t *address
     (void)host;
     uint8_t *memory = NULL;
     TRY(slot_memory_map(size, &memory));
+    slot_memory_touch(memory, size);
     *address = (uintptr_t)memory;
     return FLASHSTORE_OK;
 }

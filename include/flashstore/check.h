@@ -1,5 +1,6 @@
 /* Finding damage before a restore does. Both checks go on past a problem, and return
- * FLASHSTORE_DAMAGED at the end if there was one. Neither writes. */
+ * FLASHSTORE_DAMAGED at the end if there was one, or FLASHSTORE_IO if all were objects that could
+ * not be read. Neither writes. */
 #ifndef FLASHSTORE_CHECK_H
 #define FLASHSTORE_CHECK_H
 
@@ -36,7 +37,9 @@ typedef struct flashstore_check_result {
 } flashstore_check_result;
 
 /* Reads again and authenticates every byte of every object in use, and recomputes each page's id.
- * `result` may be NULL; it is filled on FLASHSTORE_DAMAGED too. */
+ * Objects that nothing uses are held against their checksums.
+ * `result` may be NULL; it is filled after problems too. The handle's later saves do not build on
+ * what it finds damaged. */
 FLASHSTORE_CHECKED flashstore_status flashstore_verify(flashstore *store,
                                                        const flashstore_check_options *options,
                                                        flashstore_check_result *result);

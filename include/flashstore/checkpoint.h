@@ -11,7 +11,8 @@
  * a checkpoint count as calls on its lineage: one thread at a time.
  *
  * A call in the wrong order fails with FLASHSTORE_INVALID and changes nothing. Any other failure
- * ends the checkpoint as an abort does. The handle belongs to the lineage, and is not freed. */
+ * ends the checkpoint as an abort does. The handle is not freed: it belongs to the lineage, and
+ * always stands for that lineage's newest checkpoint. */
 #ifndef FLASHSTORE_CHECKPOINT_H
 #define FLASHSTORE_CHECKPOINT_H
 
@@ -63,8 +64,8 @@ FLASHSTORE_CHECKED flashstore_status flashstore_checkpoint_cut_streams(
 FLASHSTORE_CHECKED flashstore_status flashstore_checkpoint_commit(flashstore_checkpoint *checkpoint,
                                                                   uint64_t *generation);
 
-/* Stops the checkpoint and deletes what it stored. The next one misses no change for it. One that
- * is over already, or NULL, is fine. Closing the lineage does this too. */
+/* Stops the checkpoint and deletes what it stored. The next one misses no change for it. With none
+ * under way, or NULL, it does nothing. Closing the lineage does this too. */
 FLASHSTORE_API void flashstore_checkpoint_abort(flashstore_checkpoint *checkpoint);
 
 #ifdef __cplusplus

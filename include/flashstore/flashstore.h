@@ -11,7 +11,8 @@
  *   as it was.
  *
  * Caveats
- * - Whoever loses the authority loses the keys, and with them the store. Back it up.
+ * - Whoever loses the authority loses the keys, and with them the store. A backup of it
+ *   opens only the snapshots that existed when it was made.
  * - A handle belongs to the process that opened it. After fork() the child's calls on it fail.
  * - A restore that fails has written only authentic bytes, but maybe not all of them. */
 #ifndef FLASHSTORE_FLASHSTORE_H

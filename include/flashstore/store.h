@@ -44,9 +44,10 @@ typedef struct flashstore_options {
     /* The most host memory for the buffers that host regions pass through: at least 64 MiB.
      * Default: 512 MiB. */
     uint64_t host_buffer_bytes;
-    /* The memory, on each GPU and on the host, to which a checkpoint's cut copies changed pages.
-     * It comes on top of the buffers, and is taken when a checkpoint first begins. Default: on a
-     * GPU what the buffers leave of gpu_buffer_bytes, about half; on the host 256 MiB. */
+    /* The most memory, on each GPU and on the host, to which a checkpoint's cut copies changed
+     * pages. It is taken when a checkpoint first begins, and again for each that is under way at
+     * the same time. Default: on a GPU what the buffers leave of gpu_buffer_bytes, about half; on
+     * the host 256 MiB. A size that is given comes on top of the buffers. */
     uint64_t staging_bytes;
     /* Threads that hash and seal host memory: at most 1,024. Default: one for each usable core. */
     uint32_t threads;
@@ -84,6 +85,10 @@ typedef struct flashstore_store_info {
     uint64_t pages;
     uint64_t logical_bytes; /* the sizes of all snapshots, added up */
     uint64_t stored_bytes;  /* what their packs and manifests and the catalog take */
+    /* When it was opened, the storage held commits that the authority does not know, as after the
+     * authority was restored from a backup. Only the snapshots that it knows are listed. Such a
+     * store opens read-only alone, and does not verify. */
+    bool authority_is_behind;
 } flashstore_store_info;
 
 /* Describes the store as it is now, from its catalog alone. */

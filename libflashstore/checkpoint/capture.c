@@ -41,7 +41,8 @@ static flashstore_status shape(capture *self, page_set *set)
 {
     catalog_index *index = &self->lineage->store->index;
     pthread_rwlock_rdlock(&index->pages.lock);
-    bool store_is_damaged = index->damaged_packs > 0;
+    bool store_is_damaged =
+        index->unread_packs > 0 || self->damage_seen != self->lineage->damage_seen;
     pthread_rwlock_unlock(&index->pages.lock);
     TRY(page_set_shape(set, &self->lineage->baseline.map, set == &self->blobs, store_is_damaged));
     for (size_t i = 0; i < set->spans.count; i++)
@@ -52,6 +53,7 @@ static flashstore_status shape(capture *self, page_set *set)
 flashstore_status capture_prepare(capture *self)
 {
     flashstore *store = self->lineage->store;
+    self->damage_seen = store->damage_count;
     TRY(lineage_catch_up(self->lineage));
     pthread_mutex_lock(&store->root_lock);
     self->writer.sequence = store->root.sequence;
@@ -94,7 +96,8 @@ flashstore_status capture_wait_for_packs(capture *self)
 flashstore_status capture_make_durable(capture *self)
 {
     resolved_snapshot *baseline = &self->lineage->baseline;
-    self->is_base = manifest_chain_is_full(&baseline->chain);
+    self->is_base =
+        manifest_chain_is_full(&baseline->chain) || self->damage_seen != self->lineage->damage_seen;
     encoder body = {0};
     manifest_encode(&body, &baseline->map,
                     self->is_base ? &(object_reference){0} : &baseline->chain.head);
@@ -149,6 +152,7 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
     manifest_chain_extend(&lineage->baseline.chain, &self->manifest, self->is_base);
     lineage->baseline_state = BASELINE_SETTLED;
     lineage->parent_generation = self->stats.generation = change.entry.info.generation;
+    lineage->damage_seen = self->damage_seen;
     self->stats.page_bytes = self->writer.added_bytes;
     self->stats.storage_bytes = change.entry.info.added_bytes + change.catalog_bytes;
     self->stats.seconds = seconds_now() - self->start;

@@ -25,6 +25,7 @@ typedef struct capture {
     atomic_bool interrupted; /* asks background work to stop */
     bool was_interrupted;    /* it did, and that is why it failed */
     object_reference manifest;
+    uint64_t damage_seen;
     bool is_base;
     bool keeps_objects; /* a swap was sent */
     progress progress;

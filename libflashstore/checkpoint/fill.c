@@ -6,6 +6,7 @@
 #include "libflashstore/dirty/marks.h"
 #include "libflashstore/pipeline/page_reader.h"
 #include "libflashstore/pipeline/scanner.h"
+#include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/snapshot_load.h"
 #include "support/array.h"
 
@@ -26,11 +27,11 @@ static size_t load_of(const filler *self, const workspace *space)
     return load;
 }
 
-static flashstore_status fail_in_region(const filler *self, span_page at)
+static flashstore_status fail_in_region(const filler *self, span_page at, flashstore_status cause)
 {
-    return FAIL(FLASHSTORE_DAMAGED, "region '%s', at byte %" PRIu64 ": %s",
-                self->list->spans[at.span].region->name, (uint64_t)at.page * self->list->page_bytes,
-                flashstore_error_message());
+    return flashstore_fail(cause, "region '%s', at byte %" PRIu64 ": %s",
+                           self->list->spans[at.span].region->name,
+                           (uint64_t)at.page * self->list->page_bytes, flashstore_error_message());
 }
 
 /* Under the index's lock. */
@@ -42,11 +43,11 @@ static flashstore_status want_page(filler *self, size_t load, span_page at)
     page_location location = {.pack = ZEROS_PACK};
     if (!page_id_is_zero(&region->ids[at.page]) &&
         (!page_index_find(&index->pages, &region->ids[at.page], &location) ||
-         page_index_entry(&index->pages, location)->length != length)) {
-        flashstore_fail(FLASHSTORE_DAMAGED, "%s",
-                        index->damaged_packs ? index->first_damage : "no pack has that page");
-        return fail_in_region(self, at);
-    }
+         page_index_entry(&index->pages, location)->length != length))
+        return fail_in_region(self, at,
+                              index->unread_packs
+                                  ? error_raise(&index->first_failure)
+                                  : FAIL(FLASHSTORE_DAMAGED, "no pack has that page"));
     self->stats->changed_bytes += span_fragment(self->list, at).length;
     return wanted_pages_add(&self->wanted[load], location, at);
 }
@@ -95,10 +96,14 @@ static flashstore_status want_whole_span(filler *self, uint32_t number)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status refuse_damage(void *context, const wanted_page *page, bool is_lost)
+static flashstore_status refuse_damage(void *context, const wanted_page *page,
+                                       flashstore_status cause, bool is_lost)
 {
     (void)is_lost;
-    return fail_in_region(context, page->destination);
+    filler *self = context;
+    if (cause == FLASHSTORE_DAMAGED)
+        store_note_damage(self->store, page->location.pack);
+    return fail_in_region(self, page->destination, cause);
 }
 
 static flashstore_status fill(filler *self)

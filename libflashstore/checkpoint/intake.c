@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "libflashstore/pipeline/scanner.h"
+#include "libflashstore/store/catalog_index.h"
 #include "support/bitmap.h"
 
 enum {
@@ -16,11 +17,7 @@ static const double pace_seconds = 0.002;
 
 static bool is_stored(capture *self, const page_id *id)
 {
-    page_index *stored = &self->lineage->store->index.pages;
-    pthread_rwlock_rdlock(&stored->lock);
-    bool found = page_id_is_zero(id) || page_index_find(stored, id, NULL);
-    pthread_rwlock_unlock(&stored->lock);
-    return found;
+    return page_id_is_zero(id) || store_has_page(self->lineage->store, id);
 }
 
 static flashstore_status check_interruption(const pass *now)

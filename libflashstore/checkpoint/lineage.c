@@ -5,6 +5,7 @@
 
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/page_set.h"
+#include "libflashstore/pipeline/transfer.h"
 
 flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
                                           flashstore_lineage **lineage)
@@ -195,7 +196,7 @@ flashstore_status lineage_catch_up(flashstore_lineage *lineage)
         resolved_snapshot snapshot = resolved_snapshot_empty(store);
         /* A parent that is damaged is no reason not to save: the next manifest is then a base. */
         status = snapshot_resolve(store, &parent.manifest, &snapshot);
-        if (status != FLASHSTORE_OK && status != FLASHSTORE_DAMAGED)
+        if (status != FLASHSTORE_OK && !is_loss(status))
             return status;
         snapshot_map_settle(&snapshot.map);
         lineage_set_baseline(lineage, &snapshot,

@@ -20,6 +20,7 @@ struct flashstore_lineage {
         BASELINE_SETTLED,
         BASELINE_CHANGED
     } baseline_state;
+    uint64_t damage_seen; /* the store's count, when its last snapshot began */
     flashstore_stats stats;
     char name[];
 };

@@ -112,6 +112,8 @@ void page_set_sort_by_heat(page_set *set)
 
 flashstore_status page_set_select(page_set *set, bool paused, bool whole)
 {
+    static _Atomic uint64_t scans;
+    uint64_t scan = ++scans;
     bool any_tracked = false;
     for (size_t i = 0; i < set->spans.count; i++) {
         member *owner = owner_of(set, i);
@@ -122,7 +124,7 @@ flashstore_status page_set_select(page_set *set, bool paused, bool whole)
         if (!owner->tracker)
             continue;
         any_tracked = true;
-        tracker_collect(owner->tracker, paused);
+        tracker_collect(owner->tracker, scan, paused);
         bitmap_merge(owner->tracker->dirty, owner->unsure, each->region->page_count);
         each->selected = whole ? NULL : owner->tracker->dirty;
     }

@@ -49,7 +49,6 @@ flashstore_status marks_register(mark_target *target)
 {
     if (target->size == 0)
         return FLASHSTORE_OK;
-    target->is_pinned = !target->gpu && cuda_is_pinned(target->start);
     lock();
     flashstore_status status =
         ARRAY_RESERVE(registry.targets, registry.capacity, registry.count + 1);
@@ -128,7 +127,7 @@ typedef struct marking {
 } marking;
 
 /* Under the same lock as the marks are set, so whoever takes them also waits for the stream. */
-static void order_after_write(marking *write, mark_target *target)
+static void order_after_write(marking *write, mark_target *target, uint64_t address)
 {
     if (!write->is_queued)
         return;
@@ -136,8 +135,8 @@ static void order_after_write(marking *write, mark_target *target)
         write->followed = target->gpu;
         error_keep(&write->failure, target->gpu->functions->follow(target->gpu, write->stream));
     }
-    target->holds_marks |=
-        target->gpu ? write->failure.status != FLASHSTORE_OK : write->stream || target->is_pinned;
+    target->holds_marks |= target->gpu ? write->failure.status != FLASHSTORE_OK
+                                       : write->stream || cuda_is_pinned(address);
 }
 
 static void mark_range(marking *write, uint64_t start, uint64_t size)
@@ -150,7 +149,7 @@ static void mark_range(marking *write, uint64_t start, uint64_t size)
                  to = smaller(end, target->start + target->size);
         if (from >= to)
             continue;
-        order_after_write(write, target);
+        order_after_write(write, target, from);
         bitmap_set_range(target->pages, (from - target->start) / target->page_bytes,
                          divide_up(to - target->start, target->page_bytes));
     }

@@ -15,7 +15,6 @@ typedef struct mark_target {
     device *gpu;     /* NULL in host memory */
     /* The rest is the registry's. */
     bool is_registered;
-    bool is_pinned;
     bool holds_marks; /* one is for a write whose end cannot be waited for, so only a cut clears it
                        */
     size_t place;

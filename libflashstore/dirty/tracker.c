@@ -49,9 +49,13 @@ static flashstore_status start_watching(tracker *self, uint32_t page_bytes, work
                            .size = is_streamed(region) ? 0 : region->size,
                            .page_bytes = page_bytes,
                            .page_count = divide_up(region->size, page_bytes)};
-    workspace *space = NULL;
-    TRY(memory_locate(region, spaces, SPANS_PLAN, &space));
-    if (space && space->gpu != NOT_ON_A_GPU) {
+    /* Host memory is checked by each snapshot, all at once. */
+    int gpu = NOT_ON_A_GPU;
+    if (marks->size > 0)
+        TRY(cuda_locate(region->base, region->size, &(cuda_allocation){0}, &gpu));
+    if (gpu != NOT_ON_A_GPU) {
+        workspace *space = NULL;
+        TRY(workspaces_get(spaces, gpu, &space));
         marks->gpu = space->device;
         /* Writes that are queued by now were never marked, so the first scan must follow them. */
         TRY(marks->gpu->functions->drain(marks->gpu));
@@ -110,13 +114,14 @@ static void take_range(flashstore_dirty_request *request, uint64_t offset, uint6
                      divide_up(end, self->marks.page_bytes));
 }
 
-void tracker_collect(tracker *self, bool paused)
+void tracker_collect(tracker *self, uint64_t scan, bool paused)
 {
     marks_take(&self->marks, paused, self->dirty);
     collection asked = {.request = {.struct_size = sizeof asked.request,
                                     .name = self->memory.name,
                                     .base = self->memory.base,
                                     .size = self->memory.size,
+                                    .scan = scan,
                                     .paused = paused,
                                     .report = take_range},
                         .owner = self};

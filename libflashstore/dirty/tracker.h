@@ -26,8 +26,8 @@ MUST_CHECK flashstore_status tracker_create(const flashstore_region *region, uin
 void tracker_free(tracker *self);
 
 /* Adds to `dirty` what was marked and reported. Before those pages are read, the region's device
- * must catch up with the streams of the marks. `paused` says that nothing is writing. */
-void tracker_collect(tracker *self, bool paused);
+ * must catch up with the streams of the marks. `scan` and `paused` are for the source. */
+void tracker_collect(tracker *self, uint64_t scan, bool paused);
 
 void tracker_dirty_all(tracker *self);
 

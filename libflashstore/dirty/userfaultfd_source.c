@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "gpu/cuda/cuda_device.h"
 #include "libflashstore/dirty/write_watch.h"
-#include "libflashstore/pipeline/host_mappings.h"
 #include "support/array.h"
 
 typedef struct userfaultfd_source {
@@ -28,6 +28,17 @@ static bool process_has_pinned_pages(void)
     return pinned;
 }
 
+/* Once for all the regions of a scan, since it is slow. */
+static bool has_pinned_pages_in(uint64_t scan)
+{
+    static _Thread_local uint64_t asked_in;
+    static _Thread_local bool answer;
+    if (asked_in != scan)
+        answer = process_has_pinned_pages();
+    asked_in = scan;
+    return answer;
+}
+
 static void report_written(void *context, uint64_t start, uint64_t end)
 {
     flashstore_dirty_request *request = context;
@@ -44,7 +55,7 @@ static flashstore_status collect(void *context, flashstore_dirty_request *reques
         return FAIL(FLASHSTORE_UNSUPPORTED, "the memory cannot be watched");
     /* Not resetting leaves all that the pinning made writable to be reported once it is over. */
     if (cuda_is_pinned(inner->start) || cuda_is_pinned(inner->end - 1) ||
-        process_has_pinned_pages())
+        has_pinned_pages_in(request->scan))
         return FAIL(FLASHSTORE_UNSUPPORTED, "the memory may be pinned");
     uint64_t base = (uintptr_t)request->base;
     report_written(request, base, inner->start);
@@ -68,9 +79,7 @@ flashstore_status userfaultfd_source_open(const flashstore_region *region,
         return FAIL_NO_MEMORY();
     uint64_t unit = (uint64_t)sysconf(_SC_PAGESIZE), base = (uintptr_t)region->base;
     self->inner = (watched_range){round_up(base, unit), (base + region->size) / unit * unit};
-    /* Other processes write to shared memory, and a file's changes show through its mappings. */
     self->is_watched = base && self->inner.start < self->inner.end &&
-                       host_memory_is_anonymous(self->inner.start, self->inner.end) &&
                        write_watch_add(&self->inner) == FLASHSTORE_OK;
     *source = (flashstore_dirty_source){.context = self, .collect = collect, .close = close_source};
     return FLASHSTORE_OK;

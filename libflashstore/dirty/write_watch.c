@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libflashstore/pipeline/host_mappings.h"
 #include "support/array.h"
 
 /* The kernel's interface, from linux/userfaultfd.h and linux/fs.h, under names of our own: the
@@ -40,7 +41,8 @@ static struct {
     int faults;
     int pagemap;
     void *ranges; /* a tree */
-} watch = {PTHREAD_ONCE_INIT, PTHREAD_MUTEX_INITIALIZER, -1, -1, NULL};
+    size_t range_count;
+} watch = {PTHREAD_ONCE_INIT, PTHREAD_MUTEX_INITIALIZER, -1, -1, NULL, 0};
 
 static void close_descriptors(void)
 {
@@ -66,6 +68,7 @@ static void forget_in_child(void)
 {
     close_descriptors();
     watch.ranges = NULL;
+    watch.range_count = 0;
     unlock();
 }
 
@@ -95,6 +98,11 @@ static int compare_ranges(const void *a, const void *b)
 
 static flashstore_status add(const watched_range *range)
 {
+    if (watch.range_count == MAX_WATCHED_RANGES)
+        return FAIL(FLASHSTORE_NO_SPACE, "too many ranges are watched");
+    /* Other processes write to shared memory, and a file's changes show through its mappings. */
+    if (!host_memory_is_anonymous(range->start, range->end))
+        return FAIL(FLASHSTORE_UNSUPPORTED, "that memory is not private and anonymous");
     if (!watch.ranges)
         TRY(open_descriptors());
     const watched_range **place = tsearch(range, &watch.ranges, compare_ranges);
@@ -117,6 +125,7 @@ flashstore_status write_watch_add(const watched_range *range)
     pthread_once(&watch.once, watch_forks);
     lock();
     flashstore_status status = add(range);
+    watch.range_count += status == FLASHSTORE_OK;
     if (!watch.ranges)
         close_descriptors();
     unlock();
@@ -129,6 +138,7 @@ void write_watch_remove(const watched_range *range)
     ioctl(watch.faults, UFFDIO_UNREGISTER,
           &(struct uffdio_range){range->start, range->end - range->start});
     tdelete(range, &watch.ranges, compare_ranges);
+    watch.range_count--;
     if (!watch.ranges)
         close_descriptors();
     unlock();

@@ -6,6 +6,11 @@
 
 #include "support/error.h"
 
+enum {
+    /* Each splits a mapping, of which the kernel allows a process only so many. */
+    MAX_WATCHED_RANGES = 1024
+};
+
 /* Whole pages of the system's. */
 typedef struct watched_range {
     uint64_t start;
@@ -14,8 +19,8 @@ typedef struct watched_range {
 
 typedef void written_fn(void *context, uint64_t start, uint64_t end);
 
-/* Fails if the kernel cannot, or any of the range is watched already. The range must stay in place
- * until it is given to write_watch_remove(). All of it starts as written. */
+/* Fails if the kernel cannot, past the limit, or if any of the range is watched already. The range
+ * must stay in place until it is given to write_watch_remove(). All of it starts as written. */
 MUST_CHECK flashstore_status write_watch_add(const watched_range *range);
 
 void write_watch_remove(const watched_range *range);

@@ -143,8 +143,12 @@ void page_index_insert(page_index *index, page_location location)
         if (slot == 0 && atomic_compare_exchange_strong(&held->slots[at], &slot, filled))
             return;
         page_location other;
-        if (slot_holds(index, slot, id, &other))
-            return;
+        if (!slot_holds(index, slot, id, &other))
+            continue;
+        /* Equal ids have equal fingerprints, so the higher value is in the later pack. */
+        while (slot < filled && !atomic_compare_exchange_weak(&held->slots[at], &slot, filled))
+            continue;
+        return;
     }
 }
 

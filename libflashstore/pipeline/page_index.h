@@ -52,7 +52,8 @@ MUST_CHECK flashstore_status page_index_reserve(page_index *index, size_t pack_c
 /* Makes room for about so many pages in all, to spare growing step by step. It is only a hint. */
 void page_index_expect(page_index *index, size_t pages);
 
-/* Takes the table and indexes its pages, for which room is reserved. Of equal pages one is found.
+/* Takes the table and indexes its pages, for which room is reserved. Of equal pages the one in the
+ * latest pack is found, since a page is stored again when it was lost.
  * Several threads may do this at once, for different packs. */
 void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table);
 

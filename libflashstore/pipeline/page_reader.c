@@ -72,7 +72,8 @@ static flashstore_status judge_page(page_reader *reader, const pack_read *read,
                     page->verdict == PAGE_BAD_TAG  ? "fails authentication"
                     : page->verdict == PAGE_BAD_ID ? "does not match its id"
                                                    : "is not padded with zeros");
-    return reader->on_damage(reader->context, wanted, page->verdict != PAGE_GOOD);
+    return reader->on_damage(reader->context, wanted, FLASHSTORE_DAMAGED,
+                             page->verdict != PAGE_GOOD);
 }
 
 static flashstore_status judge_pages(page_reader *reader, const read_plan *plan,
@@ -159,14 +160,12 @@ static flashstore_status report_failed_read(page_reader *reader, pack_read *read
 {
     read->failed = true;
     outcome = fail_on_object(outcome, &read->transfer.name);
-    if (outcome != FLASHSTORE_DAMAGED)
+    if (!is_loss(outcome))
         return outcome;
     kept_error cause = {0};
     error_keep(&cause, outcome);
-    for (size_t i = 0; i < read->wanted_count; i++) {
-        IGNORE(error_raise(&cause));
-        TRY(reader->on_damage(reader->context, &read->wanted[i], true));
-    }
+    for (size_t i = 0; i < read->wanted_count; i++)
+        TRY(reader->on_damage(reader->context, &read->wanted[i], error_raise(&cause), true));
     return FLASHSTORE_OK;
 }
 

@@ -42,10 +42,10 @@ flashstore_status stager_open(stager *self, span_list *spans)
     for (size_t i = 0; i < loads.count; i++) {
         workspace *space = loads.items[i].space;
         void *area = NULL;
-        flashstore_status status = pool_take(&space->staging_areas, &area);
-        if (status != FLASHSTORE_OK && status != FLASHSTORE_NO_MEMORY)
-            return status;
+        TRY(pool_take(&space->staging_areas, &area));
         self->devices[self->device_count++] = (staging){.space = space, .area = area};
+        TRY(workspace_grow_staging(space, area,
+                                   loads.items[i].bytes + spans->count * PAGE_ALIGNMENT));
         TRY(pool_fill(&space->scan_lanes, SCAN_DEPTH + STAGE_DEPTH));
     }
     return FLASHSTORE_OK;
@@ -57,8 +57,7 @@ void stager_close(stager *self)
         IGNORE(lane_queue_drain(&self->lanes, FLASHSTORE_CANCELLED));
     while (self->device_count > 0) {
         staging *each = &self->devices[--self->device_count];
-        if (each->area)
-            pool_give(&each->space->staging_areas, each->area);
+        pool_give(&each->space->staging_areas, each->area);
     }
     for (size_t i = 0; self->copies && i < self->spans->count; i++)
         self->spans->spans[i].staged = NULL;
@@ -79,7 +78,7 @@ static size_t number_of(const stager *self, const workspace *space)
 uint64_t stager_room(const stager *self, const workspace *space)
 {
     const staging *each = &self->devices[number_of(self, space)];
-    return each->area ? each->area->size - each->used_bytes : 0;
+    return each->area->size - each->used_bytes;
 }
 
 static void fill_batch(stager *self, staging *target, const span_page *pages, size_t count,

@@ -8,7 +8,7 @@
 
 typedef struct staging {
     workspace *space;
-    staging_area *area; /* NULL if there is none to be had */
+    staging_area *area;
     uint64_t used_bytes;
 } staging;
 

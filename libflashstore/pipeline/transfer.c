@@ -18,11 +18,19 @@ void transfer_queue_free(transfer_queue *queue)
     pthread_mutex_destroy(&queue->lock);
 }
 
+/* The library acts on these, as on news of the root or of its caller, which a storage cannot have.
+ */
+static bool is_not_for_storage(flashstore_status status)
+{
+    return status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN ||
+           status == FLASHSTORE_ROLLED_BACK || status == FLASHSTORE_CANCELLED;
+}
+
 static void on_done(flashstore_request *request, flashstore_status status, const char *message)
 {
     transfer *ended = (transfer *)request;
     transfer_queue *queue = ended->queue;
-    ended->status = status;
+    ended->status = is_not_for_storage(status) ? FLASHSTORE_IO : status;
     ended->message = status != FLASHSTORE_OK && message ? strdup(message) : NULL;
     if (ended->slot)
         pool_give(ended->slot_home, ended->slot);
@@ -127,16 +135,23 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const object_name *)a)->text, ((const object_name *)b)->text);
 }
 
-flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
-                               object_list *list)
+flashstore_status storage_list_prefix(const flashstore_storage *storage, object_kind kind,
+                                      const object_name *prefix, object_list *list)
 {
     lister self = {.kind = kind, .list = list};
-    transfer listing = {.request = {.found = on_found, .owner = &self}};
-    memcpy(listing.name.text, object_folder(kind), strlen(object_folder(kind)));
+    transfer listing = {.request = {.found = on_found, .owner = &self}, .name = *prefix};
     TRY(run_alone(storage, storage->list, &listing));
     if (list->count)
         qsort(list->objects, list->count, sizeof *list->objects, compare_names);
     return self.out_of_memory ? FAIL_NO_MEMORY() : FLASHSTORE_OK;
+}
+
+flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
+                               object_list *list)
+{
+    object_name folder = {{0}};
+    memcpy(folder.text, object_folder(kind), strlen(object_folder(kind)));
+    return storage_list_prefix(storage, kind, &folder, list);
 }
 
 flashstore_status storage_list_all(const flashstore_storage *storage, object_list *list)
@@ -157,6 +172,8 @@ flashstore_status fail_on_object(flashstore_status status, const object_name *na
 {
     if (status == FLASHSTORE_NOT_FOUND)
         return FAIL(FLASHSTORE_DAMAGED, "%s is missing", name->text);
+    if (status != FLASHSTORE_DAMAGED && strstr(flashstore_error_message(), name->text))
+        return status;
     return flashstore_fail(
         status, status == FLASHSTORE_DAMAGED ? "%s is damaged: %s" : "cannot read %s: %s",
         name->text, flashstore_error_message());

@@ -72,10 +72,22 @@ typedef struct object_list {
 MUST_CHECK flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
                                           object_list *list);
 
+/* The same, of those whose names start with `prefix`. */
+MUST_CHECK flashstore_status storage_list_prefix(const flashstore_storage *storage,
+                                                 object_kind kind, const object_name *prefix,
+                                                 object_list *list);
+
 MUST_CHECK flashstore_status storage_list_all(const flashstore_storage *storage, object_list *list);
 
 /* NULL if it is not listed. */
 const listed_object *object_list_find(const object_list *list, const object_name *name);
+
+/* Whether a failure to read may concern that object alone, as a bad sector does, so that it is
+ * worth going on with the others. */
+static inline bool is_loss(flashstore_status status)
+{
+    return status == FLASHSTORE_DAMAGED || status == FLASHSTORE_IO;
+}
 
 /* Puts the object's name before this thread's message, and turns "not found" into damage. */
 MUST_CHECK flashstore_status fail_on_object(flashstore_status status, const object_name *name);

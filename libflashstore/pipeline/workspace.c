@@ -72,32 +72,40 @@ static void destroy_lane(void *context, void *item)
     ((workspace *)context)->device->functions->lane_destroy(item);
 }
 
-/* A device that is nearly full gets a smaller one. */
 static flashstore_status create_staging_area(void *context, void **item)
 {
-    workspace *space = context;
-    staging_area area = {.size = space->staging_bytes / PAGE_ALIGNMENT * PAGE_ALIGNMENT};
-    flashstore_status status = FLASHSTORE_OK;
-    while (area.size > 0 && (status = space->device->functions->allocate(
-                                 space->device, area.size, &area.address)) == FLASHSTORE_NO_MEMORY)
-        area.size = area.size / 2 / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
-    TRY(status);
-    if ((*item = malloc(sizeof area))) {
-        *(staging_area *)*item = area;
-        return FLASHSTORE_OK;
-    }
-    if (area.size > 0)
-        space->device->functions->release(space->device, area.address, area.size);
-    return FAIL_NO_MEMORY();
+    (void)context;
+    *item = calloc(1, sizeof(staging_area));
+    return *item ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+}
+
+static void release_staging(device *holder, const staging_area *area)
+{
+    if (area->size > 0)
+        holder->functions->release(holder, area->address, area->size);
 }
 
 static void destroy_staging_area(void *context, void *item)
 {
-    device *holder = ((workspace *)context)->device;
-    staging_area *area = item;
-    if (area->size > 0)
-        holder->functions->release(holder, area->address, area->size);
-    free(area);
+    release_staging(((workspace *)context)->device, item);
+    free(item);
+}
+
+flashstore_status workspace_grow_staging(workspace *space, staging_area *area, uint64_t bytes)
+{
+    uint64_t size = smaller(round_up(bytes, MAX_PAGE_BYTES),
+                            space->staging_bytes / PAGE_ALIGNMENT * PAGE_ALIGNMENT);
+    for (; size > area->size; size = size / 2 / MAX_PAGE_BYTES * MAX_PAGE_BYTES) {
+        staging_area larger_area = {.size = size};
+        flashstore_status status =
+            space->device->functions->allocate(space->device, size, &larger_area.address);
+        if (status == FLASHSTORE_NO_MEMORY)
+            continue;
+        TRY(status);
+        release_staging(space->device, area);
+        *area = larger_area;
+    }
+    return FLASHSTORE_OK;
 }
 
 /* Shares a GPU's budget out: the scan lanes, then the cipher lanes, and the rest for staging.

@@ -68,6 +68,11 @@ void workspaces_free(workspaces *all);
 /* Opens the device on its first use. */
 MUST_CHECK flashstore_status workspaces_get(workspaces *all, int gpu, workspace **space);
 
+/* Grows an area from `staging_areas` towards `bytes`, as far as the budget and the device's free
+ * memory allow, which may be not at all. */
+MUST_CHECK flashstore_status workspace_grow_staging(workspace *space, staging_area *area,
+                                                    uint64_t bytes);
+
 /* Starts to allocate, in the background, what moving `bytes` will take. */
 void workspace_expect(workspace *space, uint64_t bytes);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/root.h"
 
@@ -53,6 +54,11 @@ static flashstore_status refuse_without_key(const flashstore *store, const stora
                 authority_name(store), store->record_name, id);
 }
 
+static flashstore_status refuse_existing(const flashstore *store)
+{
+    return FAIL(FLASHSTORE_EXISTS, "there is already a store at %s", store->location);
+}
+
 /* FLASHSTORE_CONFLICT if another process was creating the store too. */
 static flashstore_status take_keys(flashstore *store, const location *known_as,
                                    const flashstore_options *options)
@@ -69,7 +75,7 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
     storage_survey survey;
     TRY(survey_storage(store, &survey));
     if (survey.has_objects && options->mode == FLASHSTORE_CREATE_NEW)
-        return FAIL(FLASHSTORE_EXISTS, "there is already a store at %s", store->location);
+        return refuse_existing(store);
     if (survey.has_objects)
         return find_record(store, known_as, &root) == FLASHSTORE_OK
                    ? FAIL(FLASHSTORE_CONFLICT, "%s was created meanwhile", store->location)
@@ -77,6 +83,10 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
     if (options->mode != FLASHSTORE_CREATE_NEW && options->mode != FLASHSTORE_OPEN_OR_CREATE)
         return FAIL(FLASHSTORE_NOT_FOUND,
                     "there is no store at %s: create one with flashstore init", store->location);
+    /* Only this location was found empty: the other store may be alive and well. */
+    if (found == FLASHSTORE_OK && root.sequence > 0 && options->known_as && *options->known_as)
+        return FAIL(FLASHSTORE_EXISTS, "the authority already knows a store as %s",
+                    store->record_name);
     /* A creation that is under way is joined, lest its objects land among a second store's. */
     if (found == FLASHSTORE_OK && root.sequence == 0 &&
         store->scratch->keys.page_bytes == options->page_bytes) {
@@ -84,6 +94,38 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
         return FLASHSTORE_OK;
     }
     return create_record(store, options);
+}
+
+/* A catalog that was written from the root after this one shows that there was such a root. The
+ * storage could fake that, but only to make us refuse, which it can anyway. */
+static flashstore_status check_authority_is_current(flashstore *store)
+{
+    object_id next = store->root.catalog.id;
+    next.sequence = store->root.sequence + 1;
+    object_name prefix = object_name_prefix(OBJECT_CATALOG, &next);
+    object_list found = {0};
+    flashstore_status status =
+        storage_list_prefix(&store->storage, OBJECT_CATALOG, &prefix, &found);
+    free(found.objects);
+    if (status != FLASHSTORE_OK || found.count == 0)
+        return status;
+    TRY(store_refresh(store));
+    store->authority_is_behind = store->root.sequence < next.sequence;
+    return store->authority_is_behind && !store->read_only ? refuse_authority_behind(store)
+                                                           : FLASHSTORE_OK;
+}
+
+/* Of several that create a store at once, the one whose catalog is committed has created it. */
+static flashstore_status finish_creating(flashstore *store, bool must_be_new)
+{
+    if (store->read_only)
+        return FAIL(FLASHSTORE_NOT_FOUND,
+                    "the store at %s was never finished: run flashstore init again",
+                    store->location);
+    flashstore_status status = store_commit_first_catalog(store);
+    if (must_be_new && (status == FLASHSTORE_EXISTS || status == FLASHSTORE_ROLLED_BACK))
+        return refuse_existing(store);
+    return status == FLASHSTORE_EXISTS ? FLASHSTORE_OK : status;
 }
 
 flashstore_status store_attach(flashstore *store, const location *known_as,
@@ -96,8 +138,9 @@ flashstore_status store_attach(flashstore *store, const location *known_as,
     while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
            --attempts_left > 0);
     TRY(status);
+    if (options->mode == FLASHSTORE_CREATE_NEW)
+        return finish_creating(store, true);
     TRY(store_refresh(store));
-    if (store->root.sequence > 0 || store->read_only)
-        return FLASHSTORE_OK;
-    return store_commit_first_catalog(store);
+    return store->root.sequence > 0 ? check_authority_is_current(store)
+                                    : finish_creating(store, false);
 }

@@ -1,6 +1,5 @@
 #include "libflashstore/store/catalog_index.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "libflashstore/store/objects.h"
@@ -17,8 +16,8 @@ typedef struct loader {
     catalog_index *index;
     missing_table *missing;
     size_t count;
-    atomic_size_t damaged;
-    char first_damage[sizeof((catalog_index *)0)->first_damage];
+    atomic_size_t unread;
+    kept_error first_failure;
 } loader;
 
 static flashstore_status read_table(void *context, size_t step, uint32_t worker)
@@ -35,11 +34,10 @@ static flashstore_status read_table(void *context, size_t step, uint32_t worker)
         loaded_object_free(&loaded);
     }
     missing->is_read = status == FLASHSTORE_OK;
-    if (status != FLASHSTORE_DAMAGED)
+    if (!is_loss(status))
         return status;
-    if (atomic_fetch_add(&self->damaged, 1) == 0)
-        snprintf(self->first_damage, sizeof self->first_damage, "%.255s",
-                 flashstore_error_message());
+    if (atomic_fetch_add(&self->unread, 1) == 0)
+        error_keep(&self->first_failure, status);
     return FLASHSTORE_OK;
 }
 
@@ -68,8 +66,8 @@ static flashstore_status index_tables(loader *self, size_t pack_count)
     if (status == FLASHSTORE_OK)
         status = workers_run(self->store->workers, self->count, index_table, self);
     if (status == FLASHSTORE_OK) {
-        index->damaged_packs = self->damaged;
-        memcpy(index->first_damage, self->first_damage, sizeof index->first_damage);
+        index->unread_packs = self->unread;
+        index->first_failure = self->first_failure;
     }
     pthread_rwlock_unlock(&index->pages.lock);
     return status;
@@ -79,7 +77,7 @@ static flashstore_status load(loader *self, const pack_summary *packs, size_t co
 {
     page_index *pages = &self->index->pages;
     size_t known = pages->contents.pack_count;
-    for (size_t pack = self->index->damaged_packs ? 0 : known; pack < count; pack++) {
+    for (size_t pack = self->index->unread_packs ? 0 : known; pack < count; pack++) {
         if (pack < known && pages->contents.packs[pack])
             continue;
         missing_table *missing = &self->missing[self->count];
@@ -94,7 +92,7 @@ static flashstore_status load(loader *self, const pack_summary *packs, size_t co
 flashstore_status catalog_index_load(const flashstore *store, catalog_index *index,
                                      const pack_summary *packs, size_t count)
 {
-    size_t most = count - index->pages.contents.pack_count + index->damaged_packs;
+    size_t most = count - index->pages.contents.pack_count + index->unread_packs;
     if (most == 0)
         return FLASHSTORE_OK;
     loader self = {.store = store, .index = index, .missing = calloc(most, sizeof *self.missing)};
@@ -135,4 +133,29 @@ flashstore_status catalog_index_update(flashstore *store)
     index_committed(store);
     return catalog_index_load(store, &store->index, store->catalog.packs,
                               store->catalog.pack_count);
+}
+
+void store_note_damage(flashstore *store, uint32_t pack)
+{
+    catalog_index *index = &store->index;
+    pthread_rwlock_wrlock(&index->pages.lock);
+    size_t known = index->suspect_count;
+    if (pack != NO_PACK &&
+        ARRAY_RESERVE(index->is_suspect, index->suspect_count, (size_t)pack + 1) == FLASHSTORE_OK) {
+        memset(index->is_suspect + known, 0, (index->suspect_count - known) * sizeof(bool));
+        index->is_suspect[pack] = true;
+    }
+    pthread_rwlock_unlock(&index->pages.lock);
+    store->damage_count++;
+}
+
+bool store_has_page(flashstore *store, const page_id *id)
+{
+    catalog_index *index = &store->index;
+    page_location at;
+    pthread_rwlock_rdlock(&index->pages.lock);
+    bool found = page_index_find(&index->pages, id, &at) &&
+                 !(at.pack < index->suspect_count && index->is_suspect[at.pack]);
+    pthread_rwlock_unlock(&index->pages.lock);
+    return found;
 }

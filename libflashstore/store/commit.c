@@ -58,21 +58,30 @@ static flashstore_status settle_lost_reply(flashstore *store, const commit *chan
     return FLASHSTORE_OK;
 }
 
-static flashstore_status write_and_swap(flashstore *store, commit *change, store_root *next)
+static flashstore_status write_and_swap(flashstore *store, commit *change)
 {
     catalog *list = &store->catalog;
     size_t first_pack = list->pack_count;
     TRY(extend_catalog(list, change));
     encoder body = {0};
-    size_t kept = catalog_encode_segment(&body, list);
-    TRY(object_store(store, OBJECT_CATALOG, store->root.sequence, &body, &next->catalog));
-    change->catalog_bytes += CATALOG_COPIES * next->catalog.tail_bytes;
+    uint64_t damage_seen = store->damage_count;
+    size_t kept = damage_seen == store->catalog_damage_seen ? catalog_segments_to_keep(list) : 0;
+    catalog_encode_segment(&body, list, kept);
+    store_root next = {.sequence = store->root.sequence + 1};
+    TRY(object_store(store, OBJECT_CATALOG, store->root.sequence, &body, &next.catalog));
+    change->catalog_bytes += CATALOG_COPIES * next.catalog.tail_bytes;
 
     /* The only commit point: a crash before it leaves strays, and nothing else. */
     change->swap_sent = true;
-    TRY(record_swap(store, next));
-    store->root = *next;
-    catalog_set_head(list, kept, &next->catalog);
+    flashstore_status status = record_swap(store, &next);
+    if (status == FLASHSTORE_OUTCOME_UNKNOWN) {
+        catalog_truncate(list, list->segment_count);
+        return settle_lost_reply(store, change, &next);
+    }
+    TRY(status);
+    catalog_set_head(list, kept, &next.catalog);
+    store_set_root(store, &next);
+    store->catalog_damage_seen = damage_seen;
     if (change->packs)
         catalog_index_adopt(store, first_pack, change->packs);
     return FLASHSTORE_OK;
@@ -82,13 +91,10 @@ static flashstore_status attempt(flashstore *store, commit *change)
 {
     TRY(store_refresh(store));
     if (!change->packs && is_listed(store, change))
-        return FLASHSTORE_OK;
-    store_root next = {.sequence = store->root.sequence + 1};
-    flashstore_status status = write_and_swap(store, change, &next);
+        return FAIL(FLASHSTORE_EXISTS, "%s has a catalog already", store->location);
+    flashstore_status status = write_and_swap(store, change);
     catalog_truncate(&store->catalog, store->catalog.segment_count);
-    if (status != FLASHSTORE_OUTCOME_UNKNOWN || reference_is_null(&next.catalog))
-        return status;
-    return settle_lost_reply(store, change, &next);
+    return status;
 }
 
 /* For a random time, so that writers who collided do not meet again. */

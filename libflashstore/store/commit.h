@@ -17,7 +17,7 @@ typedef struct commit {
 /* Lists a snapshot. When it loses the swap to another writer, it tries again on top. */
 MUST_CHECK flashstore_status store_commit(flashstore *store, commit *change);
 
-/* Commits an empty catalog, unless there is a catalog by then. */
+/* Commits an empty catalog. FLASHSTORE_EXISTS if there is a catalog by then. */
 MUST_CHECK flashstore_status store_commit_first_catalog(flashstore *store);
 
 #endif

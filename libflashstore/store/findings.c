@@ -14,27 +14,31 @@ flashstore_status findings_begin(findings *found, const flashstore_check_options
     return result ? STRUCT_OUT(result, &found->result) : FLASHSTORE_OK;
 }
 
-static void report(findings *found, flashstore_problem problem)
+static void report(findings *found, flashstore_status cause, flashstore_problem problem)
 {
     /* A copy, since the callback's own calls may replace the thread's message. */
-    kept_error cause = {0};
-    error_keep(&cause, FLASHSTORE_DAMAGED);
-    error_keep(&found->first_problem, FLASHSTORE_DAMAGED);
-    problem.message = cause.message;
+    kept_error copy = {0};
+    error_keep(&copy, cause);
+    /* Damage that is certain outweighs a failure to read. */
+    if (cause == FLASHSTORE_DAMAGED && found->first_problem.status != cause)
+        found->first_problem.status = FLASHSTORE_OK;
+    error_keep(&found->first_problem, cause);
+    problem.message = copy.message;
     if (found->options.report)
         found->options.report(found->options.context, &problem);
 }
 
-void findings_add_object(findings *found, const char *object)
+void findings_add_object(findings *found, flashstore_status cause, const char *object)
 {
     found->result.damaged_objects++;
-    report(found, (flashstore_problem){.object = object});
+    report(found, cause, (flashstore_problem){.object = object});
 }
 
-void findings_add_snapshot(findings *found, const char *lineage, uint64_t generation)
+void findings_add_snapshot(findings *found, flashstore_status cause, const char *lineage,
+                           uint64_t generation)
 {
     found->result.damaged_snapshots++;
-    report(found, (flashstore_problem){.lineage = lineage, .generation = generation});
+    report(found, cause, (flashstore_problem){.lineage = lineage, .generation = generation});
 }
 
 flashstore_status findings_end(findings *found, flashstore_status status,
@@ -46,7 +50,8 @@ flashstore_status findings_end(findings *found, flashstore_status status,
     TRY(progress_finish(&found->progress));
     uint64_t objects = found->result.damaged_objects;
     if (objects > 1)
-        return FAIL(FLASHSTORE_DAMAGED, "%s; %" PRIu64 " objects are damaged in all",
-                    found->first_problem.message, objects);
+        return flashstore_fail(found->first_problem.status,
+                               "%s; %" PRIu64 " objects have problems in all",
+                               found->first_problem.message, objects);
     return error_raise(&found->first_problem);
 }

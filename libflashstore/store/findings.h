@@ -18,9 +18,11 @@ MUST_CHECK flashstore_status findings_begin(findings *found,
                                             const flashstore_check_options *options,
                                             flashstore_check_result *result);
 
-/* Each reports a problem whose message is this thread's error message. */
-void findings_add_object(findings *found, const char *object);
-void findings_add_snapshot(findings *found, const char *lineage, uint64_t generation);
+/* Each reports a problem whose message is this thread's error message. `cause` is
+ * FLASHSTORE_DAMAGED or _IO. */
+void findings_add_object(findings *found, flashstore_status cause, const char *object);
+void findings_add_snapshot(findings *found, flashstore_status cause, const char *lineage,
+                           uint64_t generation);
 
 /* `status` is the check's own. Fills the caller's `result`, and fails if there was a problem. */
 MUST_CHECK flashstore_status findings_end(findings *found, flashstore_status status,

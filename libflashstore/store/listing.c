@@ -86,7 +86,8 @@ static void add_up(const flashstore *store, const flashstore_listing *all,
                                     .page_bytes = store->keys->page_bytes,
                                     .sequence = store->root.sequence,
                                     .snapshots = all->count,
-                                    .packs = list->pack_count};
+                                    .packs = list->pack_count,
+                                    .authority_is_behind = store->authority_is_behind};
     hex_text(info->id, store->keys->store_id, STORE_ID_BYTES);
     snprintf(info->storage, sizeof info->storage, "%s",
              store->storage.description ? store->storage.description : "plug-in");

@@ -48,6 +48,7 @@ flashstore_status survey_storage(const flashstore *store, storage_survey *survey
         if ((status = storage_list(&store->storage, kind, &found)) != FLASHSTORE_OK)
             break;
     survey->has_objects = found.count > 0;
+    survey->has_catalogs = found.count > 0 && found.objects->kind == OBJECT_CATALOG;
 
     const size_t enough = 8;
     for (size_t i = 0; i < found.count && i < enough && !survey->has_id; i++) {
@@ -79,15 +80,29 @@ static flashstore_status refuse_stale_storage(const flashstore *store, const sto
         char expected[2 * STORE_ID_BYTES + 1], found[2 * STORE_ID_BYTES + 1];
         hex_text(expected, store->keys->store_id, STORE_ID_BYTES);
         hex_text(found, survey.store_id, STORE_ID_BYTES);
-        return FAIL(FLASHSTORE_ROLLED_BACK,
-                    "another store was substituted for %s: it holds store %s, not %s",
-                    store->location, found, expected);
+        return FAIL(
+            FLASHSTORE_ROLLED_BACK,
+            "another store was substituted for %s: it holds store %s, not %s. If that one was "
+            "there before a newer was created, it is known as '%s#%s'",
+            store->location, found, expected, store->record_name, found);
     }
+    /* Every state that a store was ever in has one. */
+    if (!survey.has_catalogs)
+        return FAIL(FLASHSTORE_DAMAGED, "the store %s has lost all its catalogs", store->location);
     return FAIL(FLASHSTORE_ROLLED_BACK,
                 "the store %s was rolled back: it lacks %s, which the authority committed as "
                 "sequence %" PRIu64,
                 store->location, object_name_of(OBJECT_CATALOG, &root->catalog.id, 0).text,
                 root->sequence);
+}
+
+flashstore_status refuse_authority_behind(const flashstore *store)
+{
+    return FAIL(FLASHSTORE_ROLLED_BACK,
+                "the authority (%s) is older than the store %s, which has commits that it does not "
+                "know: bring back its newest copy. Until then the store can only be read, as far "
+                "as it knows it",
+                authority_name(store), store->location);
 }
 
 static flashstore_status require_head(const flashstore *store, const store_root *root)
@@ -136,6 +151,30 @@ flashstore_status catalog_load(const flashstore *store, const object_reference *
     return status;
 }
 
+void store_set_root(flashstore *store, const store_root *root)
+{
+    store->root = *root;
+    store->snapshot_count = store->catalog.entry_count;
+    if (store->snapshot_count > 0)
+        memcpy(store->last_commit_id, store->catalog.entries[store->snapshot_count - 1].commit_id,
+               COMMIT_ID_BYTES);
+}
+
+/* If not, the index and the lineages' baselines would refer to what the store no longer has. */
+static bool catalog_continues(const flashstore *store)
+{
+    size_t count = store->snapshot_count;
+    return count == 0 || (store->catalog.entry_count >= count &&
+                          memcmp(store->catalog.entries[count - 1].commit_id, store->last_commit_id,
+                                 COMMIT_ID_BYTES) == 0);
+}
+
+static flashstore_status refuse_stale_authority(const flashstore *store)
+{
+    return FAIL(FLASHSTORE_ROLLED_BACK, "the authority (%s) was rolled back since %s was opened",
+                authority_name(store), store->location);
+}
+
 flashstore_status store_refresh(flashstore *store)
 {
     store_root root;
@@ -150,9 +189,7 @@ flashstore_status store_refresh(flashstore *store)
     if (root.sequence < store->root.sequence ||
         (root.sequence == store->root.sequence &&
          !reference_equal(&root.catalog, &store->root.catalog)))
-        return FAIL(FLASHSTORE_ROLLED_BACK,
-                    "the authority (%s) was rolled back since %s was opened", authority_name(store),
-                    store->location);
+        return refuse_stale_authority(store);
 
     /* Even when the root has not moved, so that a long-lived handle notices a rollback. */
     bool known = depth_of(&store->catalog, &root.catalog) != SIZE_MAX;
@@ -161,6 +198,8 @@ flashstore_status store_refresh(flashstore *store)
     if (root.sequence > 0 && (known || failure.status == FLASHSTORE_DAMAGED))
         TRY(require_head(store, &root));
     TRY(error_raise(&failure));
-    store->root = root;
+    if (!catalog_continues(store))
+        return refuse_stale_authority(store);
+    store_set_root(store, &root);
     return FLASHSTORE_OK;
 }

@@ -13,13 +13,20 @@ MUST_CHECK flashstore_status record_swap(flashstore *store, const store_root *ro
 /* Brings the root and the catalog up to date, and refuses storage that lacks that catalog. */
 MUST_CHECK flashstore_status store_refresh(flashstore *store);
 
+/* Once the store's catalog is the one that `root` refers to. */
+void store_set_root(flashstore *store, const store_root *root);
+
 /* Makes `list` the catalog at `head`, reading only the segments that it lacks. */
 MUST_CHECK flashstore_status catalog_load(const flashstore *store, const object_reference *head,
                                           catalog *list);
 
+/* Needs no lock. */
+MUST_CHECK flashstore_status refuse_authority_behind(const flashstore *store);
+
 /* What the storage holds, by its own word, which only serves to explain a refusal. */
 typedef struct storage_survey {
     bool has_objects;
+    bool has_catalogs;
     bool has_id;
     uint8_t store_id[STORE_ID_BYTES];
 } storage_survey;

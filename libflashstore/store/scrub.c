@@ -1,116 +1,19 @@
 /* flashstore_scrub(): every object against its own checksum, with no key. */
 #include <stdlib.h>
 
-#include "format/tail.h"
-#include "libflashstore/arguments.h"
-#include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/backends.h"
-#include "libflashstore/store/findings.h"
+#include "libflashstore/store/checksums.h"
 #include "libflashstore/store/store.h"
-#include "support/array.h"
 
-enum {
-    READ_BYTES = 4 << 20,
-    MAX_READERS = 16,
-    OBJECTS_AT_ONCE = 32
-};
-
-typedef struct scrubber {
-    flashstore_storage storage;
-    const listed_object *objects; /* those being read now */
-    kept_error verdicts[OBJECTS_AT_ONCE];
-    uint8_t *buffers; /* READ_BYTES for each worker */
-} scrubber;
-
-typedef struct block_sums {
-    checksum *sums;
-    size_t count;
-    size_t capacity;
-} block_sums;
-
-/* The list grows with what is really read, whatever size the storage claims. */
-static flashstore_status sum_section(const scrubber *self, const object_name *name, uint64_t offset,
-                                     uint64_t end, uint8_t *buffer, block_sums *list)
-{
-    for (; offset < end; offset += READ_BYTES) {
-        size_t size = smaller(READ_BYTES, end - offset);
-        size_t blocks = divide_up(size, CHECKSUM_BLOCK_BYTES);
-        TRY(storage_read(&self->storage, name, offset, buffer, size));
-        TRY(ARRAY_RESERVE(list->sums, list->capacity, list->count + blocks));
-        checksum_blocks(buffer, size, &list->sums[list->count]);
-        list->count += blocks;
-    }
-    return FLASHSTORE_OK;
-}
-
-static flashstore_status check_object(const scrubber *self, const listed_object *object,
-                                      uint8_t *buffer, block_sums *list)
-{
-    if (object->size < TRAILER_BYTES)
-        return FAIL(FLASHSTORE_DAMAGED, "it is too short to have a trailer");
-    trailer end;
-    TRY(storage_read(&self->storage, &object->name, object->size - TRAILER_BYTES, buffer,
-                     TRAILER_BYTES));
-    /* One object that claims another version is far likelier rotten than new. */
-    if (trailer_decode(buffer, &end) != FLASHSTORE_OK)
-        return FLASHSTORE_DAMAGED;
-    if (end.kind != object->kind || end.data_bytes > object->size - TRAILER_BYTES ||
-        end.data_bytes > MAX_PACK_DATA_BYTES || object->size >= MAX_SECTION_BYTES)
-        return FAIL(FLASHSTORE_DAMAGED, "its trailer does not fit it");
-    TRY(sum_section(self, &object->name, 0, end.data_bytes, buffer, list));
-    TRY(sum_section(self, &object->name, end.data_bytes, object->size - sizeof end.sum, buffer,
-                    list));
-    checksum sum = checksum_of(list->sums, list->count * sizeof sum);
-    if (memcmp(&sum, &end.sum, sizeof sum) != 0)
-        return FAIL(FLASHSTORE_DAMAGED, "it does not match its checksum");
-    return FLASHSTORE_OK;
-}
-
-static flashstore_status scrub_object(void *context, size_t step, uint32_t worker)
-{
-    scrubber *self = context;
-    const listed_object *object = &self->objects[step];
-    block_sums list = {0};
-    flashstore_status status =
-        check_object(self, object, self->buffers + (size_t)worker * READ_BYTES, &list);
-    free(list.sums);
-    self->verdicts[step].status = FLASHSTORE_OK;
-    /* One that is gone since it was listed belonged to a save that gave up. */
-    if (status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND)
-        return FLASHSTORE_OK;
-    status = fail_on_object(status, &object->name);
-    error_keep(&self->verdicts[step], status);
-    return status == FLASHSTORE_DAMAGED ? FLASHSTORE_OK : status;
-}
-
-static flashstore_status scrub_all(scrubber *self, workers *threads, const object_list *all,
-                                   findings *found)
-{
-    for (size_t i = 0; i < all->count; i++)
-        found->progress.total_bytes += all->objects[i].size;
-    for (size_t first = 0; first < all->count; first += OBJECTS_AT_ONCE) {
-        size_t count = smaller(OBJECTS_AT_ONCE, all->count - first);
-        self->objects = &all->objects[first];
-        TRY(workers_run(threads, count, scrub_object, self));
-        for (size_t i = 0; i < count; i++) {
-            if (error_raise(&self->verdicts[i]) != FLASHSTORE_OK)
-                findings_add_object(found, self->objects[i].name.text);
-            found->result.objects++;
-            found->result.bytes += self->objects[i].size;
-        }
-        found->progress.done_bytes = found->result.bytes;
-        TRY(progress_report(&found->progress));
-    }
-    return FLASHSTORE_OK;
-}
-
-static flashstore_status list_all(const flashstore_storage *storage, const location *where,
-                                  object_list *all)
+static flashstore_status scrub(const flashstore_storage *storage, const location *where,
+                               uint32_t threads, object_list *all, findings *found)
 {
     TRY(storage_list_all(storage, all));
     if (all->count == 0)
         return FAIL(FLASHSTORE_NOT_FOUND, "there is no store at %s", where->spellings[0]);
-    return FLASHSTORE_OK;
+    for (size_t i = 0; i < all->count; i++)
+        found->progress.total_bytes += all->objects[i].size;
+    return checksums_check(storage, all, threads, found);
 }
 
 flashstore_status flashstore_scrub(const char *text, const flashstore_options *store_options,
@@ -123,26 +26,15 @@ flashstore_status flashstore_scrub(const char *text, const flashstore_options *s
     TRY(store_options_in(&settled, store_options));
     findings found;
     TRY(findings_begin(&found, options, result));
-    uint32_t readers = (uint32_t)smaller(settled.threads, MAX_READERS);
-    scrubber *self = malloc(sizeof *self + (size_t)readers * READ_BYTES);
-    if (!self)
-        return FAIL_NO_MEMORY();
-    self->buffers = (uint8_t *)(self + 1);
 
     location where;
+    flashstore_storage storage;
     object_list all = {0};
-    workers *threads = NULL;
-    flashstore_status status = choose_storage(text, &settled, &where, &self->storage);
+    flashstore_status status = choose_storage(text, &settled, &where, &storage);
     if (status == FLASHSTORE_OK)
-        status = list_all(&self->storage, &where, &all);
-    if (status == FLASHSTORE_OK)
-        status = workers_create(readers, &threads);
-    if (status == FLASHSTORE_OK)
-        status = scrub_all(self, threads, &all, &found);
-    workers_destroy(threads);
+        status = scrub(&storage, &where, settled.threads, &all, &found);
     free(all.objects);
-    flashstore_storage_close(&self->storage);
+    flashstore_storage_close(&storage);
     location_free(&where);
-    free(self);
     return findings_end(&found, status, result);
 }

@@ -18,7 +18,7 @@ void resolved_snapshot_clear(resolved_snapshot *snapshot)
     snapshot->chain = (manifest_chain){0};
 }
 
-flashstore_status snapshot_resolve(const flashstore *store, const object_reference *manifest,
+flashstore_status snapshot_resolve(flashstore *store, const object_reference *manifest,
                                    resolved_snapshot *snapshot)
 {
     loaded_object loaded[MAX_MANIFEST_CHAIN];
@@ -45,6 +45,8 @@ flashstore_status snapshot_resolve(const flashstore *store, const object_referen
                               reference_is_null(&chain[count + 1]));
         loaded_object_free(&loaded[count]);
     }
+    if (status == FLASHSTORE_DAMAGED)
+        store_note_damage(store, NO_PACK);
     if (status != FLASHSTORE_OK)
         resolved_snapshot_clear(snapshot);
     return status;

@@ -19,8 +19,7 @@ void resolved_snapshot_clear(resolved_snapshot *snapshot);
 /* Makes `snapshot` that of `manifest`. If it holds an ancestor, only the
  * manifests after that are read. What they list is left marked as changed. On a failure it is
  * left empty. */
-MUST_CHECK flashstore_status snapshot_resolve(const flashstore *store,
-                                              const object_reference *manifest,
+MUST_CHECK flashstore_status snapshot_resolve(flashstore *store, const object_reference *manifest,
                                               resolved_snapshot *snapshot);
 
 /* Refreshes the store and copies a snapshot's entry, whose lineage is then `lineage` itself. */

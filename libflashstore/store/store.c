@@ -125,6 +125,7 @@ void flashstore_close(flashstore *store)
     workers_destroy(store->workers);
     page_index_free(&store->index.pages);
     page_index_free(&store->committed);
+    free(store->index.is_suspect);
     catalog_free(&store->catalog);
     flashstore_storage_close(&store->storage);
     flashstore_authority_close(&store->authority);

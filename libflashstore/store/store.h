@@ -21,8 +21,11 @@ typedef struct record_scratch {
 /* An index of a catalog's first packs, numbered as they are there. */
 typedef struct catalog_index {
     page_index pages;
-    size_t damaged_packs; /* whose tables could not be read */
-    char first_damage[256];
+    size_t unread_packs; /* whose tables are damaged, or could not be reached */
+    kept_error first_failure;
+    /* A flag for each of the first packs: pages were found lost there, so no save counts on it. */
+    bool *is_suspect;
+    size_t suspect_count;
 } catalog_index;
 
 struct flashstore {
@@ -33,6 +36,7 @@ struct flashstore {
     char *authority_location; /* or NULL */
     char *record_name;
     bool read_only;
+    bool authority_is_behind; /* only a read-only store opens so */
     flashstore_storage storage;
     flashstore_authority authority;
     keyring *keys;
@@ -40,6 +44,9 @@ struct flashstore {
 
     atomic_uint holders; /* the handle itself, and each lineage and snapshot */
     workspaces spaces;
+    /* Rises when a read finds damage. Whatever was built on stored objects before is then written
+     * afresh: the next manifest of each lineage, and the next catalog. */
+    _Atomic uint64_t damage_count;
 
     /* Guards what follows. It is held across calls to the storage and the authority, but never
      * while pages move or the application is called. Lookups in the index need only its own lock,
@@ -48,6 +55,10 @@ struct flashstore {
     record_scratch *scratch;
     uint64_t record_version;
     store_root root;
+    /* The last snapshot under that root, which every later catalog has in the same place. */
+    size_t snapshot_count;
+    uint8_t last_commit_id[COMMIT_ID_BYTES];
+    uint64_t catalog_damage_seen;
     catalog catalog;
     catalog_index index;
     /* The last commit's packs, from this number on, until the index takes them. */

@@ -4,7 +4,7 @@
 
 #include "libflashstore/pipeline/page_reader.h"
 #include "libflashstore/store/catalog_index.h"
-#include "libflashstore/store/findings.h"
+#include "libflashstore/store/checksums.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/root.h"
 #include "libflashstore/store/snapshot_load.h"
@@ -22,18 +22,21 @@ typedef struct verifier {
     catalog_index index;
     object_list listed;
     uint64_t *reported;    /* a bitmap of the listed objects */
+    uint64_t *in_use;      /* likewise */
     uint64_t **lost_pages; /* for each pack a bitmap, or NULL if it has lost none */
 } verifier;
 
 /* Once for each object. One that is not listed is not there, and is asked for only once. */
-static void report_object(verifier *self, const object_name *name)
+static void report_object(verifier *self, flashstore_status cause, const object_name *name)
 {
     const listed_object *object = object_list_find(&self->listed, name);
     if (object && bitmap_has(self->reported, (uint64_t)(object - self->listed.objects)))
         return;
     if (object)
         bitmap_set(self->reported, (uint64_t)(object - self->listed.objects));
-    findings_add_object(&self->found, name->text);
+    if (cause == FLASHSTORE_DAMAGED)
+        store_note_damage(self->store, NO_PACK);
+    findings_add_object(&self->found, cause, name->text);
 }
 
 /* `is_good` says that the tail was just authenticated, so that only the size is left to check. */
@@ -51,12 +54,14 @@ static flashstore_status check_object(verifier *self, object_kind kind,
         loaded_object_free(&loaded);
 
     const listed_object *object = object_list_find(&self->listed, &name);
+    if (object)
+        bitmap_set(self->in_use, (uint64_t)(object - self->listed.objects));
     if (status == FLASHSTORE_OK && object && object->size != reference_object_bytes(reference))
         status = FAIL(FLASHSTORE_DAMAGED, "%s is damaged: it has %" PRIu64 " bytes, not %" PRIu64,
                       name.text, object->size, reference_object_bytes(reference));
-    if (status != FLASHSTORE_DAMAGED)
+    if (!is_loss(status))
         return status;
-    report_object(self, &name);
+    report_object(self, status, &name);
     return FLASHSTORE_OK;
 }
 
@@ -68,12 +73,15 @@ static flashstore_status check_catalog(verifier *self)
     store_root root = store->root;
     pthread_mutex_unlock(&store->root_lock);
     TRY(status);
-    TRY(catalog_load(store, &root.catalog, &self->list));
+    if ((status = catalog_load(store, &root.catalog, &self->list)) == FLASHSTORE_DAMAGED)
+        store_note_damage(store, NO_PACK);
+    TRY(status);
 
     TRY(storage_list_all(&store->storage, &self->listed));
     self->reported = calloc(bitmap_words(self->listed.count), sizeof *self->reported);
+    self->in_use = calloc(bitmap_words(self->listed.count), sizeof *self->in_use);
     self->lost_pages = calloc(self->list.pack_count + 1, sizeof(uint64_t *));
-    if (!self->reported || !self->lost_pages)
+    if (!self->reported || !self->in_use || !self->lost_pages)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < self->list.segment_count; i++)
         for (unsigned copy = 0; copy < CATALOG_COPIES; copy++)
@@ -81,14 +89,16 @@ static flashstore_status check_catalog(verifier *self)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status note_damaged_page(void *context, const wanted_page *page, bool is_lost)
+static flashstore_status note_damaged_page(void *context, const wanted_page *page,
+                                           flashstore_status cause, bool is_lost)
 {
     verifier *self = context;
     const pack_summary *pack = &self->list.packs[page->location.pack];
     uint64_t **lost = &self->lost_pages[page->location.pack];
     if (!*lost) {
         object_name name = object_name_of(OBJECT_PACK, &pack->reference.id, 0);
-        report_object(self, &name);
+        report_object(self, cause, &name);
+        store_note_damage(self->store, page->location.pack);
         if (!(*lost = calloc(bitmap_words(pack->page_count), sizeof **lost)))
             return FAIL_NO_MEMORY();
     }
@@ -107,6 +117,8 @@ static flashstore_status open_pages(verifier *self, workspace *host, wanted_page
     for (uint32_t pack = 0; pack < self->list.pack_count; pack++) {
         const pack_summary *summary = &self->list.packs[pack];
         bool has_table = self->index.pages.contents.packs[pack];
+        if (!has_table)
+            store_note_damage(self->store, pack);
         TRY(check_object(self, OBJECT_PACK, &summary->reference, 0, has_table));
         for (uint32_t entry = 0; has_table && entry < summary->page_count; entry++)
             TRY(wanted_pages_add(wanted, (page_location){pack, entry}, (span_page){NO_SPAN, 0}));
@@ -162,8 +174,9 @@ static flashstore_status check_changed_pages(const verifier *self, snapshot_map 
     }
     if (lost == 0)
         return FLASHSTORE_OK;
-    return FAIL(FLASHSTORE_DAMAGED, "it has lost %" PRIu64 " of its pages, the first in '%s'", lost,
-                first);
+    flashstore_status cause = self->found.first_problem.status;
+    return flashstore_fail(cause == FLASHSTORE_IO ? cause : FLASHSTORE_DAMAGED,
+                           "it has lost %" PRIu64 " of its pages, the first in '%s'", lost, first);
 }
 
 static flashstore_status check_snapshot(verifier *self, const catalog_entry *entry,
@@ -175,12 +188,13 @@ static flashstore_status check_snapshot(verifier *self, const catalog_entry *ent
         status = check_changed_pages(self, &snapshot->map);
     kept_error verdict = {0};
     error_keep(&verdict, fail_on_snapshot(status, "restore", &entry->info));
-    if (status != FLASHSTORE_OK && status != FLASHSTORE_DAMAGED)
+    if (status != FLASHSTORE_OK && !is_loss(status))
         return status;
 
     TRY(check_object(self, OBJECT_MANIFEST, &entry->manifest, 0, resolved));
     if (error_raise(&verdict) != FLASHSTORE_OK)
-        findings_add_snapshot(&self->found, entry->info.lineage, entry->info.generation);
+        findings_add_snapshot(&self->found, verdict.status, entry->info.lineage,
+                              entry->info.generation);
     self->found.result.snapshots++;
     return progress_report(&self->found.progress);
 }
@@ -203,11 +217,26 @@ static flashstore_status check_snapshots(verifier *self)
     return status;
 }
 
+/* Nothing needs them, but damage there is a sign of the same rot or tampering. */
+static flashstore_status check_strays(verifier *self)
+{
+    object_list *listed = &self->listed;
+    size_t count = 0;
+    for (size_t i = 0; i < listed->count; i++)
+        if (!bitmap_has(self->in_use, i))
+            listed->objects[count++] = listed->objects[i];
+    listed->count = count;
+    return checksums_check(&self->store->storage, listed, workers_limit(self->store->workers),
+                           &self->found);
+}
+
 static flashstore_status check_all(verifier *self)
 {
     TRY(check_catalog(self));
     TRY(check_packs(self));
-    return check_snapshots(self);
+    TRY(check_snapshots(self));
+    return self->store->authority_is_behind ? refuse_authority_behind(self->store)
+                                            : check_strays(self);
 }
 
 flashstore_status flashstore_verify(flashstore *store, const flashstore_check_options *options,
@@ -222,6 +251,7 @@ flashstore_status flashstore_verify(flashstore *store, const flashstore_check_op
         free(self.lost_pages[i]);
     free(self.lost_pages);
     free(self.reported);
+    free(self.in_use);
     free(self.listed.objects);
     page_index_free(&self.index.pages);
     catalog_free(&self.list);

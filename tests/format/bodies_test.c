@@ -118,7 +118,7 @@ static void catalog_segments_are_parsed_within_bounds(void **state)
     add_commit(&list, 1);
     add_commit(&list, 2);
     encoder body = {0};
-    catalog_encode_segment(&body, &list);
+    catalog_encode_segment(&body, &list, 0);
     exercise(parse_segment, &body);
     catalog_free(&list);
 }
@@ -136,7 +136,9 @@ static void a_catalogs_chain_and_its_cost_grow_logarithmically(void **state)
         add_commit(&list, generation);
         encoder body = {0};
         object_reference segment = some_reference(generation);
-        catalog_set_head(&list, catalog_encode_segment(&body, &list), &segment);
+        size_t kept = catalog_segments_to_keep(&list);
+        catalog_encode_segment(&body, &list, kept);
+        catalog_set_head(&list, kept, &segment);
         first_bytes = first_bytes ? first_bytes : body.size;
         all_bytes += body.size;
         free(body.bytes);

@@ -102,6 +102,23 @@ static void a_swap_that_is_never_confirmed_is_unknown_and_its_objects_stay(void 
     flashstore_lineage_close(lineage);
 }
 
+static void no_status_of_a_failed_put_passes_for_news_of_the_swap(void **state)
+{
+    fixture *test = *state;
+    save_data(test, "model", "first", 5);
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    add_region(lineage, "data", "other", 5);
+    test->unreachable = "catalogs/";
+    test->swaps = 0;
+    for (test->failure = FLASHSTORE_INVALID; test->failure <= FLASHSTORE_OUTCOME_UNKNOWN;
+         test->failure++)
+        assert_int_not_equal(flashstore_save(lineage, NULL, NULL), FLASHSTORE_OK);
+    assert_int_equal(test->swaps, 0);
+    test->unreachable = NULL;
+    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, "first", 5));
+    flashstore_lineage_close(lineage);
+}
+
 static void an_uncontended_commit_is_one_swap_and_four_puts(void **state)
 {
     fixture *test = *state;
@@ -185,6 +202,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_commit_lands_once_whatever_happens_to_its_swap),
         FIXTURE_TEST(a_swap_that_is_never_confirmed_is_unknown_and_its_objects_stay),
+        FIXTURE_TEST(no_status_of_a_failed_put_passes_for_news_of_the_swap),
         FIXTURE_TEST(an_uncontended_commit_is_one_swap_and_four_puts),
         FIXTURE_TEST(writers_that_race_to_create_and_commit_all_land),
         FIXTURE_TEST(threads_share_one_handles_buffers),

@@ -42,12 +42,6 @@ static const char *object_of(const fixture *test, const char *path)
     return path + strlen(test->path) + 1;
 }
 
-/* The first catalog is taken into the second, and so is a stray. */
-static bool is_in_use(const char *path)
-{
-    return !strstr(path, "catalogs/") || !strstr(path, "-0000000000000000-");
-}
-
 static void any_changed_byte_is_found_and_never_restored(void **state)
 {
     fixture *test = *state;
@@ -60,7 +54,7 @@ static void any_changed_byte_is_found_and_never_restored(void **state)
         const char *path = files->paths[i];
         struct stat about;
         require(stat(path, &about) == 0);
-        for (long offset = 0; is_in_use(path) && offset < about.st_size; offset++) {
+        for (long offset = 0; offset < about.st_size; offset++) {
             flip_bit(path, offset);
             problems found;
             assert_fails(verify(test, &found), FLASHSTORE_DAMAGED, object_of(test, path));
@@ -133,6 +127,48 @@ static void verify_names_exactly_the_generations_that_use_a_bad_page(void **stat
     free(data);
 }
 
+static void a_handle_that_has_met_damage_does_not_build_on_it(void **state)
+{
+    fixture *test = *state;
+    size_t size = 20 * PAGE;
+    uint8_t *data = seeded_bytes(size, 4);
+    const char *harms[] = {"rm $(ls store/manifests/* | head -1)", "rm store/packs/*",
+                           "printf rot | dd conv=notrunc status=none of=$(ls store/packs/*)",
+                           "rm $(ls store/catalogs/* | head -n -2)"};
+    for (size_t harm = 0; harm < sizeof harms / sizeof *harms; harm++) {
+        flashstore *store = open_store(test);
+        flashstore_lineage *lineage;
+        assert_ok(flashstore_lineage_open(store, "model", &lineage));
+        add_region(lineage, "data", data, size);
+        for (int round = 0; round < 3; round++)
+            save(lineage);
+        shell(test, "%s", harms[harm]);
+        assert_fails(flashstore_verify(store, NULL, NULL), FLASHSTORE_DAMAGED, "");
+        assert_ok(restore_data(test, "model", save(lineage), data, size));
+        flashstore_lineage_close(lineage);
+        flashstore_close(store);
+        shell(test, "rm -r store keys");
+    }
+    free(data);
+}
+
+static void a_pack_that_cannot_be_read_harms_only_its_snapshots(void **state)
+{
+    fixture *test = *state;
+    save_data(test, "a", "first", 5);
+    save_data(test, "b", "other", 5);
+    file_list *packs = list_files(test, "packs");
+    test->unreachable = object_of(test, packs->paths[0]);
+    assert_fails(restore_data(test, "a", 1, "first", 5), FLASHSTORE_IO, test->unreachable);
+    assert_ok(restore_data(test, "b", 1, "other", 5));
+    problems found;
+    assert_fails(verify(test, &found), FLASHSTORE_IO, test->unreachable);
+    assert_string_equal(found.snapshots, "a@1 ");
+    save_data(test, "a", "first", 5);
+    assert_ok(restore_data(test, "a", 1, "first", 5));
+    free(packs);
+}
+
 static void bytes_added_to_an_object_are_found(void **state)
 {
     save_data(*state, "model", "x", 1);
@@ -146,6 +182,8 @@ static void a_store_with_both_catalogs_damaged_is_refused(void **state)
     save_data(*state, "model", "x", 1);
     shell(*state, "truncate -s 50 store/catalogs/*");
     assert_fails(restore_data(*state, "model", 1, "x", 1), FLASHSTORE_DAMAGED, "catalogs/");
+    shell(*state, "rm -r store/catalogs");
+    assert_fails(restore_data(*state, "model", 1, "x", 1), FLASHSTORE_DAMAGED, "all its catalogs");
 }
 
 static void stray_files_are_left_alone(void **state)
@@ -175,6 +213,8 @@ int main(void)
         FIXTURE_TEST(any_changed_byte_is_found_and_never_restored),
         FIXTURE_TEST(an_object_that_is_cut_swapped_or_missing_harms_only_its_snapshots),
         FIXTURE_TEST(verify_names_exactly_the_generations_that_use_a_bad_page),
+        FIXTURE_TEST(a_handle_that_has_met_damage_does_not_build_on_it),
+        FIXTURE_TEST(a_pack_that_cannot_be_read_harms_only_its_snapshots),
         FIXTURE_TEST(bytes_added_to_an_object_are_found),
         FIXTURE_TEST(a_store_with_both_catalogs_damaged_is_refused),
         FIXTURE_TEST(stray_files_are_left_alone),

@@ -5,7 +5,8 @@
 
 static bool refuses(fixture *test, flashstore_request *request)
 {
-    if (atomic_fetch_sub(&test->requests_left, 1) > 0)
+    if (atomic_fetch_sub(&test->requests_left, 1) > 0 &&
+        !(test->unreachable && strstr(request->name, test->unreachable)))
         return false;
     request->done(request, test->failure, "a planted failure");
     return true;

@@ -30,6 +30,7 @@ struct fixture {
     /* Puts and reads, counted together, fail with `failure` once this has counted down to 0. */
     atomic_long requests_left;
     flashstore_status failure;
+    const char *unreachable; /* so do those on objects with this in their name */
     swap_hook *on_swap;
     void *context;
 };

@@ -74,7 +74,60 @@ static void an_open_handle_notices_a_rolled_back_authority(void **state)
     save(lineage);
     shell(*state, "rm -r keys && mv old keys");
     assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_ROLLED_BACK, "the authority");
+    /* Also once other writers have taken it past the sequence that the handle saw. */
+    for (int round = 0; round < 2; round++) {
+        save_data(*state, "model", "x", 1);
+        assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_ROLLED_BACK, "the authority");
+    }
     flashstore_lineage_close(lineage);
+}
+
+static void an_authority_from_an_old_backup_only_reads_and_says_so(void **state)
+{
+    fixture *test = *state;
+    save_data(test, "model", "old", 3);
+    shell(test, "cp -a keys old");
+    save_data(test, "model", "new", 3);
+    save_data(test, "model", "end", 3);
+    shell(test, "rm -r keys && mv old keys");
+    assert_fails(restore_data(test, "model", 1, "old", 3), FLASHSTORE_ROLLED_BACK, "is older than");
+    test->options.mode = FLASHSTORE_OPEN_READ_ONLY;
+    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, "old", 3));
+    flashstore *store = open_store(test);
+    flashstore_store_info info = {0};
+    assert_ok(flashstore_stat(store, &info));
+    assert_true(info.authority_is_behind);
+    assert_fails(flashstore_verify(store, NULL, NULL), FLASHSTORE_ROLLED_BACK, "is older than");
+    flashstore_close(store);
+}
+
+static flashstore_status create_meanwhile(fixture *test, const char *name, uint64_t version,
+                                          const void *record, size_t size)
+{
+    test->on_swap = NULL;
+    flashstore_status status = fixture_real_swap(test, name, version, record, size);
+    flashstore_close(open_store(test));
+    return status;
+}
+
+static void only_one_of_two_creators_succeeds(void **state)
+{
+    fixture *test = *state;
+    for (test->options.page_bytes = 4096; test->options.page_bytes <= 8192;
+         test->options.page_bytes *= 2) {
+        test->options.mode = FLASHSTORE_CREATE_NEW;
+        flashstore_options loser = test->options;
+        loser.page_bytes = 4096;
+        test->on_swap = create_meanwhile;
+        flashstore *store;
+        assert_fails(flashstore_open(test->path, &loser, &store), FLASHSTORE_EXISTS, "already");
+        shell(test, "rm -r store keys");
+    }
+    assert_ok(open_as(test, "store", FLASHSTORE_CREATE_NEW));
+    assert_fails(try_open(test, "other",
+                          (flashstore_options){.mode = FLASHSTORE_CREATE_NEW, .known_as = "store"},
+                          NULL),
+                 FLASHSTORE_EXISTS, "already knows");
 }
 
 static void another_store_in_a_known_place_is_refused(void **state)
@@ -169,6 +222,8 @@ static void a_creation_that_was_cut_short_is_finished_by_the_next_open(void **st
     test->requests_left = 0;
     assert_fails(flashstore_open(test->path, &test->options, &store), FLASHSTORE_IO, "planted");
     test->requests_left = LONG_MAX;
+    assert_fails(open_as(test, "store", FLASHSTORE_OPEN_READ_ONLY), FLASHSTORE_NOT_FOUND,
+                 "never finished");
     assert_int_equal(save_data(test, "model", "x", 1), 1);
 }
 
@@ -243,6 +298,8 @@ int main(void)
         FIXTURE_TEST(every_spelling_of_a_path_opens_the_same_store),
         FIXTURE_TEST(a_rolled_back_store_is_refused),
         FIXTURE_TEST(an_open_handle_notices_a_rolled_back_authority),
+        FIXTURE_TEST(an_authority_from_an_old_backup_only_reads_and_says_so),
+        FIXTURE_TEST(only_one_of_two_creators_succeeds),
         FIXTURE_TEST(another_store_in_a_known_place_is_refused),
         FIXTURE_TEST(a_moved_store_keeps_its_keys_when_a_new_one_takes_its_place),
         FIXTURE_TEST(the_wrong_authority_is_named),

@@ -58,6 +58,12 @@ def test_the_static_library_defines_no_other_name():
     assert names == declared_functions()
 
 
+def test_no_library_is_loaded_from_the_current_directory():
+    for program in (LIBRARY, *(LIBRARY.parent.parent / "bin").iterdir()):
+        for path in re.findall(r"PATH\).*\[(.*)\]", run("readelf", "--dynamic", program).stdout):
+            assert all(entry.startswith(("/", "$ORIGIN")) for entry in path.split(":")), program
+
+
 def test_loads_without_any_of_nvidias_libraries():
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", LIBRARY).stdout)
     assert "libc.so.6" in needed

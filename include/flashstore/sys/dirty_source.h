@@ -16,6 +16,9 @@ struct flashstore_dirty_request {
     const char *name; /* of the region */
     void *base;
     uint64_t size;
+    /* The same for all the regions that are asked before one scan; never 0, and never used again.
+     */
+    uint64_t scan;
     /* True at a cut or in a save, when nothing writes; false in pre-copy. */
     bool paused;
     /* Call it for each range, counted from the region's start. What lies past its end is ignored.
