@@ -50,8 +50,10 @@ flashstore_status fail_system(int error_number, const char *format, ...)
     va_end(arguments);
 
     char cause[128];
-    return flashstore_fail(status_of(error_number), "%s: %s", action,
-                           strerror_r(error_number, cause, sizeof cause));
+    flashstore_status status = flashstore_fail(status_of(error_number), "%s: %s", action,
+                                               strerror_r(error_number, cause, sizeof cause));
+    errno = error_number;
+    return status;
 }
 
 int failure_exit_status(flashstore_status status)

@@ -26,7 +26,8 @@
 void failure_blame_usage(void);
 bool failure_is_usage(void);
 
-/* Fails with "<formatted>: <what `error_number` means>". Any thread may call it. */
+/* Fails with "<formatted>: <what `error_number` means>", and leaves that number in errno. Any
+ * thread may call it. */
 flashstore_status fail_system(int error_number, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

@@ -1,13 +1,17 @@
 #include "tree/open_files.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A file's number decides its slot. The library works through neighbouring files, so those in use
  * seldom share one, and when they do it costs only a reopening. */
 enum {
-    SLOT_COUNT = 32
+    MOST_SLOTS = 32
 };
 
 typedef struct descriptor_slot {
@@ -18,8 +22,19 @@ typedef struct descriptor_slot {
 
 struct open_files {
     file_opener opener;
-    descriptor_slot slots[SLOT_COUNT];
+    size_t slot_count;
+    atomic_size_t open_count;
+    descriptor_slot slots[MOST_SLOTS];
 };
+
+/* Most descriptors are left to the library, which cannot make us give any back. */
+static size_t affordable_slots(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur / 8 >= MOST_SLOTS)
+        return MOST_SLOTS;
+    return limit.rlim_cur < 8 ? 1 : limit.rlim_cur / 8;
+}
 
 flashstore_status open_files_create(file_opener opener, open_files **files)
 {
@@ -27,7 +42,9 @@ flashstore_status open_files_create(file_opener opener, open_files **files)
     if (!*files)
         return FAIL_NO_MEMORY();
     (*files)->opener = opener;
-    for (size_t i = 0; i < SLOT_COUNT; i++)
+    (*files)->slot_count = affordable_slots();
+    atomic_init(&(*files)->open_count, 0);
+    for (size_t i = 0; i < (*files)->slot_count; i++)
         (*files)->slots[i] = (descriptor_slot){
             .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, .descriptor = -1};
     return FLASHSTORE_OK;
@@ -38,18 +55,53 @@ static bool holds(const descriptor_slot *slot, size_t file)
     return slot->descriptor >= 0 && slot->file == file;
 }
 
-static flashstore_status vacate(const file_opener *opener, descriptor_slot *slot)
+static flashstore_status vacate(open_files *files, descriptor_slot *slot)
 {
     int descriptor = slot->descriptor;
+    if (descriptor < 0)
+        return FLASHSTORE_OK;
     slot->descriptor = -1;
-    return descriptor < 0 ? FLASHSTORE_OK : opener->close(opener->context, slot->file, descriptor);
+    flashstore_status status = files->opener.close(files->opener.context, slot->file, descriptor);
+    files->open_count--;
+    return status;
 }
 
-static flashstore_status fill(const file_opener *opener, descriptor_slot *slot, size_t file)
+/* Waits for no lock, since the caller holds that of `own`. */
+static flashstore_status vacate_idle_slots(open_files *files, const descriptor_slot *own)
 {
-    TRY(vacate(opener, slot));
+    for (size_t i = 0; i < files->slot_count; i++) {
+        descriptor_slot *slot = &files->slots[i];
+        if (slot == own || pthread_rwlock_trywrlock(&slot->lock) != 0)
+            continue;
+        flashstore_status status = vacate(files, slot);
+        pthread_rwlock_unlock(&slot->lock);
+        TRY(status);
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status open_making_room(open_files *files, const descriptor_slot *own,
+                                          size_t file, int *descriptor)
+{
+    for (;;) {
+        bool others_were_open = files->open_count > 0;
+        errno = 0;
+        flashstore_status status = files->opener.open(files->opener.context, file, descriptor);
+        bool lacks_room = status != FLASHSTORE_OK && (errno == EMFILE || errno == ENFILE);
+        if (!lacks_room || (!others_were_open && files->open_count == 0))
+            return status;
+        /* A loan lasts for one read or write, so a busy slot will soon be idle. */
+        sched_yield();
+        TRY(vacate_idle_slots(files, own));
+    }
+}
+
+static flashstore_status fill(open_files *files, descriptor_slot *slot, size_t file)
+{
+    TRY(vacate(files, slot));
     int descriptor;
-    TRY(opener->open(opener->context, file, &descriptor));
+    TRY(open_making_room(files, slot, file, &descriptor));
+    files->open_count++;
     slot->file = file;
     slot->descriptor = descriptor;
     return FLASHSTORE_OK;
@@ -57,7 +109,7 @@ static flashstore_status fill(const file_opener *opener, descriptor_slot *slot, 
 
 flashstore_status open_files_acquire(open_files *files, size_t file, int *descriptor)
 {
-    descriptor_slot *slot = &files->slots[file % SLOT_COUNT];
+    descriptor_slot *slot = &files->slots[file % files->slot_count];
     for (;;) {
         pthread_rwlock_rdlock(&slot->lock);
         if (holds(slot, file)) {
@@ -72,7 +124,7 @@ flashstore_status open_files_acquire(open_files *files, size_t file, int *descri
         pthread_rwlock_unlock(&slot->lock);
     }
     /* The lock stays exclusive for this one use, so that the file cannot be evicted unused. */
-    flashstore_status status = fill(&files->opener, slot, file);
+    flashstore_status status = fill(files, slot, file);
     *descriptor = slot->descriptor;
     if (status != FLASHSTORE_OK)
         pthread_rwlock_unlock(&slot->lock);
@@ -81,13 +133,13 @@ flashstore_status open_files_acquire(open_files *files, size_t file, int *descri
 
 void open_files_release(open_files *files, size_t file)
 {
-    pthread_rwlock_unlock(&files->slots[file % SLOT_COUNT].lock);
+    pthread_rwlock_unlock(&files->slots[file % files->slot_count].lock);
 }
 
 flashstore_status open_files_close_all(open_files *files)
 {
-    for (size_t i = 0; i < SLOT_COUNT; i++)
-        TRY(vacate(&files->opener, &files->slots[i]));
+    for (size_t i = 0; i < files->slot_count; i++)
+        TRY(vacate(files, &files->slots[i]));
     return FLASHSTORE_OK;
 }
 
@@ -95,7 +147,7 @@ void open_files_destroy(open_files *files)
 {
     if (!files)
         return;
-    for (size_t i = 0; i < SLOT_COUNT; i++) {
+    for (size_t i = 0; i < files->slot_count; i++) {
         if (files->slots[i].descriptor >= 0)
             close(files->slots[i].descriptor);
         pthread_rwlock_destroy(&files->slots[i].lock);

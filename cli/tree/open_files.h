@@ -6,7 +6,8 @@
 
 typedef struct open_files open_files;
 
-/* How the owner opens and closes the file with a given number. Calls for one file never overlap. */
+/* How the owner opens and closes the file with a given number. Calls for one file never overlap.
+ * An `open` that fails for want of descriptors leaves errno to say so, and may be called again. */
 typedef struct file_opener {
     flashstore_status (*open)(void *context, size_t file, int *descriptor);
     flashstore_status (*close)(void *context, size_t file, int descriptor);
