@@ -37,6 +37,8 @@ static void report_failure(cli_invocation *invocation, flashstore_status status)
 {
     const char *message = flashstore_error_message();
     text_note("%s", message);
+    if (invocation->hint)
+        text_note("%s", invocation->hint);
     if (failure_is_usage())
         help_show_usage(invocation->command);
     if (!invocation->json)
@@ -47,6 +49,8 @@ static void report_failure(cli_invocation *invocation, flashstore_status status)
     document_set_text(invocation->document, "status",
                       failure_is_usage() ? "usage" : flashstore_status_name(status));
     document_set_text(invocation->document, "message", message);
+    if (invocation->hint)
+        document_set_text(invocation->document, "hint", invocation->hint);
 }
 
 static bool flush_output(void)
@@ -80,7 +84,9 @@ int main(int count, char **arguments)
         document_print(invocation.document);
     json_decref(invocation.document);
 
-    if (!flush_output() && status == FLASHSTORE_OK)
-        return EXIT_FAILURE;
-    return failure_exit_status(status);
+    if (flush_output() || status != FLASHSTORE_OK)
+        return failure_exit_status(status);
+    if (*invocation.lasting_effect)
+        text_note("only the report was lost: %s", invocation.lasting_effect);
+    return EXIT_FAILURE;
 }

@@ -11,7 +11,9 @@
 
 typedef struct check_job {
     progress_bar bar;
-    json_t *problems; /* NULL unless JSON is wanted */
+    json_t *problems;         /* NULL unless JSON is wanted */
+    char first_problem[1024]; /* its message, or the start of it */
+    bool pack_is_affected;
 } check_job;
 
 static bool show_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
@@ -22,6 +24,9 @@ static bool show_progress(void *context, uint64_t done_bytes, uint64_t total_byt
 static void report_problem(void *context, const flashstore_problem *problem)
 {
     check_job *check = context;
+    if (!*check->first_problem)
+        snprintf(check->first_problem, sizeof check->first_problem, "%s", problem->message);
+    check->pack_is_affected |= problem->object && strncmp(problem->object, "packs/", 6) == 0;
     if (check->problems) {
         json_t *item = document_append(check->problems);
         if (problem->object)
@@ -32,13 +37,14 @@ static void report_problem(void *context, const flashstore_problem *problem)
         return;
     }
     progress_clear(&check->bar);
+    char snapshot[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 24] = "";
     if (problem->lineage)
-        text_line("snapshot %s@%" PRIu64 ": %s", problem->lineage, problem->generation,
-                  problem->message);
-    else if (!problem->object || strstr(problem->message, problem->object))
+        snprintf(snapshot, sizeof snapshot, "%s@%" PRIu64, problem->lineage, problem->generation);
+    const char *subject = problem->object ? problem->object : snapshot;
+    if (strstr(problem->message, subject))
         text_line("%s", problem->message);
     else
-        text_line("%s: %s", problem->object, problem->message);
+        text_line("%s: %s", subject, problem->message);
     fflush(stdout);
 }
 
@@ -52,6 +58,22 @@ static void add_counts(json_t *document, const flashstore_check_result *result, 
         document_set_count(document, "snapshots", result->snapshots);
         document_set_count(document, "damaged_snapshots", result->damaged_snapshots);
     }
+}
+
+/* Takes the place of the library's message, which repeats a problem that has been printed. */
+static flashstore_status sum_up(flashstore_status status, const flashstore_check_result *result,
+                                bool is_verify)
+{
+    const char *verdict =
+        status == FLASHSTORE_IO ? "could not be read, and may well be whole" : "failed the check";
+    short_text objects = count_text(result->damaged_objects, "object");
+    if (!is_verify)
+        return flashstore_fail(status, "%s %s", objects.text, verdict);
+    if (result->damaged_snapshots == 0)
+        return flashstore_fail(status, "%s %s; every snapshot can still be restored", objects.text,
+                               verdict);
+    return flashstore_fail(status, "%s %s; %s cannot be restored", objects.text, verdict,
+                           count_text(result->damaged_snapshots, "snapshot").text);
 }
 
 /* Verifies `store` or, if that is NULL, scrubs. */
@@ -74,7 +96,17 @@ static flashstore_status run_check(cli_invocation *invocation, flashstore *store
                                  &result);
     progress_clear(&check.bar);
 
-    if (invocation->json && (status == FLASHSTORE_OK || status == FLASHSTORE_DAMAGED))
+    /* A check that stopped early has another message than that of its first problem. */
+    bool ended_with_problems = status != FLASHSTORE_OK && *check.first_problem &&
+                               strstr(flashstore_error_message(), check.first_problem);
+    if (status == FLASHSTORE_DAMAGED && check.pack_is_affected && result.damaged_snapshots > 0)
+        invocation->hint =
+            "a new save may count on a damaged page, and then cannot be restored either. Save to a "
+            "new "
+            "store, or first move each damaged pack out of this one: the next save then stores its "
+            "pages again, "
+            "which heals older snapshots too, but the pack's other pages are lost to them";
+    if (invocation->json && (status == FLASHSTORE_OK || ended_with_problems))
         add_counts(invocation->document, &result, store != NULL);
     else if (status == FLASHSTORE_OK && store)
         text_line("Verified %s: %s in %s, %s. All is authentic.",
@@ -84,7 +116,7 @@ static flashstore_status run_check(cli_invocation *invocation, flashstore *store
     else if (status == FLASHSTORE_OK)
         text_line("Scrubbed %s, %s. All checksums hold.", count_text(result.objects, "object").text,
                   size_text(result.bytes).text);
-    return status;
+    return ended_with_problems ? sum_up(status, &result, store != NULL) : status;
 }
 
 static flashstore_status run_verify(cli_invocation *invocation)
@@ -104,8 +136,9 @@ const cli_command verify_command = {
     .most_operands = 1,
     .summary = "authenticate every page in use",
     .description =
-        "Reads and authenticates everything that the snapshots need. Prints each damaged\n"
-        "object and each snapshot that it affects, and then exits with 3.",
+        "Reads and authenticates everything that the snapshots need, and compares unused objects\n"
+        "with their checksums. Prints each damaged object and each snapshot that it affects, and\n"
+        "then exits with 3, or with 1 if objects only could not be read.",
     .run = run_verify,
 };
 

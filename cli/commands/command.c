@@ -1,5 +1,7 @@
 #include "commands/command.h"
 
+#include "output/text.h"
+
 #include <string.h>
 
 const cli_command *const commands[] = {
@@ -14,14 +16,31 @@ const cli_command *command_find(const char *name)
     return NULL;
 }
 
+/* A failure is left for the command to meet: verify has more to say about it. */
+static void warn_if_authority_is_behind(flashstore *store)
+{
+    flashstore_store_info info = {.struct_size = sizeof info};
+    if (flashstore_stat(store, &info) == FLASHSTORE_OK && info.authority_is_behind)
+        text_note("warning: the store holds later snapshots that this authority does not know, so "
+                  "they are left out, and @latest may be an old one: name the authority's newest "
+                  "copy with --authority");
+}
+
 flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode mode,
                                      flashstore_status (*work)(cli_invocation *, flashstore *))
 {
     flashstore_options options = invocation->store_options;
     options.mode = mode;
     flashstore *store;
-    TRY(flashstore_open(invocation->operands[0], &options, &store));
-    flashstore_status status = work(invocation, store);
+    flashstore_status status = flashstore_open(invocation->operands[0], &options, &store);
+    if (status == FLASHSTORE_NO_KEY || status == FLASHSTORE_ROLLED_BACK)
+        invocation->hint = "if the store's keys are elsewhere, add --authority DIR; if it was "
+                           "moved, --known-as OLD_PATH; if init has since made another there, "
+                           "--known-as 'OLD_PATH#ID'";
+    TRY(status);
+    if (mode == FLASHSTORE_OPEN_READ_ONLY)
+        warn_if_authority_is_behind(store);
+    status = work(invocation, store);
     flashstore_close(store);
     return status;
 }

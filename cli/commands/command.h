@@ -22,6 +22,10 @@ typedef struct cli_invocation {
     /* Under --json a command prints nothing, and leaves its result here. One that fails may leave
      * an object, to which the status and the message are added. */
     json_t *document;
+    const char *hint; /* the way out of a failure, in this program's terms, or NULL */
+    /* What a command has changed for good. It goes to standard error if the output is lost, lest
+     * the exit status be taken to mean that nothing happened. */
+    char lasting_effect[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 64];
 } cli_invocation;
 
 struct cli_command {
@@ -43,7 +47,8 @@ extern const cli_command *const commands[];
 /* NULL if there is none of that name. */
 const cli_command *command_find(const char *name);
 
-/* Opens the store that the first operand names, runs `work` on it, and closes it. */
+/* Opens the store that the first operand names, runs `work` on it, and closes it. Warns if the
+ * authority is behind the store. */
 MUST_CHECK flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode mode,
                                                 flashstore_status (*work)(cli_invocation *,
                                                                           flashstore *));

@@ -11,6 +11,8 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
     TRY(flashstore_stat(store, &info));
     const char *location = invocation->operands[0];
     const char *authority = flashstore_authority_location(store);
+    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
+             "the store was created");
 
     if (invocation->json) {
         json_t *document = invocation->document = document_success();
@@ -25,6 +27,7 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
         return FLASHSTORE_OK;
     text_line("Its keys are kept in %s", authority);
     text_line("Back that up, apart from the store: without the keys, nothing can be restored.");
+    text_line("Do so again after saves: a copy opens only the snapshots made before it.");
     return FLASHSTORE_OK;
 }
 
@@ -42,6 +45,7 @@ const cli_command init_command = {
     .most_operands = 1,
     .summary = "create a store",
     .description = "Creates a store, and its keys in the authority. Refuses if a store is there.\n"
-                   "Back the authority up: without the keys, nothing can be restored.",
+                   "Back the authority up after saves: without the keys, nothing can be restored,\n"
+                   "and a copy opens only the snapshots made before it.",
     .run = run,
 };

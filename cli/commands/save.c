@@ -1,5 +1,6 @@
 #include "commands/command.h"
 
+#include "input/snapshot_name.h"
 #include "interrupt.h"
 #include "output/document.h"
 #include "output/progress.h"
@@ -39,6 +40,8 @@ static void report(cli_invocation *invocation, const save_job *save, const flash
     size_t files = tree_file_count(&save->tree);
     uint64_t bytes = tree_bytes(&save->tree);
     double seconds = progress_seconds(&save->bar);
+    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
+             "%s@%" PRIu64 " was committed", lineage, stats->generation);
     if (!invocation->json) {
         text_line("Saved %s@%" PRIu64 ": %s, %s, in %.2f s; the store grew by %s.", lineage,
                   stats->generation, count_text(files, "file").text, size_text(bytes).text, seconds,
@@ -76,6 +79,7 @@ static flashstore_status save_paths(cli_invocation *invocation, flashstore_linea
 
 static flashstore_status save_to(cli_invocation *invocation, flashstore *store)
 {
+    TRY(snapshot_name_check_lineage(invocation->operands[1], store));
     interrupt_catch();
     flashstore_lineage *lineage;
     TRY(flashstore_lineage_open(store, invocation->operands[1], &lineage));

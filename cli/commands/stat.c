@@ -19,6 +19,7 @@ static json_t *describe(const flashstore_store_info *info)
     document_set_count(document, "pages", info->pages);
     document_set_count(document, "logical_bytes", info->logical_bytes);
     document_set_count(document, "stored_bytes", info->stored_bytes);
+    json_object_set_new(document, "authority_is_behind", json_boolean(info->authority_is_behind));
     return document;
 }
 

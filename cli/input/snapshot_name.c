@@ -9,16 +9,22 @@ static bool is_number(const char *text)
     return *text && !text[strspn(text, DECIMAL_DIGITS)];
 }
 
+static bool ends_like_a_generation(const char *text)
+{
+    const char *at = strrchr(text, '@');
+    return at && (is_number(at + 1) || strcmp(at + 1, "latest") == 0);
+}
+
 flashstore_status snapshot_name_parse(const char *typed, snapshot_name *name)
 {
     *name = (snapshot_name){.typed = typed, .generation = FLASHSTORE_LATEST};
     const char *at = strrchr(typed, '@');
-    name->has_generation = at && (is_number(at + 1) || strcmp(at + 1, "latest") == 0);
+    name->has_generation = ends_like_a_generation(typed);
     if (at && is_number(at + 1) && (!parse_count(at + 1, &name->generation) || !name->generation))
         return FAIL_USAGE("%s cannot be a generation: they count from 1, and the newest is @latest",
                           at);
 
-    size_t length = name->has_generation ? (size_t)(at - typed) : strlen(typed);
+    size_t length = at && name->has_generation ? (size_t)(at - typed) : strlen(typed);
     if (length == 0)
         return FAIL_USAGE("\"%s\" names no lineage: write LINEAGE%s", typed, typed);
     if (length >= sizeof name->lineage)
@@ -48,4 +54,13 @@ flashstore_status snapshot_name_open(const snapshot_name *name, flashstore *stor
                     "there is no lineage \"%s\"; for the lineage \"%s\", write %s@latest",
                     name->lineage, name->typed, name->typed);
     return flashstore_snapshot_open(store, name->lineage, name->generation, snapshot);
+}
+
+flashstore_status snapshot_name_check_lineage(const char *lineage, flashstore *store)
+{
+    if (!ends_like_a_generation(lineage) || lineage_exists(store, lineage))
+        return FLASHSTORE_OK;
+    return FAIL_USAGE("a new lineage cannot be called \"%s\", which reads as a snapshot: leave out "
+                      "%s, since a save always makes the next generation",
+                      lineage, strrchr(lineage, '@'));
 }

@@ -18,4 +18,8 @@ MUST_CHECK flashstore_status snapshot_name_parse(const char *typed, snapshot_nam
 MUST_CHECK flashstore_status snapshot_name_open(const snapshot_name *name, flashstore *store,
                                                 flashstore_snapshot **snapshot);
 
+/* Refuses, as a usage error, a lineage that the store lacks and whose name ends like a generation.
+ */
+MUST_CHECK flashstore_status snapshot_name_check_lineage(const char *lineage, flashstore *store);
+
 #endif

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -48,6 +49,20 @@ static flashstore_status compare(const tree_entry *entry, const struct stat *now
     return FLASHSTORE_OK;
 }
 
+/* The file ended early, or went on. Unless it has changed, saving again would not help. */
+static flashstore_status fail_wrong_size(const tree_entry *entry, int descriptor)
+{
+    struct stat now;
+    if (fstat(descriptor, &now) != 0)
+        return fail_to_read(entry, errno);
+    TRY(compare(entry, &now));
+    return FAIL(
+        FLASHSTORE_INVALID,
+        "cannot save %s: like files in /proc and /sys, it does not have the size of %" PRIu64
+        " bytes that it claims: save a copy of it instead",
+        entry->source, entry->size);
+}
+
 static flashstore_status open_source(void *context, size_t file, int *descriptor)
 {
     const tree_entry *entry = &((const source_files *)context)->tree->entries[file];
@@ -82,7 +97,7 @@ static flashstore_status read_exactly(const tree_entry *entry, int descriptor, u
     for (size_t done = 0; done < size;) {
         ssize_t count = pread(descriptor, buffer + done, size - done, (off_t)(offset + done));
         if (count == 0)
-            return fail_changed(entry, "changed size");
+            return fail_wrong_size(entry, descriptor);
         if (count < 0 && errno != EINTR)
             return fail_to_read(entry, errno);
         done += count > 0 ? (size_t)count : 0;
@@ -113,15 +128,11 @@ static flashstore_status check_truly_empty(source_files *sources, size_t file)
     TRY(open_source(sources, file, &descriptor));
     char byte;
     ssize_t count = read(descriptor, &byte, 1);
-    int cause = errno;
+    flashstore_status status = FLASHSTORE_OK;
+    if (count != 0)
+        status = count < 0 ? fail_to_read(entry, errno) : fail_wrong_size(entry, descriptor);
     close(descriptor);
-    if (count < 0)
-        return fail_to_read(entry, cause);
-    if (count > 0)
-        return FAIL(FLASHSTORE_CONFLICT,
-                    "%s holds more than its size of 0 says: save a copy of it instead",
-                    entry->source);
-    return FLASHSTORE_OK;
+    return status;
 }
 
 flashstore_status sources_create(const file_tree *tree, source_files **created)

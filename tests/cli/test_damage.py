@@ -84,3 +84,28 @@ def test_a_substituted_store_is_refused(model, store, arguments):
     shutil.rmtree(store)
     os.rename("another", store)
     assert run_json(*arguments, status=4)["status"] == "rolled_back"
+
+
+def test_the_way_out_that_verify_gives_heals_old_snapshots_too(model, store):
+    pack = largest_file(store)
+    flip_middle_byte(pack)
+    run("save", store, "model", model)
+    result = run("verify", store, status=3)
+    assert result.stdout.count("model@1") == 1 and pack.name not in result.stderr
+    assert "2 snapshots cannot be restored" in result.stderr
+    assert "move each damaged pack out" in result.stderr
+
+    pack.unlink()
+    run("save", store, "model", model)
+    for name in ("model@1", "model@2", "model@3"):
+        run("restore", store, name, name)
+        assert fingerprint(f"{name}/model") == fingerprint(model)
+    assert "every snapshot can still be restored" in run("verify", store, status=3).stderr
+
+
+@pytest.mark.parametrize("command", ["verify", "scrub"])
+def test_an_unreadable_object_is_not_called_damaged(model, store, command):
+    largest_file(store).chmod(0)
+    result = run_json(command, store, status=1)
+    assert result["status"] == "io" and "1 object could not be read" in result["message"]
+    assert result["problems"] and result["objects"] and "hint" not in result

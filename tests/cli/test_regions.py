@@ -13,14 +13,14 @@ TREE_BLOB = "/flashstore/tree"
 FILE, FOLDER = 1, 2
 
 
-def save_regions(store, regions, blobs=None):
+def save_regions(store, regions, blobs=None, lineage="l"):
     arguments = []
     for kind, items in [("host", regions), ("blob", blobs or {})]:
         for name, content in items.items():
             path = Path(f"input{len(arguments)}")
             path.write_bytes(content)
             arguments += [kind, name, path]
-    subprocess.run([BUILD / "tests/bin/save_regions", store, "l", *arguments], check=True)
+    subprocess.run([BUILD / "tests/bin/save_regions", store, lineage, *arguments], check=True)
 
 
 def entry(path, kind=FOLDER, permissions=0o755, seconds=0, nanoseconds=0):
@@ -123,3 +123,12 @@ def test_a_malformed_tree_blob_is_refused(store, blob):
 def test_a_tree_blob_of_a_later_version_asks_for_a_newer_release(store):
     save_regions(store, {"region": b"x"}, {TREE_BLOB: tree_blob(version=2)})
     assert "newer flashstore" in refusal("restore", store, "l", "out")
+
+
+def test_a_programs_lineage_that_ends_like_a_generation_is_saved_to_and_read(store):
+    save_regions(store, {"region": b"x"}, lineage="run@7")
+    Path("file").write_bytes(b"y")
+    assert run_json("save", store, "run@7", "file")["generation"] == 2
+    assert "write run@7@latest" in refusal("restore", store, "run@7", "out")
+    run("restore", store, "run@7@latest", "out")
+    assert files_in("out") == {"file": b"y"}

@@ -129,7 +129,9 @@ def test_a_file_that_ends_early_commits_nothing(store):
     short = "/sys/kernel/mm/transparent_hugepage/enabled"
     if not os.path.exists(short):
         pytest.skip(f"there is no {short}, which holds less than its size says")
-    assert f"{short} changed size" in refusal("save", store, "l", "file", short)
+    assert f"{short}: like files in /proc and /sys, it does not have the size" in refusal(
+        "save", store, "l", "file", short
+    )
     assert snapshots(store) == []
 
 
@@ -157,3 +159,9 @@ def test_a_path_in_the_store_or_the_authority_is_refused(model, store, tmp_path)
         for path in [root, next(root.iterdir())]:
             assert cause in refusal("save", store, "l", path)
     assert snapshots(store) == [("model", 1)]
+
+
+@pytest.mark.parametrize("lineage", ["l@1", "l@0", "l@latest", "@1"])
+def test_no_lineage_is_created_that_reads_as_a_snapshot(store, lineage):
+    assert "reads as a snapshot" in refusal("save", store, lineage, make("d", {}), status=2)
+    assert snapshots(store) == []

@@ -13,6 +13,7 @@ from trees import PAGE, files_in, fingerprint, make
 def test_init_says_where_the_keys_are(tmp_path):
     text = run("init", "store").stdout
     assert str(tmp_path / "authority") in text and "Back that up" in text
+    assert "again after saves" in text
     assert files_in(tmp_path / "authority")
 
 
@@ -69,7 +70,8 @@ def test_s3_is_recognised_and_refused_as_not_built_in(scratch, location):
 
 def test_a_moved_store_opens_under_its_old_name(model, store):
     shutil.move(store, "moved")
-    run("list", "moved", status=1)
+    message = refusal("list", "moved")
+    assert "--authority" in message and "--known-as" in message
     run("save", "moved", "model", model, "--known-as", store)
     assert run_json("stat", "moved", "--known-as", store)["snapshots"] == 2
 
@@ -105,3 +107,29 @@ def test_doctor_reports_the_machine_and_its_limits():
     text = run("doctor", limits=limits).stdout
     for part in ["GPU", "Confidential mode", "io_uring", report["blake3"], "123", "32.0 KiB"]:
         assert part in text
+
+
+def test_a_store_that_init_replaced_opens_under_its_id(model, store):
+    name = f"{store}#{run_json('stat', store)['id']}"
+    shutil.move(store, "moved")
+    run("init", store)
+    error = run_json("list", "moved", "--known-as", store, status=4)
+    assert name in error["message"] and "--known-as 'OLD_PATH#ID'" in error["hint"]
+    assert run_json("stat", "moved", "--known-as", name)["snapshots"] == 1
+
+
+def test_every_reader_warns_of_an_old_copy_of_the_authority(model, store, tmp_path):
+    shutil.copytree(tmp_path / "authority", "backup")
+    for _ in range(2):
+        run("save", store, "model", model)
+    for name, *operands in [
+        ["list"],
+        ["stat"],
+        ["restore", "model", "o"],
+        ["diff", *["model@1"] * 2],
+    ]:
+        assert "later snapshots" in run(name, store, *operands, "--authority=backup").stderr
+    assert "later snapshots" in refusal("verify", store, "--authority=backup", status=4)
+    assert run_json("stat", store, "--authority=backup")["authority_is_behind"] is True
+    assert run_json("stat", store)["authority_is_behind"] is False
+    assert run("list", store).stderr == ""
