@@ -23,6 +23,8 @@ static void report(cli_invocation *invocation, const restore_job *restore)
     size_t files = tree_file_count(&restore->plan);
     uint64_t bytes = tree_bytes(&restore->plan);
     double seconds = progress_seconds(&restore->bar);
+    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
+             "%s@%" PRIu64 " was restored", info->lineage, info->generation);
     if (!invocation->json) {
         text_line("Restored %s@%" PRIu64 " to %s: %s, %s, in %.2f s.", info->lineage,
                   info->generation, folder, count_text(files, "file").text, size_text(bytes).text,
@@ -48,7 +50,8 @@ static flashstore_status restore_files(cli_invocation *invocation, flashstore *s
                      invocation->operand_count - 3, &restore->plan));
 
     interrupt_catch();
-    TRY(destination_open(invocation->operands[2], &restore->plan, invocation->force,
+    const excluded_folders exclusions = exclusions_of_store(store);
+    TRY(destination_open(invocation->operands[2], &restore->plan, &exclusions, invocation->force,
                          &restore->destination));
     flashstore_status status = extract_files(store, restore->contents.snapshot, &restore->plan,
                                              restore->destination, &restore->bar);

@@ -72,15 +72,17 @@ static flashstore_status prepare_entry(restore_destination *destination, size_t 
     return FLASHSTORE_OK;
 }
 
-static flashstore_status prepare(restore_destination *destination, const char *path, bool force)
+static flashstore_status prepare(restore_destination *destination, const char *path,
+                                 const excluded_folders *exclusions, bool force)
 {
     const file_tree *plan = destination->plan;
-    TRY(folders_open(path, &destination->folders));
+    TRY(folders_open(path, exclusions, &destination->folders));
     destination->placements = calloc(plan->count + 1, sizeof *destination->placements);
     destination->hosts = calloc(plan->count + 1, sizeof *destination->hosts);
     if (!destination->placements || !destination->hosts)
         return FAIL_NO_MEMORY();
-    TRY(survey_destination(&destination->folders, plan, force, destination->placements));
+    TRY(survey_destination(&destination->folders, plan, exclusions, force,
+                           destination->placements));
 
     /* DIR was made under the user's umask, but that must not lock us out of our own workspace. */
     umask(077);
@@ -89,14 +91,15 @@ static flashstore_status prepare(restore_destination *destination, const char *p
     return FLASHSTORE_OK;
 }
 
-flashstore_status destination_open(const char *path, const file_tree *plan, bool force,
+flashstore_status destination_open(const char *path, const file_tree *plan,
+                                   const excluded_folders *exclusions, bool force,
                                    restore_destination **opened)
 {
     restore_destination *destination = calloc(1, sizeof *destination);
     if (!destination)
         return FAIL_NO_MEMORY();
     destination->plan = plan;
-    flashstore_status status = prepare(destination, path, force);
+    flashstore_status status = prepare(destination, path, exclusions, force);
     if (status == FLASHSTORE_OK)
         *opened = destination;
     else
@@ -197,6 +200,42 @@ static void remove_workspaces(restore_destination *destination)
     }
 }
 
+/* Adds to the message of a failure. */
+static flashstore_status fail_midway(flashstore_status status, const char *state)
+{
+    char cause[2 * PATH_MAX];
+    snprintf(cause, sizeof cause, "%s", flashstore_error_message());
+    return flashstore_fail(status, "%s, when this failed: %s", state, cause);
+}
+
+static flashstore_status move_all_into_place(restore_destination *destination)
+{
+    const char *state = NULL;
+    bool has_replaced = false;
+    for (size_t i = 0; i < destination->plan->count; i++) {
+        placement_kind kind = destination->placements[i].kind;
+        if (kind != PLACEMENT_NEW && kind != PLACEMENT_REPLACING)
+            continue;
+        flashstore_status status = move_into_place(destination, i);
+        if (status != FLASHSTORE_OK)
+            return state ? fail_midway(status, state) : status;
+        has_replaced |= kind == PLACEMENT_REPLACING;
+        state = has_replaced ? "some files were already replaced, and others not"
+                             : "some files were already restored, and others not";
+    }
+    return FLASHSTORE_OK;
+}
+
+/* From the inside out, since a folder may be closed to us afterwards. */
+static flashstore_status finish_folders(restore_destination *destination)
+{
+    const file_tree *plan = destination->plan;
+    for (size_t i = plan->count; i-- > 0;)
+        if (plan->entries[i].has_metadata && entry_is_folder(&plan->entries[i]))
+            TRY(set_folder_metadata(destination, i));
+    return FLASHSTORE_OK;
+}
+
 flashstore_status destination_publish(restore_destination *destination)
 {
     const file_tree *plan = destination->plan;
@@ -207,18 +246,11 @@ flashstore_status destination_publish(restore_destination *destination)
 
     /* The last chance to cancel: stopping among the renames would mix old files with new. */
     TRY(interrupt_check());
-    for (size_t i = 0; i < plan->count; i++) {
-        placement_kind kind = destination->placements[i].kind;
-        if (kind == PLACEMENT_NEW || kind == PLACEMENT_REPLACING)
-            TRY(move_into_place(destination, i));
-    }
+    TRY(move_all_into_place(destination));
     remove_workspaces(destination);
-
-    /* Folders come last and from the inside out, since they may be closed to us afterwards. */
-    for (size_t i = plan->count; i-- > 0;)
-        if (plan->entries[i].has_metadata && entry_is_folder(&plan->entries[i]))
-            TRY(set_folder_metadata(destination, i));
-    return FLASHSTORE_OK;
+    flashstore_status status = finish_folders(destination);
+    return status == FLASHSTORE_OK ? status
+                                   : fail_midway(status, "all files were already in place");
 }
 
 void destination_close(restore_destination *destination)

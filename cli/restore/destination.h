@@ -5,6 +5,7 @@
 #ifndef CLI_RESTORE_DESTINATION_H
 #define CLI_RESTORE_DESTINATION_H
 
+#include "tree/exclusions.h"
 #include "tree/tree.h"
 
 #include <limits.h>
@@ -14,7 +15,8 @@ typedef struct restore_destination restore_destination;
 /* Creates DIR, and refuses what is in the plan's way before it writes anything there. Then makes
  * the workspaces, with the plan's new folders. `path` and `plan` must outlive the destination. Sets
  * the process's umask to 077. */
-MUST_CHECK flashstore_status destination_open(const char *path, const file_tree *plan, bool force,
+MUST_CHECK flashstore_status destination_open(const char *path, const file_tree *plan,
+                                              const excluded_folders *exclusions, bool force,
                                               restore_destination **destination);
 
 /* A place to write aside, for openat() and its kin. Nobody else can put a link on the way. */
@@ -30,7 +32,8 @@ void destination_aside(const restore_destination *destination, size_t index, asi
 flashstore_status destination_fail(const restore_destination *destination, size_t index,
                                    int error_number, const char *action);
 
-/* Once every file is complete: gives all their final names, permissions and times. */
+/* Once every file is complete: gives all their final names, permissions and times. A failure says
+ * if some were in place by then. */
 MUST_CHECK flashstore_status destination_publish(restore_destination *destination);
 
 /* Removes whatever was not published. NULL is fine. */

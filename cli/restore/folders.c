@@ -7,29 +7,47 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static flashstore_status create_with_parents(const char *path)
+/* `existing` is `path`, or a folder on the way to it. */
+static flashstore_status refuse_excluded(const excluded_folders *exclusions, const char *existing,
+                                         const char *path)
+{
+    const char *excluded;
+    TRY(exclusions_enclosing(exclusions, existing, &excluded));
+    if (excluded)
+        return FAIL(FLASHSTORE_INVALID, "cannot restore into %s: it is, or lies in, %s", path,
+                    excluded);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status create_with_parents(const char *path, const excluded_folders *exclusions)
 {
     char partial[PATH_MAX];
     if (snprintf(partial, sizeof partial, "%s/", path) >= PATH_MAX)
         return fail_system(ENAMETOOLONG, "cannot create the folder %s", path);
+    char parent[PATH_MAX] = {*path == '/' ? '/' : '.'};
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
+        if (access(partial, F_OK) != 0)
+            TRY(refuse_excluded(exclusions, parent, path));
         if (mkdir(partial, 0777) != 0 && errno != EEXIST)
             return fail_system(errno, "cannot create the folder %s", partial);
+        snprintf(parent, sizeof parent, "%s", partial);
         *slash = '/';
     }
     return FLASHSTORE_OK;
 }
 
-flashstore_status folders_open(const char *path, folder_cursor *folders)
+flashstore_status folders_open(const char *path, const excluded_folders *exclusions,
+                               folder_cursor *folders)
 {
     const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
     *folders = (struct folder_cursor){.top_path = path, .top = open(path, flags), .current = -1};
     if (folders->top < 0 && errno == ENOENT) {
-        TRY(create_with_parents(path));
+        TRY(create_with_parents(path, exclusions));
         folders->top = open(path, flags);
     }
-    return folders->top < 0 ? fail_system(errno, "cannot restore into %s", path) : FLASHSTORE_OK;
+    return folders->top < 0 ? fail_system(errno, "cannot restore into %s", path)
+                            : refuse_excluded(exclusions, path, path);
 }
 
 static void leave_current(folder_cursor *folders)

@@ -2,7 +2,7 @@
 #ifndef CLI_RESTORE_FOLDERS_H
 #define CLI_RESTORE_FOLDERS_H
 
-#include "failure.h"
+#include "tree/exclusions.h"
 
 #include <limits.h>
 
@@ -13,9 +13,11 @@ typedef struct folder_cursor {
     char current_path[PATH_MAX];
 } folder_cursor;
 
-/* Creates `path` and the folders above it as needed. It may itself lead through links, and must
- * outlive `folders`. The caller closes them, after a failure too. */
-MUST_CHECK flashstore_status folders_open(const char *path, folder_cursor *folders);
+/* Creates `path` and the folders above it as needed, unless that is in an excluded folder. It may
+ * itself lead through links, and must outlive `folders`. The caller closes them, after a failure
+ * too. */
+MUST_CHECK flashstore_status folders_open(const char *path, const excluded_folders *exclusions,
+                                          folder_cursor *folders);
 
 /* Lends, until the next call, a descriptor of the folder that the first `length` bytes of `path`
  * name; with none, of the top. `path` must stay inside its folder. */

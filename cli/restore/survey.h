@@ -19,13 +19,17 @@ typedef struct entry_placement {
     size_t host;    /* the folder whose workspace serves this entry */
     /* Of a kept folder. */
     bool writable;
+    int write_error;            /* why no file can be renamed into it, even after a chmod, or 0 */
+    bool protects_others_files; /* it is sticky, and that binds us */
     uint64_t mount;
     uint64_t device;
 } entry_placement;
 
-/* Fills a placement for each entry, and one more for DIR. Writes nothing. Refuses to replace a
- * folder and, without `force`, anything at all. */
+/* Fills a placement for each entry, and one more for DIR. Writes nothing. Refuses to enter an
+ * excluded folder or one that cannot be written, and to replace a folder or, without `force`,
+ * anything at all. */
 MUST_CHECK flashstore_status survey_destination(folder_cursor *folders, const file_tree *plan,
-                                                bool force, entry_placement *placements);
+                                                const excluded_folders *exclusions, bool force,
+                                                entry_placement *placements);
 
 #endif

@@ -16,8 +16,10 @@
 
 #define PREFIX ".flashstore-partial-"
 /* A file, since network file systems share no locks on folders. */
-#define LOCK_NAME "lock"
-#define NEW_LOCK_NAME "lock.new"
+#define LOCK_FILE_NAME "lock.file"
+/* A symbolic link to that file. A restore makes no links, so nothing that it restores can pass for
+ * a workspace. */
+#define MARK_NAME "lock"
 
 static const int folder_flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
@@ -36,14 +38,26 @@ static void remove_with_contents(char *path)
         text_note("could not remove %s, which holds only unfinished files", path);
 }
 
+bool workspace_is_at(int parent, const char *name)
+{
+    if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+        return false;
+    char mark[NAME_MAX + sizeof "/" MARK_NAME];
+    snprintf(mark, sizeof mark, "%s/" MARK_NAME, name);
+    struct stat status;
+    return fstatat(parent, mark, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
+}
+
 static bool is_abandoned(int parent, const char *name)
 {
+    if (!workspace_is_at(parent, name))
+        return false;
     int folder = openat(parent, name, folder_flags);
     if (folder < 0)
         return false;
     struct stat status;
     bool is_ours = fstat(folder, &status) == 0 && status.st_uid == geteuid();
-    int lock = is_ours ? openat(folder, LOCK_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC) : -1;
+    int lock = is_ours ? openat(folder, LOCK_FILE_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC) : -1;
     close(folder);
     if (lock < 0)
         return false;
@@ -78,13 +92,13 @@ static flashstore_status open_and_lock(int parent, const char *name, locked_work
     if (workspace->folder < 0)
         return fail_system(errno, "cannot open %s", workspace->path);
     workspace->lock =
-        openat(workspace->folder, NEW_LOCK_NAME, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        openat(workspace->folder, LOCK_FILE_NAME, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (workspace->lock < 0)
         return fail_system(errno, "cannot write in %s", workspace->path);
-    /* The lock gets its name only once it is held. So where locks do not work, a workspace is
-     * never taken for abandoned. */
+    /* The mark is made only once the lock is held. So where locks or links do not work, a workspace
+     * is never taken for abandoned. */
     if (flock(workspace->lock, LOCK_EX) == 0 &&
-        renameat(workspace->folder, NEW_LOCK_NAME, workspace->folder, LOCK_NAME) != 0)
+        symlinkat(LOCK_FILE_NAME, workspace->folder, MARK_NAME) != 0 && errno == ENOSPC)
         return fail_system(errno, "cannot write in %s", workspace->path);
     return FLASHSTORE_OK;
 }

@@ -16,6 +16,9 @@ typedef struct locked_workspace {
 MUST_CHECK flashstore_status workspace_create(int parent, const char *parent_path,
                                               locked_workspace **workspace);
 
+/* Whether the folder `name` is a workspace, in use or abandoned. */
+bool workspace_is_at(int parent, const char *name);
+
 /* Removes it with all that it holds. It changes the working directory for a while, so no other
  * thread may be using relative paths; that goes for workspace_create() too. NULL is fine. */
 void workspace_destroy(locked_workspace *workspace);

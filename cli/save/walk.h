@@ -2,7 +2,7 @@
 #ifndef CLI_SAVE_WALK_H
 #define CLI_SAVE_WALK_H
 
-#include "save/exclusions.h"
+#include "tree/exclusions.h"
 #include "tree/tree.h"
 
 /* Fills an empty tree, sorted, with each of `paths` under its last component and with all that it

@@ -132,3 +132,37 @@ def test_a_limit_on_file_size_is_an_error_and_not_a_signal(model, store):
     message = refusal("restore", store, "model", "out", limits={resource.RLIMIT_FSIZE: PAGE})
     assert "out/model/weights: File too large" in message
     assert os.listdir("out") == []
+
+
+def test_a_restore_that_stops_among_its_renames_says_so(model):
+    make("out", {"model/config.json": b"old"})
+    process, terminal = start_paused_restore("--force")
+    make("out", {"model/weights": b"mine"})
+    assert "some files were already replaced" in terminal.read_to_end()
+    finish(process, status=1)
+
+
+@pytest.mark.parametrize("threads", ["--threads=1", "--threads=16"])
+def test_many_files_pass_through_few_descriptors(store, threads):
+    make("d", {str(number): noise(PAGE, number) for number in range(201)})
+    limits = {resource.RLIMIT_NOFILE: 32}
+    run("save", store, "l", "d", threads, limits=limits)
+    run("restore", store, "l", "out", threads, limits=limits)
+    assert fingerprint("out/d") == fingerprint("d")
+
+
+def test_open_files_are_closed_when_inherited_descriptors_leave_no_room(store):
+    run("save", store, "l", make("d", {str(number): b"x" for number in range(201)}))
+    script = 'for n in {20..255}; do eval "exec $n</dev/null"; done; exec "$@"'
+    crowded = {"prefix": ["bash", "-c", script, "bash"], "limits": {resource.RLIMIT_NOFILE: 256}}
+    run("restore", store, "l", "out", **crowded)
+    assert fingerprint("out/d") == fingerprint("d")
+
+
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full"])
+def test_a_command_whose_output_is_lost_says_what_it_did(redirection):
+    lost = {"prefix": ["sh", "-c", f'exec "$@" {redirection}', "sh"]}
+    assert "was created" in refusal("init", "store", **lost)
+    assert "l@1 was committed" in refusal("save", "store", "l", make("d", {}), **lost)
+    assert "l@2 was committed" in refusal("save", "store", "l", "d", "--json", **lost)
+    assert "l@2 was restored" in refusal("restore", "store", "l", "out", **lost)

@@ -1,6 +1,7 @@
 """Choosing what to restore, and what is in its way."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,17 +9,14 @@ from program import refusal, run, run_json
 from trees import files_in, fingerprint, make
 
 
-@pytest.mark.parametrize("lineage", ["qwen/rank 0", "me@host", "\u00e9t\u00e9@", "run@7", "../x"])
+@pytest.mark.parametrize("lineage", ["qwen/rank 0", "me@host", "\u00e9t\u00e9@", "../x"])
 def test_generations_of_any_lineage_are_found(store, lineage):
     for content in (b"first", b"second"):
         run("save", store, lineage, make(".", {"file": content}) / "file")
     for suffix, content in [("@1", b"first"), ("@2", b"second"), ("@latest", b"second")]:
         assert run_json("restore", store, lineage + suffix, suffix)["lineage"] == lineage
         assert files_in(suffix) == {"file": content}
-    if lineage == "run@7":
-        assert "write run@7@latest" in refusal("restore", store, lineage, "out")
-    else:
-        assert run_json("restore", store, lineage, "out")["generation"] == 2
+    assert run_json("restore", store, lineage, "out")["generation"] == 2
 
 
 @pytest.mark.parametrize(
@@ -119,3 +117,44 @@ def test_a_mount_beneath_the_folder_is_filled(store, small_disk):
     run("restore", store, "l", small_disk.path.parent, prefix=small_disk.prefix)
     assert files_in(small_disk.view) == {"sub/file": b"x"}
     assert files_in(small_disk.path.parent) == {"beside": b"y"}
+
+
+@pytest.mark.parametrize("name", ["store", "authority", "link"])
+def test_an_old_copy_never_replaces_the_store_or_the_authority(store, tmp_path, name):
+    os.symlink(tmp_path / "authority", "link")
+    live = tmp_path / name if name == "authority" else Path(name)
+    shutil.copytree(live, f"copies/{name}")
+    run("save", store, "l", f"copies/{name}")
+    before = files_in(tmp_path)
+    assert "nothing was restored" in refusal("restore", store, "l", live.parent, "--force")
+    assert files_in(tmp_path) == before and os.path.islink("link")
+
+
+@pytest.mark.parametrize("folder", ["store", "store/packs", "store/new/new", "../authority/new"])
+def test_a_folder_in_the_store_or_the_authority_is_refused(model, store, tmp_path, folder):
+    before = fingerprint(tmp_path)
+    assert "lies in" in refusal("restore", store, "model", folder, "--force")
+    assert fingerprint(tmp_path) == before
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+@pytest.mark.parametrize("mode", [0o755, 0o1777])
+def test_someone_elses_folder_is_refused_before_anything_is_replaced(store, mode):
+    run("save", store, "l", make("d", {"a/f": b"new", "z/f": b"new"}))
+    make("out", {"d/a/f": b"old", "d/z/f": b"old"})
+    os.chmod("out/d/z", mode)
+    for path in ("out/d/z", "out/d/z/f"):
+        os.chown(path, 1234, 1234)
+    before = fingerprint("out")
+    assert "out/d/z/f cannot be replaced" in refusal("restore", store, "l", "out", "--force")
+    assert fingerprint("out") == before
+
+
+def test_a_restored_folder_is_never_taken_for_a_workspace(model, store):
+    name = ".flashstore-partial-0123456789abcdef"
+    os.symlink("lock.file", make(name, {"lock.file": b"", "mine": b"x"}) / "lock")
+    run("save", store, "l", name)
+    run("restore", store, "l", "out")
+    run("restore", store, "model", "out")
+    assert files_in(f"out/{name}") == files_in(name)
+    assert "another restore" in refusal("restore", store, "l", ".", "--force")

@@ -1,4 +1,4 @@
-#include "save/exclusions.h"
+#include "tree/exclusions.h"
 
 #include <errno.h>
 #include <limits.h>

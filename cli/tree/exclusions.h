@@ -1,6 +1,6 @@
-/* The folders that a save must keep out of: the store's own, and the one that holds the keys. */
-#ifndef CLI_SAVE_EXCLUSIONS_H
-#define CLI_SAVE_EXCLUSIONS_H
+/* The folders that saves and restores keep out of: the store's, and the one that holds the keys. */
+#ifndef CLI_TREE_EXCLUSIONS_H
+#define CLI_TREE_EXCLUSIONS_H
 
 #include "failure.h"
 
