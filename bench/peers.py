@@ -16,10 +16,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -27,7 +25,6 @@ from typing import Any
 
 MIB = 1 << 20
 TENSOR_BYTES = 256 * MIB
-BALLAST_BYTES = 64 * MIB
 FILE_TARGET = 3.0  # times as fast as each peer
 
 Times = tuple[float, float]  # seconds to save, and to restore
@@ -63,33 +60,13 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-@contextmanager
-def warm_memory(folder: Path, size: int) -> Iterator[None]:
-    """A virtual machine hands free memory back to its host within seconds, and touching that again
-    costs more than any contender's own work. So ballast holds what the next step will write, and
-    is deleted just ahead of it."""
-    ballast = [folder / f"ballast{piece}" for piece in range(size // BALLAST_BYTES + 1)]
-    for piece in ballast:
-        piece.write_bytes(bytes(BALLAST_BYTES))
-    wanted = shutil.disk_usage(folder).free + 4 * BALLAST_BYTES
-    over = threading.Event()
-
-    def make_room() -> None:
-        while ballast and not over.is_set():
-            if shutil.disk_usage(folder).free < wanted:
-                ballast.pop().unlink()
-            else:
-                over.wait(0.01)
-
-    keeper = threading.Thread(target=make_room)
-    keeper.start()
-    try:
-        yield
-    finally:
-        over.set()
-        keeper.join()
-        for piece in ballast:
-            piece.unlink()
+def warm_memory(folder: Path, size: int) -> None:
+    """A virtual machine hands free memory back to its host, and touching that again costs more than
+    any contender's own work. So what the next step will take is written and deleted just before."""
+    piece = bytes(MIB)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for _ in range(size * 3 // 2 // MIB):
+            file.write(piece)
 
 
 def run_command_line(program: str | Path, source: Path, folder: Path) -> Times:
@@ -121,10 +98,10 @@ def run_command_line(program: str | Path, source: Path, folder: Path) -> Times:
     }
     initialise, save, restore = commands[Path(program).name]
     output_of([program, *initialise], folder, settings)
-    with warm_memory(folder, source.stat().st_size):
-        save_seconds, _ = timed(lambda: output_of([program, *save], source.parent, settings))
-    with warm_memory(folder, source.stat().st_size):
-        restore_seconds, _ = timed(lambda: output_of([program, *restore], restored, settings))
+    warm_memory(folder, source.stat().st_size)
+    save_seconds, _ = timed(lambda: output_of([program, *save], source.parent, settings))
+    warm_memory(folder, source.stat().st_size)
+    restore_seconds, _ = timed(lambda: output_of([program, *restore], restored, settings))
     filecmp.clear_cache()
     if not filecmp.cmp(source, restored / source.name, shallow=False):
         raise SystemExit(f"{program} restored other bytes than it saved")

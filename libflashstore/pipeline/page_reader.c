@@ -141,9 +141,10 @@ static flashstore_status start_zeros(reading *self)
 static flashstore_status start_reading(reading *self, void *slot)
 {
     read_plan *plan = NULL;
-    flashstore_status status =
-        read_plan_create(self->reader->index, &self->space->shape, self->next,
-                         (size_t)(self->zeros - self->next), slot, &plan);
+    lane_shape shape = self->space->shape;
+    shape.slot_bytes = self->space->read_bytes;
+    flashstore_status status = read_plan_create(self->reader->index, &shape, self->next,
+                                                (size_t)(self->zeros - self->next), slot, &plan);
     if (status != FLASHSTORE_OK) {
         pool_give(&self->space->ring->slots, slot);
         return status;

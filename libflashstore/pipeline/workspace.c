@@ -10,6 +10,7 @@ enum {
     FULL_PACK_BYTES = 64 << 20,
     MIN_LANE_BYTES = 2 * MAX_PAGE_BYTES,
     BATCH_PAGES = FULL_PACK_BYTES / MIN_PAGE_BYTES,
+    HOST_READ_BYTES = 16 << 20,
     HOST_STAGING_BYTES = 256 << 20,
     KERNEL_BYTES = 4 << 20, /* what the driver takes on a GPU for our kernels and streams */
     MIN_RING_SLOTS = 3,     /* one filling, one draining, and one to spare */
@@ -172,6 +173,10 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
         workspace_free(space);
         return status;
     }
+    /* The host has no link to keep full, and memory that is never touched need not be faulted in.
+     */
+    space->read_bytes =
+        (uint32_t)smaller(space->shape.slot_bytes, on_host ? HOST_READ_BYTES : UINT32_MAX);
     if (!space->ring->allocator)
         space->ring->allocator = opened;
     *created = space;

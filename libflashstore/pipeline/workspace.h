@@ -39,6 +39,7 @@ typedef struct workspace {
     uint64_t staging_bytes;
     lane_shape shape;    /* of a cipher lane; its slot_bytes is also the size of a full pack */
     bool shape_is_final; /* once one such lane exists */
+    uint32_t read_bytes; /* the most in one batch that is read and opened */
     uint64_t scan_bytes; /* the most in one batch of a scan */
 } workspace;
 
