@@ -45,8 +45,10 @@ def test_processes_save_to_one_store_at_once(store):
 def test_a_killed_save_leaves_the_store_whole_and_unlocked(model, store):
     make("d", {f"part{number}": noise(32 * MIB, number) for number in range(4)} | {"z": b"x"})
     before = set(store.rglob("*"))
-    with paused_opening("d/z", "save", store, "model", "d", "--memory=64M") as process:
-        assert set(store.rglob("*")) > before
+    # The scan runs ahead, so one thread may be held at the last file before another seals a pack.
+    options = ["--memory=64M", "--threads=2"]
+    with paused_opening("d/z", "save", store, "model", "d", *options) as process:
+        wait_until(lambda: set(store.rglob("*")) > before, process)
         process.kill()
         finish(process, -signal.SIGKILL)
 
