@@ -93,3 +93,13 @@ flashstore_status error_raise(const kept_error *error)
         return FLASHSTORE_OK;
     return flashstore_fail(error->status, "%s", error->message);
 }
+
+void error_message_save(kept_error *saved)
+{
+    memcpy(saved->message, last_message, strlen(last_message) + 1);
+}
+
+void error_message_restore(const kept_error *saved)
+{
+    memcpy(last_message, saved->message, strlen(saved->message) + 1);
+}

@@ -47,6 +47,11 @@ void error_keep(kept_error *error, flashstore_status status);
 /* Returns the kept status, and makes its message this thread's. */
 MUST_CHECK flashstore_status error_raise(const kept_error *error);
 
+/* Around cleaning up that may itself fail, so that the message of the failure before outlives it.
+ */
+void error_message_save(kept_error *saved);
+void error_message_restore(const kept_error *saved);
+
 #ifdef __cplusplus
 }
 #endif

@@ -21,7 +21,7 @@ VECTOR_CODE static inline vector rotate_lanes(vector words, int bits)
 }
 
 /* Transposes the 4 by 4 words in each half of four vectors. */
-VECTOR_CODE static inline void transpose_halves(const __m256i rows[4], vector columns[4])
+VECTOR_CODE static inline void transpose_fours(const __m256i rows[4], vector columns[4])
 {
     __m256i low01 = _mm256_unpacklo_epi32(rows[0], rows[1]);
     __m256i high01 = _mm256_unpackhi_epi32(rows[0], rows[1]);
@@ -42,18 +42,7 @@ VECTOR_CODE static inline void load_blocks(const uint8_t *const blocks[LANES], v
         for (int i = 0; i < 4; i++)
             rows[i] = _mm256_loadu2_m128i((const __m128i_u *)blocks[i + 4] + quarter,
                                           (const __m128i_u *)blocks[i] + quarter);
-        transpose_halves(rows, &words[4 * quarter]);
-    }
-}
-
-VECTOR_CODE static inline void store_values(const vector values[8], const blake3_node *nodes,
-                                            uint32_t count)
-{
-    for (size_t half = 0; half < 2; half++) {
-        vector rows[4];
-        transpose_halves((const __m256i *)&values[4 * half], rows);
-        for (size_t i = 0; i < count; i++)
-            __builtin_memcpy(nodes[i].value + 16 * half, (uint8_t *)&rows[i % 4] + i / 4 * 16, 16);
+        transpose_fours(rows, &words[4 * quarter]);
     }
 }
 

@@ -15,7 +15,7 @@ VECTOR_CODE static inline vector rotate_lanes(vector words, int bits)
 }
 
 /* Transposes the 4 by 4 words in each quarter of four vectors. */
-VECTOR_CODE static inline void transpose_quarters(const __m512i rows[4], vector columns[4])
+VECTOR_CODE static inline void transpose_fours(const __m512i rows[4], vector columns[4])
 {
     __m512i low01 = _mm512_unpacklo_epi32(rows[0], rows[1]);
     __m512i high01 = _mm512_unpackhi_epi32(rows[0], rows[1]);
@@ -46,19 +46,8 @@ VECTOR_CODE static inline void load_blocks(const uint8_t *const blocks[LANES], v
             even[i] = _mm512_shuffle_i32x4(low, high, _MM_SHUFFLE(2, 0, 2, 0));
             odd[i] = _mm512_shuffle_i32x4(low, high, _MM_SHUFFLE(3, 1, 3, 1));
         }
-        transpose_quarters(even, &words[8 * half]);
-        transpose_quarters(odd, &words[8 * half + 4]);
-    }
-}
-
-VECTOR_CODE static inline void store_values(const vector values[8], const blake3_node *nodes,
-                                            uint32_t count)
-{
-    for (size_t half = 0; half < 2; half++) {
-        vector rows[4];
-        transpose_quarters((const __m512i *)&values[4 * half], rows);
-        for (size_t i = 0; i < count; i++)
-            __builtin_memcpy(nodes[i].value + 16 * half, (uint8_t *)&rows[i % 4] + i / 4 * 16, 16);
+        transpose_fours(even, &words[8 * half]);
+        transpose_fours(odd, &words[8 * half + 4]);
     }
 }
 

@@ -5,13 +5,25 @@
  *   VECTOR_CODE           the attribute that allows its instructions
  *   rotate_lanes()        turns each word right
  *   load_blocks()         transposes a block from each lane into 16 vectors
- *   store_values()        transposes 8 vectors into a value for each of the first lanes */
+ *   transpose_fours()     transposes the 4 by 4 words in each 16 bytes of four vectors */
 #ifndef GPU_HOST_BLAKE3_VECTORS_H
 #define GPU_HOST_BLAKE3_VECTORS_H
 
 #include <string.h>
 
 #include "gpu/host/blake3_lanes.h"
+
+/* Transposes 8 vectors into a value for each of the first `count` lanes. */
+VECTOR_CODE static inline void store_values(const vector values[8], const blake3_node *nodes,
+                                            uint32_t count)
+{
+    for (size_t half = 0; half < 2; half++) {
+        vector rows[4];
+        transpose_fours((const void *)&values[4 * half], rows);
+        for (size_t i = 0; i < count; i++)
+            __builtin_memcpy(nodes[i].value + 16 * half, (uint8_t *)&rows[i % 4] + i / 4 * 16, 16);
+    }
+}
 
 typedef struct node_vectors {
     vector length;

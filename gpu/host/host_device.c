@@ -99,11 +99,10 @@ static flashstore_status lane_wait(lane *base)
 static void lane_destroy(lane *base)
 {
     host_lane *self = (host_lane *)base;
-    /* The caller may be cleaning up after another failure, whose message must outlive this. */
-    kept_error earlier = {0};
-    error_keep(&earlier, FLASHSTORE_CANCELLED);
-    if (lane_wait(base) != FLASHSTORE_OK)
-        flashstore_fail(earlier.status, "%s", earlier.message);
+    kept_error before;
+    error_message_save(&before);
+    IGNORE(lane_wait(base));
+    error_message_restore(&before);
 
     batch_arrays_free(base);
     free(self->filled);

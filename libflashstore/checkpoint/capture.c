@@ -83,14 +83,19 @@ flashstore_status capture_report(capture *self, uint64_t examined_bytes)
     return progress_report(&self->progress);
 }
 
+flashstore_status capture_check_interruption(capture *self)
+{
+    self->was_interrupted = self->interrupted;
+    return self->was_interrupted ? FAIL(FLASHSTORE_CANCELLED, "interrupted") : FLASHSTORE_OK;
+}
+
 flashstore_status capture_wait_for_packs(capture *self)
 {
     for (bool all_durable = false; !all_durable && !self->interrupted;) {
         TRY(pack_writer_wait(&self->writer, &all_durable));
         TRY(capture_report(self, self->progress.total_bytes));
     }
-    self->was_interrupted = self->interrupted;
-    return self->was_interrupted ? FAIL(FLASHSTORE_CANCELLED, "interrupted") : FLASHSTORE_OK;
+    return capture_check_interruption(self);
 }
 
 flashstore_status capture_make_durable(capture *self)

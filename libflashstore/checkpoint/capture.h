@@ -49,6 +49,10 @@ MUST_CHECK flashstore_status capture_prepare_blobs(capture *self);
 /* Tells the caller that so many bytes are done, less those on their way to storage. */
 MUST_CHECK flashstore_status capture_report(capture *self, uint64_t examined_bytes);
 
+/* For background work: FLASHSTORE_CANCELLED, with `was_interrupted` set, if it was asked to stop.
+ */
+MUST_CHECK flashstore_status capture_check_interruption(capture *self);
+
 /* After a flush: waits until every pack is durable. */
 MUST_CHECK flashstore_status capture_wait_for_packs(capture *self);
 

@@ -22,10 +22,7 @@ static bool is_stored(capture *self, const page_id *id)
 
 static flashstore_status check_interruption(const pass *now)
 {
-    if (!now->in_background || !now->capture->interrupted)
-        return FLASHSTORE_OK;
-    now->capture->was_interrupted = true;
-    return FAIL(FLASHSTORE_CANCELLED, "interrupted");
+    return now->in_background ? capture_check_interruption(now->capture) : FLASHSTORE_OK;
 }
 
 static flashstore_status keep_pace(const pass *now, uint64_t stored_bytes)

@@ -257,8 +257,8 @@ void pack_writer_init(pack_writer *writer, const flashstore_storage *storage, co
 
 void pack_writer_free(pack_writer *writer, bool remove_packs)
 {
-    kept_error before = {0};
-    error_keep(&before, FLASHSTORE_CANCELLED);
+    kept_error before;
+    error_message_save(&before);
     IGNORE(lane_queue_drain(&writer->lanes, FLASHSTORE_CANCELLED));
     for (bool collected = true; collected;)
         IGNORE(collect_put(writer, true, &collected));
@@ -272,5 +272,5 @@ void pack_writer_free(pack_writer *writer, bool remove_packs)
                         &writer->packs.contents.packs[i]->summary.reference);
     transfer_queue_free(&writer->puts);
     page_index_free(&writer->packs);
-    IGNORE(error_raise(&before));
+    error_message_restore(&before);
 }

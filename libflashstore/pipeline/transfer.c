@@ -100,12 +100,12 @@ flashstore_status storage_read(const flashstore_storage *storage, const object_n
 void storage_abandon(const flashstore_storage *storage, object_kind kind,
                      const object_reference *reference)
 {
-    kept_error before = {0};
-    error_keep(&before, FLASHSTORE_CANCELLED);
+    kept_error before;
+    error_message_save(&before);
     for (unsigned copy = 0; !reference_is_null(reference) && copy < object_copies(kind); copy++)
         run_alone(storage, storage->remove,
                   &(transfer){.name = object_name_of(kind, &reference->id, copy)});
-    IGNORE(error_raise(&before));
+    error_message_restore(&before);
 }
 
 typedef struct lister {
