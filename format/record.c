@@ -7,7 +7,7 @@
 static const char magic[8] = "FLSHROOT";
 
 enum {
-    RECORD_BYTES = sizeof magic + 2 + sizeof(keyring) + 8 + REFERENCE_BYTES
+    RECORD_BYTES = sizeof magic + 2 + sizeof(keyring) + 8 + REFERENCE_BYTES + KV_SALT_BYTES
 };
 
 bool page_bytes_are_valid(uint64_t page_bytes)
@@ -40,6 +40,7 @@ void record_encode(encoder *out, const keyring *keys, const store_root *root)
     encode_bytes(out, &keys->store_key, sizeof keys->store_key);
     encode_u64(out, root->sequence);
     reference_encode(out, &root->catalog);
+    encode_bytes(out, root->kv_salt, sizeof root->kv_salt);
 }
 
 flashstore_status record_decode(const void *record, size_t size, keyring *keys, store_root *root)
@@ -60,6 +61,7 @@ flashstore_status record_decode(const void *record, size_t size, keyring *keys, 
     decode_bytes(&in, &keys->store_key, sizeof keys->store_key);
     root->sequence = decode_u64(&in);
     root->catalog = reference_decode(&in);
+    decode_bytes(&in, root->kv_salt, sizeof root->kv_salt);
     decode_require(&in, version == FORMAT_VERSION && page_bytes_are_valid(keys->page_bytes) &&
                             (root->sequence == 0) == reference_is_null(&root->catalog));
     if (decode_finish(&in) != FLASHSTORE_OK)

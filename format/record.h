@@ -6,7 +6,8 @@
 #include "format/page.h"
 
 enum {
-    STORE_ID_BYTES = 16
+    STORE_ID_BYTES = 16,
+    KV_SALT_BYTES = 16
 };
 
 /* What is fixed when a store is created. Keep it in secret memory. */
@@ -22,6 +23,7 @@ typedef struct keyring {
 typedef struct store_root {
     uint64_t sequence;
     object_reference catalog;
+    uint8_t kv_salt[KV_SALT_BYTES]; /* zeros until the KV tier is first cleared */
 } store_root;
 
 bool page_bytes_are_valid(uint64_t page_bytes);

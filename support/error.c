@@ -31,6 +31,7 @@ const char *flashstore_status_name(flashstore_status status)
         [FLASHSTORE_CONFLICT] = "conflict",
         [FLASHSTORE_CANCELLED] = "cancelled",
         [FLASHSTORE_OUTCOME_UNKNOWN] = "outcome_unknown",
+        [FLASHSTORE_TIMED_OUT] = "timed_out",
     };
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown";
 }

@@ -30,7 +30,8 @@ typedef enum flashstore_status {
     FLASHSTORE_UNSUPPORTED = 12, /* not in this build, or from a newer release */
     FLASHSTORE_CONFLICT = 13,    /* something changed meanwhile; trying again may work */
     FLASHSTORE_CANCELLED = 14,
-    FLASHSTORE_OUTCOME_UNKNOWN = 15 /* the commit may or may not have happened: list to find out */
+    FLASHSTORE_OUTCOME_UNKNOWN = 15, /* the commit may or may not have happened: list to find out */
+    FLASHSTORE_TIMED_OUT = 16 /* the caller's time for waiting ran out; the work goes on */
 } flashstore_status;
 
 /* Says what went wrong in this thread's last failed call: the thing, the cause and any way out.

@@ -67,7 +67,8 @@ static flashstore_status write_and_swap(flashstore *store, commit *change)
     uint64_t damage_seen = store->damage_count;
     size_t kept = damage_seen == store->catalog_damage_seen ? catalog_segments_to_keep(list) : 0;
     catalog_encode_segment(&body, list, kept);
-    store_root next = {.sequence = store->root.sequence + 1};
+    store_root next = store->root;
+    next.sequence++;
     TRY(object_store(store, OBJECT_CATALOG, store->root.sequence, &body, &next.catalog));
     change->catalog_bytes += CATALOG_COPIES * next.catalog.tail_bytes;
 

@@ -175,10 +175,9 @@ static flashstore_status refuse_stale_authority(const flashstore *store)
                 authority_name(store), store->location);
 }
 
-flashstore_status store_refresh(flashstore *store)
+flashstore_status record_refresh(flashstore *store, store_root *root)
 {
-    store_root root;
-    flashstore_status status = record_read(store, store->record_name, &root);
+    flashstore_status status = record_read(store, store->record_name, root);
     if (status == FLASHSTORE_NOT_FOUND)
         return FAIL(FLASHSTORE_NO_KEY, "the authority (%s) no longer has its record of %s",
                     authority_name(store), store->location);
@@ -186,10 +185,17 @@ flashstore_status store_refresh(flashstore *store)
     if (!keyring_equal(&store->scratch->keys, store->keys))
         return FAIL(FLASHSTORE_ROLLED_BACK,
                     "a new store has taken the place of %s since it was opened", store->location);
-    if (root.sequence < store->root.sequence ||
-        (root.sequence == store->root.sequence &&
-         !reference_equal(&root.catalog, &store->root.catalog)))
+    if (root->sequence < store->root.sequence ||
+        (root->sequence == store->root.sequence &&
+         !reference_equal(&root->catalog, &store->root.catalog)))
         return refuse_stale_authority(store);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status store_refresh(flashstore *store)
+{
+    store_root root;
+    TRY(record_refresh(store, &root));
 
     /* Even when the root has not moved, so that a long-lived handle notices a rollback. */
     bool known = depth_of(&store->catalog, &root.catalog) != SIZE_MAX;

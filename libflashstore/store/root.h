@@ -7,6 +7,9 @@
 /* Reads the record `name` into the store's scratch, and sets its record_version. */
 MUST_CHECK flashstore_status record_read(flashstore *store, const char *name, store_root *root);
 
+/* Reads the store's own record, and refuses another store's, or an older one than it has seen. */
+MUST_CHECK flashstore_status record_refresh(flashstore *store, store_root *root);
+
 /* Sends one swap, of the record that was last read, for one with the store's keys and `root`. */
 MUST_CHECK flashstore_status record_swap(flashstore *store, const store_root *root);
 

@@ -180,7 +180,7 @@ static void records_are_parsed_within_bounds(void **state)
     keyring keys;
     assert_ok(keyring_generate(&keys, DEFAULT_PAGE_BYTES));
     encoder body = {0};
-    record_encode(&body, &keys, &(store_root){7, some_reference(4)});
+    record_encode(&body, &keys, &(store_root){7, some_reference(4), {5}});
     exercise(parse_record, &body);
 }
 

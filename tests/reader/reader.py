@@ -109,6 +109,7 @@ class Store:
         require(self.page_size.bit_count() == 1, "the page size is not a power of two")
         self.id_key, self.store_key = record.take(32), record.take(32)
         self.sequence, catalog = record.number(64), record.reference()
+        self.kv_salt = record.take(16)
         record.end()
         require((catalog is None) == (self.sequence == 0), "the sequence and catalog disagree")
         self.segments = self.chain(SEGMENT, catalog, 64)

@@ -53,8 +53,8 @@ static void the_first_failure_crosses_threads_only_when_raised(void **state)
 static void every_status_has_its_own_name(void **state)
 {
     (void)state;
-    for (flashstore_status a = 0; a <= FLASHSTORE_OUTCOME_UNKNOWN; a++)
-        for (flashstore_status b = a + 1; b <= FLASHSTORE_OUTCOME_UNKNOWN + 1; b++)
+    for (flashstore_status a = 0; a <= FLASHSTORE_TIMED_OUT; a++)
+        for (flashstore_status b = a + 1; b <= FLASHSTORE_TIMED_OUT + 1; b++)
             assert_string_not_equal(flashstore_status_name(a), flashstore_status_name(b));
     assert_string_equal(flashstore_status_name((flashstore_status)-1), "unknown");
 }
