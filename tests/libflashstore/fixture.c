@@ -1,7 +1,10 @@
 #include "tests/libflashstore/fixture.h"
 
+#include <errno.h>
 #include <glob.h>
+#include <semaphore.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static bool refuses(fixture *test, flashstore_request *request)
 {
@@ -63,6 +66,44 @@ static flashstore_status swap_record(void *context, const char *name, uint64_t v
     return (test->on_swap ? test->on_swap : fixture_real_swap)(test, name, version, record, size);
 }
 
+static bool storage_is(const char *name)
+{
+    const char *chosen = getenv("FLASHSTORE_TEST_STORAGE");
+    return strcmp(chosen ? chosen : "files", name) == 0;
+}
+
+void fresh_location(const char *folder, char location[PATH_MAX])
+{
+    static atomic_int made;
+    int number = ++made;
+    const char *bucket = getenv("FLASHSTORE_TEST_BUCKET");
+    if (storage_is("files") || storage_is("rocksdb")) {
+        snprintf(location, PATH_MAX, "%s%s/storage-%d", storage_is("files") ? "" : "rocksdb://",
+                 folder, number);
+        return;
+    }
+    require(storage_is("s3") || storage_is("libs3"));
+    require(bucket && getenv("AWS_ENDPOINT_URL"));
+    snprintf(location, PATH_MAX, "s3://%s%s-%d%s", bucket, strrchr(folder, '/'), number,
+             storage_is("s3") ? "" : "?client=libs3");
+}
+
+static void open_real_storage(fixture *test)
+{
+    if (storage_is("files"))
+        memcpy(test->location, test->path, sizeof test->location);
+    else
+        fresh_location(test->folder, test->location);
+    assert_ok(flashstore_storage_open(test->location, &test->real_storage));
+}
+
+void start_afresh(fixture *test)
+{
+    flashstore_storage_close(&test->real_storage);
+    shell(test, "rm -rf store keys");
+    open_real_storage(test);
+}
+
 int fixture_setup(void **state)
 {
     fixture *test = calloc(1, sizeof *test);
@@ -74,7 +115,7 @@ int fixture_setup(void **state)
     size_t length = strlen(test->path);
     snprintf(test->path + length, PATH_MAX - length, "/store");
     snprintf(test->keys + length, PATH_MAX - length, "/keys");
-    assert_ok(flashstore_storage_open(test->path, &test->real_storage));
+    open_real_storage(test);
     assert_ok(flashstore_authority_open(test->keys, &test->real_authority));
     test->storage = (flashstore_storage){.context = test,
                                          .put = put_object,
@@ -194,19 +235,13 @@ void shell(const fixture *test, const char *format, ...)
     free(command);
 }
 
-static glob_t find_files(const fixture *test, const char *kind)
+file_list *list_files(const fixture *test, const char *kind)
 {
     char pattern[2 * PATH_MAX];
     snprintf(pattern, sizeof pattern, "%s/%s/*", test->path, kind);
     glob_t found = {0};
     int result = glob(pattern, 0, NULL, &found);
     require(result == 0 || result == GLOB_NOMATCH);
-    return found;
-}
-
-file_list *list_files(const fixture *test, const char *kind)
-{
-    glob_t found = find_files(test, kind);
     file_list *list = calloc(1, sizeof *list);
     require(list && found.gl_pathc <= sizeof list->paths / sizeof *list->paths);
     for (; list->count < found.gl_pathc; list->count++)
@@ -215,12 +250,42 @@ file_list *list_files(const fixture *test, const char *kind)
     return list;
 }
 
+typedef struct tally {
+    size_t count;
+    flashstore_status status;
+    sem_t ended;
+} tally;
+
+static void count_if_in_a_folder(flashstore_request *request, const char *name, uint64_t size)
+{
+    (void)size;
+    ((tally *)request->owner)->count += strchr(name, '/') != NULL;
+}
+
+static void end_tally(flashstore_request *request, flashstore_status status, const char *message)
+{
+    (void)message;
+    tally *listed = request->owner;
+    listed->status = status;
+    sem_post(&listed->ended);
+}
+
 size_t count_files(const fixture *test, const char *kind)
 {
-    glob_t found = find_files(test, kind);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
+    char prefix[FLASHSTORE_MAX_OBJECT_NAME_BYTES] = "";
+    if (strcmp(kind, "*") != 0)
+        snprintf(prefix, sizeof prefix, "%s/", kind);
+    tally listed = {0};
+    require(sem_init(&listed.ended, 0, 0) == 0);
+    flashstore_request request = {.struct_size = sizeof request,
+                                  .name = prefix,
+                                  .found = count_if_in_a_folder,
+                                  .done = end_tally,
+                                  .owner = &listed};
+    test->real_storage.list(test->real_storage.context, &request);
+    require(TEMP_FAILURE_RETRY(sem_wait(&listed.ended)) == 0 && listed.status == FLASHSTORE_OK);
+    sem_destroy(&listed.ended);
+    return listed.count;
 }
 
 void flip_bit(const char *path, long offset)

@@ -1,4 +1,5 @@
-/* A store on disk, behind plug-ins that count its requests and can be told to fail. */
+/* A store behind plug-ins that count its requests and can be told to fail. It is in files, unless
+ * FLASHSTORE_TEST_STORAGE says "rocksdb", "s3" or "libs3". */
 #ifndef TESTS_LIBFLASHSTORE_FIXTURE_H
 #define TESTS_LIBFLASHSTORE_FIXTURE_H
 
@@ -21,8 +22,9 @@ typedef flashstore_status swap_hook(fixture *test, const char *name, uint64_t ve
 
 struct fixture {
     char *folder;
-    char path[PATH_MAX]; /* of the store */
-    char keys[PATH_MAX]; /* of the authority */
+    char path[PATH_MAX];     /* the store's name, and its folder if it is in files */
+    char keys[PATH_MAX];     /* of the authority */
+    char location[PATH_MAX]; /* of `real_storage` */
     flashstore_options options;
     flashstore_storage real_storage, storage;
     flashstore_authority real_authority, authority;
@@ -37,6 +39,13 @@ struct fixture {
 
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
+
+/* An empty location on the chosen storage, another at each call. Whatever it keeps on this machine
+ * goes into `folder`, which is from scratch_create(). */
+void fresh_location(const char *folder, char location[PATH_MAX]);
+
+/* Leaves the fixture with no store and no keys. No handle may be open. */
+void start_afresh(fixture *test);
 
 flashstore_status fixture_real_swap(fixture *test, const char *name, uint64_t version,
                                     const void *record, size_t size);
@@ -75,6 +84,7 @@ typedef struct file_list {
 /* With "*" for all kinds. The caller frees it. */
 file_list *list_files(const fixture *test, const char *kind);
 
+/* Unlike the others, this works on every storage. */
 size_t count_files(const fixture *test, const char *kind);
 
 /* A negative offset counts from the end. Doing it twice undoes it. */

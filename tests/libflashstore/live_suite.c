@@ -254,7 +254,7 @@ static void run_engine(fixture *test, flashstore_tracking tracking, uint64_t sta
         here->release(self.bitmaps[i]);
     }
     check_and_free(test, truths);
-    shell(test, "rm -r store keys");
+    start_afresh(test);
 }
 
 /* With staging to spare, with too little, and with none. */
