@@ -1,0 +1,1 @@
+flashstore_part(http SOURCES url.c)

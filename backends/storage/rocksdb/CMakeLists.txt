@@ -1,0 +1,1 @@
+# The RocksDB backend, where FLASHSTORE_HAVE_ROCKSDB is set.

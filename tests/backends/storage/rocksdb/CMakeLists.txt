@@ -1,0 +1,1 @@
+# Tests of the RocksDB backend, where FLASHSTORE_HAVE_ROCKSDB is set.

@@ -1,0 +1,1 @@
+flashstore_test(s3_url SOURCES url.c)
