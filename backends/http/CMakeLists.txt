@@ -1,1 +1,7 @@
-flashstore_part(http SOURCES url.c)
+flashstore_part(http_text SOURCES text.c url.c)
+
+if(FLASHSTORE_HAVE_S3)
+  flashstore_part(http SOURCES body.c exchange.c http.c libcurl.c retry.c shared_library.c
+                  LINK ${CMAKE_DL_LIBS})
+  target_include_directories(flashstore_http SYSTEM PRIVATE ${curl_INCLUDE_DIR})
+endif()

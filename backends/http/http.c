@@ -1,0 +1,183 @@
+#include "backends/http/http.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <flashstore/system.h>
+
+#include "backends/http/exchange.h"
+#include "backends/http/text.h"
+#include "support/secret.h"
+
+/* Large enough to spare system calls, and small enough to stay in a core's cache. */
+#define BUFFER_BYTES (256L << 10)
+
+flashstore_status http_load(void)
+{
+    return libcurl_load();
+}
+
+flashstore_status http_connection_create(http_connection **connection)
+{
+    TRY(libcurl_load());
+    *connection = libcurl.easy_init();
+    return *connection ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+}
+
+void http_connection_close(http_connection *connection)
+{
+    libcurl.easy_cleanup(connection);
+}
+
+static void set_transport(CURL *handle, const http_request *request)
+{
+    libcurl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    /* HTTP/2 would only add framing and flow control to a connection with one request on it. */
+    libcurl.easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    libcurl.easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    libcurl.easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
+    libcurl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)request->patience_ms);
+    libcurl.easy_setopt(handle, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
+    libcurl.easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
+}
+
+static void set_method(CURL *handle, const http_request *request)
+{
+    if (strcmp(request->method, "PUT") != 0 && strcmp(request->method, "POST") != 0)
+        return;
+    libcurl.easy_setopt(handle, CURLOPT_UPLOAD, 1L);
+    libcurl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE,
+                        (curl_off_t)http_body_bytes(&request->body));
+}
+
+/* libcurl copies these, which can fail. */
+static CURLcode set_strings(CURL *handle, const http_request *request)
+{
+    char *url;
+    if (asprintf(&url, "%s://%s%s%s", http_url_scheme(request->server), request->server->authority,
+                 *request->target ? "" : "/", request->target) < 0)
+        return CURLE_OUT_OF_MEMORY;
+    CURLcode code = libcurl.easy_setopt(handle, CURLOPT_URL, url);
+    free(url);
+    if (code == CURLE_OK)
+        code = libcurl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
+    if (code == CURLE_OK)
+        code = libcurl.easy_setopt(handle, CURLOPT_USERAGENT, "flashstore/" FLASHSTORE_VERSION);
+    if (code == CURLE_OK && (request->direct || http_host_is_loopback(request->server->host)))
+        code = libcurl.easy_setopt(handle, CURLOPT_PROXY, "");
+    if (code == CURLE_OK && request->ca_file && *request->ca_file) {
+        libcurl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
+        code = libcurl.easy_setopt(handle, CURLOPT_CAINFO, request->ca_file);
+    }
+    return code;
+}
+
+static CURLcode list_headers(const http_request *request, struct curl_slist **list)
+{
+    for (const char *const *header = request->headers; header && *header; header++) {
+        struct curl_slist *longer = libcurl.slist_append(*list, *header);
+        if (!longer)
+            return CURLE_OUT_OF_MEMORY;
+        *list = longer;
+    }
+    return CURLE_OK;
+}
+
+static void free_headers(struct curl_slist *list)
+{
+    for (struct curl_slist *header = list; header; header = header->next)
+        secret_wipe(header->data, strlen(header->data));
+    libcurl.slist_free_all(list);
+}
+
+static http_failure failure_of(CURLcode code)
+{
+    switch (code) {
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_SSL_CONNECT_ERROR: /* an overloaded server, or one that does not speak TLS */
+        return HTTP_UNREACHABLE;
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_ABORTED_BY_CALLBACK:
+        return HTTP_STALLED;
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_URL_MALFORMAT:
+    case CURLE_OUT_OF_MEMORY:
+        return HTTP_HOPELESS;
+    default:
+        return HTTP_BROKEN;
+    }
+}
+
+static void note_outcome(const exchange *ended, CURLcode code, const char *detail)
+{
+    http_response *response = ended->response;
+    /* A server may refuse an upload and hang up on the rest of it. */
+    if (code == CURLE_OK || ended->sink_is_full ||
+        (code == CURLE_SEND_ERROR && response->status >= 300))
+        return;
+    response->failure = ended->too_large ? HTTP_HOPELESS : failure_of(code);
+    if (ended->too_large)
+        detail = "the answer is too large";
+    else if (code == CURLE_ABORTED_BY_CALLBACK)
+        detail = "the server stalled";
+    else if (!*detail)
+        detail = libcurl.easy_strerror(code);
+    text_show(response->problem, sizeof response->problem, text_of(detail));
+}
+
+void http_perform(http_connection *connection, const http_request *request, http_response *response)
+{
+    *response = (http_response){0};
+    CURL *handle = connection;
+    char detail[CURL_ERROR_SIZE] = "";
+    struct curl_slist *headers = NULL;
+    exchange current;
+    exchange_begin(&current, handle, request, response);
+    set_transport(handle, request);
+    set_method(handle, request);
+    CURLcode code = set_strings(handle, request);
+    if (code == CURLE_OK)
+        code = list_headers(request, &headers);
+    libcurl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+    libcurl.easy_setopt(handle, CURLOPT_ERRORBUFFER, detail);
+    if (code == CURLE_OK)
+        code = libcurl.easy_perform(handle);
+    note_outcome(&current, code, detail);
+    /* This keeps the connection, and drops the pointers to this frame. */
+    libcurl.easy_reset(handle);
+    free_headers(headers);
+}
+
+void http_response_free(http_response *response)
+{
+    if (response->body)
+        secret_wipe(response->body, response->body_bytes);
+    free(response->body);
+    response->body = NULL;
+}
+
+flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
+                             http_response *response)
+{
+    *response = (http_response){0};
+    http_connection *connection;
+    TRY(http_connection_create(&connection));
+    http_request next = *request;
+    retry tries = {.limit_ms = limit_ms};
+    do {
+        http_response_free(response);
+        next.patience_ms = retry_patience_ms(&tries);
+        http_perform(connection, &next, response);
+    } while (http_is_transient(response->failure, response->status) &&
+             retry_after(&tries, response->failure, false));
+    http_connection_close(connection);
+    if (response->failure != HTTP_ANSWERED)
+        return FAIL(FLASHSTORE_IO, "%s://%s: %s", http_url_scheme(request->server),
+                    request->server->authority, response->problem);
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,76 @@
+#include "backends/http/retry.h"
+
+#include <time.h>
+
+#include "support/array.h"
+#include "support/secret.h"
+
+enum {
+    FIRST_PAUSE_MS = 50,
+    MAX_DOUBLINGS = 6,
+    LEAST_PATIENCE_MS = 1000,
+    FIRST_CONTACT_MS = 3000,
+    PROGRESS_BYTES = 16 << 10,
+    STORED_BYTES_PER_MS = 4 << 10
+};
+
+bool http_is_transient(http_failure failure, int status)
+{
+    if (failure != HTTP_ANSWERED)
+        return failure != HTTP_HOPELESS;
+    return status == 408 || status == 429 ||
+           (status >= 500 && status != 501 && status != 505 && status != 507);
+}
+
+uint64_t clock_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static uint64_t time_left_ms(const retry *tries, uint64_t limit_ms)
+{
+    return limit_ms - smaller(limit_ms, tries->failures ? clock_ms() - tries->since_ms : 0);
+}
+
+uint64_t retry_patience_ms(const retry *tries)
+{
+    uint64_t left_ms = time_left_ms(tries, tries->limit_ms);
+    return larger(LEAST_PATIENCE_MS, smaller(tries->limit_ms / 2, left_ms));
+}
+
+bool retry_after(retry *tries, http_failure failure, bool known)
+{
+    if (tries->failures == 0)
+        tries->since_ms = clock_ms() - (failure == HTTP_STALLED ? retry_patience_ms(tries) : 0);
+    uint64_t bound_ms = (uint64_t)FIRST_PAUSE_MS << smaller(tries->failures++, MAX_DOUBLINGS);
+    bool misnamed = failure == HTTP_UNREACHABLE && !known;
+    uint64_t left_ms = time_left_ms(tries, misnamed ? smaller(FIRST_CONTACT_MS, tries->limit_ms)
+                                                    : tries->limit_ms);
+    if (left_ms == 0)
+        return false;
+    uint32_t dice = 0;
+    IGNORE(random_fill(&dice, sizeof dice));
+    uint64_t pause_ms = smaller(bound_ms / 2 + dice % (bound_ms / 2), left_ms);
+    nanosleep(&(struct timespec){(time_t)(pause_ms / 1000), (long)(pause_ms % 1000) * 1000000},
+              NULL);
+    return true;
+}
+
+stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes)
+{
+    return (stall_watch){patience_ms, upload_bytes, clock_ms(), 0};
+}
+
+bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
+{
+    uint64_t now_ms = clock_ms();
+    if (moved_bytes >= watch->marked_bytes + PROGRESS_BYTES) {
+        watch->marked_bytes = moved_bytes;
+        watch->marked_ms = now_ms;
+    }
+    uint64_t storing_ms =
+        moved_bytes >= watch->upload_bytes ? watch->upload_bytes / STORED_BYTES_PER_MS : 0;
+    return now_ms - watch->marked_ms >= watch->patience_ms + storing_ms;
+}

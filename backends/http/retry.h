@@ -1,0 +1,49 @@
+/* How long to wait for a server, and when to ask it again. */
+#ifndef BACKENDS_HTTP_RETRY_H
+#define BACKENDS_HTTP_RETRY_H
+
+#include "support/error.h"
+
+typedef enum http_failure {
+    HTTP_ANSWERED,    /* with any status */
+    HTTP_UNREACHABLE, /* no such name, or nothing listens */
+    HTTP_STALLED,
+    HTTP_BROKEN,  /* the connection ended early, or the answer made no sense */
+    HTTP_HOPELESS /* trying again would change nothing, as with a wrong certificate */
+} http_failure;
+
+/* Whether the same request may fare better later. */
+bool http_is_transient(http_failure failure, int status);
+
+/* Milliseconds on a clock that is never set. */
+uint64_t clock_ms(void);
+
+/* The tries of one request. Set `limit_ms`, and zero the rest. */
+typedef struct retry {
+    uint64_t limit_ms; /* from when the first try that failed last made progress */
+    uint64_t since_ms;
+    uint32_t failures;
+} retry;
+
+/* How long the next try may stall: half the limit, or what is left of it. */
+uint64_t retry_patience_ms(const retry *tries);
+
+/* Counts a failure, sleeps for a random time whose bound doubles each time, and returns true; or
+ * returns false if the time is up. A server that is not `known` to be there and cannot be reached
+ * is most likely misnamed, and gets three seconds. */
+bool retry_after(retry *tries, http_failure failure, bool known);
+
+/* Tells a transfer that has stalled, or trickles, from one that is just long. */
+typedef struct stall_watch {
+    uint64_t patience_ms;
+    uint64_t upload_bytes;
+    uint64_t marked_ms;
+    uint64_t marked_bytes;
+} stall_watch;
+
+stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes);
+
+/* `moved_bytes` counts both ways. Once an upload is sent, the server has time to store it too. */
+bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes);
+
+#endif

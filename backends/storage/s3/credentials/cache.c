@@ -1,0 +1,137 @@
+#include "backends/storage/s3/credentials/cache.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+
+#include "backends/http/retry.h"
+#include "support/array.h"
+#include "support/secret.h"
+
+enum {
+    EARLY_SECONDS = 300,
+    LONGEST_SECONDS = 365 * 86400,
+    /* Lest a wrong clock, or a source that is down, cost a fetch for each request. */
+    RECHECK_MS = 10000,
+    FAILURE_MS = 1000
+};
+
+struct credential_cache {
+    credential_source source;
+    s3_credentials fetched; /* the renewing thread's */
+
+    pthread_mutex_t lock;
+    pthread_cond_t renewed;
+    bool renewing;
+    s3_credentials current;
+    uint64_t renew_ms;  /* when to ask the source next */
+    uint64_t expiry_ms; /* until when `current` is worth sending */
+    kept_error error;   /* of the last fetch */
+    uint64_t error_ms;
+};
+
+flashstore_status credential_cache_create(const s3_settings *settings, const profile *chosen,
+                                          const flashstore_s3_options *options,
+                                          credential_cache **cache)
+{
+    credential_cache *created = *cache = secret_allocate(sizeof *created);
+    if (!created)
+        return FAIL_NO_MEMORY();
+    pthread_mutex_init(&created->lock, NULL);
+    pthread_cond_init(&created->renewed, NULL);
+    flashstore_status status =
+        credential_source_choose(settings, chosen, options, &created->source);
+    if (status != FLASHSTORE_OK) {
+        credential_cache_destroy(created);
+        *cache = NULL;
+    }
+    return status;
+}
+
+void credential_cache_destroy(credential_cache *cache)
+{
+    if (!cache)
+        return;
+    pthread_cond_destroy(&cache->renewed);
+    pthread_mutex_destroy(&cache->lock);
+    secret_free(cache, sizeof *cache);
+}
+
+const char *credential_cache_source(const credential_cache *cache)
+{
+    return cache->source.name;
+}
+
+/* Called with the lock held, as are the next two. */
+static void adopt_fetched(credential_cache *cache)
+{
+    cache->current = cache->fetched;
+    int64_t expires_at = cache->current.expires_at, now = time(NULL);
+    if (expires_at == 0) {
+        cache->renew_ms = cache->expiry_ms = UINT64_MAX;
+    } else if (expires_at <= now) {
+        /* Only the server knows whose clock is right. */
+        cache->renew_ms = clock_ms() + RECHECK_MS;
+        cache->expiry_ms = UINT64_MAX;
+    } else {
+        uint64_t life_ms = smaller((uint64_t)(expires_at - now), LONGEST_SECONDS) * 1000;
+        cache->expiry_ms = clock_ms() + life_ms;
+        cache->renew_ms = cache->expiry_ms - smaller((uint64_t)EARLY_SECONDS * 1000, life_ms / 2);
+    }
+}
+
+static void renew(credential_cache *cache)
+{
+    if (cache->error.status != FLASHSTORE_OK && clock_ms() < cache->error_ms + FAILURE_MS)
+        return;
+    cache->renewing = true;
+    pthread_mutex_unlock(&cache->lock);
+    flashstore_status status = credential_source_fetch(&cache->source, &cache->fetched);
+    pthread_mutex_lock(&cache->lock);
+    cache->error.status = FLASHSTORE_OK;
+    error_keep(&cache->error, status);
+    cache->error_ms = clock_ms();
+    if (status == FLASHSTORE_OK)
+        adopt_fetched(cache);
+    else
+        cache->renew_ms = smaller(clock_ms() + RECHECK_MS, cache->expiry_ms);
+    cache->renewing = false;
+    pthread_cond_broadcast(&cache->renewed);
+}
+
+static bool is_current(const credential_cache *cache, const s3_credentials *some)
+{
+    return strcmp(some->access_key_id, cache->current.access_key_id) == 0 &&
+           strcmp(some->secret_access_key, cache->current.secret_access_key) == 0 &&
+           strcmp(some->session_token, cache->current.session_token) == 0;
+}
+
+flashstore_status credential_cache_get(credential_cache *cache, s3_credentials *credentials)
+{
+    pthread_mutex_lock(&cache->lock);
+    while (cache->renewing && clock_ms() >= cache->expiry_ms)
+        pthread_cond_wait(&cache->renewed, &cache->lock);
+    uint64_t now_ms = clock_ms();
+    if (!cache->renewing && now_ms >= cache->renew_ms)
+        renew(cache);
+    flashstore_status status =
+        now_ms < cache->expiry_ms ? FLASHSTORE_OK : error_raise(&cache->error);
+    *credentials = cache->current;
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}
+
+flashstore_status credential_cache_replace(credential_cache *cache, const s3_credentials *refused,
+                                           bool *replaced)
+{
+    pthread_mutex_lock(&cache->lock);
+    bool just_asked = cache->renewing;
+    while (cache->renewing)
+        pthread_cond_wait(&cache->renewed, &cache->lock);
+    if (!just_asked && is_current(cache, refused))
+        renew(cache);
+    *replaced = !is_current(cache, refused);
+    flashstore_status status = *replaced ? FLASHSTORE_OK : error_raise(&cache->error);
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}

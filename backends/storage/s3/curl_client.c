@@ -1,0 +1,140 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/storage/s3/client.h"
+#include "backends/storage/s3/signature.h"
+#include "support/secret.h"
+
+typedef struct address {
+    char path[sizeof((http_url *)0)->path + ESCAPED_BYTES(S3_MAX_KEY_BYTES) + 1];
+    char query[ESCAPED_BYTES(S3_MARKER_BYTES + S3_MAX_KEY_BYTES) + 128];
+} address;
+
+typedef struct download {
+    s3_range *range;
+    uint64_t received_bytes;
+} download;
+
+static void write_list_query(const s3_call *call, char *query)
+{
+    if (*call->page->marker) {
+        query = url_escape(stpcpy(query, "continuation-token="), call->page->marker, "");
+        query = stpcpy(strchr(query, '\0'), "&");
+    }
+    /* Unescaped, a stranger's key with a control character would spoil the XML. */
+    url_escape(stpcpy(query, "encoding-type=url&list-type=2&prefix="), call->key, "");
+}
+
+static void locate(const s3_attempt *attempt, address *where)
+{
+    const s3_call *call = attempt->call;
+    char *end = stpcpy(where->path, attempt->settings->server.path);
+    *where->query = '\0';
+    if (call->verb == S3_LIST)
+        write_list_query(call, where->query);
+    if (call->verb != S3_LIST || attempt->settings->url.addressing == S3_ADDRESSING_VIRTUAL)
+        url_escape(stpcpy(end, "/"), call->verb == S3_LIST ? "" : call->key, "/");
+}
+
+static bool take_bytes(void *context, const http_response *response, const void *data, size_t size)
+{
+    download *self = context;
+    if (response->first_byte > self->range->end)
+        return false;
+    uint64_t offset = response->first_byte + self->received_bytes;
+    self->received_bytes += size;
+    return s3_range_take(self->range, offset, data, size);
+}
+
+static void take_response(const s3_call *call, const http_response *response, s3_reply *reply)
+{
+    text body = text_trimmed(response->body, response->body_bytes);
+    bool succeeded = response->status / 100 == 2;
+    reply->status = response->status;
+    reply->server_time = response->date;
+    if (succeeded)
+        reply->object_bytes = response->whole_bytes;
+    if (response->failure != HTTP_ANSWERED) {
+        s3_reply_fail(reply, response->failure, response->problem);
+    } else if (!succeeded || (call->verb != S3_LIST && body.length > 0)) {
+        xml_parse_reason(body, &reply->reason);
+        if (*response->noted)
+            text_show(reply->reason.region, sizeof reply->reason.region, text_of(response->noted));
+    } else if (call->verb == S3_LIST && s3_page_parse(call->page, body) != FLASHSTORE_OK) {
+        flashstore_fail(FLASHSTORE_IO, "the answer is no S3 listing: %s",
+                        flashstore_error_message());
+        s3_reply_fail(reply, HTTP_HOPELESS, flashstore_error_message());
+    }
+}
+
+static void exchange(http_connection *connection, const s3_attempt *attempt,
+                     const http_request *request, const signature_headers *signature,
+                     s3_reply *reply)
+{
+    const s3_call *call = attempt->call;
+    const char *headers[6] = {signature->authorization, signature->date, signature->payload};
+    size_t count = 3;
+    char range[64];
+    download fetched = {.range = call->range};
+    if (*signature->token)
+        headers[count++] = signature->token;
+    if (call->verb == S3_PUT)
+        headers[count++] = "Content-Type: application/octet-stream";
+    if (call->verb == S3_GET) {
+        snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-%" PRIu64, call->range->next,
+                 call->range->end - 1);
+        headers[count++] = range;
+    }
+    http_request whole = *request;
+    whole.headers = headers;
+    whole.sink = call->verb == S3_GET ? take_bytes : NULL;
+    whole.context = &fetched;
+    http_response response;
+    http_perform(connection, &whole, &response);
+    take_response(call, &response, reply);
+    http_response_free(&response);
+}
+
+static flashstore_status perform(void **connection, const s3_attempt *attempt, s3_reply *reply)
+{
+    static const char *const methods[] = {
+        [S3_PUT] = "PUT", [S3_GET] = "GET", [S3_LIST] = "GET", [S3_DELETE] = "DELETE"};
+    const s3_settings *settings = attempt->settings;
+    if (!*connection) {
+        http_connection *created;
+        TRY(http_connection_create(&created));
+        *connection = created;
+    }
+    address where;
+    locate(attempt, &where);
+    char target[sizeof where];
+    snprintf(target, sizeof target, "%s%s%s", where.path, *where.query ? "?" : "", where.query);
+    http_request request = {.method = methods[attempt->call->verb],
+                            .server = &settings->server,
+                            .target = target,
+                            .body = attempt->call->body,
+                            .ca_file = settings->ca_file,
+                            .patience_ms = attempt->patience_ms,
+                            .noted_header = "x-amz-bucket-region"};
+    signed_request summary = {request.method, settings->server.authority, where.path,
+                              where.query,    settings->url.region,       attempt->time};
+    signature_headers signature;
+    TRY(signature_make(&summary, &attempt->credentials, &signature));
+    exchange(*connection, attempt, &request, &signature, reply);
+    secret_wipe(signature.token, strlen(signature.token));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status prepare(const s3_settings *settings)
+{
+    (void)settings;
+    return http_load();
+}
+
+static void disconnect(void *connection)
+{
+    http_connection_close(connection);
+}
+
+const s3_client s3_curl_client = {"S3, libcurl", prepare, perform, disconnect};

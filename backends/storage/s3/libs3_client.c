@@ -1,0 +1,205 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/storage/s3/libs3_library.h"
+#include "support/array.h"
+
+enum {
+    LONGEST_WAIT_MS = 100,
+    KEYS_PER_CALLBACK = 32
+};
+
+typedef struct exchange {
+    const s3_call *call;
+    s3_reply *reply;
+    http_body body;
+    uint64_t moved_bytes;
+    uint64_t length; /* of the answer's body */
+    uint64_t offset; /* in the object, of the next byte to come */
+    bool truncated;
+    bool ended;
+} exchange;
+
+/* libs3 shows neither the status nor Content-Range, so the length must tell what is coming. */
+static S3Status take_properties(const S3ResponseProperties *properties, void *context)
+{
+    exchange *self = context;
+    const s3_range *range = self->call->range;
+    self->length = properties->contentLength;
+    if (range) {
+        uint64_t asked = range->end - range->next;
+        self->offset = self->length > asked ? 0 : range->next;
+        if (self->length != asked)
+            self->reply->object_bytes = self->offset + self->length;
+    }
+    return S3StatusOK;
+}
+
+static int give_bytes(int room, char *buffer, void *context)
+{
+    exchange *self = context;
+    size_t given = http_body_read(&self->body, buffer, (size_t)room);
+    self->moved_bytes += given;
+    return (int)given;
+}
+
+static S3Status take_bytes(int size, const char *data, void *context)
+{
+    exchange *self = context;
+    /* Without a Content-Length there is no telling where these bytes belong. */
+    bool wanted =
+        self->length > 0 && s3_range_take(self->call->range, self->offset, data, (size_t)size);
+    self->offset += (uint64_t)size;
+    self->moved_bytes += (uint64_t)size;
+    return wanted ? S3StatusOK : S3StatusAbortedByCallback;
+}
+
+static S3Status take_keys(int truncated, const char *marker, int count,
+                          const S3ListBucketContent *contents, int prefix_count,
+                          const char **prefixes, void *context)
+{
+    (void)marker;
+    (void)prefix_count;
+    (void)prefixes;
+    exchange *self = context;
+    self->truncated = truncated;
+    for (int i = 0; i < count; i++) {
+        text key = {contents[i].key, strlen(contents[i].key)};
+        self->moved_bytes += key.length;
+        /* libs3 ignores what its last callback returns, so the reply must say it. */
+        if (s3_page_add(self->call->page, key, contents[i].size) != FLASHSTORE_OK) {
+            s3_reply_fail(self->reply, HTTP_HOPELESS, flashstore_error_message());
+            return S3StatusAbortedByCallback;
+        }
+    }
+    return S3StatusOK;
+}
+
+static void take_outcome(S3Status status, const S3ErrorDetails *details, void *context)
+{
+    exchange *self = context;
+    self->ended = true;
+    if (self->reply->failure == HTTP_ANSWERED)
+        libs3_translate(status, details, self->reply);
+}
+
+static void wait_for_socket(S3RequestContext *context)
+{
+    fd_set readable, writable, failed;
+    FD_ZERO(&readable);
+    FD_ZERO(&writable);
+    FD_ZERO(&failed);
+    int last = -1;
+    libs3.get_request_context_fdsets(context, &readable, &writable, &failed, &last);
+    /* No socket is shown while a name is resolved, or if its number is beyond select(). */
+    uint64_t wait_ms = smaller((uint64_t)libs3.get_request_context_timeout(context),
+                               last < 0 ? 1 : LONGEST_WAIT_MS);
+    select(last + 1, &readable, &writable, &failed,
+           &(struct timeval){.tv_usec = (suseconds_t)wait_ms * 1000});
+}
+
+/* Destroying the context is the only way to give a request up. */
+static void run_to_end(void **context, exchange *self, uint64_t patience_ms)
+{
+    stall_watch watch = stall_watch_start(patience_ms, http_body_bytes(&self->body));
+    int running;
+    while (libs3.runonce_request_context(*context, &running) == S3StatusOK && !self->ended &&
+           !stall_watch_expired(&watch, self->moved_bytes))
+        wait_for_socket(*context);
+    if (self->ended)
+        return;
+    s3_reply_fail(self->reply, HTTP_STALLED, "the server stalled");
+    libs3.destroy_request_context(*context);
+    *context = NULL;
+}
+
+static void start(const S3BucketContext *bucket, S3RequestContext *context, exchange *self)
+{
+    static const S3PutObjectHandler put = {{take_properties, take_outcome}, give_bytes};
+    static const S3GetObjectHandler get = {{take_properties, take_outcome}, take_bytes};
+    static const S3ListBucketHandler list = {{take_properties, take_outcome}, take_keys};
+    const s3_call *call = self->call;
+    if (call->verb == S3_PUT)
+        libs3.put_object(bucket, call->key, http_body_bytes(&call->body), NULL, context, &put,
+                         self);
+    else if (call->verb == S3_GET)
+        libs3.get_object(bucket, call->key, NULL, call->range->next,
+                         call->range->end - call->range->next, context, &get, self);
+    else if (call->verb == S3_LIST)
+        libs3.list_bucket(bucket, call->key, *call->page->marker ? call->page->marker : NULL, NULL,
+                          S3_PAGE_KEYS, context, &list, self);
+    else
+        libs3.delete_object(bucket, call->key, context, &get.responseHandler, self);
+}
+
+/* libs3 takes "100 Continue" for an upload's status. So it reports a refusal that has no XML body
+ * as a success; and, where no such line came, a success as a broken connection. */
+static void confirm_put(const S3BucketContext *bucket, void **context, const s3_attempt *attempt,
+                        s3_reply *reply)
+{
+    static const S3ResponseHandler handler = {take_properties, take_outcome};
+    s3_reply second = {0};
+    exchange head = {.call = attempt->call, .reply = &second};
+    libs3.head_object(bucket, attempt->call->key, *context, &handler, &head);
+    run_to_end(context, &head, attempt->patience_ms);
+    if (second.status == 200 && head.length == http_body_bytes(&attempt->call->body))
+        *reply = second;
+    else if (reply->failure == HTTP_ANSWERED)
+        s3_reply_fail(reply, HTTP_BROKEN, "the object is not there after its upload");
+}
+
+/* With a whole number of callbacks, libs3 may never pass on that the page was cut short. */
+static void mark_next_page(const exchange *ended, s3_page *page)
+{
+    if (page->count > 0 && (ended->truncated || page->count % KEYS_PER_CALLBACK == 0))
+        snprintf(page->next_marker, S3_MARKER_BYTES, "%s", page->entries[page->count - 1].key);
+}
+
+static flashstore_status perform(void **connection, const s3_attempt *attempt, s3_reply *reply)
+{
+    const s3_url *url = &attempt->settings->url;
+    if (*attempt->credentials.session_token)
+        return FAIL(FLASHSTORE_UNSUPPORTED,
+                    "libs3 cannot send temporary credentials: leave out client=libs3");
+    S3RequestContext *created = *connection;
+    if (!created && libs3.create_request_context(&created) != S3StatusOK)
+        return FAIL_NO_MEMORY();
+    *connection = created;
+    S3BucketContext bucket = {url->endpoint.authority,
+                              url->bucket,
+                              S3ProtocolHTTP,
+                              url->addressing == S3_ADDRESSING_VIRTUAL ? S3UriStyleVirtualHost
+                                                                       : S3UriStylePath,
+                              attempt->credentials.access_key_id,
+                              attempt->credentials.secret_access_key};
+    exchange self = {.call = attempt->call, .reply = reply, .body = attempt->call->body};
+    start(&bucket, *connection, &self);
+    run_to_end(connection, &self, attempt->patience_ms);
+    if (self.call->verb == S3_LIST)
+        mark_next_page(&self, self.call->page);
+    if (self.call->verb == S3_PUT && self.moved_bytes == http_body_bytes(&self.body) &&
+        (reply->status == 200 || reply->failure == HTTP_BROKEN))
+        confirm_put(&bucket, connection, attempt, reply);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status prepare(const s3_settings *settings)
+{
+    const char *flaw = NULL;
+    if (settings->server.tls)
+        flaw = "does not verify certificates, so it takes only an http:// endpoint";
+    else if (*settings->url.endpoint.path)
+        flaw = "cannot sign for an endpoint that has a path";
+    else if (strchr(settings->url.prefix, ' '))
+        flaw = "would turn the space in the prefix into a '+'";
+    if (flaw)
+        return FAIL(FLASHSTORE_UNSUPPORTED, "libs3 %s: leave out client=libs3", flaw);
+    return libs3_load();
+}
+
+static void disconnect(void *connection)
+{
+    libs3.destroy_request_context(connection);
+}
+
+const s3_client s3_libs3_client = {"S3, libs3", prepare, perform, disconnect};

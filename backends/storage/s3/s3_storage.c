@@ -1,0 +1,216 @@
+/* Each request has a thread to itself, and each call on that thread a connection. A read of several
+ * ranges hands them to further threads. */
+#include "backends/storage/s3/s3_storage.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "backends/storage/request.h"
+#include "backends/storage/request_pool.h"
+#include "backends/storage/s3/session.h"
+#include "support/array.h"
+#include "support/workers.h"
+
+enum {
+    MIN_THREADS = 2,
+    MAX_THREADS = 64,
+    /* Two pools, up to four descriptors for a connection, and a quarter of the process's. */
+    DESCRIPTORS_PER_THREAD = 2 * 4 * 4,
+    MAX_EMPTY_PAGES = 10000
+};
+
+typedef struct s3_storage {
+    s3_url url;
+    pid_t process;
+    s3_session *session;
+    request_pool *pool;
+    workers *range_workers;
+} s3_storage;
+
+typedef struct reading {
+    s3_session *session;
+    s3_call call;
+    s3_range *ranges;
+} reading;
+
+static s3_call call_for(const s3_storage *storage, s3_verb verb, const char *name)
+{
+    s3_call call = {.verb = verb};
+    snprintf(call.key, sizeof call.key, "%s%s", storage->url.prefix, name);
+    return call;
+}
+
+static flashstore_status run_put(void *context, flashstore_request *request, request_thread *thread)
+{
+    (void)thread;
+    s3_storage *storage = context;
+    uint64_t end;
+    TRY(request_check_put(request, &end));
+    s3_call call = call_for(storage, S3_PUT, request->name);
+    call.body = (http_body){.pieces = request->pieces, .count = request->piece_count};
+    return s3_session_call(storage->session, &call);
+}
+
+static flashstore_status read_range(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    const reading *read = context;
+    s3_call call = read->call;
+    call.range = &read->ranges[step];
+    return s3_session_call(read->session, &call);
+}
+
+static flashstore_status run_read(void *context, flashstore_request *request,
+                                  request_thread *thread)
+{
+    (void)thread;
+    s3_storage *storage = context;
+    uint64_t end;
+    size_t count;
+    TRY(request_check_read(request, &end));
+    reading read = {storage->session, call_for(storage, S3_GET, request->name), NULL};
+    read.call.may_be_empty = end == 0;
+    TRY(s3_ranges_plan(request, end, &read.ranges, &count));
+    flashstore_status status = count == 1
+                                   ? read_range(&read, 0, 0)
+                                   : workers_run(storage->range_workers, count, read_range, &read);
+    free(read.ranges);
+    return status;
+}
+
+static void report_page(const s3_storage *storage, const s3_call *call, flashstore_request *request)
+{
+    for (size_t i = 0; i < call->page->count; i++) {
+        const s3_entry *entry = &call->page->entries[i];
+        if (strncmp(entry->key, call->key, strlen(call->key)) != 0)
+            continue;
+        const char *name = entry->key + strlen(storage->url.prefix);
+        if (object_name_is_valid(name))
+            request->found(request, name, entry->size);
+    }
+}
+
+static flashstore_status list_pages(s3_storage *storage, const s3_call *call,
+                                    flashstore_request *request)
+{
+    s3_page *page = call->page;
+    for (uint32_t empty_pages = 0;; memcpy(page->marker, page->next_marker, S3_MARKER_BYTES)) {
+        TRY(s3_session_call(storage->session, call));
+        empty_pages = page->count ? 0 : empty_pages + 1;
+        if (*page->next_marker &&
+            (strcmp(page->next_marker, page->marker) == 0 || empty_pages == MAX_EMPTY_PAGES))
+            return FAIL(FLASHSTORE_IO, "the server's listing of s3://%s/%s never ends",
+                        storage->url.bucket, call->key);
+        report_page(storage, call, request);
+        if (!*page->next_marker)
+            return FLASHSTORE_OK;
+    }
+}
+
+static flashstore_status run_list(void *context, flashstore_request *request,
+                                  request_thread *thread)
+{
+    (void)thread;
+    const char *prefix = request->name ? request->name : "";
+    if (strlen(prefix) > FLASHSTORE_MAX_OBJECT_NAME_BYTES)
+        return FLASHSTORE_OK;
+    s3_page page = {0};
+    s3_call call = call_for(context, S3_LIST, prefix);
+    call.page = &page;
+    flashstore_status status = list_pages(context, &call, request);
+    s3_page_clear(&page);
+    return status;
+}
+
+static flashstore_status run_remove(void *context, flashstore_request *request,
+                                    request_thread *thread)
+{
+    (void)thread;
+    s3_storage *storage = context;
+    TRY(request_check_name(request));
+    s3_call call = call_for(storage, S3_DELETE, request->name);
+    return s3_session_call(storage->session, &call);
+}
+
+static void start_put(void *context, flashstore_request *request)
+{
+    request_pool_submit(((s3_storage *)context)->pool, run_put, request);
+}
+
+static void start_read(void *context, flashstore_request *request)
+{
+    request_pool_submit(((s3_storage *)context)->pool, run_read, request);
+}
+
+static void start_list(void *context, flashstore_request *request)
+{
+    request_pool_submit(((s3_storage *)context)->pool, run_list, request);
+}
+
+static void start_remove(void *context, flashstore_request *request)
+{
+    request_pool_submit(((s3_storage *)context)->pool, run_remove, request);
+}
+
+static void close_storage(void *context)
+{
+    s3_storage *storage = context;
+    /* A forked child has none of the threads, and must not say goodbye on its parent's sockets. */
+    if (storage->process != getpid())
+        return;
+    if (storage->pool)
+        request_pool_destroy(storage->pool);
+    workers_destroy(storage->range_workers);
+    s3_session_destroy(storage->session);
+    free(storage);
+}
+
+static const s3_client *client_of(const s3_url *url)
+{
+    return url->libs3 ? &s3_libs3_client : &s3_curl_client;
+}
+
+static flashstore_status start(s3_storage *storage, const char *url,
+                               const flashstore_s3_options *options)
+{
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    uint32_t threads = (uint32_t)larger(
+        MIN_THREADS, smaller(descriptors.rlim_cur / DESCRIPTORS_PER_THREAD, MAX_THREADS));
+    TRY(s3_url_parse(url, &storage->url));
+    TRY(s3_session_create(&storage->url, client_of(&storage->url), options, 2 * threads,
+                          &storage->session));
+    TRY(workers_create(threads, &storage->range_workers));
+    return request_pool_create(threads, storage, NULL, &storage->pool);
+}
+
+flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *options,
+                                  flashstore_storage *storage)
+{
+    s3_storage *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return FAIL_NO_MEMORY();
+    opened->process = getpid();
+    flashstore_status status = start(opened, url, options);
+    if (status != FLASHSTORE_OK) {
+        close_storage(opened);
+        return status;
+    }
+    *storage = (flashstore_storage){.struct_size = sizeof *storage,
+                                    .context = opened,
+                                    .put = start_put,
+                                    .read = start_read,
+                                    .list = start_list,
+                                    .remove = start_remove,
+                                    .description = client_of(&opened->url)->description,
+                                    .close = close_storage};
+    return FLASHSTORE_OK;
+}
+
+bool s3_storage_built(void)
+{
+    return true;
+}

@@ -1,0 +1,148 @@
+#include "backends/storage/s3/verdict.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    /* Servers allow 15 minutes, or 5; not all of them say that the clock was the reason. */
+    SUSPECT_SKEW_SECONDS = 240
+};
+
+/* `codes` has a space before and after each. */
+static bool code_in(const s3_reply *reply, const char *codes)
+{
+    char word[sizeof reply->reason.code + 2];
+    snprintf(word, sizeof word, " %s ", reply->reason.code);
+    return strstr(codes, word) != NULL;
+}
+
+static bool is_full(const s3_reply *reply)
+{
+    return reply->status == 507 ||
+           code_in(reply, " QuotaExceeded XMinioStorageFull XMinioAdminBucketQuotaExceeded ");
+}
+
+static s3_verdict judge_success(const s3_call *call, s3_reply *reply)
+{
+    /* S3 can report an error after it has sent 200. */
+    if (*reply->reason.code)
+        return S3_TRANSIENT;
+    if (call->verb == S3_PUT && *reply->reason.message) {
+        s3_reply_fail(reply, HTTP_HOPELESS, "the answer is not S3's, but some other page");
+        return S3_REFUSED;
+    }
+    if (call->verb != S3_GET)
+        return S3_DONE;
+    if (reply->object_bytes < call->range->end)
+        return call->may_be_empty ? S3_DONE : S3_TOO_SHORT;
+    s3_reply_fail(reply, HTTP_BROKEN, "the server sent other bytes than were asked for");
+    return S3_TRANSIENT;
+}
+
+static bool blames_clock(const s3_attempt *attempt, const s3_reply *reply)
+{
+    return code_in(reply, " RequestTimeTooSkewed RequestExpired RequestInTheFuture ") ||
+           (reply->status == 403 && reply->server_time != 0 &&
+            llabs(reply->server_time - attempt->time) > SUSPECT_SKEW_SECONDS);
+}
+
+s3_verdict s3_judge(const s3_attempt *attempt, s3_reply *reply)
+{
+    const s3_call *call = attempt->call;
+    if (call->verb == S3_GET && call->range->next == call->range->end)
+        return S3_DONE;
+    if (reply->failure != HTTP_ANSWERED)
+        return http_is_transient(reply->failure, 0) ? S3_TRANSIENT : S3_REFUSED;
+    if (reply->status / 100 == 2)
+        return judge_success(call, reply);
+    /* Only this code says so. Any other 404 may be a wrong bucket or endpoint, not a loss. */
+    if (code_in(reply, " NoSuchKey ") && (call->verb == S3_GET || call->verb == S3_DELETE))
+        return call->verb == S3_GET ? S3_MISSING : S3_DONE;
+    if (call->verb == S3_GET && reply->status == 416)
+        return call->may_be_empty ? S3_DONE : S3_TOO_SHORT;
+    if (is_full(reply))
+        return S3_REFUSED;
+    if (blames_clock(attempt, reply))
+        return S3_BAD_CLOCK;
+    if (reply->status == 401 ||
+        code_in(reply, " ExpiredToken InvalidToken InvalidTokenId TokenRefreshRequired "
+                       "InvalidAccessKeyId SignatureDoesNotMatch "))
+        return S3_BAD_CREDENTIALS;
+    if (http_is_transient(HTTP_ANSWERED, reply->status) ||
+        code_in(reply, " RequestTimeout IncompleteBody OperationAborted SlowDown "))
+        return S3_TRANSIENT;
+    return S3_REFUSED;
+}
+
+static flashstore_status status_of(const s3_call *call, const s3_reply *reply)
+{
+    if (is_full(reply))
+        return FLASHSTORE_NO_SPACE;
+    bool writes = call->verb == S3_PUT || call->verb == S3_DELETE;
+    return writes && code_in(reply, " AccessDenied ") ? FLASHSTORE_READ_ONLY : FLASHSTORE_IO;
+}
+
+/* Adds to this thread's message. */
+#define SAY(format, ...)                                                                           \
+    flashstore_fail(FLASHSTORE_IO, "%s" format, flashstore_error_message(), __VA_ARGS__)
+
+static void say_reason(const s3_reply *reply)
+{
+    const server_reason *reason = &reply->reason;
+    if (reply->failure == HTTP_ANSWERED)
+        SAY(": the server %s", "answered");
+    if (reply->failure == HTTP_ANSWERED && !reply->status_is_guessed)
+        SAY(" %d", reply->status);
+    if (*reason->code)
+        SAY(" %s", reason->code);
+    int length = (int)strlen(reason->message);
+    if (length > 0)
+        SAY(": %.*s", length - (reason->message[length - 1] == '.'), reason->message);
+}
+
+static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_verdict verdict,
+                        const char *source)
+{
+    const s3_url *url = &attempt->settings->url;
+    const char *region = reply->reason.region;
+    bool misdirected = reply->status == 301 || code_in(reply, " AuthorizationHeaderMalformed "
+                                                              "InvalidRegion ");
+    if (misdirected && *region && strcmp(region, url->region) != 0)
+        SAY(". The bucket is in the region %s, not %s: set AWS_REGION", region, url->region);
+    else if (misdirected)
+        SAY(". Check the endpoint, and that the region is %s", url->region);
+    else if (verdict == S3_BAD_CLOCK)
+        SAY(". Set this machine's %s", "clock");
+    else if (code_in(reply, " NoSuchBucket "))
+        SAY(". Create the bucket %s, or check its name and the endpoint", url->bucket);
+    else if (verdict == S3_BAD_CREDENTIALS || (reply->status == 403 && !is_full(reply)))
+        SAY(". Check the credentials from %s, and their rights", source);
+    else if (reply->failure == HTTP_HOPELESS && strstr(reply->reason.message, "ertificate"))
+        SAY(". Check the endpoint's name; a private CA's certificate goes in %s", "AWS_CA_BUNDLE");
+    else if (reply->failure != HTTP_ANSWERED || (reply->status < 500 && !*reply->reason.code))
+        SAY(". Check the server, and the endpoint (%s)", "AWS_ENDPOINT_URL");
+}
+
+flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply, s3_verdict verdict,
+                          const char *source, const retry *tries)
+{
+    static const char *const verbs[] = {
+        [S3_PUT] = "write", [S3_GET] = "read", [S3_LIST] = "list", [S3_DELETE] = "delete"};
+    const s3_call *call = attempt->call;
+    const s3_url *url = &attempt->settings->url;
+    if (verdict == S3_MISSING)
+        return FAIL(FLASHSTORE_NOT_FOUND, "there is no s3://%s/%s", url->bucket, call->key);
+    if (verdict == S3_TOO_SHORT)
+        return FAIL(FLASHSTORE_DAMAGED, "s3://%s/%s ends before byte %" PRIu64, url->bucket,
+                    call->key, call->range->end);
+    flashstore_fail(FLASHSTORE_IO, "cannot %s s3://%s/%s at %s://%s", verbs[call->verb],
+                    url->bucket, call->key, http_url_scheme(&url->endpoint),
+                    url->endpoint.authority);
+    if (tries->failures > 1)
+        SAY(" (%u tries in %" PRIu64 " s)", tries->failures, (clock_ms() - tries->since_ms) / 1000);
+    say_reason(reply);
+    say_way_out(attempt, reply, verdict, source);
+    return status_of(call, reply);
+}

@@ -1,0 +1,25 @@
+/* What a reply means for its call, and how to tell the user. */
+#ifndef BACKENDS_STORAGE_S3_VERDICT_H
+#define BACKENDS_STORAGE_S3_VERDICT_H
+
+#include "backends/storage/s3/client.h"
+
+typedef enum s3_verdict {
+    S3_DONE,
+    S3_MISSING,
+    S3_TOO_SHORT,
+    S3_TRANSIENT,
+    S3_BAD_CREDENTIALS,
+    S3_BAD_CLOCK,
+    S3_REFUSED
+} s3_verdict;
+
+/* A success that did not bring what was asked for is made a failure in `reply`. */
+s3_verdict s3_judge(const s3_attempt *attempt, s3_reply *reply);
+
+/* Fails with the call, the server, its reason and the way out. `source` is that of the
+ * credentials. */
+MUST_CHECK flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply,
+                                     s3_verdict verdict, const char *source, const retry *tries);
+
+#endif
