@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "backends/storage/rocksdb/rocksdb_storage.h"
 #include "backends/storage/uring/uring_storage.h"
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/host/host_device.h"
@@ -19,10 +20,15 @@ static void note_problem(flashstore_status status, char *problem, size_t room)
     snprintf(problem, room, "%s", status == FLASHSTORE_OK ? "" : flashstore_error_message());
 }
 
+static const char *storage_backends(void)
+{
+    return rocksdb_storage_built() ? "memory uring rocksdb" : "memory uring";
+}
+
 flashstore_status flashstore_describe_system(flashstore_system_info *info)
 {
     REQUIRE(info);
-    flashstore_system_info found = {.storage_backends = "memory uring",
+    flashstore_system_info found = {.storage_backends = storage_backends(),
                                     .authority_backends = "local",
                                     .host_hash = host_device_hash_name(),
                                     .threads = usable_cores(),

@@ -9,6 +9,7 @@
 
 #include "backends/authority/local/local_authority.h"
 #include "backends/storage/memory/memory_storage.h"
+#include "backends/storage/rocksdb/rocksdb_storage.h"
 #include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/private_authority.h"
@@ -26,8 +27,14 @@ flashstore_status choose_storage(const char *text, const flashstore_options *opt
         return location_of_plug_in(text, where);
     }
     TRY(location_parse(text, where));
-    return where->kind == LOCATION_MEMORY ? memory_storage_open(storage)
-                                          : uring_storage_open(location_real(where), storage);
+    switch (where->kind) {
+    case LOCATION_MEMORY:
+        return memory_storage_open(storage);
+    case LOCATION_ROCKSDB:
+        return rocksdb_storage_open(location_folder(where), storage);
+    default:
+        return uring_storage_open(location_folder(where), storage);
+    }
 }
 
 flashstore_status flashstore_storage_open(const char *text, flashstore_storage *storage)

@@ -11,21 +11,23 @@
 
 #include "support/array.h"
 
+#define ROCKSDB_SCHEME "rocksdb://"
+
 static flashstore_status fail_too_long(const char *text)
 {
     return FAIL(FLASHSTORE_INVALID, "'%.60s...' is over %d bytes long", text, PATH_MAX - 1);
 }
 
-static flashstore_status add_spelling(location *parsed, const char *spelling)
+static flashstore_status add_spelling(location *parsed, const char *text)
 {
-    if (parsed->count > 0 && strcmp(location_real(parsed), spelling) == 0)
-        return FLASHSTORE_OK;
-    if (parsed->count == MAX_SPELLINGS)
-        free(parsed->spellings[--parsed->count]);
-    parsed->spellings[parsed->count] = strdup(spelling);
-    if (!parsed->spellings[parsed->count])
+    char *spelling;
+    if (asprintf(&spelling, "%s%s", parsed->kind == LOCATION_ROCKSDB ? ROCKSDB_SCHEME : "", text) <
+        0)
         return FAIL_NO_MEMORY();
-    parsed->count++;
+    if (parsed->count == MAX_SPELLINGS ||
+        (parsed->count > 0 && strcmp(location_real(parsed), spelling) == 0))
+        free(parsed->spellings[--parsed->count]);
+    parsed->spellings[parsed->count++] = spelling;
     return FLASHSTORE_OK;
 }
 
@@ -112,6 +114,14 @@ static flashstore_status parse_file_url(const char *url, const char *rest, locat
     return parse_path(path, parsed);
 }
 
+/* All after the scheme is the path, as it is. */
+static flashstore_status parse_rocksdb_url(const char *path, location *parsed)
+{
+    parsed->kind = LOCATION_ROCKSDB;
+    return *path ? parse_path(path, parsed)
+                 : FAIL(FLASHSTORE_INVALID, "rocksdb:// names no folder: write rocksdb://PATH");
+}
+
 static bool has_scheme(const char *text, size_t length, const char *scheme)
 {
     return length == strlen(scheme) && strncasecmp(text, scheme, length) == 0;
@@ -133,13 +143,16 @@ flashstore_status location_parse(const char *text, location *parsed)
         return parse_path(text, parsed);
     if (has_scheme(text, length, "file"))
         return parse_file_url(text, text + length + 3, parsed);
+    if (has_scheme(text, length, "rocksdb"))
+        return parse_rocksdb_url(text + length + 3, parsed);
     if (has_scheme(text, length, "memory")) {
         parsed->kind = LOCATION_MEMORY;
         return add_spelling(parsed, "memory://");
     }
     /* Only the scheme is quoted: the rest of a URL can hold a password. */
     return FAIL(FLASHSTORE_UNSUPPORTED,
-                "%.*s:// is not built into this flashstore: use a path, file:// or memory://",
+                "%.*s:// is not built into this flashstore: use a path, file://, rocksdb:// or "
+                "memory://",
                 (int)length, text);
 }
 
@@ -156,11 +169,18 @@ void location_free(location *parsed)
         free(parsed->spellings[--parsed->count]);
 }
 
+const char *location_folder(const location *parsed)
+{
+    if (parsed->kind == LOCATION_ROCKSDB)
+        return location_real(parsed) + strlen(ROCKSDB_SCHEME);
+    return parsed->kind == LOCATION_DIRECTORY ? location_real(parsed) : NULL;
+}
+
 bool location_contains(const location *outer, const location *inner)
 {
-    if (outer->kind != LOCATION_DIRECTORY || inner->kind != LOCATION_DIRECTORY)
+    const char *folder = location_folder(outer), *path = location_folder(inner);
+    if (!folder || !path)
         return false;
-    const char *folder = location_real(outer), *path = location_real(inner);
     size_t length = folder[1] ? strlen(folder) : 0;
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }

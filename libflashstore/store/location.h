@@ -11,12 +11,14 @@ enum {
 typedef enum location_kind {
     LOCATION_DIRECTORY,
     LOCATION_MEMORY,
+    LOCATION_ROCKSDB,
     LOCATION_CUSTOM /* a name for a plug-in, taken as it is */
 } location_kind;
 
 /* A directory has several absolute spellings if links lead to it: from the one that was typed to
  * the real one. The authority is asked for each in turn, so a link that the storage puts in a known
- * store's place does not lead to another store's record. Other kinds have one. */
+ * store's place does not lead to another store's record. So has a RocksDB database, each after
+ * "rocksdb://". Other kinds have one. */
 typedef struct location {
     location_kind kind;
     size_t count;
@@ -35,7 +37,10 @@ static inline const char *location_real(const location *parsed)
     return parsed->spellings[parsed->count - 1];
 }
 
-/* Whether both are directories, and `inner` is `outer` or lies in it. */
+/* The real path of the directory that it is or is kept in, or NULL. */
+const char *location_folder(const location *parsed);
+
+/* Whether both have folders, and `inner` is `outer` or lies in it. */
 bool location_contains(const location *outer, const location *inner);
 
 #endif

@@ -1,0 +1,200 @@
+#include "backends/storage/rocksdb/home.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "backends/folder/folder.h"
+
+/* Not RocksDB's own LOCK, which readers do not take, and which every reopening gives up. */
+#define LOCK_FILE "flashstore.lock"
+#define PROBE_FILE "flashstore.probe"
+#define RESERVE_FILE "flashstore.reserve"
+
+enum {
+    RESERVE_BYTES = 1 << 20,
+    FILE_FLAGS = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC
+};
+
+typedef struct file_path {
+    char text[PATH_MAX + NAME_MAX + 1];
+} file_path;
+
+static file_path path_of(const char *folder, const char *name)
+{
+    file_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
+}
+
+static bool holds_data(DIR *folder, const char *name)
+{
+    const char *suffix = name + strspn(name, "0123456789");
+    struct stat found;
+    return suffix > name &&
+           (!strcmp(suffix, ".sst") || !strcmp(suffix, ".blob") || !strcmp(suffix, ".log")) &&
+           fstatat(dirfd(folder), name, &found, 0) == 0 && found.st_size > 0;
+}
+
+flashstore_status home_survey(const char *path, home_contents *contents)
+{
+    *contents = (home_contents){0};
+    DIR *folder = opendir(path);
+    if (!folder && errno == ENOTDIR)
+        return FAIL(FLASHSTORE_IO, "%s is not a folder, so it cannot hold a database", path);
+    if (!folder)
+        return errno == ENOENT ? FLASHSTORE_OK : fail_errno(errno, "cannot open %s", path);
+    for (const struct dirent *entry; errno = 0, entry = readdir(folder);) {
+        contents->has_database = contents->has_database || strcmp(entry->d_name, "CURRENT") == 0;
+        contents->has_data = contents->has_data || holds_data(folder, entry->d_name);
+    }
+    int error = errno;
+    closedir(folder);
+    return error ? fail_errno(error, "cannot list %s", path) : FLASHSTORE_OK;
+}
+
+flashstore_status home_create(const char *path)
+{
+    int error = folder_create(path, FOLDER_BY_UMASK);
+    int folder = error ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (!error)
+        error = folder < 0 ? errno : folder_sync_ancestors(folder);
+    if (folder >= 0)
+        close(folder);
+    return error ? fail_errno(error, "cannot create the folder %s", path) : FLASHSTORE_OK;
+}
+
+static flashstore_status refuse_in_use(const char *path, int file, struct flock wanted)
+{
+    char holder[32] = "another process";
+    if (fcntl(file, F_GETLK, &wanted) == 0 && wanted.l_type != F_UNLCK && wanted.l_pid > 0)
+        snprintf(holder, sizeof holder, "process %d", wanted.l_pid);
+    return FAIL(FLASHSTORE_IO,
+                "rocksdb://%s is in use by %s, and RocksDB allows either one process that writes "
+                "or several that read: wait for it to close the store, or use a plain path or "
+                "s3://, which processes can share",
+                path, holder);
+}
+
+/* fcntl() locks, because a forked child does not keep those alive. */
+flashstore_status home_lock(const char *path, bool to_write, int *lock)
+{
+    if (*lock != NO_LOCK && (!to_write || (fcntl(*lock, F_GETFL) & O_ACCMODE) == O_RDWR))
+        return FLASHSTORE_OK;
+    if (*lock != NO_LOCK)
+        close(*lock);
+    file_path name = path_of(path, LOCK_FILE);
+    *lock = open(name.text, FILE_FLAGS | (to_write ? O_RDWR | O_CREAT : O_RDONLY), 0666);
+    if (*lock < 0 && errno == ENOENT && !to_write)
+        return FLASHSTORE_OK;
+    if (*lock < 0)
+        return fail_errno(errno, "cannot open %s", name.text);
+    struct flock wanted = {.l_type = to_write ? F_WRLCK : F_RDLCK};
+    if (fcntl(*lock, F_SETLK, &wanted) == 0)
+        return FLASHSTORE_OK;
+    flashstore_status status = errno == EAGAIN || errno == EACCES
+                                   ? refuse_in_use(path, *lock, wanted)
+                                   : fail_errno(errno, "cannot lock %s", name.text);
+    close(*lock);
+    *lock = NO_LOCK;
+    return status;
+}
+
+bool home_is_gone(const char *path, int lock)
+{
+    struct stat held, named;
+    if (lstat(path_of(path, LOCK_FILE).text, &named) != 0)
+        return lock != NO_LOCK && (errno == ENOENT || errno == ENOTDIR);
+    return fstat(lock, &held) != 0 || held.st_dev != named.st_dev || held.st_ino != named.st_ino;
+}
+
+/* Returns 0 or an errno. */
+static int allocate(const char *path, const char *name, off_t bytes)
+{
+    int file = open(path_of(path, name).text, O_RDWR | O_CREAT | FILE_FLAGS, 0666);
+    if (file < 0)
+        return errno;
+    int error = posix_fallocate(file, 0, bytes);
+    close(file);
+    return error;
+}
+
+/* By trying, since statvfs() knows nothing of quotas. */
+static bool has_room(const char *path, off_t bytes)
+{
+    int error = allocate(path, PROBE_FILE, bytes);
+    unlink(path_of(path, PROBE_FILE).text);
+    return error != ENOSPC && error != EDQUOT;
+}
+
+flashstore_status home_check_room(const char *path)
+{
+    return has_room(path, RESERVE_BYTES / 8)
+               ? FLASHSTORE_OK
+               : FAIL(FLASHSTORE_NO_SPACE, "cannot write to rocksdb://%s: its disk is full", path);
+}
+
+void home_keep_reserve(const char *path)
+{
+    struct stat kept;
+    if ((lstat(path_of(path, RESERVE_FILE).text, &kept) != 0 || kept.st_size < RESERVE_BYTES) &&
+        has_room(path, 2 * (off_t)RESERVE_BYTES))
+        allocate(path, RESERVE_FILE, RESERVE_BYTES);
+}
+
+void home_spend_reserve(const char *path)
+{
+    unlink(path_of(path, RESERVE_FILE).text);
+}
+
+void home_delete_unfinished_options(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (fnmatch("OPTIONS-[0-9]*.dbtmp", entry->d_name, 0) == 0)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+}
+
+static bool is_deleted_blob_file(const char *path, const char *link)
+{
+    file_path target = {0};
+    size_t length = strlen(path);
+    struct stat found;
+    return readlink(link, target.text, sizeof target.text - 1) > 0 &&
+           strncmp(target.text, path, length) == 0 &&
+           fnmatch("/[0-9]*.blob (deleted)", target.text + length, FNM_PATHNAME) == 0 &&
+           stat(link, &found) == 0 && found.st_nlink == 0 && found.st_size > 0;
+}
+
+/* A descriptor's number can pass to another file at any moment, so the look that counts is through
+ * one of our own. Closing one with O_PATH drops no lock, whichever file it turns out to be. */
+static void empty_if_deleted(const char *path, const char *link)
+{
+    int file = is_deleted_blob_file(path, link) ? open(link, O_PATH | O_CLOEXEC) : -1;
+    if (file < 0)
+        return;
+    char own[32];
+    snprintf(own, sizeof own, "/proc/self/fd/%d", file);
+    if (is_deleted_blob_file(path, own))
+        IGNORE(truncate(own, 0));
+    close(file);
+}
+
+void home_empty_deleted_files(const char *path)
+{
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors)
+        return;
+    for (const struct dirent *entry; (entry = readdir(descriptors));)
+        empty_if_deleted(path, path_of("/proc/self/fd", entry->d_name).text);
+    closedir(descriptors);
+}

@@ -1,0 +1,47 @@
+/* The folder that a database lives in: what flashstore does there beside RocksDB. */
+#ifndef BACKENDS_STORAGE_ROCKSDB_HOME_H
+#define BACKENDS_STORAGE_ROCKSDB_HOME_H
+
+#include "support/error.h"
+
+enum {
+    NO_LOCK = -1
+};
+
+typedef struct home_contents {
+    bool has_database; /* RocksDB's file CURRENT */
+    bool has_data;     /* files that RocksDB keeps data in, and deletes if it does not know them */
+} home_contents;
+
+/* A folder that does not exist is empty. */
+MUST_CHECK flashstore_status home_survey(const char *path, home_contents *contents);
+
+/* Makes the folder, durably. */
+MUST_CHECK flashstore_status home_create(const char *path);
+
+/* Keeps other processes from writing, and with `to_write` from reading too. `*lock` is NO_LOCK or
+ * a lock that this process holds, which a failure may lose. Closing it unlocks. A reader gets
+ * NO_LOCK where there is no lock file. */
+MUST_CHECK flashstore_status home_lock(const char *path, bool to_write, int *lock);
+
+/* Whether `lock` is not the folder's lock any more: the folder was deleted or replaced or, for
+ * NO_LOCK, a writer has come. */
+bool home_is_gone(const char *path, int lock);
+
+/* RocksDB has to write in order to delete, so a file holds some space for when the disk is full.
+ * The first makes it if that leaves room. */
+void home_keep_reserve(const char *path);
+void home_spend_reserve(const char *path);
+
+/* FLASHSTORE_NO_SPACE if the disk or the quota leaves less than a part of the reserve. */
+MUST_CHECK flashstore_status home_check_room(const char *path);
+
+/* RocksDB has no name for our level of logging, so each opening gives up on the file that lists
+ * its options, which nothing needs, and leaves it behind. */
+void home_delete_unfinished_options(const char *path);
+
+/* RocksDB 7.8 keeps a blob file that it has read open after deleting it, and so its space taken.
+ * This cuts such files to nothing. */
+void home_empty_deleted_files(const char *path);
+
+#endif

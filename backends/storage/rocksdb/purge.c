@@ -1,0 +1,117 @@
+#include "backends/storage/rocksdb/purge.h"
+
+#include <stdlib.h>
+
+#include "backends/storage/rocksdb/access.h"
+#include "backends/storage/rocksdb/home.h"
+
+enum {
+    LEAST_INDEX_GARBAGE_BYTES = 1 << 20,
+    INDEX_BYTES_PER_GARBAGE_BYTE = 20
+};
+
+typedef struct purge {
+    connection *open;
+    key_kind kind;
+    object_entry *entries; /* in the order of their chunks */
+    size_t count;
+    size_t capacity;
+    rocksdb_writebatch_t *batch;
+} purge;
+
+static uint64_t property(connection *open, const char *name)
+{
+    uint64_t value = 0;
+    rocks.property_int(open->handle, name, &value);
+    return value;
+}
+
+/* NULL is the start or the end. The C API has a compaction report nothing, so failures are counted.
+ * Holding deletions back makes this thread the one that deletes, before it returns. */
+static flashstore_status compact(connection *open, unsigned family, const database_key *first,
+                                 const database_key *last)
+{
+    TRY(access_flush(open, family));
+    char *error = NULL;
+    rocks.disable_file_deletions(open->handle, &error);
+    rocks.compact_range_cf(open->handle, open->families[family], first ? first->bytes : NULL,
+                           first ? first->size : 0, last ? last->bytes : NULL,
+                           last ? last->size : 0);
+    rocks.enable_file_deletions(open->handle, false, &error);
+    TRY(rocks_check(error, "free space in rocksdb://%s", open->path));
+    if (property(open, "rocksdb.background-errors") == 0)
+        return FLASHSTORE_OK;
+    TRY(access_sync(open));
+    TRY(home_check_room(open->path));
+    return FAIL(FLASHSTORE_IO, "RocksDB failed to compact rocksdb://%s", open->path);
+}
+
+static flashstore_status collect_note(void *context, const char *key, size_t key_size,
+                                      const char *value, size_t value_size)
+{
+    (void)value, (void)value_size;
+    purge *self = context;
+    TRY(ARRAY_RESERVE(self->entries, self->capacity, self->count + 1));
+    self->count += entry_decode(key + 1, key_size - 1, &self->entries[self->count]);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status purge_lane(purge *self, unsigned family)
+{
+    database_key first = {0}, last = {0};
+    for (const object_entry *entry = self->entries; entry < self->entries + self->count; entry++) {
+        if (entry->family != family)
+            continue;
+        if (first.size == 0)
+            first = chunk_key(entry, 0);
+        for (uint64_t chunk = 0; chunk < chunk_count(entry); chunk++) {
+            last = chunk_key(entry, chunk);
+            rocks.writebatch_delete_cf(self->batch, self->open->families[family], last.bytes,
+                                       last.size);
+        }
+        TRY(access_write(self->open, WRITE_UNLOGGED, self->batch));
+    }
+    return last.size ? compact(self->open, family, &first, &last) : FLASHSTORE_OK;
+}
+
+static flashstore_status purge_all(purge *self)
+{
+    connection *open = self->open;
+    TRY(access_scan(open, &(database_key){1, {(char)self->kind}}, collect_note, self));
+    if (self->count == 0)
+        return FLASHSTORE_OK;
+    /* Lest a power cut bring back a name whose chunks are gone. */
+    TRY(access_sync(open));
+    for (unsigned family = 1; family < FAMILIES; family++)
+        TRY(purge_lane(self, family));
+    home_empty_deleted_files(open->path);
+    home_keep_reserve(open->path);
+    for (size_t i = 0; i < self->count; i++) {
+        database_key note = note_key(self->kind, &self->entries[i]);
+        rocks.writebatch_delete(self->batch, note.bytes, note.size);
+    }
+    TRY(access_write(open, WRITE_LOGGED, self->batch));
+    /* That lets go of the log files that the lanes' flushes have started. */
+    return access_flush(open, INDEX_FAMILY);
+}
+
+flashstore_status purge_noted(connection *open, key_kind kind)
+{
+    purge self = {.open = open, .kind = kind, .batch = rocks.writebatch_create()};
+    pthread_mutex_lock(&open->purging);
+    flashstore_status status = purge_all(&self);
+    pthread_mutex_unlock(&open->purging);
+    rocks.writebatch_destroy(self.batch);
+    free(self.entries);
+    return status;
+}
+
+flashstore_status purge_index(connection *open, bool closing)
+{
+    uint_fast64_t garbage = open->removed_index_bytes;
+    if (garbage == 0 || (!closing && garbage < LEAST_INDEX_GARBAGE_BYTES) ||
+        garbage * INDEX_BYTES_PER_GARBAGE_BYTE < property(open, "rocksdb.live-sst-files-size") ||
+        !atomic_compare_exchange_strong(&open->removed_index_bytes, &garbage, 0))
+        return FLASHSTORE_OK;
+    return compact(open, INDEX_FAMILY, NULL, NULL);
+}
