@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "backends/storage/rocksdb/rocksdb_storage.h"
+#include "backends/storage/s3/s3_storage.h"
 #include "backends/storage/uring/uring_storage.h"
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/host/host_device.h"
@@ -22,6 +23,8 @@ static void note_problem(flashstore_status status, char *problem, size_t room)
 
 static const char *storage_backends(void)
 {
+    if (s3_storage_built())
+        return rocksdb_storage_built() ? "memory uring s3 rocksdb" : "memory uring s3";
     return rocksdb_storage_built() ? "memory uring rocksdb" : "memory uring";
 }
 

@@ -29,8 +29,9 @@ static void print_overview(void)
     for (const cli_command *const *each = commands; *each; each++)
         printf("  %-8s%-42s%s\n", (*each)->name, (*each)->operands, (*each)->summary);
     print_options(NULL);
-    printf("\nSTORE is a folder or a file:// URL. A LINEAGE is a named series of snapshots, whose\n"
-           "generations count from 1. `flashstore help COMMAND` says more.\n\n"
+    printf("\nSTORE is a folder, a file:// URL, s3://BUCKET/PREFIX or rocksdb://PATH.\n"
+           "A LINEAGE is a named series of snapshots, whose generations count from 1.\n"
+           "`flashstore help COMMAND` says more.\n\n"
            "Exit status: 0 done, 1 failed, 2 usage, 3 damaged or tampered with,\n"
            "4 rolled back or substituted.\n");
 }

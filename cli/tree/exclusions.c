@@ -16,10 +16,17 @@ static void exclude(excluded_folders *exclusions, const char *location, const ch
     exclusions->count++;
 }
 
+static const char *without_rocksdb_scheme(const char *location)
+{
+    static const char scheme[] = "rocksdb://";
+    return strncmp(location, scheme, strlen(scheme)) == 0 ? location + strlen(scheme) : location;
+}
+
 excluded_folders exclusions_of_store(const flashstore *store)
 {
     excluded_folders exclusions = {0};
-    exclude(&exclusions, flashstore_storage_location(store), "the store itself");
+    exclude(&exclusions, without_rocksdb_scheme(flashstore_storage_location(store)),
+            "the store itself");
     exclude(&exclusions, flashstore_authority_location(store),
             "the authority's folder, which holds the keys");
     return exclusions;

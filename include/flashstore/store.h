@@ -57,8 +57,9 @@ typedef struct flashstore_options {
     const struct flashstore_authority *custom_authority;
 } flashstore_options;
 
-/* Opens the store at `location`: a path, a file:// URL, or memory:// for a private store that ends
- * with its handle. Refuses storage that is not in the state that the authority last saw. */
+/* Opens the store at `location`: a path, a file:// URL, s3://BUCKET/PREFIX, rocksdb://PATH, or
+ * memory:// for a private store that ends with its handle. Refuses storage that is not in the state
+ * that the authority last saw. */
 FLASHSTORE_CHECKED flashstore_status flashstore_open(const char *location,
                                                      const flashstore_options *options,
                                                      flashstore **store);

@@ -10,6 +10,7 @@
 #include "backends/authority/local/local_authority.h"
 #include "backends/storage/memory/memory_storage.h"
 #include "backends/storage/rocksdb/rocksdb_storage.h"
+#include "backends/storage/s3/s3_storage.h"
 #include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/private_authority.h"
@@ -32,6 +33,8 @@ flashstore_status choose_storage(const char *text, const flashstore_options *opt
         return memory_storage_open(storage);
     case LOCATION_ROCKSDB:
         return rocksdb_storage_open(location_folder(where), storage);
+    case LOCATION_S3:
+        return s3_storage_open(text, NULL, storage);
     default:
         return uring_storage_open(location_folder(where), storage);
     }
@@ -86,7 +89,8 @@ flashstore_status locate_authority(const char *text, location *where)
         text = secure_getenv("FLASHSTORE_AUTHORITY");
     TRY(text && *text ? location_parse(text, where) : locate_default_authority(where));
     if (where->kind != LOCATION_DIRECTORY)
-        return FAIL(FLASHSTORE_INVALID, "an authority is a directory, which '%s' is not", text);
+        return FAIL(FLASHSTORE_INVALID, "an authority is a directory, which '%s' is not",
+                    location_real(where));
     return FLASHSTORE_OK;
 }
 

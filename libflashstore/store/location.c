@@ -9,6 +9,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "backends/storage/s3/s3_storage.h"
 #include "support/array.h"
 
 #define ROCKSDB_SCHEME "rocksdb://"
@@ -122,6 +123,14 @@ static flashstore_status parse_rocksdb_url(const char *path, location *parsed)
                  : FAIL(FLASHSTORE_INVALID, "rocksdb:// names no folder: write rocksdb://PATH");
 }
 
+static flashstore_status parse_s3_url(const char *url, location *parsed)
+{
+    parsed->kind = LOCATION_S3;
+    TRY(s3_canonical_location(url, &parsed->spellings[0]));
+    parsed->count = 1;
+    return FLASHSTORE_OK;
+}
+
 static bool has_scheme(const char *text, size_t length, const char *scheme)
 {
     return length == strlen(scheme) && strncasecmp(text, scheme, length) == 0;
@@ -143,6 +152,8 @@ flashstore_status location_parse(const char *text, location *parsed)
         return parse_path(text, parsed);
     if (has_scheme(text, length, "file"))
         return parse_file_url(text, text + length + 3, parsed);
+    if (has_scheme(text, length, "s3"))
+        return parse_s3_url(text, parsed);
     if (has_scheme(text, length, "rocksdb"))
         return parse_rocksdb_url(text + length + 3, parsed);
     if (has_scheme(text, length, "memory")) {
@@ -151,7 +162,7 @@ flashstore_status location_parse(const char *text, location *parsed)
     }
     /* Only the scheme is quoted: the rest of a URL can hold a password. */
     return FAIL(FLASHSTORE_UNSUPPORTED,
-                "%.*s:// is not built into this flashstore: use a path, file://, rocksdb:// or "
+                "flashstore has no %.*s:// storage: use a path, file://, s3://, rocksdb:// or "
                 "memory://",
                 (int)length, text);
 }

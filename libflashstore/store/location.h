@@ -12,6 +12,7 @@ typedef enum location_kind {
     LOCATION_DIRECTORY,
     LOCATION_MEMORY,
     LOCATION_ROCKSDB,
+    LOCATION_S3,
     LOCATION_CUSTOM /* a name for a plug-in, taken as it is */
 } location_kind;
 

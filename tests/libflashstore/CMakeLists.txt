@@ -1,21 +1,24 @@
 add_library(test_fixture STATIC fixture.c live_suite.c)
 target_link_libraries(test_fixture PUBLIC test_harness)
 
-# add_test_on(<storage> <name> [<launcher>...])
-function(add_test_on storage name)
-  add_test(NAME ${name}_on_${storage} COMMAND ${ARGN} $<TARGET_FILE:test_${name}>)
-  set_tests_properties(${name}_on_${storage} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT
-                       "FLASHSTORE_TEST_STORAGE=${storage};FLASHSTORE_BUILD=${PROJECT_BINARY_DIR}")
-endfunction()
-
-# flashstore_test_on_other_storages(<name>)
-# Runs a flashstore_test() again on each storage that is built, as <name>_on_<storage>. The test
-# gets its storage from the fixture or from fresh_location().
-function(flashstore_test_on_other_storages name)
-  if(FLASHSTORE_HAVE_ROCKSDB)
-    add_test_on(rocksdb ${name})
-    set_property(TEST ${name}_on_rocksdb APPEND PROPERTY ENVIRONMENT ${FLASHSTORE_ROCKSDB_TSAN})
+# flashstore_test_on_other_storages(<name>...)
+# Runs each flashstore_test() again: as <name>_on_rocksdb, and through each S3 client as
+# <name>_on_s3_<server>. The test gets its storage from the fixture or from fresh_location().
+function(flashstore_test_on_other_storages)
+  set(through_each_client "FLASHSTORE_TEST_STORAGE=s3 \"$0\"")
+  if(FLASHSTORE_HAVE_LIBS3)
+    string(APPEND through_each_client " && FLASHSTORE_TEST_STORAGE=libs3 \"$0\"")
   endif()
+  foreach(name ${ARGN})
+    flashstore_s3_test(${name}_on_s3 sh -c ${through_each_client} $<TARGET_FILE:test_${name}>)
+    if(FLASHSTORE_HAVE_ROCKSDB)
+      add_test(NAME ${name}_on_rocksdb COMMAND test_${name})
+    else()
+      add_test(NAME ${name}_on_rocksdb COMMAND sh -c "echo 'RocksDB is not built' && exit 77")
+    endif()
+    set_tests_properties(${name}_on_rocksdb PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT
+                         "FLASHSTORE_TEST_STORAGE=rocksdb;${FLASHSTORE_ROCKSDB_TSAN}")
+  endforeach()
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
@@ -25,9 +28,7 @@ foreach(source ${sources})
   flashstore_test(${name} SOURCES ${source} LINK test_fixture)
 endforeach()
 
-foreach(name checkpoint live restore save)
-  flashstore_test_on_other_storages(${name})
-endforeach()
+flashstore_test_on_other_storages(checkpoint commit live restore save)
 
 if(FLASHSTORE_HAVE_CUDA)
   flashstore_test(api_on_gpu SOURCES gpu_test.c LINK test_fixture test_cuda_application LABELS gpu)

@@ -79,7 +79,7 @@ static void a_commit_lands_once_whatever_happens_to_its_swap(void **state)
         assert_string_equal(data, "mine");
         flashstore_lineage_close(lineage);
         test->on_swap = NULL;
-        shell(test, "rm -r store keys");
+        start_afresh(test);
     }
 }
 

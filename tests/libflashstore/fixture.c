@@ -66,7 +66,7 @@ static flashstore_status swap_record(void *context, const char *name, uint64_t v
     return (test->on_swap ? test->on_swap : fixture_real_swap)(test, name, version, record, size);
 }
 
-static bool storage_is(const char *name)
+bool storage_is(const char *name)
 {
     const char *chosen = getenv("FLASHSTORE_TEST_STORAGE");
     return strcmp(chosen ? chosen : "files", name) == 0;
@@ -76,7 +76,7 @@ void fresh_location(const char *folder, char location[PATH_MAX])
 {
     static atomic_int made;
     int number = ++made;
-    const char *bucket = getenv("FLASHSTORE_TEST_BUCKET");
+    const char *bucket = getenv("FLASHSTORE_TEST_S3");
     if (storage_is("files") || storage_is("rocksdb")) {
         snprintf(location, PATH_MAX, "%s%s/storage-%d", storage_is("files") ? "" : "rocksdb://",
                  folder, number);
@@ -84,8 +84,8 @@ void fresh_location(const char *folder, char location[PATH_MAX])
     }
     require(storage_is("s3") || storage_is("libs3"));
     require(bucket && getenv("AWS_ENDPOINT_URL"));
-    snprintf(location, PATH_MAX, "s3://%s%s-%d%s", bucket, strrchr(folder, '/'), number,
-             storage_is("s3") ? "" : "?client=libs3");
+    snprintf(location, PATH_MAX, "%s%s-%d?timeout=120%s", bucket, strrchr(folder, '/'), number,
+             storage_is("s3") ? "" : "&client=libs3");
 }
 
 static void open_real_storage(fixture *test)

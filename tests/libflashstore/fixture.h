@@ -40,6 +40,9 @@ struct fixture {
 int fixture_setup(void **state);
 int fixture_teardown(void **state);
 
+/* Whether that is the chosen storage: "files", "rocksdb", "s3" or "libs3". */
+bool storage_is(const char *name);
+
 /* An empty location on the chosen storage, another at each call. Whatever it keeps on this machine
  * goes into `folder`, which is from scratch_create(). */
 void fresh_location(const char *folder, char location[PATH_MAX]);

@@ -140,7 +140,7 @@ static void every_generation_of_a_random_history_restores(void **state)
             step(self);
         assert_true(self->latest > 50);
         check_and_free(self);
-        shell(test, "rm -r store keys");
+        start_afresh(test);
     }
 }
 

@@ -245,7 +245,9 @@ static void a_memory_store_touches_no_authority(void **state)
 
 static void bad_options_are_named(void **state)
 {
-    assert_fails(open_as(*state, "S3://bucket/x", 0), FLASHSTORE_UNSUPPORTED, "S3://");
+    assert_fails(open_as(*state, "gs://bucket/x", 0), FLASHSTORE_UNSUPPORTED, "no gs://");
+    assert_fails(open_as(*state, "S3:///x", 0), FLASHSTORE_INVALID, "s3://BUCKET/PREFIX");
+    assert_fails(open_as(*state, "RocksDB://", 0), FLASHSTORE_INVALID, "rocksdb://PATH");
     assert_fails(open_as(*state, "", 0), FLASHSTORE_INVALID, "empty");
     assert_fails(open_as(*state, "file://host/x", 0), FLASHSTORE_INVALID, "file:///PATH");
     assert_fails(open_as(*state, "store", 9), FLASHSTORE_INVALID, "flashstore_mode");
