@@ -6,10 +6,11 @@
 
 #include "support/error.h"
 
-#define LIBCURL_FUNCTIONS(X)                                                                       \
-    X(easy_cleanup)                                                                                \
-    X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_reset) X(easy_setopt) X(easy_strerror)     \
-        X(getdate) X(global_init) X(slist_append) X(slist_free_all)
+/* clang-format off */
+#define LIBCURL_FUNCTIONS(X) \
+    X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_reset) X(easy_setopt) \
+    X(easy_strerror) X(getdate) X(global_init) X(slist_append) X(slist_free_all)
+/* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define LIBCURL_POINTER(name) __typeof__(curl_##name) *name;

@@ -107,9 +107,11 @@ flashstore_status text_file_read_open(int descriptor, const char *name, text_fil
     size_t size = (size_t)about.st_size, filled = 0;
     if (!(file->memory = secret_allocate(file->memory_bytes = size + 1)))
         return FAIL_NO_MEMORY();
-    for (ssize_t got = 1; got != 0 && filled<size; filled += got> 0 ? (size_t)got : 0) {
+    for (ssize_t got = 1; got != 0 && filled < size;) {
         got = pread(descriptor, (char *)file->memory + filled, size - filled, (off_t)filled);
-        if (got < 0 && errno != EINTR) {
+        if (got >= 0) {
+            filled += (size_t)got;
+        } else if (errno != EINTR) {
             flashstore_status status = fail_errno(errno, "cannot read %s", name);
             text_file_free(file);
             return status;

@@ -131,6 +131,7 @@ def minio_arguments(folder, port, other_ports):
         "MINIO_CALLHOME_ENABLE": "off",
         "MINIO_BROWSER": "off",
         "MINIO_DOMAIN": "localhost",
+        "MINIO_SITE_REGION": REGION,
         "MINIO_ROOT_USER": WRITER[0],
         "MINIO_ROOT_PASSWORD": WRITER[1],
     }

@@ -6,11 +6,12 @@
 
 #include "backends/storage/s3/client.h"
 
-#define LIBS3_FUNCTIONS(X)                                                                         \
-    X(create_request_context)                                                                      \
-    X(delete_object) X(destroy_request_context) X(get_object) X(get_request_context_fdsets)        \
-        X(get_request_context_timeout) X(get_status_name) X(head_object) X(initialize)             \
-            X(list_bucket) X(put_object) X(runonce_request_context)
+/* clang-format off */
+#define LIBS3_FUNCTIONS(X) \
+    X(create_request_context) X(delete_object) X(destroy_request_context) X(get_object) \
+    X(get_request_context_fdsets) X(get_request_context_timeout) X(get_status_name) \
+    X(head_object) X(initialize) X(list_bucket) X(put_object) X(runonce_request_context)
+/* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define LIBS3_POINTER(name) __typeof__(S3_##name) *name;

@@ -117,6 +117,10 @@ static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_ver
         SAY(". Set this machine's %s", "clock");
     else if (code_in(reply, " NoSuchBucket "))
         SAY(". Create the bucket %s, or check its name and the endpoint", url->bucket);
+    else if (url->libs3 && code_in(reply, " SignatureDoesNotMatch Unknown "))
+        SAY(". Check the credentials from %s, or leave out client=libs3, whose signatures not "
+            "every server takes",
+            source);
     else if (verdict == S3_BAD_CREDENTIALS || (reply->status == 403 && !is_full(reply)))
         SAY(". Check the credentials from %s, and their rights", source);
     else if (reply->failure == HTTP_HOPELESS && strstr(reply->reason.message, "ertificate"))
