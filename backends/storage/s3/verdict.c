@@ -125,6 +125,8 @@ static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_ver
         SAY(". Check the credentials from %s, and their rights", source);
     else if (reply->failure == HTTP_HOPELESS && strstr(reply->reason.message, "ertificate"))
         SAY(". Check the endpoint's name; a private CA's certificate goes in %s", "AWS_CA_BUNDLE");
+    else if (reply->failure == HTTP_UNREACHABLE && strstr(reply->reason.message, "SSL"))
+        SAY(". If the server does not speak TLS, start the endpoint with %s", "http://");
     else if (reply->failure != HTTP_ANSWERED || (reply->status < 500 && !*reply->reason.code))
         SAY(". Check the server, and the endpoint (%s)", "AWS_ENDPOINT_URL");
 }
@@ -137,7 +139,8 @@ flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply, s3_v
     const s3_call *call = attempt->call;
     const s3_url *url = &attempt->settings->url;
     if (verdict == S3_MISSING)
-        return FAIL(FLASHSTORE_NOT_FOUND, "there is no s3://%s/%s", url->bucket, call->key);
+        return FAIL(FLASHSTORE_NOT_FOUND, "there is no s3://%s/%s at %s", url->bucket, call->key,
+                    url->endpoint.authority);
     if (verdict == S3_TOO_SHORT)
         return FAIL(FLASHSTORE_DAMAGED, "s3://%s/%s ends before byte %" PRIu64, url->bucket,
                     call->key, call->range->end);

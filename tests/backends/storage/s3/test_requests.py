@@ -47,7 +47,7 @@ def test_connections_are_reused(open_s3, client, proxy):
         storage.put(f"object{number}", b"bytes")
         storage.read(f"object{number}", (1, 2))
         storage.ask("remove", f"object{number}")
-        with pytest.raises(Failure, match="not_found"):
+        with pytest.raises(Failure, match=f"not_found: .*:{proxy.server_port}"):
             storage.read(f"object{number}", (1, 2))
     assert len(proxy.connections) == 1
 
