@@ -12,6 +12,7 @@
 
 enum {
     MAX_CORRECTIONS = 3, /* of the clock or the credentials, in one call */
+    MAX_LONG_UPLOADS = 3,
     OUTAGE_PATIENCE_MS = 1000,
     FRESH_START_BYTES = 64 << 10
 };
@@ -112,6 +113,7 @@ typedef struct effort {
     s3_reply reply;
     retry tries;
     uint32_t corrections;
+    uint32_t long_uploads;
     uint64_t answers; /* the session's, when the tries began */
 } effort;
 
@@ -132,6 +134,13 @@ static void note_answer(s3_session *session)
     session->outage_ends_ms = 0;
 }
 
+/* On a slow link one upload can outlast the time for all tries, and it cannot be resumed. */
+static bool was_long_upload(const effort *self, uint64_t started_ms)
+{
+    return self->attempt.call->verb == S3_PUT && self->reply.failure != HTTP_STALLED &&
+           clock_ms() - started_ms > self->tries.limit_ms / 2;
+}
+
 static flashstore_status try_once(effort *self)
 {
     s3_session *session = self->session;
@@ -143,10 +152,12 @@ static flashstore_status try_once(effort *self)
         in_outage(session) ? OUTAGE_PATIENCE_MS : retry_patience_ms(&self->tries);
     if (call->page)
         s3_page_clear(call->page);
-    uint64_t before = call->range ? call->range->next : 0;
+    uint64_t before = call->range ? call->range->next : 0, started_ms = clock_ms();
     TRY(perform(session, attempt, &self->reply));
     if (call->range && call->range->next - before >= FRESH_START_BYTES) {
         note_answer(session);
+        start_tries(self);
+    } else if (was_long_upload(self, started_ms) && self->long_uploads++ < MAX_LONG_UPLOADS) {
         start_tries(self);
     }
     return FLASHSTORE_OK;

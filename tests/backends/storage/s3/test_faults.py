@@ -133,6 +133,19 @@ def test_an_upload_whose_answer_never_comes_is_harmless(open_s3, client, proxy):
     assert storage.count() == 1
 
 
+def test_an_upload_that_outlasts_the_deadline_gets_more_tries_but_not_endless_ones(open_s3, proxy):
+    def reset_late(request, forward):
+        time.sleep(1.05)
+        return Answer(sent_bytes=-1)
+
+    storage = open_s3("timeout=1")
+    proxy.next = [reset_late] * 2
+    storage.put("object", DATA * 4)
+    proxy.always = reset_late
+    with fails_after(4, "io: cannot write"):
+        storage.put("second", DATA * 4)
+
+
 def test_a_silent_server_is_named_at_the_deadline(open_s3, client, proxy):
     proxy.always = SILENCE
     with fails_after(2, f"io: cannot list .* at {proxy.url}.*stalled"):
