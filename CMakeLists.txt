@@ -9,6 +9,7 @@ set(FLASHSTORE_CUDA AUTO CACHE STRING "Build the GPU path: ON, OFF, or AUTO for 
 set(FLASHSTORE_S3 AUTO CACHE STRING "Build s3://: ON, OFF, or AUTO for where libcurl and expat are found")
 set(FLASHSTORE_LIBS3 AUTO CACHE STRING "Build ?client=libs3: ON, OFF, or AUTO for where libs3 is found")
 set(FLASHSTORE_ROCKSDB AUTO CACHE STRING "Build rocksdb://: ON, OFF, or AUTO for where RocksDB is found")
+set(FLASHSTORE_VAULT AUTO CACHE STRING "Build vault://: ON, OFF, or AUTO for where libcurl is found")
 set(FLASHSTORE_TESTS AUTO CACHE STRING "Build the tests: ON, OFF, or AUTO for where cmocka is found")
 set(FLASHSTORE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 option(FLASHSTORE_WERROR "Make warnings errors" OFF)

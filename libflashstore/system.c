@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "backends/authority/vault/vault_authority.h"
 #include "backends/storage/rocksdb/rocksdb_storage.h"
 #include "backends/storage/s3/s3_storage.h"
 #include "backends/storage/uring/uring_storage.h"
@@ -32,7 +33,8 @@ flashstore_status flashstore_describe_system(flashstore_system_info *info)
 {
     REQUIRE(info);
     flashstore_system_info found = {.storage_backends = storage_backends(),
-                                    .authority_backends = "local",
+                                    .authority_backends =
+                                        vault_authority_built() ? "local vault" : "local",
                                     .host_hash = host_device_hash_name(),
                                     .threads = usable_cores(),
                                     .cuda_built = cuda_built()};

@@ -1,1 +1,2 @@
 add_subdirectory(local)
+add_subdirectory(vault)

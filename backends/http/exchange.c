@@ -15,7 +15,9 @@ enum {
 
 static size_t give_body(char *buffer, size_t size, size_t count, void *context)
 {
-    return http_body_read(&((exchange *)context)->body, buffer, size * count);
+    exchange *self = context;
+    self->response->sendings += self->body.position == 0;
+    return http_body_read(&self->body, buffer, size * count);
 }
 
 /* libcurl sends a request again if it finds that the server has closed a kept connection. */

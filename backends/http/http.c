@@ -54,9 +54,12 @@ static void set_method(CURL *handle, const http_request *request)
 /* libcurl copies these, which can fail. */
 static CURLcode set_strings(CURL *handle, const http_request *request)
 {
+    const http_url *server = request->server;
     char *url;
-    if (asprintf(&url, "%s://%s%s%s", http_url_scheme(request->server), request->server->authority,
-                 *request->target ? "" : "/", request->target) < 0)
+    if (asprintf(&url, "%s://%s%s%s%s", http_url_scheme(server),
+                 request->tls.server_name ? request->tls.server_name : server->host,
+                 server->authority + strlen(server->host), *request->target ? "" : "/",
+                 request->target) < 0)
         return CURLE_OUT_OF_MEMORY;
     CURLcode code = libcurl.easy_setopt(handle, CURLOPT_URL, url);
     free(url);
@@ -71,6 +74,28 @@ static CURLcode set_strings(CURL *handle, const http_request *request)
         code = libcurl.easy_setopt(handle, CURLOPT_CAINFO, request->ca_file);
     }
     return code;
+}
+
+/* The caller frees `detour`, which leads from the certificate's name to the real host. */
+static CURLcode set_tls(CURL *handle, const http_request *request, struct curl_slist **detour)
+{
+    const http_tls *tls = &request->tls;
+    CURLcode code = libcurl.easy_setopt(handle, CURLOPT_SSLCERT, tls->client_certificate_file);
+    if (code == CURLE_OK)
+        code = libcurl.easy_setopt(handle, CURLOPT_SSLKEY, tls->client_key_file);
+    if (code == CURLE_OK && tls->authorities) {
+        struct curl_blob pem = {(void *)tls->authorities, strlen(tls->authorities),
+                                CURL_BLOB_NOCOPY};
+        libcurl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
+        libcurl.easy_setopt(handle, CURLOPT_CAINFO, NULL);
+        code = libcurl.easy_setopt(handle, CURLOPT_CAINFO_BLOB, &pem);
+    }
+    if (code != CURLE_OK || !tls->server_name)
+        return code;
+    char rule[sizeof request->server->host + sizeof ":::"];
+    snprintf(rule, sizeof rule, "::%s:", request->server->host);
+    *detour = libcurl.slist_append(NULL, rule);
+    return *detour ? libcurl.easy_setopt(handle, CURLOPT_CONNECT_TO, *detour) : CURLE_OUT_OF_MEMORY;
 }
 
 static CURLcode list_headers(const http_request *request, struct curl_slist **list)
@@ -104,6 +129,7 @@ static http_failure failure_of(CURLcode code)
         return HTTP_STALLED;
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_SSL_CERTPROBLEM:
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
     case CURLE_OUT_OF_MEMORY:
@@ -135,12 +161,14 @@ void http_perform(http_connection *connection, const http_request *request, http
     *response = (http_response){0};
     CURL *handle = connection;
     char detail[CURL_ERROR_SIZE] = "";
-    struct curl_slist *headers = NULL;
+    struct curl_slist *headers = NULL, *detour = NULL;
     exchange current;
     exchange_begin(&current, handle, request, response);
     set_transport(handle, request);
     set_method(handle, request);
     CURLcode code = set_strings(handle, request);
+    if (code == CURLE_OK)
+        code = set_tls(handle, request, &detour);
     if (code == CURLE_OK)
         code = list_headers(request, &headers);
     libcurl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
@@ -151,6 +179,7 @@ void http_perform(http_connection *connection, const http_request *request, http
     /* This keeps the connection, and drops the pointers to this frame. */
     libcurl.easy_reset(handle);
     free_headers(headers);
+    libcurl.slist_free_all(detour);
 }
 
 void http_response_free(http_response *response)

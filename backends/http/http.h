@@ -22,10 +22,21 @@ typedef struct http_response {
     uint64_t
         first_byte; /* where the body starts in the whole; HTTP_UNKNOWN if a part does not say */
     uint64_t whole_bytes; /* or HTTP_UNKNOWN */
-    char noted[64];       /* the value of the request's `noted_header` */
+    char noted[256];      /* the value of the request's `noted_header` */
     char *body;           /* what no sink took, and a zero byte; NULL if there was none */
     size_t body_bytes;
+    /* How often the request's body began to leave. libcurl sends it again, unasked, if a kept
+     * connection ends without an answer. */
+    uint32_t sendings;
 } http_response;
+
+/* Each may be NULL. */
+typedef struct http_tls {
+    const char *authorities; /* in PEM, in place of the system's */
+    const char *server_name; /* that the certificate must have, in place of the host's */
+    const char *client_certificate_file;
+    const char *client_key_file;
+} http_tls;
 
 typedef struct http_request {
     const char *method;
@@ -34,7 +45,8 @@ typedef struct http_request {
     const char *const *headers; /* "Name: value", up to a NULL; may be NULL */
     http_body body;             /* for PUT and POST */
     const char *ca_file;        /* replaces the system's authorities, unless NULL or empty */
-    bool direct;                /* ignore $https_proxy and the like, as loopback always does */
+    http_tls tls;
+    bool direct; /* ignore $https_proxy and the like, as loopback always does */
     uint64_t patience_ms;
     const char *noted_header;
     /* Optional: takes the body of a success as it comes. Returns false if it wants no more. */

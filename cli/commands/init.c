@@ -26,6 +26,8 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
     if (!authority)
         return FLASHSTORE_OK;
     text_line("Its keys are kept in %s", authority);
+    if (*authority != '/')
+        return FLASHSTORE_OK;
     text_line("Back that up, apart from the store: without the keys, nothing can be restored.");
     text_line("Do so again after saves: a copy opens only the snapshots made before it.");
     return FLASHSTORE_OK;

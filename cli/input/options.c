@@ -15,7 +15,8 @@ const option_description options[OPTION_COUNT] = {
     [OPTION_FORCE] = {"force", NULL, "replace files that exist", &restore_command},
     [OPTION_JSON] = {"json", NULL, "print the result, or the error, as JSON", NULL},
     [OPTION_AUTHORITY] = {"authority", "DIR",
-                          "where keys are kept (default: $FLASHSTORE_AUTHORITY, else "
+                          "where keys are kept: a folder, or vault://MOUNT/PATH (default: "
+                          "$FLASHSTORE_AUTHORITY, else "
                           "~/.local/state/flashstore)",
                           NULL},
     [OPTION_KNOWN_AS] = {"known-as", "STORE", "where the store was made, if it has moved", NULL},

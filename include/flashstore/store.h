@@ -29,8 +29,8 @@ typedef struct flashstore_options {
     /* The page size of a store that this call creates: a power of two from 4 KiB to 2 MiB.
      * Default: 64 KiB. */
     uint32_t page_bytes;
-    /* The authority's directory. Default: $FLASHSTORE_AUTHORITY, else $XDG_STATE_HOME/flashstore,
-     * else ~/.local/state/flashstore. */
+    /* The authority: a directory, or vault://MOUNT/PATH. Default: $FLASHSTORE_AUTHORITY, else
+     * $XDG_STATE_HOME/flashstore, else ~/.local/state/flashstore. */
     const char *authority;
     /* The location under which the authority knows the store, if it was moved or is mounted
      * elsewhere. Default: where it is. */

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "backends/authority/local/local_authority.h"
+#include "backends/authority/vault/vault_authority.h"
+#include "backends/authority/vault/vault_url.h"
 #include "backends/storage/memory/memory_storage.h"
 #include "backends/storage/rocksdb/rocksdb_storage.h"
 #include "backends/storage/s3/s3_storage.h"
@@ -87,15 +89,21 @@ flashstore_status locate_authority(const char *text, location *where)
     *where = (location){0};
     if (!text || !*text)
         text = secure_getenv("FLASHSTORE_AUTHORITY");
+    if (vault_is_url(text)) {
+        vault_url url;
+        TRY(vault_url_parse(text, &url));
+        return location_of_plug_in(url.text, where);
+    }
     TRY(text && *text ? location_parse(text, where) : locate_default_authority(where));
     if (where->kind != LOCATION_DIRECTORY)
-        return FAIL(FLASHSTORE_INVALID, "an authority is a directory, which '%s' is not",
+        return FAIL(FLASHSTORE_INVALID,
+                    "an authority is a directory or vault://MOUNT/PATH, which '%s' is not",
                     location_real(where));
     return FLASHSTORE_OK;
 }
 
 flashstore_status choose_authority(const location *where, const flashstore_options *options,
-                                   flashstore_authority *authority, char **directory)
+                                   flashstore_authority *authority, char **real_location)
 {
     *authority = (flashstore_authority){0};
     if (options->custom_authority) {
@@ -116,8 +124,10 @@ flashstore_status choose_authority(const location *where, const flashstore_optio
                       "another directory for one of them",
                       location_real(&keys), location_real(where));
     if (status == FLASHSTORE_OK)
-        status = local_authority_open(location_real(&keys), authority);
-    if (status == FLASHSTORE_OK && !(*directory = strdup(location_real(&keys))))
+        status = keys.kind == LOCATION_DIRECTORY
+                     ? local_authority_open(location_real(&keys), authority)
+                     : vault_authority_open(location_real(&keys), NULL, authority);
+    if (status == FLASHSTORE_OK && !(*real_location = strdup(location_real(&keys))))
         status = FAIL_NO_MEMORY();
     location_free(&keys);
     return status;
@@ -127,11 +137,11 @@ flashstore_status flashstore_authority_open(const char *text, flashstore_authori
 {
     REQUIRE(authority);
     flashstore_authority opened;
-    char *directory = NULL;
+    char *real_location = NULL;
     flashstore_status status =
         choose_authority(&(location){.kind = LOCATION_CUSTOM},
-                         &(flashstore_options){.authority = text}, &opened, &directory);
-    free(directory);
+                         &(flashstore_options){.authority = text}, &opened, &real_location);
+    free(real_location);
     if (status == FLASHSTORE_OK)
         status = STRUCT_OUT(authority, &opened);
     if (status != FLASHSTORE_OK)

@@ -11,11 +11,12 @@
 MUST_CHECK flashstore_status choose_storage(const char *text, const flashstore_options *options,
                                             location *where, flashstore_storage *storage);
 
-/* `where` is the storage's. If the authority is a directory, sets `*directory`, which the caller
+/* `where` is the storage's. For a directory or Vault, sets `*real_location`, which the caller
  * frees. */
 MUST_CHECK flashstore_status choose_authority(const location *where,
                                               const flashstore_options *options,
-                                              flashstore_authority *authority, char **directory);
+                                              flashstore_authority *authority,
+                                              char **real_location);
 
 /* `text` is NULL for the default. Free `where` after a failure too. */
 MUST_CHECK flashstore_status locate_authority(const char *text, location *where);

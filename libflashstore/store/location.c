@@ -160,6 +160,9 @@ flashstore_status location_parse(const char *text, location *parsed)
         parsed->kind = LOCATION_MEMORY;
         return add_spelling(parsed, "memory://");
     }
+    if (has_scheme(text, length, "vault"))
+        return FAIL(FLASHSTORE_INVALID,
+                    "vault:// keeps keys, not stores: name it as the authority");
     /* Only the scheme is quoted: the rest of a URL can hold a password. */
     return FAIL(FLASHSTORE_UNSUPPORTED,
                 "flashstore has no %.*s:// storage: use a path, file://, s3://, rocksdb:// or "

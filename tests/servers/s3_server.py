@@ -32,7 +32,8 @@ def isolated_environment(home):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("AWS_", "MINIO_", "WEED_")) and not name.lower().endswith("_proxy")
+        if not name.startswith(("AWS_", "MINIO_", "WEED_", "VAULT_", "BAO_", "FLASHSTORE_VAULT_"))
+        and not name.lower().endswith("_proxy")
     }
     return kept | {"HOME": str(home), "AWS_EC2_METADATA_DISABLED": "true"}
 

@@ -1,0 +1,151 @@
+#include "backends/authority/vault/login.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/http/command.h"
+#include "support/array.h"
+#include "support/secret.h"
+
+enum {
+    JWT_BYTES = 1 << 20,
+    ESCAPED_ROLE_BYTES = 2048,
+    MAX_EARLY_MS = 60000
+};
+
+static bool has_only(text some, bool (*allowed)(char))
+{
+    for (size_t i = 0; i < some.length; i++)
+        if (!allowed(some.start[i]))
+            return false;
+    return true;
+}
+
+static bool is_visible(char character)
+{
+    return character > ' ' && character <= '~';
+}
+
+static bool is_of_jwt(char character)
+{
+    return is_visible(character) && !strchr("\"\\{", character);
+}
+
+static flashstore_status take_token(vault_token *token, text found, const char *what)
+{
+    if (!has_only(found, is_visible))
+        return FAIL(FLASHSTORE_INVALID, "%s is no token: it has a space or an odd character", what);
+    return text_copy(token->text, sizeof token->text, found, what);
+}
+
+static flashstore_status read_token_file(const char *path, vault_token *token)
+{
+    text_file file;
+    flashstore_status status = text_file_read(path, &file);
+    if (status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND)
+        status = take_token(token, file.contents, path);
+    text_file_free(&file);
+    return status;
+}
+
+static flashstore_status call_back(const vault_settings *settings, text_file *jwt)
+{
+    *jwt = (text_file){.memory = secret_allocate(JWT_BYTES), .memory_bytes = JWT_BYTES};
+    if (!jwt->memory)
+        return FAIL_NO_MEMORY();
+    flashstore_fail(FLASHSTORE_IO, "it gave no reason");
+    TRY(settings->attest(settings->attest_context, jwt->memory, JWT_BYTES));
+    jwt->contents = text_trimmed(jwt->memory, strnlen(jwt->memory, JWT_BYTES));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status fetch_jwt(const vault_settings *settings, text_file *jwt)
+{
+    if (settings->credential_kind == JWT_FILE)
+        TRY(text_file_read(settings->credential, jwt));
+    else if (settings->credential_kind == JWT_COMMAND)
+        TRY(command_output(settings->credential, settings->timeout_seconds, jwt));
+    else
+        TRY(call_back(settings, jwt));
+    if (jwt->contents.length == 0)
+        return FAIL(FLASHSTORE_INVALID, "it gave nothing");
+    if (!has_only(jwt->contents, is_of_jwt))
+        return FAIL(FLASHSTORE_INVALID, "it must give the JWT alone, without quotes or other text");
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status quote_role(const char *role, char quoted[ESCAPED_ROLE_BYTES])
+{
+    json_t *string = json_string(role);
+    if (!string)
+        return FAIL(FLASHSTORE_INVALID, "the role's name is not UTF-8");
+    quoted[json_dumpb(string, quoted, ESCAPED_ROLE_BYTES - 1, JSON_ENCODE_ANY)] = '\0';
+    json_decref(string);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status present(vault_link *link, text jwt, vault_reply *reply)
+{
+    char role[ESCAPED_ROLE_BYTES], mount[ESCAPED_BYTES(VAULT_PATH_BYTES)], path[VAULT_TARGET_BYTES];
+    TRY(quote_role(link->settings->role, role));
+    snprintf(path, sizeof path, "auth/%s/login",
+             url_escape(mount, link->settings->auth_mount, "/"));
+    size_t room = jwt.length + sizeof role + 32;
+    char *body = secret_allocate(room);
+    if (!body)
+        return FAIL_NO_MEMORY();
+    snprintf(body, room, "{\"role\":%s,\"jwt\":\"%.*s\"}", role, (int)jwt.length, jwt.start);
+    flashstore_status status =
+        vault_link_send(link, &(vault_request){.path = path, .body = body}, "", reply);
+    secret_free(body, room);
+    return status;
+}
+
+static flashstore_status take_grant(const vault_link *link, const vault_reply *reply,
+                                    uint64_t asked_ms, vault_token *token)
+{
+    const char *granted = vault_reply_string(reply, "auth.client_token");
+    if (reply->status != 200 || !*granted)
+        return vault_link_fail(link, FLASHSTORE_NO_KEY, reply,
+                               "refused the login at auth/%s as the role '%s'",
+                               link->settings->auth_mount, link->settings->role);
+    TRY(take_token(token, text_of(granted), "what Vault granted"));
+    uint64_t life_ms = 1000 * smaller(vault_reply_count(reply, "auth.lease_duration"), UINT32_MAX);
+    token->due_ms = life_ms ? asked_ms + life_ms - smaller(life_ms / 10, MAX_EARLY_MS) : UINT64_MAX;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status trade_jwt(vault_link *link, vault_token *token)
+{
+    static const char *const sources[] = {
+        [JWT_FILE] = "file", [JWT_COMMAND] = "command", [JWT_CALLBACK] = "callback"};
+    text_file jwt = {0};
+    vault_reply reply = {0};
+    flashstore_status status = fetch_jwt(link->settings, &jwt);
+    uint64_t asked_ms = clock_ms();
+    /* Whatever its own status: FLASHSTORE_NOT_FOUND would mean that there is no record. */
+    if (status != FLASHSTORE_OK)
+        status = FAIL(FLASHSTORE_NO_KEY, "there is no JWT for Vault from its %s: %s",
+                      sources[link->settings->credential_kind], flashstore_error_message());
+    if (status == FLASHSTORE_OK)
+        status = present(link, jwt.contents, &reply);
+    if (status == FLASHSTORE_OK)
+        status = take_grant(link, &reply, asked_ms, token);
+    vault_reply_free(&reply);
+    text_file_free(&jwt);
+    return status;
+}
+
+flashstore_status vault_login(vault_link *link, vault_token *token)
+{
+    const vault_settings *settings = link->settings;
+    secret_wipe(token, sizeof *token);
+    if (settings->credential_kind == GIVEN_TOKEN)
+        TRY(take_token(token, text_of(settings->credential), "VAULT_TOKEN"));
+    else if (settings->credential_kind == TOKEN_FILE)
+        TRY(read_token_file(settings->credential, token));
+    else
+        return trade_jwt(link, token);
+    token->due_ms = UINT64_MAX;
+    return FLASHSTORE_OK;
+}

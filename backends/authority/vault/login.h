@@ -1,0 +1,17 @@
+/* Getting a token: as it was given, from a file, or for a JWT. */
+#ifndef BACKENDS_AUTHORITY_VAULT_LOGIN_H
+#define BACKENDS_AUTHORITY_VAULT_LOGIN_H
+
+#include "backends/authority/vault/link.h"
+
+/* Zeroed, it is due. Keep it in secret memory. */
+typedef struct vault_token {
+    char text[VAULT_TOKEN_BYTES]; /* empty if there is none, since an agent may add its own */
+    uint64_t due_ms;              /* when to get another, by clock_ms() */
+} vault_token;
+
+/* Gets a token afresh, from the one source that the settings name. A refusal is FLASHSTORE_NO_KEY.
+ */
+MUST_CHECK flashstore_status vault_login(vault_link *link, vault_token *token);
+
+#endif

@@ -1,0 +1,70 @@
+#include "backends/authority/vault/session.h"
+
+#include "backends/authority/vault/active_node.h"
+
+flashstore_status vault_session_open(const flashstore_vault_options *options,
+                                     vault_session *session)
+{
+    session->link.settings = &session->settings;
+    TRY(vault_settings_read(options, &session->settings));
+    session->link.node = session->settings.server;
+    return http_load();
+}
+
+void vault_session_close(vault_session *session)
+{
+    vault_link_reset(&session->link);
+    vault_settings_free(&session->settings);
+}
+
+static flashstore_status try_once(vault_session *session, vault_request *request,
+                                  vault_reply *reply)
+{
+    vault_link *link = &session->link;
+    bool token_is_new = clock_ms() >= session->token.due_ms;
+    /* Before each read, since the active node can step down. A standby passes writes on. */
+    if (!request->body && !session->stands_alone)
+        TRY(vault_find_active_node(link, &session->stands_alone));
+    if (token_is_new)
+        TRY(vault_login(link, &session->token));
+    TRY(vault_link_send(link, request, session->token.text, reply));
+    if (reply->status != 403 || token_is_new || session->settings.credential_kind == GIVEN_TOKEN)
+        return FLASHSTORE_OK;
+    /* It was revoked or used up, or this machine slept. */
+    TRY(vault_login(link, &session->token));
+    return vault_link_send(link, request, session->token.text, reply);
+}
+
+flashstore_status vault_session_call(vault_session *session, vault_request *request,
+                                     vault_reply *reply)
+{
+    vault_link *link = &session->link;
+    retry tries = {.limit_ms = (uint64_t)session->settings.timeout_seconds * 1000};
+    flashstore_status status;
+    do {
+        link->patience_ms = retry_patience_ms(&tries);
+        link->has_setback = false;
+        status = try_once(session, request, reply);
+        /* A load balancer may have another node for a new connection. */
+        if (link->has_setback)
+            vault_link_reset(link);
+    } while (link->has_setback && tries.failures < session->settings.max_retries &&
+             retry_after(&tries, link->setback, session->has_served));
+    session->has_served |= status == FLASHSTORE_OK;
+    return status;
+}
+
+flashstore_status vault_session_denied(const vault_session *session, flashstore_status status,
+                                       const vault_reply *reply, const char *right,
+                                       const char *path)
+{
+    if (!*session->token.text)
+        return vault_link_fail(&session->link, status, reply,
+                               "needs a token, and '%s' has none: run vault login, or set "
+                               "VAULT_TOKEN or FLASHSTORE_VAULT_JWT_FILE",
+                               session->settings.credential);
+    return vault_link_fail(&session->link, status, reply,
+                           "does not let this token %s %s: check that it has not expired, and its "
+                           "policy",
+                           right, path);
+}

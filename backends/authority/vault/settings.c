@@ -1,0 +1,226 @@
+#include "backends/authority/vault/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/authority/vault/certificates.h"
+#include "backends/http/text.h"
+#include "support/array.h"
+
+enum {
+    DEFAULT_TIMEOUT_SECONDS = 60,
+    MAX_TIMEOUT_SECONDS = 86400
+};
+
+/* A value, and what a message calls it. */
+typedef struct setting {
+    text value;
+    char name[40];
+} setting;
+
+/* OpenBao's name comes before Vault's, as in its own client. */
+static setting usual(const char *option, const char *suffix)
+{
+    setting found = {.value = text_of(option)};
+    snprintf(found.name, sizeof found.name, "the option for VAULT_%s", suffix);
+    static const char *const prefixes[] = {"BAO", "VAULT"};
+    for (size_t i = 0; i < COUNT_OF(prefixes) && found.value.length == 0; i++) {
+        snprintf(found.name, sizeof found.name, "%s_%s", prefixes[i], suffix);
+        found.value = text_of_variable(found.name);
+    }
+    return found;
+}
+
+static setting own(const char *option, const char *suffix)
+{
+    setting found;
+    snprintf(found.name, sizeof found.name, "FLASHSTORE_VAULT_%s", suffix);
+    found.value = text_of(option).length ? text_of(option) : text_of_variable(found.name);
+    return found;
+}
+
+static flashstore_status take(char *string, size_t room, setting found)
+{
+    return text_copy(string, room, found.value, found.name);
+}
+
+/* A file is read again long after, when the working directory may be another. */
+static flashstore_status take_path(char *path, size_t room, setting found)
+{
+    size_t used = 0;
+    if (found.value.length > 0 && *found.value.start != '/' && getcwd(path, room - 1)) {
+        used = strlen(path);
+        path[used++] = '/';
+    }
+    return take(path + used, room - used, found);
+}
+
+static flashstore_status read_server(const flashstore_vault_options *options, vault_settings *self)
+{
+    setting address = usual(options->address, "ADDR");
+    if (address.value.length == 0)
+        return FAIL(FLASHSTORE_INVALID, "a vault:// authority needs its server: set VAULT_ADDR");
+    char typed[sizeof self->server.authority + sizeof self->server.path];
+    TRY(take(typed, sizeof typed, address));
+    TRY(http_url_parse(address.name, typed, &self->server));
+    for (size_t end = strlen(self->server.path); end > 0 && self->server.path[end - 1] == '/';)
+        self->server.path[--end] = '\0';
+    if (!vault_server_is_private(&self->server))
+        return FAIL(FLASHSTORE_INVALID,
+                    "%s is http://%s, where keys would cross the network in the clear: use https",
+                    address.name, self->server.authority);
+    setting space = usual(options->namespace_path, "NAMESPACE");
+    return vault_path_clean(self->namespace_path, space.value.start, space.value.length,
+                            space.name);
+}
+
+/* Seconds, or Go's form such as 1m30s. Negative if it is neither. */
+static int64_t milliseconds_of(const char *duration)
+{
+    static const struct {
+        const char *name;
+        int64_t milliseconds;
+    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"", 1000}};
+    int64_t total = 0;
+    while (*duration) {
+        size_t digits = strspn(duration, "0123456789"), unit = 0;
+        if (digits == 0 || digits > 9)
+            return -1;
+        while (strncmp(duration + digits, units[unit].name, strlen(units[unit].name)) != 0)
+            unit++;
+        total += strtol(duration, NULL, 10) * units[unit].milliseconds;
+        duration += digits + strlen(units[unit].name);
+    }
+    return total;
+}
+
+static flashstore_status read_timeout(uint64_t seconds, vault_settings *self)
+{
+    if (seconds == 0) {
+        char typed[32];
+        setting timeout = usual(NULL, "CLIENT_TIMEOUT");
+        TRY(take(typed, sizeof typed, timeout));
+        int64_t milliseconds = milliseconds_of(typed);
+        if (milliseconds < 0)
+            return FAIL(FLASHSTORE_INVALID, "%s is '%s': write a time such as 30s or 2m",
+                        timeout.name, typed);
+        seconds = divide_up((uint64_t)milliseconds, 1000);
+    }
+    self->timeout_seconds =
+        seconds ? (uint32_t)smaller(seconds, MAX_TIMEOUT_SECONDS) : DEFAULT_TIMEOUT_SECONDS;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status read_max_retries(vault_settings *self)
+{
+    char typed[10];
+    setting retries = usual(NULL, "MAX_RETRIES");
+    TRY(take(typed, sizeof typed, retries));
+    if (typed[strspn(typed, "0123456789")])
+        return FAIL(FLASHSTORE_INVALID, "%s is '%s': write a number", retries.name, typed);
+    self->max_retries = *typed ? (uint32_t)strtoul(typed, NULL, 10) : UINT32_MAX;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status read_authorities(const char *option, vault_settings *self)
+{
+    setting found = usual(option, "CACERT");
+    text pem = usual(NULL, "CACERT_BYTES").value;
+    if (found.value.length == 0 && pem.length > 0)
+        return (self->authorities = strndup(pem.start, pem.length)) ? FLASHSTORE_OK
+                                                                    : FAIL_NO_MEMORY();
+    if (found.value.length == 0)
+        found = usual(NULL, "CAPATH");
+    char path[PATH_MAX];
+    TRY(take(path, sizeof path, found));
+    return *path ? certificates_read(found.name, path, &self->authorities) : FLASHSTORE_OK;
+}
+
+static flashstore_status read_tls(const flashstore_vault_options *options, vault_settings *self)
+{
+    TRY(read_authorities(options->ca_file, self));
+    TRY(take_path(self->client_certificate_file, PATH_MAX, usual(NULL, "CLIENT_CERT")));
+    TRY(take_path(self->client_key_file, PATH_MAX, usual(NULL, "CLIENT_KEY")));
+    self->was_told_to_skip_verifying = usual(NULL, "SKIP_VERIFY").value.length > 0;
+    setting name = usual(NULL, "TLS_SERVER_NAME");
+    TRY(take(self->server_name, sizeof self->server_name, name));
+    http_url parsed;
+    if (*self->server_name &&
+        (http_url_parse(name.name, self->server_name, &parsed) != FLASHSTORE_OK ||
+         strlen(parsed.host) != name.value.length))
+        return FAIL(FLASHSTORE_INVALID, "%s is not a host's name", name.name);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status use_token(const char *option, vault_settings *self)
+{
+    setting token = usual(option, "TOKEN"), file = usual(NULL, "TOKEN_PATH");
+    self->credential_kind = token.value.length ? GIVEN_TOKEN : TOKEN_FILE;
+    if (token.value.length > 0)
+        return take(self->credential, sizeof self->credential, token);
+    const char *home = secure_getenv("HOME");
+    if (file.value.length > 0 || !home)
+        return take_path(self->credential, sizeof self->credential, file);
+    snprintf(self->credential, sizeof self->credential, "%s/.vault-token", home);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status use_jwt(const flashstore_vault_options *options, setting file,
+                                 setting command, vault_settings *self)
+{
+    setting mount = own(options->auth_mount, "AUTH_MOUNT");
+    if (mount.value.length > strlen("auth/") && strncmp(mount.value.start, "auth/", 5) == 0)
+        text_split(&mount.value, '/');
+    if (mount.value.length == 0)
+        mount.value = text_of("jwt");
+    TRY(vault_path_clean(self->auth_mount, mount.value.start, mount.value.length, mount.name));
+    TRY(take(self->role, sizeof self->role, own(options->role, "ROLE")));
+    self->attest = options->attest;
+    self->attest_context = options->context;
+    self->credential_kind = self->attest        ? JWT_CALLBACK
+                            : file.value.length ? JWT_FILE
+                                                : JWT_COMMAND;
+    return file.value.length ? take_path(self->credential, sizeof self->credential, file)
+                             : take(self->credential, sizeof self->credential, command);
+}
+
+/* Whoever asks for attestation gets that or nothing: a token that lies about is never used. */
+static flashstore_status read_credential(const flashstore_vault_options *options,
+                                         vault_settings *self)
+{
+    bool has_token = text_of(options->token).length, has_file = text_of(options->jwt_file).length,
+         has_command = text_of(options->jwt_command).length;
+    int given = has_token + has_file + has_command + (options->attest != NULL);
+    setting file = own(options->jwt_file, "JWT_FILE");
+    setting command = own(options->jwt_command, "JWT_COMMAND");
+    if (given > 0 && !has_file)
+        file.value.length = 0;
+    if (given > 0 && !has_command)
+        command.value.length = 0;
+    if (given > 1 || (file.value.length && command.value.length))
+        return FAIL(FLASHSTORE_INVALID, "Vault takes one way to log in: a token, a JWT's file, a "
+                                        "JWT's command or a callback");
+    if (options->attest || file.value.length || command.value.length)
+        return use_jwt(options, file, command, self);
+    if (!has_token && own(options->role, "ROLE").value.length > 0)
+        return FAIL(FLASHSTORE_INVALID, "a role in Vault needs a JWT: set %s or %s", file.name,
+                    command.name);
+    return use_token(options->token, self);
+}
+
+flashstore_status vault_settings_read(const flashstore_vault_options *options,
+                                      vault_settings *settings)
+{
+    TRY(read_server(options, settings));
+    TRY(read_timeout(options->timeout_seconds, settings));
+    TRY(read_max_retries(settings));
+    TRY(read_tls(options, settings));
+    return read_credential(options, settings);
+}
+
+void vault_settings_free(vault_settings *settings)
+{
+    free(settings->authorities);
+}

@@ -1,0 +1,12 @@
+/* Shell commands that print credentials. */
+#ifndef BACKENDS_HTTP_COMMAND_H
+#define BACKENDS_HTTP_COMMAND_H
+
+#include "backends/http/text.h"
+
+/* Runs `command` with /bin/sh and no input, for at most `seconds` and 1 MiB of output. A failure
+ * calls it "it", and quotes its standard error alone. */
+MUST_CHECK flashstore_status command_output(const char *command, uint32_t seconds,
+                                            text_file *output);
+
+#endif

@@ -1,0 +1,71 @@
+"""Stores whose keys are in Vault, as several machines use them."""
+
+import shutil
+
+import pytest
+from hosts import finish
+
+
+def test_a_fresh_machine_restores_and_keeps_nothing(host, store, weights, tmp_path):
+    fresh = host()
+    fresh.run("restore", store, "model", tmp_path / "out")
+    assert (tmp_path / "out/weights").read_bytes() == weights.read_bytes()
+    assert list(fresh.home.iterdir()) == []
+
+
+def test_a_rolled_back_store_is_refused_on_a_fresh_machine(host, store, weights, tmp_path):
+    shutil.copytree(store, tmp_path / "older")
+    host().run("save", store, "model", weights)
+    shutil.rmtree(store)
+    (tmp_path / "older").rename(store)
+    assert "rolled back" in host().refusal("restore", store, "model", tmp_path / "out", status=4)
+    assert not (tmp_path / "out/weights").exists()
+
+
+def test_hosts_that_race_each_get_a_generation(host, store, tmp_path):
+    files = [tmp_path / f"file{number}" for number in range(6)]
+    for file in files:
+        file.write_text(file.name)
+    savers = [host().start("save", store, "model", file) for file in files]
+    generations = [finish(saver)["generation"] for saver in savers]
+    assert sorted(generations) == list(range(2, 8))
+    for generation, file in zip(generations, files, strict=True):
+        host().run("restore", store, f"model@{generation}", tmp_path / "out")
+        assert (tmp_path / "out" / file.name).read_text() == file.name
+
+
+def test_the_loser_of_a_race_commits_after_the_winner(host, store, weights, relay):
+    winner = host()
+
+    def overtake(request, forward):
+        winner.run("save", store, "model", weights)
+        return forward(request)
+
+    relay.next["write"] = [overtake]
+    assert host(VAULT_ADDR=relay.url).run("save", store, "model", weights)["generation"] == 3
+    assert relay.take_calls().count("write") == 2
+    assert winner.generations(store) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("staging_bytes", [0, 1 << 20], ids=["staged", "sealed in the pause"])
+def test_a_commit_is_one_write_and_the_pause_makes_no_call(host, store, relay, staging_bytes):
+    server = host(VAULT_ADDR=relay.url).authority()
+    server.ask("open", store, staging_bytes)
+    assert "write" not in relay.take_calls()
+    for _ in range(3):
+        calls = {}
+        for step in ("save", "begin", "cut", "commit"):
+            server.ask(step)
+            calls[step] = relay.take_calls()
+        print(calls)
+        assert calls["cut"] == []
+        assert [made.count("write") for made in calls.values()] == [1, 0, 0, 1]
+
+
+def test_the_program_names_the_authority(host, folder, tmp_path):
+    machine = host(FLASHSTORE_AUTHORITY=f"VAULT://flashstore//{folder}/")
+    report = machine.run("doctor")
+    assert "vault" in report["authority_backends"]
+    assert report["authority"] == f"vault://flashstore/{folder}"
+    assert machine.run("init", tmp_path / "store")["authority"] == report["authority"]
+    assert "name it as the authority" in machine.refusal("init", report["authority"])
