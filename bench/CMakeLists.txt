@@ -12,6 +12,7 @@ if(FLASHSTORE_HAVE_CUDA)
 else()
   target_sources(flashstore_bench PRIVATE platform/no_gpu.c)
 endif()
+include(storage/sources.cmake)
 target_include_directories(flashstore_bench PRIVATE .)
 target_link_libraries(flashstore_bench PRIVATE
                       flashstore::flashstore flashstore::jansson flashstore::uring Threads::Threads

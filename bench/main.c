@@ -7,9 +7,10 @@
 #include "chain/chain.h"
 #include "checkpoint/checkpoint.h"
 #include "pause/pause.h"
+#include "storage/storage.h"
 
 static const benchmark *const benchmarks[] = {&checkpoint_benchmark, &pause_benchmark,
-                                              &chain_benchmark, NULL};
+                                              &chain_benchmark, &storage_benchmark, NULL};
 
 static void print_help(FILE *stream)
 {

@@ -15,7 +15,8 @@ const char options_help[] =
     "  --only ROW,...  these rows alone; `save` stands for every `save-...`\n"
     "  --host          use host memory even if there is a GPU\n"
     "  --period S      pause: seconds between the decode loop's checkpoints (default: 10)\n"
-    "  --generations N chain: its length (default: 1000)\n";
+    "  --generations N chain: its length (default: 1000)\n"
+    "  --server NAME   storage: the S3 server to start, seaweedfs (the default) or minio\n";
 
 void options_refuse(const char *problem, const char *word)
 {
@@ -70,19 +71,15 @@ static double parse_period(const char *text)
 options options_parse(int count, char **arguments)
 {
     static const struct option known[] = {
-        {"size", required_argument, NULL, 's'},
-        {"dir", required_argument, NULL, 'd'},
-        {"runs", required_argument, NULL, 'r'},
-        {"only", required_argument, NULL, 'o'},
-        {"period", required_argument, NULL, 'p'},
-        {"generations", required_argument, NULL, 'g'},
-        {"host", no_argument, NULL, 'H'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {"child", no_argument, NULL, 'c'},
-        {0},
+        {"size", required_argument, NULL, 's'},   {"dir", required_argument, NULL, 'd'},
+        {"runs", required_argument, NULL, 'r'},   {"only", required_argument, NULL, 'o'},
+        {"period", required_argument, NULL, 'p'}, {"generations", required_argument, NULL, 'g'},
+        {"server", required_argument, NULL, 'S'}, {"host", no_argument, NULL, 'H'},
+        {"json", no_argument, NULL, 'j'},         {"help", no_argument, NULL, 'h'},
+        {"child", no_argument, NULL, 'c'},        {0},
     };
-    options given = {.directory = "/dev/shm", .generations = 1000, .period_seconds = 10};
+    options given = {
+        .directory = "/dev/shm", .server = "seaweedfs", .generations = 1000, .period_seconds = 10};
     for (int code; (code = getopt_long(count, arguments, ":h", known, NULL)) != -1;) {
         switch (code) {
         case 's':
@@ -102,6 +99,11 @@ options options_parse(int count, char **arguments)
             break;
         case 'g':
             given.generations = parse_generations(optarg);
+            break;
+        case 'S':
+            if (strcmp(optarg, "seaweedfs") != 0 && strcmp(optarg, "minio") != 0)
+                options_refuse("--server takes seaweedfs or minio, not", optarg);
+            given.server = optarg;
             break;
         case 'H':
             given.host = true;

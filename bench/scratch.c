@@ -77,7 +77,7 @@ static void remove_files(const char *folder, uint64_t bytes)
     free(list.paths);
 }
 
-static void remove_tree(const char *folder)
+void scratch_remove_folder(const char *folder)
 {
     remove_files(folder, UINT64_MAX);
     walk(folder, FTS_DP, remove_folder, NULL);
@@ -105,7 +105,7 @@ void scratch_create(scratch *self, const char *parent)
 
 void scratch_remove(const scratch *self)
 {
-    remove_tree(self->root);
+    scratch_remove_folder(self->root);
 }
 
 void scratch_require_room(const scratch *self, uint64_t state_bytes)
@@ -135,7 +135,7 @@ void scratch_start_afresh(const scratch *self)
 
 void scratch_free_space(const scratch *self)
 {
-    remove_tree(self->set_aside);
+    scratch_remove_folder(self->set_aside);
 }
 
 void scratch_free_some_space(const scratch *self, uint64_t bytes)

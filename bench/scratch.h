@@ -38,6 +38,9 @@ void scratch_free_some_space(const scratch *self, uint64_t bytes);
 /* The sizes of all that is under `files`, added up. */
 uint64_t scratch_bytes(const scratch *self);
 
+/* Deletes a folder under `root` with all that is in it, if it is there. */
+void scratch_remove_folder(const char *folder);
+
 /* Opens or creates the store in `files`. */
 flashstore *scratch_open_store(const scratch *self, flashstore_options settings);
 

@@ -9,6 +9,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 BUILD = Path(os.environ["FLASHSTORE_BUILD"])
 PROGRAM = BUILD / "bin" / "flashstore"
 SANITIZED = bool(os.environ.get("FLASHSTORE_SANITIZE"))
@@ -57,6 +59,11 @@ def run_json(*arguments, status=0, **options):
 def refusal(*arguments, status=1, **options):
     """The message of a run that must fail."""
     return run(*arguments, status=status, **options).stderr
+
+
+def needs_backend(name):
+    is_built = name in run_json("doctor")["storage_backends"]
+    return pytest.mark.skipif(not is_built, reason=f"this build has no {name} storage")
 
 
 def snapshots(store, **options):

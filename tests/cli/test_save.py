@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from pauses import paused_opening
-from program import finish, names_in, refusal, run, run_json, snapshots
+from program import needs_backend, finish, names_in, refusal, run, run_json, snapshots
 from trees import PAGE, files_in, make, noise
 
 
@@ -141,6 +141,7 @@ def test_a_file_that_ends_early_commits_nothing(store):
         "d/the store",
         "file://{scratch}/d/the store",
         "file://{scratch}/d/the%20store",
+        pytest.param("rocksdb://d/the store", marks=needs_backend("rocksdb")),
     ],
 )
 def test_the_store_and_the_keys_are_left_out(scratch, monkeypatch, location):

@@ -298,16 +298,13 @@ static void a_bandwidth_limit_holds_precopy_back_but_not_the_cut(void **state)
 static void any_of_thousands_of_generations_restores(void **state)
 {
     fixture *test = *state;
-    enum {
-        GENERATIONS = 2000,
-        PAGES = 64
-    };
+    /* A commit takes a server a hundred times as long. */
+    const size_t generations = storage_is("files") ? 2000 : 150, size = 64 * (4 * KIB);
     test->options.page_bytes = 4 * KIB;
-    size_t size = PAGES * (4 * KIB);
     uint8_t *data = seeded_bytes(size, 1), *restored = calloc(1, size);
     flashstore_lineage *lineage = open_lineage(test, "model");
     add_region(lineage, "data", data, size);
-    for (size_t generation = 1; generation <= GENERATIONS; generation++) {
+    for (size_t generation = 1; generation <= generations; generation++) {
         flashstore_checkpoint *checkpoint;
         data[generation * 4099 % size]++;
         assert_ok(flashstore_checkpoint_begin(lineage, NULL, &checkpoint));
@@ -317,7 +314,7 @@ static void any_of_thousands_of_generations_restores(void **state)
 
     lineage = open_lineage(test, "model");
     add_region(lineage, "data", restored, size);
-    for (size_t generation = GENERATIONS; generation > 0; generation--) {
+    for (size_t generation = generations; generation > 0; generation--) {
         assert_ok(flashstore_restore(lineage, generation, NULL));
         require(memcmp(restored, data, size) == 0);
         data[generation * 4099 % size]--;

@@ -300,5 +300,8 @@ int run_live_suite(const place *memory)
         FIXTURE_TEST(snapshots_are_exact_with_a_source_that_overflows),
     };
     here = memory;
+    /* The storage cannot tell one kind of tracking from another. */
+    if (!storage_is("files"))
+        cmocka_set_test_filter("*_with_marks");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -97,6 +97,7 @@ def test_says_how_much_room_it_lacks(tmp_path):
         ["pause", "--period", "0"],
         ["pause", "--only", "commit"],
         ["chain", "--generations", "9"],
+        ["storage", "--server", "aws"],
         ["checkpoint", "--dir"],
     ],
 )

@@ -1,0 +1,85 @@
+#include "storage/storage.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+
+#include <flashstore/sys/storage.h>
+
+#include "fatal.h"
+#include "storage/step.h"
+#include "units.h"
+
+bool storage_wants_any(const bench *self, const char *const *rows)
+{
+    while (*rows && !options_select(&self->options, *rows))
+        rows++;
+    return *rows;
+}
+
+void storage_skip_all(bench *self, const char *const *rows, const char *reason)
+{
+    for (; *rows; rows++)
+        bench_skip(self, *rows, reason);
+}
+
+const char *storage_lack(const char *location)
+{
+    flashstore_storage storage = {.struct_size = sizeof storage};
+    flashstore_status status = flashstore_storage_open(location, &storage);
+    if (status == FLASHSTORE_UNSUPPORTED)
+        return flashstore_error_message();
+    MUST(status);
+    flashstore_storage_close(&storage);
+    return NULL;
+}
+
+void storage_warm_memory(uint64_t bytes)
+{
+    size_t size = 2 * bytes;
+    void *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (memory == MAP_FAILED)
+        fatal("out of memory");
+    munmap(memory, size);
+}
+
+long_text text_of(const char *format, ...)
+{
+    long_text made;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(made.text, sizeof made.text, format, arguments);
+    va_end(arguments);
+    if (length >= (int)sizeof made.text)
+        fatal("%.60s...: the path is too long", made.text);
+    return made;
+}
+
+static const char *const rows[] = {"s3-save",         "s3-restore",
+                                   "s3-save-cpu",     "s3-restore-cpu",
+                                   "libs3-save",      "libs3-restore",
+                                   "requests-first",  "requests-commit",
+                                   "rocksdb-save",    "rocksdb-restore",
+                                   "rocksdb-written", "open-time",
+                                   "open-memory",     NULL};
+
+static void run(bench *self)
+{
+    /* The most at once: the files, a restored copy, and the five copies that the server keeps. */
+    scratch_require_room(&self->scratch, 7 * self->options.size_bytes);
+    measure_s3_transfers(self);
+    measure_requests(self);
+    measure_rocksdb(self);
+    measure_opening(self);
+}
+
+const benchmark storage_benchmark = {
+    .name = "storage",
+    .summary = "S3 beside rclone and restic, RocksDB beside plain use, and a large store",
+    .rows = rows,
+    .gpu_size_bytes = GIB,
+    .host_size_bytes = GIB,
+    .runs = 3,
+    .run = run,
+    .serve_call = step_serve,
+};

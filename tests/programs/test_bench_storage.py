@@ -1,0 +1,71 @@
+"""The benchmark `storage`, at a size where only its counts and sizes mean anything."""
+
+import json
+import os
+import shutil
+
+import pytest
+from programs import BIN, run
+
+BENCH = BIN / "flashstore-bench"
+SIZE = 16 << 20
+
+
+def storage(folder, *options):
+    command = [BENCH, "storage", "--host", "--size", SIZE, "--runs", "1", "--dir", folder, "--json"]
+    # None of these may reach a client.
+    hostile = {"AWS_PROFILE": "missing", "RCLONE_DRY_RUN": "true", "RESTIC_PASSWORD_FILE": "missing"}
+    report = json.loads(run(*command, *options, env=hostile).stdout)
+    assert list(folder.iterdir()) == []
+    return {row["name"]: row for row in report["rows"]}
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    return storage(tmp_path_factory.mktemp("bench"))
+
+
+def measured(rows, name):
+    if reason := rows[name].get("skipped"):
+        if os.environ.get("CI") == "true" and "weed" in reason:
+            pytest.fail(reason)
+        pytest.skip(reason)
+    return rows[name]
+
+
+def test_reports_every_row_that_the_help_lists(rows):
+    section = run(BENCH, "--help").stdout.partition("\nstorage:")[2]
+    assert set(rows) == set(section.partition("Rows:")[2].partition("\n\n")[0].split())
+
+
+@pytest.mark.parametrize("way", ["save", "restore"])
+@pytest.mark.parametrize(
+    ("name", "peer"), [("s3-{}", "rclone"), ("libs3-{}", "rclone"), ("s3-{}-cpu", "restic")]
+)
+def test_transfers_stand_beside_their_peers(rows, name, peer, way):
+    row = measured(rows, name.format(way))
+    if not shutil.which(peer):
+        assert row["met"] is None
+        pytest.skip(f"{peer} is not installed")
+    assert row["ceiling"]["name"].startswith(f"{peer}-{way}")
+    assert row["ratio"] == pytest.approx(row["median"] / row["ceiling"]["median"])
+
+
+def test_a_small_commit_takes_few_requests(rows):
+    pack, manifest, catalogs = 1, 1, 2
+    assert pack + manifest + catalogs <= measured(rows, "requests-commit")["median"] <= 8
+
+
+def test_rocksdb_writes_each_byte_once(rows):
+    assert 1 < measured(rows, "rocksdb-written")["median"] < 1.2
+
+
+def test_the_larger_store_takes_more_memory(rows):
+    assert rows["open-memory"]["ratio"] > 1
+
+
+def test_a_server_that_is_not_installed_is_a_skip(tmp_path):
+    if shutil.which("minio") or (BIN.parent / "servers/bin/minio").exists():
+        pytest.skip("MinIO is installed")
+    rows = storage(tmp_path, "--only", "s3-save,requests", "--server", "minio")
+    assert len(rows) == 4 and all("skipped" in row for row in rows.values())
