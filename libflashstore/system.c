@@ -6,6 +6,7 @@
 #include "backends/storage/rocksdb/rocksdb_storage.h"
 #include "backends/storage/s3/s3_storage.h"
 #include "backends/storage/uring/uring_storage.h"
+#include "gpu/cuda/confidential.h"
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/host/host_device.h"
 #include "libflashstore/arguments.h"
@@ -40,6 +41,9 @@ flashstore_status flashstore_describe_system(flashstore_system_info *info)
                                     .cuda_built = cuda_built()};
     note_problem(cuda_count_gpus(&found.gpu_count), found.gpu_problem, sizeof found.gpu_problem);
     note_problem(uring_storage_probe(), found.io_uring_problem, sizeof found.io_uring_problem);
+    found.confidential_mode = confidential_mode_ask();
+    if (found.confidential_mode != FLASHSTORE_CONFIDENTIAL_ON)
+        note_problem(FLASHSTORE_GPU, found.confidential_problem, sizeof found.confidential_problem);
     location keys;
     if (locate_authority(NULL, &keys) == FLASHSTORE_OK)
         snprintf(found.default_authority, sizeof found.default_authority, "%s",
@@ -53,5 +57,6 @@ flashstore_status flashstore_describe_gpu(uint32_t gpu, flashstore_gpu_info *inf
     REQUIRE(info);
     flashstore_gpu_info found = {0};
     TRY(cuda_describe_gpu(gpu, &found));
+    found.confidential_mode = confidential_mode_ask();
     return STRUCT_OUT(info, &found);
 }

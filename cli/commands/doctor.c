@@ -15,6 +15,8 @@ static const char *confidential_mode_name(flashstore_confidential_mode mode)
 {
     if (mode == FLASHSTORE_CONFIDENTIAL_ON)
         return "on";
+    if (mode == FLASHSTORE_CONFIDENTIAL_DEBUG)
+        return "debug";
     return mode == FLASHSTORE_CONFIDENTIAL_OFF ? "off" : "unknown";
 }
 
@@ -66,6 +68,10 @@ static json_t *describe(const flashstore_system_info *system, const char *author
     for (uint32_t number = 0; number < system->gpu_count; number++)
         describe_gpu(document_append(gpus), number);
     document_set_text(document, "gpu_problem", *system->gpu_problem ? system->gpu_problem : NULL);
+    document_set_text(document, "confidential_mode",
+                      confidential_mode_name(system->confidential_mode));
+    document_set_text(document, "confidential_problem",
+                      *system->confidential_problem ? system->confidential_problem : NULL);
     json_object_set_new(document, "io_uring", json_boolean(!*system->io_uring_problem));
     document_set_text(document, "io_uring_problem",
                       *system->io_uring_problem ? system->io_uring_problem : NULL);
@@ -91,19 +97,18 @@ static void print_gpu(uint32_t number)
               number, gpu.name, size_text(gpu.memory_bytes).text, gpu.compute_capability,
               gpu.compute_capability < LEAST_COMPUTE_CAPABILITY ? " (too old: needs sm_80)" : "",
               gpu.driver_cuda_version / 1000, gpu.driver_cuda_version % 1000 / 10);
-    text_line("  Confidential mode: %s", confidential_mode_name(gpu.confidential_mode));
 }
 
 static void print(const flashstore_system_info *system, const char *authority)
 {
     text_line("Version:            %s", flashstore_version());
     text_line("CUDA:               %s", system->cuda_built ? "built in" : "not built in");
-    if (system->gpu_count == 0) {
+    if (system->gpu_count == 0)
         text_line("GPUs:               none (%s)", system->gpu_problem);
-        text_line("Confidential mode:  needs a GPU");
-    }
     for (uint32_t number = 0; number < system->gpu_count; number++)
         print_gpu(number);
+    text_line("Confidential mode:  %s%s%s", confidential_mode_name(system->confidential_mode),
+              *system->confidential_problem ? ": " : "", system->confidential_problem);
     if (*system->io_uring_problem)
         text_line("io_uring:           unavailable, so threads do its work (%s)",
                   system->io_uring_problem);
@@ -131,6 +136,9 @@ static flashstore_status run(cli_invocation *invocation)
         invocation->document = describe(&system, authority);
     else
         print(&system, authority);
+    if (invocation->store_options.require_confidential && *system.confidential_problem)
+        return flashstore_fail(FLASHSTORE_GPU, "the GPUs' confidential mode is required, but %s",
+                               system.confidential_problem);
     return FLASHSTORE_OK;
 }
 

@@ -23,6 +23,9 @@ const option_description options[OPTION_COUNT] = {
     [OPTION_THREADS] = {"threads", "N", "threads that hash and seal (default: one a core)", NULL},
     [OPTION_MEMORY] = {"memory", "SIZE", "most memory for buffers, from 64MiB (default: 512MiB)",
                        NULL},
+    [OPTION_REQUIRE_CONFIDENTIAL] = {"require-confidential", NULL,
+                                     "refuse to run unless the GPUs are in confidential mode",
+                                     NULL},
     [OPTION_HELP] = {"help", NULL, "show this help", NULL},
     [OPTION_VERSION] = {"version", NULL, "show the version", NULL},
 };
@@ -87,6 +90,9 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
         break;
     case OPTION_JSON:
         invocation->json = true;
+        break;
+    case OPTION_REQUIRE_CONFIDENTIAL:
+        invocation->store_options.require_confidential = true;
         break;
     case OPTION_HELP:
         invocation->wants_help = true;

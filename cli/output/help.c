@@ -18,7 +18,7 @@ static void print_options(const cli_command *command)
         const option_description *option = &options[id];
         char form[32];
         snprintf(form, sizeof form, "--%s %s", option->name, option->value ? option->value : "");
-        printf("  %-21s%s\n", form, option->summary);
+        printf("  %-24s%s\n", form, option->summary);
     }
 }
 

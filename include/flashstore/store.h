@@ -51,6 +51,9 @@ typedef struct flashstore_options {
     uint64_t staging_bytes;
     /* Threads that hash and seal host memory: at most 1,024. Default: one for each usable core. */
     uint32_t threads;
+    /* Fail with FLASHSTORE_GPU, before any key is read, unless the mode that
+     * flashstore_describe_system() reports is FLASHSTORE_CONFIDENTIAL_ON. */
+    bool require_confidential;
     /* Plug-ins, in place of what `location` and `authority` name; `location` then only names the
      * store to its authority. They stay the caller's, and must outlive the store. */
     const struct flashstore_storage *custom_storage;

@@ -13,6 +13,14 @@ extern "C" {
 /* The library's version, which can be newer than the header's. */
 FLASHSTORE_API const char *flashstore_version(void);
 
+/* By the driver's own word, for the whole machine. This is no attestation. */
+typedef enum flashstore_confidential_mode {
+    FLASHSTORE_CONFIDENTIAL_UNKNOWN = 0, /* NVML is missing, or cannot say */
+    FLASHSTORE_CONFIDENTIAL_OFF = 1,
+    FLASHSTORE_CONFIDENTIAL_ON = 2,   /* protected PCIe too */
+    FLASHSTORE_CONFIDENTIAL_DEBUG = 3 /* on, but open to developer tools, or only simulated */
+} flashstore_confidential_mode;
+
 typedef struct flashstore_system_info {
     size_t struct_size;
     const char *storage_backends;   /* those built in, separated by spaces */
@@ -24,16 +32,12 @@ typedef struct flashstore_system_info {
     char gpu_problem[199];        /* why gpu_count is 0, or empty */
     char io_uring_problem[200];   /* why files fall back to threads, or empty */
     char default_authority[4096]; /* where it is; empty if there is no telling */
+    flashstore_confidential_mode confidential_mode;
+    char confidential_problem[196]; /* why that is not FLASHSTORE_CONFIDENTIAL_ON, or empty */
 } flashstore_system_info;
 
-/* Starts the CUDA driver, if there is one. */
+/* Starts the CUDA driver and NVML, if they are there. */
 FLASHSTORE_CHECKED flashstore_status flashstore_describe_system(flashstore_system_info *info);
-
-typedef enum flashstore_confidential_mode {
-    FLASHSTORE_CONFIDENTIAL_UNKNOWN = 0, /* NVML is missing, or too old to say */
-    FLASHSTORE_CONFIDENTIAL_OFF = 1,
-    FLASHSTORE_CONFIDENTIAL_ON = 2
-} flashstore_confidential_mode;
 
 typedef struct flashstore_gpu_info {
     size_t struct_size;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gpu/cuda/confidential.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/attach.h"
 #include "libflashstore/store/backends.h"
@@ -29,6 +30,8 @@ static flashstore_status settle_budget(const char *what, uint64_t *bytes, uint64
 flashstore_status store_options_in(flashstore_options *ours, const flashstore_options *theirs)
 {
     TRY(STRUCT_IN(ours, theirs));
+    if (ours->require_confidential)
+        TRY(confidential_mode_require());
     if (ours->mode > FLASHSTORE_CREATE_NEW)
         return FAIL(FLASHSTORE_INVALID, "%u is not a flashstore_mode", ours->mode);
     if (ours->page_bytes == 0)
