@@ -1,3 +1,5 @@
+#include <locale.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,6 +18,7 @@ typedef struct exchange {
     uint64_t moved_bytes;
     uint64_t length; /* of the answer's body */
     uint64_t offset; /* in the object, of the next byte to come */
+    bool confirms;   /* it only asks for the size of what was put */
     bool truncated;
     bool ended;
 } exchange;
@@ -113,13 +116,15 @@ static void run_to_end(void **context, exchange *self, uint64_t patience_ms)
     *context = NULL;
 }
 
-static void start(const S3BucketContext *bucket, S3RequestContext *context, exchange *self)
+static void queue(const S3BucketContext *bucket, S3RequestContext *context, exchange *self)
 {
     static const S3PutObjectHandler put = {{take_properties, take_outcome}, give_bytes};
     static const S3GetObjectHandler get = {{take_properties, take_outcome}, take_bytes};
     static const S3ListBucketHandler list = {{take_properties, take_outcome}, take_keys};
     const s3_call *call = self->call;
-    if (call->verb == S3_PUT)
+    if (self->confirms)
+        libs3.head_object(bucket, call->key, context, &get.responseHandler, self);
+    else if (call->verb == S3_PUT)
         libs3.put_object(bucket, call->key, http_body_bytes(&call->body), NULL, context, &put,
                          self);
     else if (call->verb == S3_GET)
@@ -132,15 +137,28 @@ static void start(const S3BucketContext *bucket, S3RequestContext *context, exch
         libs3.delete_object(bucket, call->key, context, &get.responseHandler, self);
 }
 
+/* libs3 dates a request with gmtime(), which is not thread-safe, and in the current language.
+ * Nothing is sent yet, so the lock is brief. */
+static void start(const S3BucketContext *bucket, S3RequestContext *context, exchange *self)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    locale_t english = newlocale(LC_ALL_MASK, "C", NULL), usual = uselocale(english);
+    pthread_mutex_lock(&lock);
+    queue(bucket, context, self);
+    pthread_mutex_unlock(&lock);
+    uselocale(usual);
+    if (english)
+        freelocale(english);
+}
+
 /* libs3 takes "100 Continue" for an upload's status. So it reports a refusal that has no XML body
  * as a success; and, where no such line came, a success as a broken connection. */
 static void confirm_put(const S3BucketContext *bucket, void **context, const s3_attempt *attempt,
                         s3_reply *reply)
 {
-    static const S3ResponseHandler handler = {take_properties, take_outcome};
     s3_reply second = {0};
-    exchange head = {.call = attempt->call, .reply = &second};
-    libs3.head_object(bucket, attempt->call->key, *context, &handler, &head);
+    exchange head = {.call = attempt->call, .reply = &second, .confirms = true};
+    start(bucket, *context, &head);
     run_to_end(context, &head, attempt->patience_ms);
     if (second.status == 200 && head.length == http_body_bytes(&attempt->call->body))
         *reply = second;

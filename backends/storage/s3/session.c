@@ -153,7 +153,13 @@ static flashstore_status try_once(effort *self)
     if (call->page)
         s3_page_clear(call->page);
     uint64_t before = call->range ? call->range->next : 0, started_ms = clock_ms();
+    s3_reply earlier = self->reply;
     TRY(perform(session, attempt, &self->reply));
+    /* That a last try was cut off by the deadline says less than why the one before it failed. */
+    if (self->reply.failure == HTTP_STALLED && self->tries.failures > 0 &&
+        attempt->patience_ms < self->tries.limit_ms / 2 &&
+        http_is_transient(earlier.failure, earlier.status))
+        self->reply = earlier;
     if (call->range && call->range->next - before >= FRESH_START_BYTES) {
         note_answer(session);
         start_tries(self);

@@ -6,6 +6,7 @@
 #include <flashstore/sys/s3.h>
 
 #include <inttypes.h>
+#include <locale.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -169,6 +170,7 @@ static void answer(flashstore_status status, const char *result)
 int main(int count, char **arguments)
 {
     require(count >= 2);
+    setlocale(LC_ALL, "");
     flashstore_s3_options options = {.refresh = refresh, .context = arguments[2]};
     answer(flashstore_s3_open(arguments[1], count > 2 ? &options : NULL, &storage), "");
     static char line[1 << 16], result[1024];

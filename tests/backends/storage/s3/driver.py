@@ -52,4 +52,5 @@ class Storage:
     def close(self):
         """The library must have printed nothing, and raised no signal."""
         if self.process.returncode is None:
-            assert (*self.process.communicate(timeout=120), self.process.returncode) == ("", "", 0)
+            printed = "".join(self.process.communicate(timeout=120))
+            assert (printed, self.process.returncode) == ("", 0), printed

@@ -6,8 +6,8 @@ static void opening_names_the_packages_to_install(void **state)
 {
     (void)state;
     flashstore_storage storage = {.struct_size = sizeof storage};
-    assert_fails(flashstore_s3_open("s3://bucket", NULL, &storage),
-                 FLASHSTORE_UNSUPPORTED, "libcurl4-openssl-dev and libexpat1-dev");
+    assert_fails(flashstore_s3_open("s3://bucket", NULL, &storage), FLASHSTORE_UNSUPPORTED,
+                 "libcurl4-openssl-dev and libexpat1-dev");
 }
 
 int main(void)

@@ -75,6 +75,18 @@ def test_a_lasting_fault_ends_at_the_deadline_with_the_servers_reason(open_s3, c
     assert storage.count() == 1
 
 
+def test_a_last_try_that_the_deadline_cuts_off_does_not_hide_the_reason(open_s3, proxy):
+    def busy_then_silent(request, forward):
+        times.append(time.monotonic())
+        return (SLOW_DOWN if times[-1] - times[0] < 4 else SILENCE)(request, forward)
+
+    times = []
+    proxy.always = busy_then_silent
+    with pytest.raises(Failure, match="503 SlowDown"):
+        open_s3("timeout=6").count()
+    assert times[-1] - times[0] >= 4
+
+
 def test_retries_back_off_and_do_not_march_in_step(open_s3, proxy):
     times = {}
 

@@ -1,6 +1,8 @@
 """Which requests reach the server, and how they are addressed and signed."""
 
 import random
+import re
+import subprocess
 import threading
 import time
 from urllib.parse import quote
@@ -103,6 +105,23 @@ def test_strays_and_neighbours_are_not_listed(open_s3, client, server, place):
     for name in strays:
         assert server.request("PUT", quote(f"/{place}{name}"))[0] == 200
     assert open_s3(f"client={client}", place=place).count() == 1
+
+
+def test_requests_are_dated_in_english_whatever_the_programs_language(open_s3, client, proxy, home):
+    def names(count):
+        return ";".join(['"x"'] * count)
+
+    lists = {"abday": 7, "day": 7, "abmon": 12, "mon": 12, "am_pm": 2}
+    lists |= dict.fromkeys(["d_t_fmt", "d_fmt", "t_fmt", "t_fmt_ampm"], 1)
+    lines = [f"{field} {names(count)}" for field, count in lists.items()]
+    (home / "source").write_text("\n".join(["LC_TIME", *lines, "END LC_TIME\n"]))
+    subprocess.run(["localedef", "-c", "-i", home / "source", home / "xx"], capture_output=True)
+    if not (home / "xx/LC_TIME").exists():
+        pytest.skip("localedef cannot make a locale: install the package locales")
+    open_s3(f"client={client}", LOCPATH=home, LC_TIME="xx", LC_ALL=None, LANG=None).count()
+    assert re.fullmatch(
+        r"\d{8}T\d{6}Z|\w{3}, \d+ \w{3} .*", proxy.requests[0].headers["x-amz-date"]
+    )
 
 
 def test_signatures_equal_botocores(open_s3):

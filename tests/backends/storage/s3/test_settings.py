@@ -127,7 +127,7 @@ def test_a_server_that_was_never_there_is_named_early(open_s3, client, dead_endp
 
 def test_an_endpoint_that_lacks_its_http_says_so(open_s3, server):
     with pytest.raises(Failure, match=r"io: .* at https://.*start the endpoint with http://"):
-        open_s3("timeout=1", AWS_ENDPOINT_URL=server.endpoint.removeprefix("http://")).count()
+        open_s3(AWS_ENDPOINT_URL=server.endpoint.removeprefix("http://")).count()
 
 
 def test_a_private_authority_is_trusted_when_named(open_s3, server, authority, home):
