@@ -35,6 +35,7 @@ static flashstore_status keep_pace(const pass *now, uint64_t stored_bytes)
                         (double)stored_bytes / (double)self->options.background_bytes_per_second;
     while (seconds_now() + pace_seconds < self->paced_until) {
         TRY(check_interruption(now));
+        TRY(progress_report(&self->progress)); /* which is how a commit that waits is cancelled */
         TRY(pack_writer_poll(&self->writer));
         nanosleep(&(struct timespec){.tv_nsec = (long)(pace_seconds * 1e9)}, NULL);
     }
