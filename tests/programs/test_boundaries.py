@@ -18,6 +18,7 @@ MAY_INCLUDE = {
     "cli": [],
     "bench": [],
     "examples": [],
+    "python": [],
 }
 
 

@@ -1,0 +1,74 @@
+"""Saves GPU and host memory, encrypted and deduplicated, to storage that nobody has to trust.
+
+`flashstore.torch` saves PyTorch's state, and `flashstore.kv` offloads a KV cache.
+"""
+
+from flashstore._library import c as _c
+from flashstore.check import CheckResult, Problem, scrub
+from flashstore.checkpoint import Checkpoint
+from flashstore.errors import (
+    CancelledError,
+    ConflictError,
+    DamagedError,
+    Error,
+    ExistsError,
+    GpuError,
+    InvalidError,
+    MismatchError,
+    NoKeyError,
+    NoMemoryError,
+    NoSpaceError,
+    NotFoundError,
+    OutcomeUnknownError,
+    ReadOnlyError,
+    RolledBackError,
+    StorageError,
+    TimedOutError,
+    UnsupportedError,
+)
+from flashstore.lineage import Lineage, RegionStats, Stats
+from flashstore.memory import Memory, mark
+from flashstore.snapshot import RegionInfo, RegionKind, Snapshot, SnapshotInfo
+from flashstore.store import Store, StoreInfo
+from flashstore.system import GpuInfo, SystemInfo, describe_system
+
+__all__ = [
+    "CancelledError",
+    "CheckResult",
+    "Checkpoint",
+    "ConflictError",
+    "DamagedError",
+    "Error",
+    "ExistsError",
+    "GpuError",
+    "GpuInfo",
+    "InvalidError",
+    "Lineage",
+    "Memory",
+    "MismatchError",
+    "NoKeyError",
+    "NoMemoryError",
+    "NoSpaceError",
+    "NotFoundError",
+    "OutcomeUnknownError",
+    "Problem",
+    "ReadOnlyError",
+    "RegionInfo",
+    "RegionKind",
+    "RegionStats",
+    "RolledBackError",
+    "Snapshot",
+    "SnapshotInfo",
+    "Stats",
+    "StorageError",
+    "Store",
+    "StoreInfo",
+    "SystemInfo",
+    "TimedOutError",
+    "UnsupportedError",
+    "describe_system",
+    "mark",
+    "scrub",
+]
+
+__version__: str = _c.version().decode()

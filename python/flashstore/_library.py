@@ -1,0 +1,44 @@
+"""Loads the C library.
+
+`c.save` is flashstore_save(), `c.options` is flashstore_options, and `c.KV_DONE` is
+FLASHSTORE_KV_DONE. A call releases the GIL, and raises if its status is a failure.
+"""
+
+import ctypes
+import importlib
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from flashstore import errors
+
+LIBRARIES = Path(__file__).parent / "lib"
+
+
+def _raise_on_failure(status: int, *_: object) -> None:
+    if status != c.OK:
+        kind = errors.BY_STATUS.get(c.status_name(status).decode(), errors.Error)
+        raise kind(c.error_message().decode(errors="backslashreplace"))
+
+
+def _load() -> Any:
+    try:
+        declarations = importlib.import_module("flashstore._declarations")
+        library: Any = ctypes.CDLL(f"{LIBRARIES}/libflashstore.so.0")
+    except (ImportError, OSError) as error:
+        raise ImportError(
+            f"flashstore cannot load its C library ({error}): install the package with pip, or "
+            "build with CMake and put build/python on PYTHONPATH"
+        ) from error
+    names = dict(vars(declarations))
+    for name, (is_checked, result, *parameters) in declarations.FUNCTIONS.items():
+        function = names[name] = library[name]
+        function.restype, function.argtypes = result, parameters
+        if is_checked:
+            function.errcheck = _raise_on_failure
+    prefix = "flashstore_"
+    ours = (name for name in names if name.lower().startswith(prefix))
+    return SimpleNamespace(**{name[len(prefix) :]: names[name] for name in ours})
+
+
+c = _load()

@@ -1,0 +1,199 @@
+"""A named series of snapshots, and the memory that they are saved from and restored to."""
+
+import ctypes
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from flashstore._convert import choose, generation_number, record, struct, text
+from flashstore._handle import Handle, Owner
+from flashstore._library import c
+from flashstore._waiting import Progress, Switch, interruptibly
+from flashstore.checkpoint import Checkpoint
+from flashstore.errors import InvalidError, NotFoundError
+from flashstore.memory import Buffer, Memory, writable
+
+Tracking = Literal["scan", "marks", "bitmap", "userfaultfd"]
+
+Audit = Callable[[str, int, int], object]
+"""Told the region, offset and size of each page that changed though its tracking did not say so."""
+
+_TRACKING = {
+    "scan": c.TRACK_SCAN,
+    "marks": c.TRACK_MARKS,
+    "bitmap": c.TRACK_BITMAP,
+    "userfaultfd": c.TRACK_USERFAULTFD,
+}
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Of a save, checkpoint or restore. include/flashstore/lineage.h explains each."""
+
+    generation: int
+    logical_bytes: int
+    scanned_bytes: int
+    changed_bytes: int
+    page_bytes: int
+    storage_bytes: int
+    seconds: float
+    skipped_bytes: int
+    missed_bytes: int
+    static_bytes: int
+    rounds: int
+    precopy_bytes: int
+    staged_bytes: int
+    spilled_bytes: int
+    pause_seconds: float
+
+
+@dataclass(frozen=True)
+class RegionStats:
+    snapshots: int
+    changed_bytes: int
+    is_static: bool
+    fell_back: bool
+
+
+def _audit_function(audit: Audit | None, switch: Switch) -> Any:
+    if audit is None:
+        return None
+    return c.audit_fn(
+        switch.guard(lambda name, *place: audit(name.decode(errors="surrogateescape"), *place))
+    )
+
+
+def _bitmap(name: str, region: Memory, bitmap: Buffer, granularity: int) -> Memory:
+    what = f"the bitmap of region {name!r}"
+    memory = writable(Memory.of(bitmap, what), what)
+    if memory.size * 8 * granularity < region.size:
+        raise InvalidError(
+            f"{what} has too few bits: {memory.size * 8}, each for {granularity} of "
+            f"{region.size} bytes"
+        )
+    return memory
+
+
+class Lineage(Owner):
+    """From `Store.lineage()`. For one thread at a time; different lineages may be used at once."""
+
+    def __init__(self, store: Handle, name: str) -> None:
+        super().__init__(Handle(f"lineage {name!r}", c.lineage_close, exclusive=True))
+        self._handle.fill(store.call, c.lineage_open, text(name, "lineage"))
+        self.name = name
+        self._readonly: dict[str, Memory] = {}
+
+    def add(
+        self,
+        name: str,
+        memory: Buffer,
+        *,
+        tracking: Tracking = "scan",
+        bitmap: Buffer = None,
+        bitmap_granularity: int = 0,
+    ) -> None:
+        """Adds a region to the next snapshots. It is not copied, but kept alive until removed."""
+        region = Memory.of(memory, f"region {name!r}")
+        bits = None if bitmap is None else _bitmap(name, region, bitmap, bitmap_granularity)
+        described = struct(
+            c.region,
+            name=text(name, "a region's name"),
+            base=region.address,
+            size=region.size,
+            tracking=choose(_TRACKING, tracking, "tracking"),
+            bitmap=bits.address if bits else None,
+            bitmap_granularity=bitmap_granularity,
+        )
+        with self._handle as lineage:
+            c.region_add(lineage, described)
+            self._handle.kept[name] = region, bits
+        if region.readonly:
+            self._readonly[name] = Memory(region.address, region.size, readonly=True)
+
+    def remove(self, name: str) -> None:
+        """Leaves a region or blob out of the next snapshots."""
+        with self._handle as lineage:
+            c.region_remove(lineage, text(name, "name"))
+            self._handle.kept.pop(name, None)
+        self._readonly.pop(name, None)
+
+    def set_blob(self, name: str, data: bytes | bytearray | memoryview) -> None:
+        """Adds or replaces host bytes, copied now, whose size a restore need not know ahead."""
+        memory = Memory.of(memoryview(data), f"blob {name!r}")
+        self._handle.call(c.blob_set, text(name, "a blob's name"), memory.address, memory.size)
+
+    def get_blob(self, name: str) -> bytes:
+        """A blob that was set or restored."""
+        data, size = ctypes.c_void_p(), ctypes.c_size_t()
+        with self._handle as lineage:
+            c.blob_get(lineage, text(name, "name"), data, size)
+            return (ctypes.c_char * size.value).from_address(data.value or 0).raw
+
+    def prepare(self) -> None:
+        """Optional: makes the buffers now, so that the first save or restore runs at full speed."""
+        interruptibly(lambda: self._handle.call(c.lineage_prepare), Switch())
+
+    def save(self, *, progress: Progress | None = None, audit: Audit | None = None) -> int:
+        """Saves all regions and blobs, and returns their generation once it is durable. It first
+        waits for the work queued on the regions' GPUs. Nothing may write to them meanwhile."""
+        switch, generation = Switch(progress), ctypes.c_uint64()
+        options = struct(c.save_options, audit=_audit_function(audit, switch), **switch.fields)
+        interruptibly(lambda: self._handle.call(c.save, options, generation), switch)
+        return generation.value
+
+    def restore(
+        self,
+        generation: int | None = None,
+        *,
+        names: Iterable[str] | None = None,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> int:
+        """Fills the regions and blobs, or those named, from a generation, by default the newest,
+        and returns its number. It fetches only pages that differ, unless told to `overwrite`."""
+        switch = Switch(progress)
+        options = struct(c.restore_options, overwrite=overwrite, **switch.fields)
+        if names is not None:
+            names = [names] if isinstance(names, str) else list(names)
+            encoded = [text(name, "name") for name in names]
+            options.names = (ctypes.c_char_p * (len(encoded) + 1))(*encoded)
+            options.name_count = len(encoded)
+        for name in self._readonly.keys() if names is None else self._readonly.keys() & names:
+            writable(self._readonly[name], f"region {name!r}")
+        number = generation_number(generation)
+        interruptibly(lambda: self._handle.call(c.restore, number, options), switch)
+        return self.stats.generation
+
+    def checkpoint(
+        self,
+        *,
+        progress: Progress | None = None,
+        audit: Audit | None = None,
+        background_bytes_per_second: int | None = None,
+        background_multiprocessors: int | None = None,
+        max_rounds: int | None = None,
+    ) -> Checkpoint:
+        """Begins a checkpoint: changed pages are stored in the background while writes go on."""
+        switch = Switch(progress)
+        options = struct(
+            c.checkpoint_options,
+            audit=_audit_function(audit, switch),
+            background_bytes_per_second=background_bytes_per_second,
+            background_multiprocessors=background_multiprocessors,
+            max_rounds=max_rounds,
+            **switch.fields,
+        )
+        return Checkpoint(self, self._handle, options, switch)
+
+    @property
+    def stats(self) -> Stats:
+        """Of the last save, checkpoint or restore that succeeded."""
+        with self._handle as lineage:
+            return record(Stats, c.lineage_stats(lineage).contents)
+
+    def region_stats(self, name: str) -> RegionStats:
+        with self._handle as lineage:
+            stats = c.lineage_region_stats(lineage, text(name, "name"))
+            if not stats:
+                raise NotFoundError(f"lineage {self.name!r} has no region named {name!r}")
+            return record(RegionStats, stats.contents)
