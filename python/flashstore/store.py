@@ -1,6 +1,7 @@
 """A store: sealed objects in some storage, with their keys and root in an authority."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -105,3 +106,8 @@ class Store(Owner):
         options = check_options(report, switch)
         interruptibly(lambda: self._handle.call(c.verify, options, result), switch)
         return record(CheckResult, result)
+
+
+def using(store: Store | Location, mode: Mode) -> AbstractContextManager[Store]:
+    """For adapters that take a store or its location. It closes only what it opened."""
+    return nullcontext(store) if isinstance(store, Store) else Store(store, mode)

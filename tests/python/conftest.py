@@ -25,3 +25,17 @@ def store():
 
     with flashstore.Store("store") as opened:
         yield opened
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a PyTorch that finds a GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("PyTorch finds no GPU")

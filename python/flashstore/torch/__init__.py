@@ -1,0 +1,53 @@
+"""Saves and loads PyTorch's state, with no pickle.
+
+A state is a tensor, a module, an optimizer, anything else with state_dict() and load_state_dict(),
+or dicts, lists and tuples of those and of plain values. `store` is a Store or its location.
+"""
+
+from typing import Any
+
+import torch
+
+from flashstore._convert import Location
+from flashstore.store import Store, using
+from flashstore.torch._description import read_description
+from flashstore.torch._loading import Loader
+from flashstore.torch._regions import Regions
+from flashstore.torch.checkpointer import Checkpointer, LiveCheckpoint
+
+__all__ = ["Checkpointer", "LiveCheckpoint", "load", "load_into", "save"]
+
+
+def save(state: object, store: Store | Location, lineage: str) -> int:
+    """Saves the lineage's next generation, and returns its number once it is durable."""
+    with Checkpointer(state, store, lineage) as checkpointer:
+        return checkpointer.save()
+
+
+def load(
+    store: Store | Location,
+    lineage: str,
+    generation: int | None = None,
+    *,
+    device: torch.device | str | int | None = "cpu",
+) -> Any:
+    """Returns a saved state, by default the newest, in new tensors on `device`, or with None on
+    those that they were saved from. Modules and optimizers come back as their state dicts."""
+    with using(store, "read_only") as opened, opened.lineage(lineage) as source:
+        loader = Loader(read_description(source, generation))
+        state = loader.allocate(loader.saved.state, device)
+        loader.run(Regions(source), overwrite=True)
+        return state
+
+
+def load_into(
+    state: object,
+    store: Store | Location,
+    lineage: str,
+    generation: int | None = None,
+    *,
+    strict: bool = True,
+) -> int:
+    """Loads into the state's own tensors, and returns the generation. See Checkpointer.load()."""
+    with using(store, "read_only") as opened, Checkpointer(state, opened, lineage) as checkpointer:
+        return checkpointer.load(generation, strict=strict)

@@ -1,0 +1,151 @@
+"""Saving one state again and again, also while it is being trained or served."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+import torch
+
+from flashstore._convert import Location
+from flashstore._waiting import Progress
+from flashstore.checkpoint import Checkpoint
+from flashstore.errors import InvalidError
+from flashstore.store import Store, using
+from flashstore.torch._description import BLOB, Description, read_description
+from flashstore.torch._loading import Loader
+from flashstore.torch._matching import Plan
+from flashstore.torch._regions import Regions
+
+# Programs replace counters and generators' states, where they update weights in place.
+REPLACEABLE_BYTES = 64 << 10
+
+
+class LiveCheckpoint:
+    """From `Checkpointer.checkpoint()`. Leaving a `with` block aborts it, unless committed."""
+
+    def __init__(self, state: object, regions: Regions, begin: Callable[[], Checkpoint]) -> None:
+        self._state, self._regions, self._begin_in_c = state, regions, begin
+        self._can_cut, self.is_over = True, False
+        self._begin(Description(state))
+
+    def _begin(self, description: Description) -> None:
+        self._regions.bind(description.tensors, REPLACEABLE_BYTES)
+        self._regions.fill_copies(description.tensors)
+        self._checkpoint = self._begin_in_c()
+
+    @property
+    def ready(self) -> bool:
+        """Whether the next step, the cut or the commit, would not have to wait."""
+        return self._checkpoint.ready
+
+    def cut(self, *streams: torch.cuda.Stream) -> None:
+        """The pause: captures the state as it is once these streams, or all, are idle. If large
+        tensors were added, removed or replaced since the beginning, it takes as long as a save."""
+        if not self._can_cut:
+            raise InvalidError("this checkpoint was cut already, or is over")
+        description = Description(self._state)
+        self._can_cut = False
+        if not self._regions.still_fit(description.tensors):
+            self._checkpoint.abort()
+            self._begin(description)
+        copying = self._regions.fill_copies(description.tensors, streams)
+        self._regions.lineage.set_blob(BLOB, description.blob)
+        self._checkpoint.cut(*((*streams, *copying) if streams else ()))
+
+    def commit(self) -> int:
+        """Waits for the background, makes the snapshot durable, and returns its generation."""
+        if self._can_cut:
+            raise InvalidError("this checkpoint was not cut yet: cut it first")
+        try:
+            return self._checkpoint.commit()
+        finally:
+            self.abort()
+
+    def abort(self) -> None:
+        if not self.is_over:
+            self._checkpoint.abort()
+            self._regions.drop_copies()
+            self._can_cut, self.is_over = False, True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.abort()
+
+
+class Checkpointer:
+    """Ties a state to a lineage, and keeps the buffers between saves. It looks at the state afresh
+    each time, so tensors and values may come and go. For one thread at a time."""
+
+    def __init__(self, state: object, store: Store | Location, lineage: str) -> None:
+        self.state = state
+        with using(store, "open_or_create") as opened:
+            self.lineage = opened.lineage(lineage)
+        self._regions = Regions(self.lineage)
+        self._live: LiveCheckpoint | None = None
+
+    def _require_idle(self) -> None:
+        if self._live and not self._live.is_over:
+            raise InvalidError(
+                f"lineage {self.lineage.name!r} has a checkpoint under way: commit or abort it"
+            )
+
+    def prepare(self) -> None:
+        """Optional: makes the buffers now, so that the first save or load runs at full speed."""
+        self._require_idle()
+        self._regions.bind(Description(self.state).tensors)
+        self.lineage.prepare()
+        self._regions.drop_copies()
+
+    def save(self, *, progress: Progress | None = None) -> int:
+        """Returns the new generation once it is durable. The state must not change meanwhile."""
+        self._require_idle()
+        description = Description(self.state)
+        try:
+            self._regions.bind(description.tensors)
+            self._regions.fill_copies(description.tensors)
+            self.lineage.set_blob(BLOB, description.blob)
+            return self.lineage.save(progress=progress)
+        finally:
+            self._regions.drop_copies()
+
+    def load(self, generation: int | None = None, *, strict: bool = True) -> int:
+        """Loads a generation, by default the newest, into the state's own tensors, fetching only
+        what differs, and replaces its plain values. Returns the generation.
+
+        A wrong shape or dtype raises MismatchError before anything is written, and if `strict`, so
+        does a key that only one side has."""
+        self._require_idle()
+        loader = Loader(read_description(self.lineage, generation))
+        plan = Plan(self.state, loader, strict)
+        loader.run(self._regions, overwrite=False)
+        plan.update_plain_values()
+        return loader.saved.generation
+
+    def checkpoint(
+        self,
+        *,
+        background_bytes_per_second: int | None = None,
+        background_multiprocessors: int | None = None,
+        max_rounds: int | None = None,
+    ) -> LiveCheckpoint:
+        """Begins a checkpoint: changed pages are stored in the background while writes go on."""
+        self._require_idle()
+        begin = partial(
+            self.lineage.checkpoint,
+            background_bytes_per_second=background_bytes_per_second,
+            background_multiprocessors=background_multiprocessors,
+            max_rounds=max_rounds,
+        )
+        self._live = LiveCheckpoint(self.state, self._regions, begin)
+        return self._live
+
+    def close(self) -> None:
+        self.lineage.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,69 @@
+import numpy
+import torch
+from torch import nn
+
+
+class Network(nn.Module):
+    """With tied weights, buffers, a scalar among them, and a transposed parameter."""
+
+    def __init__(self, seed, width=256):
+        super().__init__()
+        torch.manual_seed(seed)
+        self.embedding = nn.Embedding(300, width)
+        self.norm = nn.BatchNorm1d(width)
+        self.mix = nn.Parameter(torch.randn(width, width).T / width)
+        self.head = nn.Linear(width, 300, bias=False)
+        self.head.weight = self.embedding.weight
+
+    def forward(self, tokens):
+        return self.head(self.norm(self.embedding(tokens)) @ self.mix)
+
+
+def training_state(seed, device="cpu"):
+    model = Network(seed).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [2, 5])
+    return {"model": model, "optimizer": optimizer, "schedule": schedule, "step": 0}
+
+
+def train(state, steps=1):
+    for _ in range(steps):
+        order = torch.randperm(300, generator=torch.Generator().manual_seed(state["step"]))
+        tokens = order[:16].to(state["model"].mix.device)
+        state["optimizer"].zero_grad()
+        state["model"](tokens).square().mean().backward()
+        state["optimizer"].step()
+        state["schedule"].step()
+        state["step"] += 1
+    return state
+
+
+def frozen(state):
+    """A copy that compares by type, dtype, shape and bits, wherever the tensors are."""
+    if hasattr(state, "state_dict"):
+        return frozen(state.state_dict())
+    if isinstance(state, torch.Tensor):
+        dense = state.detach().cpu().resolve_conj().resolve_neg().flatten()
+        bits = dense.clone(memory_format=torch.contiguous_format).view(torch.uint8)
+        return state.dtype, state.shape, hash(bits.numpy().tobytes())
+    if isinstance(state, numpy.ndarray):
+        return "array", state.dtype, state.tolist()
+    if isinstance(state, dict):
+        return type(state), {key: frozen(each) for key, each in state.items()}
+    if isinstance(state, list | tuple):
+        return type(state), [frozen(each) for each in state]
+    return type(state), repr(state)
+
+
+def queue_a_slow_write(tensor, value):
+    """Returns a new stream on which the write is still pending."""
+    stream = torch.cuda.Stream()
+    source = torch.full(tensor.shape, value, dtype=tensor.dtype, device="cuda")
+    source.clone().copy_(source)  # loading a kernel for the first time waits for the GPU
+    tensor.copy_(tensor.to("cuda", copy=True))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(400_000_000)
+        tensor.copy_(source, non_blocking=True)
+    source.record_stream(stream)
+    return stream

@@ -1,0 +1,78 @@
+import pytest
+import torch
+from states import frozen, train, training_state
+
+from flashstore import InvalidError
+from flashstore.torch import Checkpointer, load
+
+
+def test_holds_the_state_at_the_cut_while_training_goes_on(store, device):
+    state = train(training_state(1, device))
+    checkpointer = Checkpointer(state, store, "run")
+    for generation in (1, 2):
+        with checkpointer.checkpoint() as checkpoint:
+            while not checkpoint.ready:
+                train(state)
+            state["generator"] = torch.rand(5) if generation == 1 else state["generator"] + 1
+            at_the_cut = frozen(train(state))
+            checkpoint.cut()
+            train(state, 2)
+            assert checkpoint.commit() == generation
+        assert frozen(load(store, "run")) == at_the_cut != frozen(state)
+
+
+def test_replacing_a_small_tensor_keeps_what_was_copied_ahead(store, device):
+    state = {"weights": torch.rand(1 << 20, device=device), "count": torch.ones(1, device=device)}
+    checkpointer = Checkpointer(state, store, "run")
+    with checkpointer.checkpoint() as checkpoint:
+        while not checkpoint.ready:
+            state["count"] = state["count"] + 1
+        state["count"] = state["count"] + 1
+        checkpoint.cut()
+        checkpoint.commit()
+    assert checkpointer.lineage.stats.rounds >= 1
+    assert checkpointer.lineage.stats.precopy_bytes >= 4 << 20
+    assert frozen(load(store, "run")) == frozen(state)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: state.update(big=state["big"] + 1),
+        lambda state: state.update(big=state["big"].T),
+        lambda state: state.update(small=torch.cat([state["small"], state["small"]])),
+        lambda state: state.update(new=state["big"] * 2),
+        lambda state: state.pop("big"),
+    ],
+)
+def test_tensors_may_come_go_and_move_before_the_cut(store, device, change):
+    state = {"big": torch.rand(300, 300, device=device), "small": torch.rand(3, device=device)}
+    with Checkpointer(state, store, "run").checkpoint() as checkpoint:
+        change(state)
+        checkpoint.cut()
+        checkpoint.commit()
+    assert frozen(load(store, "run")) == frozen(state)
+
+
+def test_a_step_out_of_order_changes_nothing(store):
+    state = {"weights": torch.rand(5), "step": 1}
+    checkpointer = Checkpointer(state, store, "run")
+    with checkpointer.checkpoint() as checkpoint:
+        for step in (checkpoint.commit, checkpointer.save, checkpointer.load):
+            with pytest.raises(InvalidError):
+                step()
+        checkpoint.cut()
+        at_the_cut = frozen(state)
+        state["weights"] += 1
+        with pytest.raises(InvalidError, match="cut already"):
+            checkpoint.cut()
+        checkpoint.commit()
+    assert frozen(load(store, "run")) == at_the_cut
+
+
+def test_an_exception_in_the_block_aborts_it(store):
+    checkpointer = Checkpointer({"weights": torch.rand(5)}, store, "run")
+    with pytest.raises(KeyError), checkpointer.checkpoint() as checkpoint:
+        checkpoint.cut()
+        raise KeyError
+    assert checkpointer.save() == 1
