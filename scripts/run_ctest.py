@@ -18,7 +18,12 @@ def properties(test: Test) -> dict[str, Any]:
     return {each["name"]: each["value"] for each in test.get("properties", [])}
 
 
-def select_tests(build: Path, gpu: bool, without_pytest: bool) -> list[Test]:
+def engine_of(test: Test) -> str | None:
+    labels: list[str] = properties(test).get("LABELS", [])
+    return next((each.removeprefix("engine:") for each in labels if "engine:" in each), None)
+
+
+def select_tests(build: Path, gpu: bool, without_pytest: bool, engines: list[str]) -> list[Test]:
     listing = subprocess.check_output(["ctest", "--test-dir", build, "--show-only=json-v1"])
     tests = json.loads(listing)["tests"]
     if unbuilt := [test["name"] for test in tests if "command" not in test]:
@@ -27,6 +32,7 @@ def select_tests(build: Path, gpu: bool, without_pytest: bool) -> list[Test]:
         test
         for test in tests
         if ("gpu" in properties(test).get("LABELS", [])) == gpu
+        and (engine_of(test) in engines if engines else not engine_of(test))
         and not (without_pytest and "pytest" in test["command"])
     ]
 
@@ -80,15 +86,18 @@ def main() -> None:
     parser.add_argument("outcomes", type=Path)
     parser.add_argument("--name", required=True, help="of the pass")
     parser.add_argument("--gpu", action="store_true", help="the tests labelled gpu, not the others")
+    parser.add_argument("--engines", nargs="+", default=[], help="the tests labelled engine:NAME")
     parser.add_argument("--without-pytest", action="store_true")
     parser.add_argument("--under", nargs=argparse.REMAINDER, default=[], help="a launcher")
     arguments = parser.parse_args()
 
-    tests = select_tests(arguments.build, arguments.gpu, arguments.without_pytest)
+    tests = select_tests(
+        arguments.build, arguments.gpu, arguments.without_pytest, arguments.engines
+    )
     if not tests:
         raise SystemExit(f"{arguments.build} has no tests for the pass {arguments.name}")
     # Tests that measure or exhaust the GPU's memory must have it to themselves.
-    jobs = 1 if arguments.gpu else len(os.sched_getaffinity(0))
+    jobs = 1 if arguments.gpu or arguments.engines else len(os.sched_getaffinity(0))
     with arguments.outcomes.open("a") as lines:
         for program in run_tests(tests, arguments.under, jobs).iter("testcase"):
             for outcome, reason in outcomes(program):

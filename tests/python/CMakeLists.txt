@@ -5,3 +5,27 @@ endif()
 
 flashstore_pytest(python package)
 flashstore_pytest(python_wheel test_wheel.py)
+
+# flashstore_pytest_in(<environment> <name> <file or folder> NEEDS <module> [LABELS <label>...])
+# Runs in the Python that scripts/setup installs from tests/environments/<environment>.yml. With the
+# label gpu it runs the tests marked gpu instead, in the machine's own Python.
+function(flashstore_pytest_in environment name path)
+  cmake_parse_arguments(test "" "NEEDS" "LABELS" ${ARGN})
+  set(python ${PROJECT_BINARY_DIR}/environments/${environment}/bin/python)
+  set(marks "not gpu")
+  if(gpu IN_LIST test_LABELS)
+    set(python $<TARGET_FILE:with_gpu> ${FLASHSTORE_GPU_PYTHON})
+    set(marks gpu)
+  elseif(NOT EXISTS ${python})
+    set(python ${FLASHSTORE_PYTHON})
+  endif()
+  add_test(NAME ${name} COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/with_module.py ${test_NEEDS}
+                                pytest -q -rs -p no:cacheprovider -m ${marks}
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${path})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 SKIP_RETURN_CODE 77 LABELS "${test_LABELS}"
+                       ENVIRONMENT FLASHSTORE_BUILD=${PROJECT_BINARY_DIR})
+endfunction()
+
+find_program(FLASHSTORE_GPU_PYTHON python3 DOC "A Python whose PyTorch was built for CUDA")
+flashstore_pytest_in(pytorch pytorch pytorch NEEDS torch)
+flashstore_pytest_in(pytorch pytorch_on_gpu pytorch NEEDS torch LABELS gpu)

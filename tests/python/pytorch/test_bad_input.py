@@ -110,7 +110,7 @@ def test_a_snapshot_of_another_kind_or_version_is_named(store):
         load(store, "run")
     lineage.set_blob("/flashstore/torch", b'{"version": 2}')
     lineage.save()
-    with pytest.raises(flashstore.UnsupportedError, match="run@2 .* version 2"):
+    with pytest.raises(flashstore.UnsupportedError, match=r"run@2 .* version 2"):
         load(store, "run")
 
 
