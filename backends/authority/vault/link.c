@@ -99,7 +99,10 @@ static flashstore_status fail_unanswered(vault_link *link, const http_response *
         vault_link_reset(link);
         return status;
     }
-    return vault_link_set_back(link, response->failure, NULL, what);
+    /* A listener that wants a client's certificate just hangs up, which a first contact should not
+     * wait out. */
+    return vault_link_set_back(
+        link, response->failure == HTTP_STALLED ? HTTP_STALLED : HTTP_UNREACHABLE, NULL, what);
 }
 
 static flashstore_status judge(vault_link *link, const http_response *response,

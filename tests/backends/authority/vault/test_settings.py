@@ -88,8 +88,8 @@ def test_the_certificate_is_always_verified(host, vault, tmp_path):
 
 
 def test_a_client_certificate_is_shown(host, vault):
-    strict = {"VAULT_ADDR": f"https://localhost:{vault.mutual_port}", "VAULT_MAX_RETRIES": "0"}
-    with pytest.raises(Failure, match="io: "):
+    strict = {"VAULT_ADDR": f"https://localhost:{vault.mutual_port}"}
+    with pytest.raises(Failure, match=r"io: .*does not answer"):
         host(**strict).authority().read()
     pem = vault.certificate
     assert works(host(**strict, VAULT_CLIENT_CERT=pem, VAULT_CLIENT_KEY=pem))
