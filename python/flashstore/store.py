@@ -60,6 +60,7 @@ class Store(Owner):
         host_buffer_bytes: int | None = None,
         staging_bytes: int | None = None,
         threads: int | None = None,
+        require_confidential: bool = False,
     ) -> None:
         super().__init__(Handle("the store", c.close))
         options = struct(
@@ -73,6 +74,7 @@ class Store(Owner):
             host_buffer_bytes=host_buffer_bytes,
             staging_bytes=staging_bytes,
             threads=threads,
+            require_confidential=require_confidential,
         )
         where = _convert.location(location, "location")
         interruptibly(lambda: self._handle.fill(c.open, where, options))

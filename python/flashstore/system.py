@@ -32,7 +32,7 @@ class SystemInfo:
 def _describe_gpu(number: int) -> GpuInfo:
     info = struct(c.gpu_info)
     c.describe_gpu(number, info)
-    known = {c.CONFIDENTIAL_OFF: False, c.CONFIDENTIAL_ON: True}
+    known = {c.CONFIDENTIAL_OFF: False, c.CONFIDENTIAL_DEBUG: False, c.CONFIDENTIAL_ON: True}
     return record(GpuInfo, info, is_confidential=known.get(info.confidential_mode))
 
 
