@@ -1,7 +1,7 @@
 add_executable(flashstore_cli
   failure.c interrupt.c main.c
-  commands/check.c commands/command.c commands/diff.c commands/doctor.c commands/init.c
-  commands/list.c commands/restore.c commands/save.c commands/stat.c
+  commands/check.c commands/command.c commands/diff.c commands/doctor.c commands/forget.c
+  commands/gc.c commands/init.c commands/list.c commands/restore.c commands/save.c commands/stat.c
   input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
   output/document.c output/help.c output/progress.c output/text.c

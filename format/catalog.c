@@ -4,29 +4,32 @@
 
 #include "support/array.h"
 
-enum {
-    PACK_BYTES = REFERENCE_BYTES + 8,
-    MIN_ENTRY_BYTES = 3 + 6 * 8 + COMMIT_ID_BYTES + REFERENCE_BYTES
-};
-
 int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b)
 {
     int order = strcmp(a->lineage, b->lineage);
     return order ? order : a->generation < b->generation ? -1 : a->generation > b->generation;
 }
 
-/* What the first `count` segments come to. */
-static catalog_segment top_of(const catalog *list, size_t count)
+catalog_segment catalog_top(const catalog *list, size_t count)
 {
     return count ? list->segments[count - 1] : (catalog_segment){0};
 }
 
+static bool *flag_of(const catalog *list, catalog_removal removal)
+{
+    return removal.is_pack ? &list->packs[removal.position].is_removed
+                           : &list->entries[removal.position].is_removed;
+}
+
 void catalog_truncate(catalog *list, size_t segment_count)
 {
-    catalog_segment top = top_of(list, segment_count);
-    while (list->entry_count > top.entry_end)
-        free((char *)list->entries[--list->entry_count].info.lineage);
-    list->pack_count = top.pack_end;
+    catalog_segment top = catalog_top(list, segment_count);
+    for (size_t i = top.ends.removals; i < list->count.removals; i++)
+        *flag_of(list, list->removals[i]) = false;
+    for (size_t i = top.ends.entries; i < list->count.entries; i++)
+        free((void *)list->entries[i].ranks);
+    list->count = top.ends;
+    list->state = top.state;
     list->segment_count = segment_count;
 }
 
@@ -35,147 +38,223 @@ void catalog_free(catalog *list)
     catalog_truncate(list, 0);
     free(list->packs);
     free(list->entries);
+    free(list->removals);
+    free(list->commits);
     *list = (catalog){0};
 }
 
-flashstore_status catalog_add_pack(catalog *list, const pack_summary *pack)
+flashstore_status catalog_add_pack(catalog *list, const pack_summary *pack, bool is_early)
 {
-    TRY(ARRAY_RESERVE(list->packs, list->pack_capacity, list->pack_count + 1));
-    list->packs[list->pack_count++] = *pack;
+    TRY(ARRAY_RESERVE(list->packs, list->capacity.packs, list->count.packs + 1));
+    list->packs[list->count.packs++] = (catalog_pack){.summary = *pack, .is_early = is_early};
     return FLASHSTORE_OK;
 }
 
 flashstore_status catalog_add_entry(catalog *list, const catalog_entry *entry)
 {
-    TRY(ARRAY_RESERVE(list->entries, list->entry_capacity, list->entry_count + 1));
-    char *lineage = strdup(entry->info.lineage);
-    if (!lineage)
+    catalog_entry added = {.info = entry->info, .id = entry->id};
+    memcpy(added.numbered_by, entry->numbered_by, AUTHORITY_ID_BYTES);
+    size_t rank_count = entry->info.rank_count, name_bytes = strlen(entry->info.lineage) + 1;
+    const catalog_rank *given = entry->ranks;
+    TRY(ARRAY_RESERVE(list->entries, list->capacity.entries, list->count.entries + 1));
+    /* The name follows the ranks, in one allocation. */
+    catalog_rank *ranks = malloc(rank_count * sizeof *ranks + name_bytes);
+    if (!ranks)
         return FAIL_NO_MEMORY();
-    list->entries[list->entry_count] = *entry;
-    list->entries[list->entry_count++].info.lineage = lineage;
+    added.ranks = ranks;
+    added.info.lineage = memcpy(ranks + rank_count, added.info.lineage, name_bytes);
+    added.info.region_count = added.info.logical_bytes = 0;
+    for (size_t i = 0; i < rank_count; i++) {
+        ranks[i] = given[i];
+        added.info.region_count += ranks[i].region_count;
+        added.info.logical_bytes += ranks[i].logical_bytes;
+    }
+    list->entries[list->count.entries++] = added;
     return FLASHSTORE_OK;
+}
+
+flashstore_status catalog_add_commit(catalog *list, const catalog_commit *commit)
+{
+    TRY(ARRAY_RESERVE(list->commits, list->capacity.commits, list->count.commits + 1));
+    list->commits[list->count.commits++] = *commit;
+    return FLASHSTORE_OK;
+}
+
+flashstore_status catalog_remove(catalog *list, catalog_removal removal)
+{
+    TRY(ARRAY_RESERVE(list->removals, list->capacity.removals, list->count.removals + 1));
+    list->removals[list->count.removals++] = removal;
+    *flag_of(list, removal) = true;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status copy_lists(catalog *copy, const catalog *list)
+{
+    for (size_t i = copy->count.packs; i < list->count.packs; i++)
+        TRY(catalog_add_pack(copy, &list->packs[i].summary, list->packs[i].is_early));
+    for (size_t i = copy->count.entries; i < list->count.entries; i++)
+        TRY(catalog_add_entry(copy, &list->entries[i]));
+    for (size_t i = copy->count.removals; i < list->count.removals; i++)
+        TRY(catalog_remove(copy, list->removals[i]));
+    for (size_t i = copy->count.commits; i < list->count.commits; i++)
+        TRY(catalog_add_commit(copy, &list->commits[i]));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status catalog_copy(catalog *copy, const catalog *list)
+{
+    size_t shared = 0, most = smaller(copy->segment_count, list->segment_count);
+    while (shared < most &&
+           reference_equal(&copy->segments[shared].reference, &list->segments[shared].reference))
+        shared++;
+    catalog_truncate(copy, shared);
+    TRY(copy_lists(copy, list));
+    memcpy(copy->segments, list->segments, list->segment_count * sizeof *list->segments);
+    copy->segment_count = list->segment_count;
+    copy->state = list->state;
+    return FLASHSTORE_OK;
+}
+
+/* A lineage's entries are in the order of their generations. This may be no snapshot. */
+static const catalog_entry *last_entry(const catalog *list, const char *lineage)
+{
+    for (size_t i = list->count.entries; i-- > 0;)
+        if (!list->entries[i].is_removed && strcmp(lineage, list->entries[i].info.lineage) == 0)
+            return &list->entries[i];
+    return NULL;
+}
+
+uint64_t catalog_last_generation(const catalog *list, const char *lineage)
+{
+    const catalog_entry *last = last_entry(list, lineage);
+    return last ? last->info.generation : 0;
+}
+
+/* Moves the lineage's later entries behind it, so that they stay in order. */
+static flashstore_status insert_earlier(catalog *list, const catalog_entry *entry)
+{
+    size_t count = list->count.entries;
+    TRY(catalog_add_entry(list, entry));
+    for (size_t i = 0; i < count; i++) {
+        catalog_entry other = list->entries[i];
+        if (other.is_removed || other.info.generation < entry->info.generation ||
+            strcmp(other.info.lineage, entry->info.lineage) != 0)
+            continue;
+        TRY(catalog_remove(list, (catalog_removal){.position = (uint32_t)i}));
+        if (other.info.generation > entry->info.generation)
+            TRY(catalog_add_entry(list, &other));
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status catalog_add_snapshot(catalog *list, catalog_entry *entry)
+{
+    static const uint8_t nobody[AUTHORITY_ID_BYTES];
+    flashstore_snapshot_info *info = &entry->info;
+    const catalog_entry *last = last_entry(list, info->lineage);
+    uint64_t next = last ? last->info.generation + 1 : 1;
+    bool is_late = info->generation > 0 && info->generation < next;
+    bool is_alike = !last || memcmp(last->numbered_by, entry->numbered_by, sizeof nobody) == 0;
+    if (is_late && is_alike && memcmp(entry->numbered_by, nobody, sizeof nobody) != 0 &&
+        !catalog_find(list, info->lineage, info->generation))
+        return insert_earlier(list, entry);
+
+    if (is_late || !is_alike)
+        memset(entry->numbered_by, 0, sizeof nobody);
+    info->generation = larger(info->generation, next);
+    if (last && !entry_is_snapshot(last))
+        TRY(catalog_remove(list, (catalog_removal){.position = (uint32_t)(last - list->entries)}));
+    return catalog_add_entry(list, entry);
+}
+
+flashstore_status catalog_forget(catalog *list, size_t position)
+{
+    catalog_entry spent = list->entries[position];
+    bool is_last = catalog_last_generation(list, spent.info.lineage) == spent.info.generation;
+    TRY(catalog_remove(list, (catalog_removal){.position = (uint32_t)position}));
+    spent.info.rank_count = 0;
+    return is_last ? catalog_add_entry(list, &spent) : FLASHSTORE_OK;
 }
 
 const catalog_entry *catalog_find(const catalog *list, const char *lineage, uint64_t generation)
 {
-    for (size_t i = list->entry_count; i-- > 0;) {
-        const flashstore_snapshot_info *info = &list->entries[i].info;
-        if ((generation == FLASHSTORE_LATEST || generation == info->generation) &&
-            strcmp(lineage, info->lineage) == 0)
-            return &list->entries[i];
+    for (size_t i = list->count.entries; i-- > 0;) {
+        const catalog_entry *entry = &list->entries[i];
+        if ((generation == FLASHSTORE_LATEST || generation == entry->info.generation) &&
+            entry_is_snapshot(entry) && strcmp(lineage, entry->info.lineage) == 0)
+            return entry;
     }
     return NULL;
 }
 
-const catalog_entry *catalog_find_commit(const catalog *list, const uint8_t *commit_id)
+const catalog_entry *catalog_find_id(const catalog *list, const char *lineage, const random_id *id)
 {
-    for (size_t i = list->entry_count; i-- > 0;)
-        if (memcmp(list->entries[i].commit_id, commit_id, COMMIT_ID_BYTES) == 0)
-            return &list->entries[i];
+    for (size_t i = list->count.entries; i-- > 0;) {
+        const catalog_entry *entry = &list->entries[i];
+        if (entry_is_snapshot(entry) && random_id_equal(&entry->id, id) &&
+            (!lineage || strcmp(lineage, entry->info.lineage) == 0))
+            return entry;
+    }
     return NULL;
 }
 
-/* Counts each segment too, so that empty ones are taken in. */
-static size_t weight_of(const catalog *list, size_t count)
+const catalog_entry *catalog_find_manifest(const catalog *list, uint32_t rank,
+                                           const object_reference *manifest)
 {
-    catalog_segment top = top_of(list, count);
-    return top.pack_end + top.entry_end + count;
-}
-
-size_t catalog_segments_to_keep(const catalog *list)
-{
-    size_t kept = list->segment_count, total = list->pack_count + list->entry_count + kept + 1;
-    while (kept > 0 &&
-           (kept == MAX_CATALOG_CHAIN || weight_of(list, kept) - weight_of(list, kept - 1) <
-                                             2 * (total - weight_of(list, kept))))
-        kept--;
-    return kept;
-}
-
-static void encode_entry(encoder *out, const catalog_entry *entry)
-{
-    encode_name(out, entry->info.lineage);
-    encode_u64(out, entry->info.generation);
-    encode_u64(out, entry->info.parent_generation);
-    encode_u64(out, (uint64_t)entry->info.time_ns);
-    encode_u64(out, entry->info.region_count);
-    encode_u64(out, entry->info.logical_bytes);
-    encode_u64(out, entry->info.added_bytes);
-    encode_bytes(out, entry->commit_id, sizeof entry->commit_id);
-    reference_encode(out, &entry->manifest);
-}
-
-void catalog_encode_segment(encoder *out, const catalog *list, size_t kept)
-{
-    catalog_segment parent = top_of(list, kept);
-    reference_encode(out, &parent.reference);
-    encode_u32(out, (uint32_t)(list->pack_count - parent.pack_end));
-    for (size_t i = parent.pack_end; i < list->pack_count; i++) {
-        reference_encode(out, &list->packs[i].reference);
-        encode_u32(out, list->packs[i].key_count);
-        encode_u32(out, list->packs[i].page_count);
+    for (size_t i = list->count.entries; i-- > 0;) {
+        const catalog_entry *entry = &list->entries[i];
+        if (!entry->is_removed && rank < entry->info.rank_count &&
+            reference_equal(&entry->ranks[rank].manifest, manifest))
+            return entry;
     }
-    encode_u32(out, (uint32_t)(list->entry_count - parent.entry_end));
-    for (size_t i = parent.entry_end; i < list->entry_count; i++)
-        encode_entry(out, &list->entries[i]);
+    return NULL;
 }
 
-void catalog_set_head(catalog *list, size_t kept, const object_reference *segment)
+static int compare_ranks(const void *a, const void *b)
 {
-    list->segments[kept] = (catalog_segment){*segment, list->pack_count, list->entry_count};
-    list->segment_count = kept + 1;
+    const listed_rank *x = a, *y = b;
+    if (x->rank != y->rank && strcmp(x->entry->info.lineage, y->entry->info.lineage) == 0)
+        return x->rank < y->rank ? -1 : 1;
+    return snapshot_info_compare(&x->entry->info, &y->entry->info);
 }
 
-object_reference catalog_decode_parent(decoder *in)
+flashstore_status catalog_list_ranks(const catalog *list, listed_rank **ranks, size_t *count)
 {
-    return reference_decode(in);
+    size_t most = 1;
+    for (size_t i = 0; i < list->count.entries; i++)
+        most += list->entries[i].info.rank_count;
+    if (!(*ranks = calloc(most, sizeof **ranks)))
+        return FAIL_NO_MEMORY();
+    *count = 0;
+    for (size_t i = 0; i < list->count.entries; i++) {
+        const catalog_entry *entry = &list->entries[i];
+        for (uint32_t rank = 0; !entry->is_removed && rank < entry->info.rank_count; rank++)
+            (*ranks)[(*count)++] = (listed_rank){entry, rank};
+    }
+    qsort(*ranks, *count, sizeof **ranks, compare_ranks);
+    return FLASHSTORE_OK;
 }
 
-static flashstore_status apply_pack(decoder *in, catalog *list)
+const random_id *catalog_commit_at(const catalog *list, uint64_t sequence)
 {
-    pack_summary pack = {.reference = reference_decode(in)};
-    pack.key_count = decode_u32(in);
-    pack.page_count = decode_u32(in);
-    decode_require(in, pack.key_count > 0 && pack.key_count <= MAX_PACK_KEYS &&
-                           pack.page_count > 0 && pack.page_count <= MAX_PACK_PAGES &&
-                           pack.reference.data_bytes <= MAX_PACK_DATA_BYTES &&
-                           pack.page_count * sizeof(page_id) < pack.reference.tail_bytes);
-    return catalog_add_pack(list, &pack);
+    for (size_t i = list->count.commits; i-- > 0;)
+        if (list->commits[i].sequence == sequence)
+            return &list->commits[i].id;
+    return NULL;
 }
 
-static flashstore_status apply_entry(decoder *in, catalog *list)
+catalog_mark catalog_mark_of(const catalog *list)
 {
-    char lineage[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 1];
-    catalog_entry entry = {.info.lineage = lineage};
-    decode_name(in, lineage, sizeof lineage);
-    entry.info.generation = decode_u64(in);
-    entry.info.parent_generation = decode_u64(in);
-    entry.info.time_ns = (int64_t)decode_u64(in);
-    entry.info.region_count = decode_u64(in);
-    entry.info.logical_bytes = decode_u64(in);
-    entry.info.added_bytes = decode_u64(in);
-    decode_bytes(in, entry.commit_id, sizeof entry.commit_id);
-    entry.manifest = reference_decode(in);
-    decode_require(in, entry.info.generation > 0 && !reference_is_null(&entry.manifest));
-    return catalog_add_entry(list, &entry);
+    catalog_mark mark = {.collection = list->state.collection, .pack_count = list->count.packs};
+    if (mark.pack_count > 0)
+        mark.last_pack = list->packs[mark.pack_count - 1].summary.reference.id;
+    return mark;
 }
 
-static flashstore_status apply_lists(decoder *in, catalog *list)
+bool catalog_extends(const catalog *list, const catalog_mark *mark)
 {
-    decode_require(in, list->segment_count < MAX_CATALOG_CHAIN);
-    for (uint32_t left = decode_count(in, PACK_BYTES); left > 0 && !in->failed; left--)
-        TRY(apply_pack(in, list));
-    for (uint32_t left = decode_count(in, MIN_ENTRY_BYTES); left > 0 && !in->failed; left--)
-        TRY(apply_entry(in, list));
-    return decode_finish(in);
-}
-
-flashstore_status catalog_apply(decoder *in, catalog *list, const object_reference *segment)
-{
-    flashstore_status status = apply_lists(in, list);
-    if (status == FLASHSTORE_OK)
-        catalog_set_head(list, list->segment_count, segment);
-    else
-        catalog_truncate(list, list->segment_count);
-    return status;
+    return random_id_equal(&list->state.collection, &mark->collection) &&
+           list->count.packs >= mark->pack_count &&
+           (mark->pack_count == 0 || memcmp(&list->packs[mark->pack_count - 1].summary.reference.id,
+                                            &mark->last_pack, sizeof mark->last_pack) == 0);
 }

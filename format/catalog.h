@@ -1,40 +1,90 @@
 /* The catalog: a store's packs and snapshots, in the order of their commits.
  *
- * It is stored as a chain of segments, each listing what follows its parent. A new segment takes in
- * the ones before it that are not at least twice its size, so a chain's length is logarithmic, and
- * so is the number of times that an entry is written. */
+ * It is stored as a chain of segments (segment.h), each of which adds to its parent's lists and
+ * removes from them. What is removed keeps its position, flagged, until the segment that added it
+ * and the one that removed it are merged. */
 #ifndef FORMAT_CATALOG_H
 #define FORMAT_CATALOG_H
 
 #include <flashstore/snapshot.h>
 
 #include "format/pack_table.h"
+#include "format/record.h"
 
 enum {
-    COMMIT_ID_BYTES = 16,
-    MAX_CATALOG_CHAIN = 64
+    MAX_CATALOG_CHAIN = 64,
+    REMEMBERED_COMMITS = 256
 };
 
-typedef struct catalog_entry {
-    flashstore_snapshot_info info; /* its lineage's name is the catalog's own copy */
-    uint8_t commit_id[COMMIT_ID_BYTES];
+typedef struct random_id {
+    uint8_t bytes[16];
+} random_id;
+
+typedef struct catalog_pack {
+    pack_summary summary;
+    bool is_early; /* a copy listed it ahead of its snapshot */
+    bool is_removed;
+} catalog_pack;
+
+/* One process's share of a snapshot. */
+typedef struct catalog_rank {
+    uint64_t region_count;
+    uint64_t logical_bytes;
     object_reference manifest;
+} catalog_rank;
+
+/* With no ranks it is no snapshot: it keeps a lineage's last generation from being used again. */
+typedef struct catalog_entry {
+    flashstore_snapshot_info info;
+    random_id id; /* a copy of the snapshot in another store has it too */
+    /* The authority that numbered this and every earlier generation of the lineage, here or in the
+     * store that they were copied from; zeros if no single one did. */
+    uint8_t numbered_by[AUTHORITY_ID_BYTES];
+    const catalog_rank *ranks;
+    bool is_removed;
 } catalog_entry;
+
+/* What each segment says anew. */
+typedef struct catalog_state {
+    uint64_t sequence; /* of the root that refers to it */
+    int64_t time_ns;
+    uint64_t fence; /* no commit may add an object with a lower sequence */
+    uint64_t next_fence;
+    int64_t next_fence_time_ns; /* when the root had reached that; 0 if there is none */
+    random_id collection;       /* new in each commit after which objects are deleted */
+    random_id repair;           /* new in each repair */
+    uint8_t kv_salt[KV_SALT_BYTES];
+} catalog_state;
+
+typedef struct catalog_removal {
+    uint32_t position;
+    bool is_pack;
+} catalog_removal;
+
+typedef struct catalog_commit {
+    uint64_t sequence;
+    random_id id;
+} catalog_commit;
+
+typedef struct catalog_counts {
+    size_t packs, entries, removals, commits;
+} catalog_counts;
 
 typedef struct catalog_segment {
     object_reference reference;
-    size_t pack_end; /* how many it lists, with the segments before it */
-    size_t entry_end;
+    catalog_state state;
+    catalog_counts ends; /* what it comes to, with the segments before it */
 } catalog_segment;
 
-/* Zeroed, it is empty. Packs and entries past the last segment's ends are not yet committed. */
+/* Zeroed, it is empty. Its state, and what lies past the last segment's ends, may be changes that
+ * are not yet committed. */
 typedef struct catalog {
-    pack_summary *packs;
-    size_t pack_count;
-    size_t pack_capacity;
+    catalog_state state;
+    catalog_pack *packs;
     catalog_entry *entries;
-    size_t entry_count;
-    size_t entry_capacity;
+    catalog_removal *removals;
+    catalog_commit *commits;
+    catalog_counts count, capacity;
     catalog_segment segments[MAX_CATALOG_CHAIN];
     size_t segment_count;
 } catalog;
@@ -42,34 +92,78 @@ typedef struct catalog {
 /* Orders by lineage, and then by generation. */
 int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b);
 
+static inline bool random_id_equal(const random_id *a, const random_id *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static inline bool entry_is_snapshot(const catalog_entry *entry)
+{
+    return !entry->is_removed && entry->info.rank_count > 0;
+}
+
 void catalog_free(catalog *list);
 
-/* Keeps the first `segment_count` segments, and only what they list. */
+/* The last of the first `count` segments; zeros for none. */
+catalog_segment catalog_top(const catalog *list, size_t count);
+
+/* Keeps the first `segment_count` segments, and undoes all that came after. */
 void catalog_truncate(catalog *list, size_t segment_count);
 
-MUST_CHECK flashstore_status catalog_add_pack(catalog *list, const pack_summary *pack);
+/* Brings `copy`, which is empty or an earlier copy, up to `list`, which has no open changes. */
+MUST_CHECK flashstore_status catalog_copy(catalog *copy, const catalog *list);
+
+MUST_CHECK flashstore_status catalog_add_pack(catalog *list, const pack_summary *pack,
+                                              bool is_early);
+
+/* Copies the entry's name and ranks, and adds the ranks' figures up. Entries may move. */
 MUST_CHECK flashstore_status catalog_add_entry(catalog *list, const catalog_entry *entry);
 
-/* `generation` may be FLASHSTORE_LATEST. NULL if there is none. */
+MUST_CHECK flashstore_status catalog_add_commit(catalog *list, const catalog_commit *commit);
+
+/* Of a pack or an entry that is there. */
+MUST_CHECK flashstore_status catalog_remove(catalog *list, catalog_removal removal);
+
+/* Adds a snapshot. It keeps its generation if that cannot have stood for another snapshot here.
+ * Otherwise, or if that is 0, `entry` is given the lineage's next. */
+MUST_CHECK flashstore_status catalog_add_snapshot(catalog *list, catalog_entry *entry);
+
+/* Removes the snapshot at `position`, so that its generation is never used again. */
+MUST_CHECK flashstore_status catalog_forget(catalog *list, size_t position);
+
+/* The highest that the lineage has ever had, or 0. */
+uint64_t catalog_last_generation(const catalog *list, const char *lineage);
+
+/* These three find snapshots, or give NULL. `generation` may be FLASHSTORE_LATEST, and with a NULL
+ * `lineage` any will do for an id. */
 const catalog_entry *catalog_find(const catalog *list, const char *lineage, uint64_t generation);
+const catalog_entry *catalog_find_id(const catalog *list, const char *lineage, const random_id *id);
+const catalog_entry *catalog_find_manifest(const catalog *list, uint32_t rank,
+                                           const object_reference *manifest);
 
-const catalog_entry *catalog_find_commit(const catalog *list, const uint8_t *commit_id);
+typedef struct listed_rank {
+    const catalog_entry *entry;
+    uint32_t rank;
+} listed_rank;
 
-/* How many segments should stay below one with all that is not yet committed. */
-size_t catalog_segments_to_keep(const catalog *list);
+/* Every rank of every snapshot, by lineage, rank and generation, so that each tends to follow its
+ * parent. The caller frees `*ranks`. */
+MUST_CHECK flashstore_status catalog_list_ranks(const catalog *list, listed_rank **ranks,
+                                                size_t *count);
 
-/* Encodes a segment with all that the first `kept` do not list. */
-void catalog_encode_segment(encoder *out, const catalog *list, size_t kept);
+/* The id of the commit that made that sequence, or NULL if it is not remembered. */
+const random_id *catalog_commit_at(const catalog *list, uint64_t sequence);
 
-/* Records that the segment on top of the first `kept` lists all the rest. */
-void catalog_set_head(catalog *list, size_t kept, const object_reference *segment);
+/* A moment in a catalog's life. It has no padding. */
+typedef struct catalog_mark {
+    random_id collection;
+    uint64_t pack_count;
+    object_id last_pack;
+} catalog_mark;
 
-/* Reads the start of a segment. */
-object_reference catalog_decode_parent(decoder *in);
+catalog_mark catalog_mark_of(const catalog *list);
 
-/* Reads the rest, on top of the catalog's last segment, which is its parent. On a failure the
- * catalog is as it was. */
-MUST_CHECK flashstore_status catalog_apply(decoder *in, catalog *list,
-                                           const object_reference *segment);
+/* Whether no object has been deleted since, and the packs of then are in the same positions. */
+bool catalog_extends(const catalog *list, const catalog_mark *mark);
 
 #endif

@@ -12,15 +12,22 @@ bool decode_require(decoder *in, bool condition)
     return !in->failed;
 }
 
-void decode_bytes(decoder *in, void *bytes, size_t size)
+const void *decode_span(decoder *in, size_t size)
 {
-    if (!decode_require(in, size <= in->left)) {
-        memset(bytes, 0, size);
-        return;
-    }
-    memcpy(bytes, in->next, size);
+    if (!decode_require(in, size <= in->left))
+        return NULL;
     in->next += size;
     in->left -= size;
+    return in->next - size;
+}
+
+void decode_bytes(decoder *in, void *bytes, size_t size)
+{
+    const void *source = decode_span(in, size);
+    if (source)
+        memcpy(bytes, source, size);
+    else
+        memset(bytes, 0, size);
 }
 
 static uint64_t decode_integer(decoder *in, size_t size)
@@ -53,7 +60,7 @@ uint64_t decode_u64(decoder *in)
 uint32_t decode_count(decoder *in, size_t item_bytes)
 {
     uint32_t count = decode_u32(in);
-    return decode_require(in, count <= in->left / item_bytes) ? count : 0;
+    return decode_require(in, item_bytes == 0 || count <= in->left / item_bytes) ? count : 0;
 }
 
 void decode_name(decoder *in, char *name, size_t room)
@@ -133,11 +140,30 @@ flashstore_status encode_finish(const encoder *out)
     return out->failed ? FAIL_NO_MEMORY() : FLASHSTORE_OK;
 }
 
+/* All ones if `value` is from `least` to `most`, and otherwise 0. */
+static unsigned mask_within(unsigned value, unsigned least, unsigned most)
+{
+    return (((value - least) | (most - value)) >> 31) - 1;
+}
+
 void hex_text(char *text, const uint8_t *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++) {
-        *text++ = "0123456789abcdef"[bytes[i] >> 4];
-        *text++ = "0123456789abcdef"[bytes[i] & 15];
+    for (size_t i = 0; i < 2 * size; i++) {
+        unsigned digit = (unsigned)bytes[i / 2] >> (i % 2 ? 0 : 4) & 15;
+        *text++ = (char)('0' + digit + (mask_within(digit, 10, 15) & ('a' - '0' - 10)));
     }
     *text = '\0';
+}
+
+bool hex_parse(uint8_t *bytes, const char *text, size_t size)
+{
+    unsigned valid = 1, value = 0;
+    for (size_t i = 0; i < 2 * size; i++) {
+        unsigned typed = (uint8_t)text[i], lower = typed | 0x20;
+        unsigned is_number = mask_within(typed, '0', '9'), is_letter = mask_within(lower, 'a', 'f');
+        valid &= is_number | is_letter;
+        value = value << 4 | (is_number & (typed - '0')) | (is_letter & (lower - 'a' + 10));
+        bytes[i / 2] = (uint8_t)value;
+    }
+    return valid;
 }

@@ -14,6 +14,10 @@ typedef struct decoder {
 } decoder;
 
 void decode_bytes(decoder *in, void *bytes, size_t size);
+
+/* Passes over `size` bytes, and returns where they are, or NULL if it fails. */
+const void *decode_span(decoder *in, size_t size);
+
 uint8_t decode_u8(decoder *in);
 uint16_t decode_u16(decoder *in);
 uint32_t decode_u32(decoder *in);
@@ -58,5 +62,9 @@ MUST_CHECK flashstore_status encode_finish(const encoder *out);
 
 /* Writes 2 * `size` lower-case digits and a terminator. */
 void hex_text(char *text, const uint8_t *bytes, size_t size);
+
+/* Reads 2 * `size` digits of either case, all of which must be there to read. False if one is no
+ * digit. Like hex_text(), it takes the same time and touches the same memory for any bytes. */
+bool hex_parse(uint8_t *bytes, const char *text, size_t size);
 
 #endif

@@ -7,13 +7,15 @@ enum {
     RUN_OF_ZEROS = 0,
     RUN_OF_PAGES = 1,
     MIN_RUN_BYTES = 9,
-    MIN_REGION_BYTES = 16
+    MIN_REGION_BYTES = 16,
+    MOST_CHAIN_BYTES_PER_ITEM = 1024
 };
 
-bool manifest_chain_is_full(const manifest_chain *chain)
+bool manifest_chain_is_full(const manifest_chain *chain, const snapshot_map *next)
 {
+    uint64_t most_bytes = (next->page_count + next->count + 4) * MOST_CHAIN_BYTES_PER_ITEM;
     return chain->length == 0 || chain->length == MAX_MANIFEST_CHAIN ||
-           chain->delta_bytes > chain->base_bytes;
+           chain->delta_bytes > chain->base_bytes || chain->base_bytes > most_bytes;
 }
 
 void manifest_chain_extend(manifest_chain *chain, const object_reference *manifest, bool is_base)
@@ -22,8 +24,7 @@ void manifest_chain_extend(manifest_chain *chain, const object_reference *manife
         *chain = (manifest_chain){.base_bytes = manifest->tail_bytes};
     else
         chain->delta_bytes += manifest->tail_bytes;
-    chain->head = *manifest;
-    chain->length++;
+    chain->head = chain->links[chain->length++] = *manifest;
 }
 
 /* The first page from `from` on that the manifest must list. */
@@ -133,5 +134,26 @@ flashstore_status manifest_apply(decoder *in, snapshot_map *map)
         previous = region->name;
     }
     snapshot_map_sort(map);
+    return decode_finish(in);
+}
+
+static flashstore_status visit_runs(decoder *in, page_ids_fn *visit, void *context)
+{
+    for (uint32_t runs = decode_count(in, MIN_RUN_BYTES); runs > 0; runs--) {
+        uint8_t kind = decode_u8(in);
+        decode_u32(in);
+        uint32_t count = decode_count(in, kind == RUN_OF_PAGES ? sizeof(page_id) : 0);
+        if (decode_require(in, kind <= RUN_OF_PAGES) && kind == RUN_OF_PAGES)
+            TRY(visit(context, decode_span(in, count * sizeof(page_id)), count));
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status manifest_visit(decoder *in, page_ids_fn *visit, void *context)
+{
+    for (uint32_t left = decode_count(in, MIN_REGION_BYTES); left > 0; left--) {
+        decode_span(in, decode_u16(in) + sizeof(uint8_t) + sizeof(uint64_t));
+        TRY(visit_runs(in, visit, context));
+    }
     return decode_finish(in);
 }

@@ -2,13 +2,18 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(sizeof(object_reference) == REFERENCE_BYTES, "padding would upset memcmp()");
 
 const char *object_folder(object_kind kind)
 {
-    return kind == OBJECT_PACK ? "packs/" : kind == OBJECT_MANIFEST ? "manifests/" : "catalogs/";
+    static const char *const folders[] = {[OBJECT_PACK] = "packs/",
+                                          [OBJECT_MANIFEST] = "manifests/",
+                                          [OBJECT_CATALOG] = "catalogs/",
+                                          [OBJECT_RESERVE] = "reserve/"};
+    return folders[kind];
 }
 
 unsigned object_copies(object_kind kind)
@@ -51,6 +56,17 @@ bool object_name_is_ours(object_kind kind, const char *name)
             return true;
     }
     return false;
+}
+
+object_id object_id_of(object_kind kind, const object_name *name)
+{
+    object_id id = {0};
+    const char *authority = name->text + strlen(object_folder(kind));
+    const char *sequence = authority + 2 * sizeof id.authority + 1;
+    hex_parse(id.authority, authority, sizeof id.authority);
+    id.sequence = strtoull(sequence, NULL, 16);
+    hex_parse(id.random, sequence + 2 * sizeof id.sequence + 1, sizeof id.random);
+    return id;
 }
 
 bool reference_equal(const object_reference *a, const object_reference *b)

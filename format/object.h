@@ -17,7 +17,10 @@ enum {
 typedef enum object_kind {
     OBJECT_PACK = 1,
     OBJECT_MANIFEST = 2,
-    OBJECT_CATALOG = 3
+    OBJECT_CATALOG = 3,
+    OBJECT_RESERVE = 4,
+    LAST_STORED_KIND = OBJECT_RESERVE,
+    OBJECT_PART = 5 /* sealed like the others, but handed to the caller */
 } object_kind;
 
 typedef struct object_id {
@@ -52,6 +55,9 @@ object_name object_name_prefix(object_kind kind, const object_id *id);
 
 /* Whether object_name_of() could have made `name`, for this kind. */
 bool object_name_is_ours(object_kind kind, const char *name);
+
+/* The id in a name that is ours. */
+object_id object_id_of(object_kind kind, const object_name *name);
 
 static inline bool reference_is_null(const object_reference *reference)
 {

@@ -6,6 +6,41 @@ enum {
     ENTRY_BYTES = sizeof(page_id) + NONCE_BYTES + TAG_BYTES + 4 + 2
 };
 
+static bool is_within_limits(const pack_summary *pack)
+{
+    return pack->key_count > 0 && pack->key_count <= MAX_PACK_KEYS && pack->page_count > 0 &&
+           pack->page_count <= MAX_PACK_PAGES &&
+           pack->reference.data_bytes <= MAX_PACK_DATA_BYTES &&
+           pack->page_count * sizeof(page_id) < pack->reference.tail_bytes;
+}
+
+void pack_summary_encode(encoder *out, const pack_summary *summary)
+{
+    reference_encode(out, &summary->reference);
+    encode_u32(out, summary->key_count);
+    encode_u32(out, summary->page_count);
+}
+
+pack_summary pack_summary_decode(decoder *in)
+{
+    pack_summary pack = {.reference = reference_decode(in)};
+    pack.key_count = decode_u32(in);
+    pack.page_count = decode_u32(in);
+    decode_require(in, is_within_limits(&pack));
+    return pack;
+}
+
+flashstore_status pack_summary_of(decoder body, const object_reference *reference,
+                                  pack_summary *summary)
+{
+    *summary = (pack_summary){*reference, .key_count = decode_count(&body, sizeof(secret_key))};
+    decode_span(&body, summary->key_count * sizeof(secret_key));
+    summary->page_count = decode_count(&body, ENTRY_BYTES);
+    decode_span(&body, (size_t)summary->page_count * ENTRY_BYTES);
+    decode_require(&body, is_within_limits(summary));
+    return decode_finish(&body);
+}
+
 void pack_table_encode(encoder *out, const pack_table *table)
 {
     size_t key_bytes = table->summary.key_count * sizeof(secret_key);

@@ -8,7 +8,8 @@
 enum {
     MAX_PACK_PAGES = 1 << 20,
     MAX_PACK_KEYS = 1 << 10,
-    MAX_PACK_DATA_BYTES = 1 << 30
+    MAX_PACK_DATA_BYTES = 1 << 30,
+    PACK_SUMMARY_BYTES = REFERENCE_BYTES + 8
 };
 
 /* One is in memory for every page of a store, hence the bit-fields. */
@@ -46,6 +47,13 @@ static inline uint32_t padded_length(uint32_t length)
 {
     return (length + PAGE_ALIGNMENT - 1) / PAGE_ALIGNMENT * PAGE_ALIGNMENT;
 }
+
+void pack_summary_encode(encoder *out, const pack_summary *summary);
+pack_summary pack_summary_decode(decoder *in);
+
+/* The summary of the pack at `reference`, from its table's `body`, which is left as it is. */
+MUST_CHECK flashstore_status pack_summary_of(decoder body, const object_reference *reference,
+                                             pack_summary *summary);
 
 /* Leaves room for a trailer, so that sealing does not move the keys. */
 void pack_table_encode(encoder *out, const pack_table *table);

@@ -1,5 +1,7 @@
 #include "format/record.h"
 
+#include <flashstore/sys/authority.h>
+
 #include <openssl/crypto.h>
 
 #include "support/secret.h"
@@ -7,8 +9,11 @@
 static const char magic[8] = "FLSHROOT";
 
 enum {
-    RECORD_BYTES = sizeof magic + 2 + sizeof(keyring) + 8 + REFERENCE_BYTES + KV_SALT_BYTES
+    /* No field is longer than it is in memory. */
+    MOST_RECORD_BYTES = sizeof magic + 2 + sizeof(keyring) + sizeof(store_root)
 };
+
+_Static_assert(MOST_RECORD_BYTES <= FLASHSTORE_MAX_RECORD_BYTES, "every record must fit");
 
 bool page_bytes_are_valid(uint64_t page_bytes)
 {
@@ -18,26 +23,84 @@ bool page_bytes_are_valid(uint64_t page_bytes)
 
 flashstore_status keyring_generate(keyring *keys, uint32_t page_bytes)
 {
-    TRY(random_fill(keys, sizeof *keys));
+    memset(keys, 0, sizeof *keys);
     keys->page_bytes = page_bytes;
+    TRY(random_fill(keys->store_id, sizeof keys->store_id));
+    TRY(random_fill(keys->authority_id, sizeof keys->authority_id));
+    TRY(random_fill(&keys->id_key, sizeof keys->id_key));
+    return keyring_add_key(keys);
+}
+
+flashstore_status keyring_add_key(keyring *keys)
+{
+    if (keys->key_count == MAX_STORE_KEYS)
+        return FAIL(FLASHSTORE_NO_SPACE,
+                    "a store has at most %d keys in its life: copy its snapshots to a new one",
+                    MAX_STORE_KEYS);
+    TRY(random_fill(&keys->store_keys[keys->key_count], sizeof(secret_key)));
+    keys->key_count++;
     return FLASHSTORE_OK;
 }
 
-bool keyring_equal(const keyring *a, const keyring *b)
+bool keyring_is_same_store(const keyring *a, const keyring *b)
 {
-    return CRYPTO_memcmp(a, b, sizeof *a) == 0;
+    return memcmp(a->store_id, b->store_id, STORE_ID_BYTES) == 0 &&
+           a->page_bytes == b->page_bytes &&
+           CRYPTO_memcmp(&a->id_key, &b->id_key, sizeof a->id_key) == 0;
 }
 
-void record_encode(encoder *out, const keyring *keys, const store_root *root)
+bool keyring_continues(const keyring *earlier, const keyring *later)
 {
-    encode_reserve(out, RECORD_BYTES);
-    encode_bytes(out, magic, sizeof magic);
-    encode_u16(out, FORMAT_VERSION);
+    size_t count = earlier->key_count;
+    return count <= later->key_count &&
+           CRYPTO_memcmp(earlier->store_keys, later->store_keys, count * sizeof(secret_key)) == 0;
+}
+
+bool keyring_knows_authority(const keyring *keys, const uint8_t *authority_id)
+{
+    for (size_t i = 0; i < keys->former_count; i++)
+        if (memcmp(keys->former_authorities[i], authority_id, AUTHORITY_ID_BYTES) == 0)
+            return true;
+    return memcmp(keys->authority_id, authority_id, AUTHORITY_ID_BYTES) == 0;
+}
+
+static void keyring_encode(encoder *out, const keyring *keys)
+{
     encode_bytes(out, keys->store_id, sizeof keys->store_id);
     encode_bytes(out, keys->authority_id, sizeof keys->authority_id);
     encode_u32(out, keys->page_bytes);
     encode_bytes(out, &keys->id_key, sizeof keys->id_key);
-    encode_bytes(out, &keys->store_key, sizeof keys->store_key);
+    uint16_t key_count = keys->key_count;
+    encode_u16(out, key_count);
+    encode_bytes(out, keys->store_keys, key_count * sizeof(secret_key));
+    encode_u8(out, keys->is_imported);
+    encode_u16(out, keys->former_count);
+    encode_bytes(out, keys->former_authorities, (size_t)keys->former_count * AUTHORITY_ID_BYTES);
+}
+
+static void keyring_decode(decoder *in, keyring *keys)
+{
+    decode_bytes(in, keys->store_id, sizeof keys->store_id);
+    decode_bytes(in, keys->authority_id, sizeof keys->authority_id);
+    keys->page_bytes = decode_u32(in);
+    decode_bytes(in, &keys->id_key, sizeof keys->id_key);
+    uint16_t count = decode_u16(in);
+    keys->key_count = decode_require(in, count > 0 && count <= MAX_STORE_KEYS) ? count : 0;
+    decode_bytes(in, keys->store_keys, keys->key_count * sizeof(secret_key));
+    uint8_t role = decode_u8(in);
+    keys->is_imported = role;
+    count = decode_u16(in);
+    keys->former_count = decode_require(in, count <= MAX_FORMER_AUTHORITIES) ? count : 0;
+    decode_bytes(in, keys->former_authorities, (size_t)keys->former_count * AUTHORITY_ID_BYTES);
+    decode_require(in, role <= 1 && page_bytes_are_valid(keys->page_bytes));
+}
+
+void record_encode(encoder *out, const keyring *keys, const store_root *root)
+{
+    encode_reserve(out, MOST_RECORD_BYTES);
+    encode_bytes(out, magic, sizeof magic);
+    encode_u16(out, FORMAT_VERSION);
+    keyring_encode(out, keys);
     encode_u64(out, root->sequence);
     reference_encode(out, &root->catalog);
     encode_bytes(out, root->kv_salt, sizeof root->kv_salt);
@@ -54,15 +117,11 @@ flashstore_status record_decode(const void *record, size_t size, keyring *keys, 
                     "it has format version %u, and this flashstore reads up to %d: upgrade it",
                     version, FORMAT_VERSION);
 
-    decode_bytes(&in, keys->store_id, sizeof keys->store_id);
-    decode_bytes(&in, keys->authority_id, sizeof keys->authority_id);
-    keys->page_bytes = decode_u32(&in);
-    decode_bytes(&in, &keys->id_key, sizeof keys->id_key);
-    decode_bytes(&in, &keys->store_key, sizeof keys->store_key);
+    keyring_decode(&in, keys);
     root->sequence = decode_u64(&in);
     root->catalog = reference_decode(&in);
     decode_bytes(&in, root->kv_salt, sizeof root->kv_salt);
-    decode_require(&in, version == FORMAT_VERSION && page_bytes_are_valid(keys->page_bytes) &&
+    decode_require(&in, version == FORMAT_VERSION &&
                             (root->sequence == 0) == reference_is_null(&root->catalog));
     if (decode_finish(&in) != FLASHSTORE_OK)
         return FAIL(FLASHSTORE_NO_KEY, "the authority's record of it is malformed");

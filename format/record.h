@@ -2,21 +2,32 @@
 #ifndef FORMAT_RECORD_H
 #define FORMAT_RECORD_H
 
+#include <stdatomic.h>
+
 #include "format/object.h"
 #include "format/page.h"
 
 enum {
     STORE_ID_BYTES = 16,
-    KV_SALT_BYTES = 16
+    KV_SALT_BYTES = 16,
+    MAX_STORE_KEYS = 2000, /* as many as fit a record */
+    MAX_FORMER_AUTHORITIES = 64
 };
 
-/* What is fixed when a store is created. Keep it in secret memory. */
+/* All of a record but its root. Keep it in secret memory.
+ *
+ * A rotation only adds a store key, and then raises the count. So threads need no lock to use it.
+ */
 typedef struct keyring {
     uint8_t store_id[STORE_ID_BYTES];
     uint8_t authority_id[AUTHORITY_ID_BYTES];
     uint32_t page_bytes;
+    bool is_imported; /* another authority owns the store, and the root is only the least */
+    uint16_t former_count;
+    uint8_t former_authorities[MAX_FORMER_AUTHORITIES][AUTHORITY_ID_BYTES];
     secret_key id_key;
-    secret_key store_key;
+    _Atomic uint16_t key_count;
+    secret_key store_keys[MAX_STORE_KEYS]; /* by number; the last is the current one */
 } keyring;
 
 /* Zeroed, it is the root of a store whose first catalog is not yet written. */
@@ -30,8 +41,22 @@ bool page_bytes_are_valid(uint64_t page_bytes);
 
 MUST_CHECK flashstore_status keyring_generate(keyring *keys, uint32_t page_bytes);
 
-/* In constant time. */
-bool keyring_equal(const keyring *a, const keyring *b);
+/* FLASHSTORE_NO_SPACE once it has the most. */
+MUST_CHECK flashstore_status keyring_add_key(keyring *keys);
+
+static inline const secret_key *keyring_current_key(const keyring *keys)
+{
+    return &keys->store_keys[keys->key_count - 1];
+}
+
+/* Whether both are of one store, whoever owns it. In constant time, as is the next. */
+bool keyring_is_same_store(const keyring *a, const keyring *b);
+
+/* Whether `later` has all the store keys of `earlier`. */
+bool keyring_continues(const keyring *earlier, const keyring *later);
+
+/* Whether the store's owner has, or once had, that id. */
+bool keyring_knows_authority(const keyring *keys, const uint8_t *authority_id);
 
 /* The caller wipes `out`. */
 void record_encode(encoder *out, const keyring *keys, const store_root *root);

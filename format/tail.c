@@ -17,6 +17,7 @@ flashstore_status trailer_decode(const uint8_t *bytes, trailer *decoded)
     decode_bytes(&in, decoded->salt, sizeof decoded->salt);
     decode_bytes(&in, decoded->store_id, sizeof decoded->store_id);
     decoded->data_bytes = decode_u64(&in);
+    decoded->key_number = decode_u16(&in);
     decoded->kind = decode_u16(&in);
     decoded->version = decode_u16(&in);
     decode_bytes(&in, found, sizeof found);
@@ -37,6 +38,7 @@ static void trailer_encode(encoder *out, const trailer *end)
     encode_bytes(out, end->salt, sizeof end->salt);
     encode_bytes(out, end->store_id, sizeof end->store_id);
     encode_u64(out, end->data_bytes);
+    encode_u16(out, end->key_number);
     encode_u16(out, end->kind);
     encode_u16(out, end->version);
     encode_bytes(out, magic, sizeof magic);
@@ -56,8 +58,8 @@ static flashstore_status crypt_body(const keyring *keys, object_kind kind, trail
     secret_key key;
     flashstore_status status = encode_finish(&info);
     if (status == FLASHSTORE_OK)
-        status =
-            derive_key(&keys->store_key, end->salt, sizeof end->salt, info.bytes, info.size, &key);
+        status = derive_key(&keys->store_keys[end->key_number], end->salt, sizeof end->salt,
+                            info.bytes, info.size, &key);
     if (status == FLASHSTORE_OK)
         status = crypt_once(&key, direction, body, size, end->tag);
     secret_wipe(&key, sizeof key);
@@ -84,8 +86,10 @@ static flashstore_status append_checksum(encoder *tail, const object_draft *draf
 static flashstore_status seal(const keyring *keys, const object_draft *draft, encoder *tail,
                               object_reference *reference)
 {
-    trailer end = {
-        .data_bytes = draft->data_bytes, .kind = (uint16_t)draft->kind, .version = FORMAT_VERSION};
+    trailer end = {.data_bytes = draft->data_bytes,
+                   .key_number = (uint16_t)(keys->key_count - 1),
+                   .kind = (uint16_t)draft->kind,
+                   .version = FORMAT_VERSION};
     memcpy(end.store_id, keys->store_id, sizeof end.store_id);
     TRY(encode_finish(tail));
     TRY(random_fill(end.salt, sizeof end.salt));
@@ -110,6 +114,22 @@ flashstore_status tail_seal(const keyring *keys, const object_draft *draft, enco
     return status;
 }
 
+static flashstore_status open_body(const keyring *keys, object_kind kind, uint8_t *tail,
+                                   size_t tail_bytes, decoder *body)
+{
+    size_t size = tail_bytes - TRAILER_BYTES;
+    trailer end;
+    TRY(trailer_decode(tail + size, &end));
+    if (end.key_number >= keys->key_count)
+        return FAIL(
+            FLASHSTORE_NO_KEY,
+            "it is sealed under key %u, and the authority has only %u: the key was rotated, "
+            "so export and import it again",
+            end.key_number + 1U, (unsigned)keys->key_count);
+    *body = (decoder){.next = tail, .left = size};
+    return crypt_body(keys, kind, &end, tail, size, CIPHER_OPEN);
+}
+
 flashstore_status tail_open(const keyring *keys, object_kind kind,
                             const object_reference *reference, uint8_t *tail, decoder *body)
 {
@@ -119,13 +139,18 @@ flashstore_status tail_open(const keyring *keys, object_kind kind,
         memcmp(hash, reference->tail_hash, sizeof hash) != 0)
         return FAIL(FLASHSTORE_DAMAGED, "it was changed, or replaced by another object");
 
-    size_t size = reference->tail_bytes - TRAILER_BYTES;
-    trailer end;
-    TRY(trailer_decode(tail + size, &end));
-    flashstore_status status = crypt_body(keys, kind, &end, tail, size, CIPHER_OPEN);
+    flashstore_status status = open_body(keys, kind, tail, reference->tail_bytes, body);
     /* The hash held, so the bytes are as they were written. */
     if (status == FLASHSTORE_DAMAGED)
         return FAIL(FLASHSTORE_NO_KEY, "it is whole, but the authority's key does not open it");
-    *body = (decoder){.next = tail, .left = size};
     return status;
+}
+
+flashstore_status tail_open_found(const keyring *keys, object_kind kind,
+                                  object_reference *reference, uint8_t *tail, decoder *body)
+{
+    if (reference->tail_bytes < TRAILER_BYTES)
+        return FAIL(FLASHSTORE_DAMAGED, "it is too short to have a trailer");
+    TRY(sha256(tail, reference->tail_bytes, reference->tail_hash));
+    return open_body(keys, kind, tail, reference->tail_bytes, body);
 }

@@ -7,7 +7,7 @@
 #include "format/record.h"
 
 enum {
-    TRAILER_BYTES = 100
+    TRAILER_BYTES = 102
 };
 
 /* Nothing vouches for a trailer that is read without a reference. */
@@ -16,6 +16,7 @@ typedef struct trailer {
     uint8_t salt[32];
     uint8_t store_id[STORE_ID_BYTES];
     uint64_t data_bytes;
+    uint16_t key_number;
     uint16_t kind;
     uint16_t version;
     checksum sum;
@@ -42,5 +43,13 @@ MUST_CHECK flashstore_status tail_seal(const keyring *keys, const object_draft *
 MUST_CHECK flashstore_status tail_open(const keyring *keys, object_kind kind,
                                        const object_reference *reference, uint8_t *tail,
                                        decoder *body);
+
+/* The same for a tail that nothing refers to: its tag alone vouches for it. That shows that a
+ * holder of the store's key wrote it, but not that it was ever committed. Given the rest of
+ * `reference`, it fills in the hash. FLASHSTORE_NO_KEY if it claims a later key than the keyring
+ * has. */
+MUST_CHECK flashstore_status tail_open_found(const keyring *keys, object_kind kind,
+                                             object_reference *reference, uint8_t *tail,
+                                             decoder *body);
 
 #endif

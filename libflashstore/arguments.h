@@ -29,6 +29,8 @@
              ENDS_AT(flashstore_checkpoint_options, max_rounds),                                   \
              ENDS_AT(flashstore_check_options, context),                                           \
              ENDS_AT(flashstore_check_result, damaged_snapshots),                                  \
+             ENDS_AT(flashstore_retention, keep_seconds), ENDS_AT(flashstore_gc_options, now),     \
+             ENDS_AT(flashstore_gc_result, lacked_space),                                          \
              ENDS_AT(flashstore_system_info, confidential_problem),                                \
              ENDS_AT(flashstore_gpu_info, confidential_mode), ENDS_AT(flashstore_storage, close),  \
              ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close))

@@ -14,6 +14,10 @@
 MUST_CHECK flashstore_status array_reserve(void *items_address, size_t *capacity, size_t needed,
                                            size_t item_bytes);
 
+/* Sorts, keeps one of each run of equal items, and returns how many are left. */
+size_t array_sort_unique(void *items, size_t count, size_t item_bytes,
+                         int (*compare)(const void *, const void *));
+
 /* Advises huge pages for a large allocation that is about to be filled. In a virtual machine,
  * faulting small ones in takes longer than all the work that is done on them. */
 void array_expect_use(void *items, size_t bytes);

@@ -4,9 +4,10 @@
 
 #include <string.h>
 
-const cli_command *const commands[] = {
-    &init_command, &save_command,   &restore_command, &list_command,   &diff_command,
-    &stat_command, &verify_command, &scrub_command,   &doctor_command, NULL};
+const cli_command *const commands[] = {&init_command,   &save_command,   &restore_command,
+                                       &list_command,   &diff_command,   &stat_command,
+                                       &verify_command, &scrub_command,  &forget_command,
+                                       &gc_command,     &doctor_command, NULL};
 
 const cli_command *command_find(const char *name)
 {
@@ -14,6 +15,12 @@ const cli_command *command_find(const char *name)
         if (strcmp((*each)->name, name) == 0)
             return *each;
     return NULL;
+}
+
+bool command_keeps_nothing(const cli_invocation *invocation)
+{
+    return invocation->has_retention && invocation->retention.keep_last == 0 &&
+           invocation->retention.keep_seconds == 0;
 }
 
 /* A failure is left for the command to meet: verify has more to say about it. */

@@ -15,6 +15,9 @@ typedef struct cli_invocation {
     char **operands; /* those after the command's name; none is empty */
     size_t operand_count;
     flashstore_options store_options;
+    flashstore_gc_options gc_options;
+    flashstore_retention retention;
+    bool has_retention;
     bool json;
     bool force;
     bool wants_help;
@@ -39,13 +42,16 @@ struct cli_command {
 };
 
 extern const cli_command init_command, save_command, restore_command, list_command, diff_command,
-    stat_command, verify_command, scrub_command, doctor_command;
+    stat_command, verify_command, scrub_command, forget_command, gc_command, doctor_command;
 
 /* In the order of the help, up to a NULL. */
 extern const cli_command *const commands[];
 
 /* NULL if there is none of that name. */
 const cli_command *command_find(const char *name);
+
+/* Whether --keep 0 stands alone, which the library would take for keeping all. */
+bool command_keeps_nothing(const cli_invocation *invocation);
 
 /* Opens the store that the first operand names, runs `work` on it, and closes it. Warns if the
  * authority is behind the store. */

@@ -65,6 +65,7 @@ static flashstore_status save_paths(cli_invocation *invocation, flashstore_linea
                    &save->tree));
     TRY(sources_create(&save->tree, &save->sources));
     TRY(sources_add_to(save->sources, lineage));
+    TRY(flashstore_lineage_retain(lineage, &invocation->retention));
 
     const flashstore_save_options options = {
         .struct_size = sizeof options, .progress = watch, .context = save};

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-static json_t *describe(const flashstore_store_info *info)
+static json_t *describe(const flashstore_store_info *info, uint64_t objects, uint64_t bytes)
 {
     json_t *document = document_success();
     document_set_text(document, "id", info->id);
@@ -19,11 +19,15 @@ static json_t *describe(const flashstore_store_info *info)
     document_set_count(document, "pages", info->pages);
     document_set_count(document, "logical_bytes", info->logical_bytes);
     document_set_count(document, "stored_bytes", info->stored_bytes);
+    document_set_count(document, "objects", objects);
+    document_set_count(document, "object_bytes", bytes);
+    document_set_count(document, "key_number", info->key_number);
+    json_object_set_new(document, "key_is_imported", json_boolean(info->key_is_imported));
     json_object_set_new(document, "authority_is_behind", json_boolean(info->authority_is_behind));
     return document;
 }
 
-static void print(const flashstore_store_info *info)
+static void print(const flashstore_store_info *info, uint64_t objects, uint64_t bytes)
 {
     text_line("Id:              %s", info->id);
     text_line("Storage:         %s", info->storage);
@@ -36,16 +40,22 @@ static void print(const flashstore_store_info *info)
     text_line("Pages:           %" PRIu64, info->pages);
     text_line("Snapshots' size: %s", size_text(info->logical_bytes).text);
     text_line("Stored size:     %s", size_text(info->stored_bytes).text);
+    text_line("In the storage:  %s, in %s", size_text(bytes).text,
+              count_text(objects, "object").text);
+    text_line("Key:             number %" PRIu32 "%s", info->key_number,
+              info->key_is_imported ? ", imported: it only reads" : "");
 }
 
 static flashstore_status show(cli_invocation *invocation, flashstore *store)
 {
     flashstore_store_info info = {.struct_size = sizeof info};
     TRY(flashstore_stat(store, &info));
+    uint64_t objects, bytes;
+    TRY(flashstore_usage(store, &objects, &bytes));
     if (invocation->json)
-        invocation->document = describe(&info);
+        invocation->document = describe(&info, objects, bytes);
     else
-        print(&info);
+        print(&info, objects, bytes);
     return FLASHSTORE_OK;
 }
 
@@ -60,6 +70,8 @@ const cli_command stat_command = {
     .least_operands = 1,
     .most_operands = 1,
     .summary = "describe a store",
-    .description = "Shows a store's id, page size, counts and sizes, from its catalog alone.",
+    .description =
+        "Shows a store's id, page size, counts and sizes: those that its catalog lists,\n"
+        "and what is in the storage, with all that waits for gc.",
     .run = run,
 };

@@ -96,7 +96,11 @@ static flashstore_status check_against_command(const cli_invocation *invocation,
     for (option_id id = 0; id < OPTION_COUNT; id++)
         if (given[id] && !option_applies(id, command))
             return FAIL_USAGE("--%s is an option of %s, not of %s", options[id].name,
-                              options[id].only_for->name, command->name);
+                              options[id].only_for[0]->name, command->name);
+
+    if (command_keeps_nothing(invocation) && command != &forget_command)
+        return FAIL_USAGE("%s always keeps its own snapshot: --keep takes 1 or more",
+                          command->name);
 
     if (invocation->operand_count < command->least_operands)
         return FAIL_USAGE("%s needs %s", command->name, command->operands);
@@ -112,6 +116,7 @@ static flashstore_status check_against_command(const cli_invocation *invocation,
 flashstore_status arguments_parse(int count, char **arguments, cli_invocation *invocation)
 {
     invocation->store_options.struct_size = sizeof invocation->store_options;
+    invocation->retention.struct_size = sizeof invocation->retention;
     bool given[OPTION_COUNT] = {0};
     flashstore_status status = take_options(count, arguments, invocation, given);
 

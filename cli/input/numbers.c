@@ -25,20 +25,64 @@ static bool parse_unit(const char *text, uint64_t *unit_bytes)
     return !*text || strcasecmp(text, "b") == 0;
 }
 
-bool parse_size(const char *text, uint64_t *bytes)
+/* Returns what follows the number and any spaces, or NULL. */
+static const char *parse_decimal(const char *text, long double *number)
 {
     char *end;
-    long double number = strtold(text, &end);
+    *number = strtold(text, &end);
     /* strtold() also takes signs, exponents, hexadecimal and "inf". */
     if (end == text || end != text + strspn(text, DECIMAL_DIGITS "."))
-        return false;
+        return NULL;
+    return end + strspn(end, " ");
+}
 
+bool parse_size(const char *text, uint64_t *bytes)
+{
+    long double number;
+    const char *unit = parse_decimal(text, &number);
     uint64_t unit_bytes;
-    if (!parse_unit(end + strspn(end, " "), &unit_bytes))
+    if (!unit || !parse_unit(unit, &unit_bytes))
         return false;
     number *= (long double)unit_bytes;
     if (number >= 0x1p64L)
         return false;
     *bytes = (uint64_t)number;
+    return true;
+}
+
+/* 0 unless the `length` letters start a unit's name. */
+static uint64_t seconds_in_unit(const char *text, size_t length)
+{
+    static const struct {
+        const char *name;
+        uint64_t seconds;
+    } units[] = {{"seconds", 1},  {"secs", 1},       {"minutes", 60},
+                 {"mins", 60},    {"hours", 3600},   {"hrs", 3600},
+                 {"days", 86400}, {"weeks", 604800}, {"years", 31557600}};
+    /* To some, "M" is a month: taking it for a minute would forget what they meant to keep. */
+    if (length == 0 || (length == 1 && *text == 'M'))
+        return 0;
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        if (strncasecmp(text, units[i].name, length) == 0)
+            return units[i].seconds;
+    return 0;
+}
+
+bool parse_duration(const char *text, uint64_t *seconds)
+{
+    long double total = 0;
+    while (*text) {
+        long double number;
+        const char *unit = parse_decimal(text, &number);
+        size_t length = unit ? strcspn(unit, DECIMAL_DIGITS " ") : 0;
+        uint64_t unit_seconds = seconds_in_unit(unit, length);
+        if (unit_seconds == 0)
+            return false;
+        total += number * (long double)unit_seconds;
+        text = unit + length + strspn(unit + length, " ");
+    }
+    if (total >= 0x1p63L)
+        return false;
+    *seconds = (uint64_t)total;
     return true;
 }

@@ -10,29 +10,47 @@ enum {
 };
 
 const option_description options[OPTION_COUNT] = {
-    [OPTION_PAGE_SIZE] = {"page-size", "SIZE", "a power of two from 4KiB to 2MiB (default: 64KiB)",
-                          &init_command},
-    [OPTION_FORCE] = {"force", NULL, "replace files that exist", &restore_command},
-    [OPTION_JSON] = {"json", NULL, "print the result, or the error, as JSON", NULL},
+    [OPTION_PAGE_SIZE] = {"page-size",
+                          "SIZE",
+                          "a power of two from 4KiB to 2MiB (default: 64KiB)",
+                          {&init_command}},
+    [OPTION_FORCE] = {"force", NULL, "replace files that exist", {&restore_command}},
+    [OPTION_KEEP] = {"keep",
+                     "N",
+                     "forget all but the lineage's last N snapshots",
+                     {&forget_command, &save_command}},
+    [OPTION_KEEP_WITHIN] = {"keep-within",
+                            "TIME",
+                            "forget all but those younger than 90m, 12h, 7d, ...",
+                            {&forget_command, &save_command}},
+    [OPTION_NOW] = {"now",
+                    NULL,
+                    "no grace period: saves that are under way start again",
+                    {&gc_command}},
+    [OPTION_GRACE] = {"grace",
+                      "TIME",
+                      "how long a save may take undisturbed (default: 1d)",
+                      {&gc_command}},
+    [OPTION_JSON] = {"json", NULL, "print the result, or the error, as JSON"},
     [OPTION_AUTHORITY] = {"authority", "DIR",
                           "where keys are kept: a folder, or vault://MOUNT/PATH (default: "
                           "$FLASHSTORE_AUTHORITY, else "
-                          "~/.local/state/flashstore)",
-                          NULL},
-    [OPTION_KNOWN_AS] = {"known-as", "STORE", "where the store was made, if it has moved", NULL},
-    [OPTION_THREADS] = {"threads", "N", "threads that hash and seal (default: one a core)", NULL},
-    [OPTION_MEMORY] = {"memory", "SIZE", "most memory for buffers, from 64MiB (default: 512MiB)",
-                       NULL},
+                          "~/.local/state/flashstore)"},
+    [OPTION_KNOWN_AS] = {"known-as", "STORE", "where the store was made, if it has moved"},
+    [OPTION_THREADS] = {"threads", "N", "threads that hash and seal (default: one a core)"},
+    [OPTION_MEMORY] = {"memory", "SIZE", "most memory for buffers, from 64MiB (default: 512MiB)"},
     [OPTION_REQUIRE_CONFIDENTIAL] = {"require-confidential", NULL,
-                                     "refuse to run unless the GPUs are in confidential mode",
-                                     NULL},
-    [OPTION_HELP] = {"help", NULL, "show this help", NULL},
-    [OPTION_VERSION] = {"version", NULL, "show the version", NULL},
+                                     "refuse to run unless the GPUs are in confidential mode"},
+    [OPTION_HELP] = {"help", NULL, "show this help"},
+    [OPTION_VERSION] = {"version", NULL, "show the version"},
 };
 
 bool option_applies(option_id id, const cli_command *command)
 {
-    return !options[id].only_for || options[id].only_for == command;
+    for (const cli_command *const *each = options[id].only_for; *each; each++)
+        if (*each == command)
+            return true;
+    return !options[id].only_for[0];
 }
 
 static flashstore_status set_page_size(const char *value, flashstore_options *store_options)
@@ -66,6 +84,15 @@ static flashstore_status set_memory(const char *value, flashstore_options *store
     return FLASHSTORE_OK;
 }
 
+static flashstore_status set_seconds(option_id id, const char *value, uint64_t *seconds)
+{
+    if (!parse_duration(value, seconds) || *seconds == 0)
+        return FAIL_USAGE(
+            "--%s takes a time with its unit, such as 90s, 30m, 12h, 7d or 2w, not \"%s\"",
+            options[id].name, value);
+    return FLASHSTORE_OK;
+}
+
 flashstore_status option_apply(option_id id, const char *value, cli_invocation *invocation)
 {
     /* An unset shell variable must not quietly select the default. */
@@ -79,6 +106,19 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
         return set_threads(value, &invocation->store_options);
     case OPTION_MEMORY:
         return set_memory(value, &invocation->store_options);
+    case OPTION_KEEP:
+        invocation->has_retention = true;
+        if (!parse_count(value, &invocation->retention.keep_last))
+            return FAIL_USAGE("--keep takes a number of snapshots, not \"%s\"", value);
+        break;
+    case OPTION_KEEP_WITHIN:
+        invocation->has_retention = true;
+        return set_seconds(id, value, &invocation->retention.keep_seconds);
+    case OPTION_GRACE:
+        return set_seconds(id, value, &invocation->gc_options.grace_seconds);
+    case OPTION_NOW:
+        invocation->gc_options.now = true;
+        break;
     case OPTION_AUTHORITY:
         invocation->store_options.authority = value;
         break;

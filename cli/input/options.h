@@ -7,6 +7,10 @@
 typedef enum option_id {
     OPTION_PAGE_SIZE,
     OPTION_FORCE,
+    OPTION_KEEP,
+    OPTION_KEEP_WITHIN,
+    OPTION_NOW,
+    OPTION_GRACE,
     OPTION_JSON,
     OPTION_AUTHORITY,
     OPTION_KNOWN_AS,
@@ -22,7 +26,7 @@ typedef struct option_description {
     const char *name;
     const char *value; /* what the help calls its value, or NULL if it takes none */
     const char *summary;
-    const cli_command *only_for; /* or NULL if every command takes it */
+    const cli_command *only_for[5]; /* up to a NULL; none if every command takes it */
 } option_description;
 
 extern const option_description options[OPTION_COUNT];

@@ -15,6 +15,7 @@ extern "C" {
 
 #define FLASHSTORE_MAX_LINEAGE_NAME_BYTES 255
 #define FLASHSTORE_MAX_REGION_NAME_BYTES 4095
+#define FLASHSTORE_MAX_RANKS 65536
 
 typedef struct flashstore_lineage flashstore_lineage;
 

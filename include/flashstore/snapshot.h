@@ -20,6 +20,7 @@ typedef struct flashstore_snapshot_info {
     uint64_t region_count;      /* blobs included */
     uint64_t logical_bytes;
     uint64_t added_bytes; /* of the packs and the manifest that its commit wrote */
+    uint32_t rank_count;  /* 1, unless a group saved it */
 } flashstore_snapshot_info;
 
 /* Lists a lineage's snapshots, or with NULL the whole store's, by lineage and then generation. A

@@ -88,7 +88,9 @@ typedef struct flashstore_store_info {
     uint64_t packs;
     uint64_t pages;
     uint64_t logical_bytes; /* the sizes of all snapshots, added up */
-    uint64_t stored_bytes;  /* what their packs and manifests and the catalog take */
+    uint64_t stored_bytes;  /* of all that the catalog lists, and of the catalog */
+    uint32_t key_number;    /* 1, and one more with each rotation */
+    bool key_is_imported;   /* another authority owns the store, so it can only be read */
     /* When it was opened, the storage held commits that the authority does not know, as after the
      * authority was restored from a backup. Only the snapshots that it knows are listed. Such a
      * store opens read-only alone, and does not verify. */
@@ -98,6 +100,11 @@ typedef struct flashstore_store_info {
 /* Describes the store as it is now, from its catalog alone. */
 FLASHSTORE_CHECKED flashstore_status flashstore_stat(flashstore *store,
                                                      flashstore_store_info *info);
+
+/* Lists the storage, and adds up the store's objects: also those that only gc has a use for, and
+ * the reserve, but not the KV tier's. */
+FLASHSTORE_CHECKED flashstore_status flashstore_usage(flashstore *store, uint64_t *objects,
+                                                      uint64_t *bytes);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 #define FLASHSTORE_SYSTEM_H
 
 #include <flashstore/status.h>
+#include <flashstore/upkeep.h>
 
 #define FLASHSTORE_VERSION "0.1.0"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "libflashstore/store/commit.h"
+#include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/objects.h"
 #include "support/array.h"
 #include "support/bitmap.h"
@@ -10,8 +10,7 @@
 static flashstore_status take_regions(capture *self)
 {
     flashstore_lineage *lineage = self->lineage;
-    if (lineage->store->read_only)
-        return FAIL(FLASHSTORE_READ_ONLY, "%s was opened read-only", lineage->store->location);
+    TRY(store_enter_to_write(lineage->store));
     TRY(page_set_take(&self->regions, &lineage->regions, lineage->store->keys->page_bytes));
     return spans_locate(&self->regions.spans, &lineage->store->spaces, SPANS_READ);
 }
@@ -39,7 +38,7 @@ flashstore_status capture_begin(flashstore_lineage *lineage,
 /* Where a pack is damaged any page may be lost, and looking each one up stores it again. */
 static flashstore_status shape(capture *self, page_set *set)
 {
-    catalog_index *index = &self->lineage->store->index;
+    catalog_index *index = self->index;
     pthread_rwlock_rdlock(&index->pages.lock);
     bool store_is_damaged =
         index->unread_packs > 0 || self->damage_seen != self->lineage->damage_seen;
@@ -54,10 +53,8 @@ flashstore_status capture_prepare(capture *self)
 {
     flashstore *store = self->lineage->store;
     self->damage_seen = store->damage_count;
-    TRY(lineage_catch_up(self->lineage));
-    pthread_mutex_lock(&store->root_lock);
-    self->writer.sequence = store->root.sequence;
-    pthread_mutex_unlock(&store->root_lock);
+    TRY(lineage_catch_up(self->lineage, &self->part.footing, &self->index));
+    self->writer.sequence = self->part.footing.sequence;
     self->lineage->baseline_state = BASELINE_CHANGED;
     TRY(shape(self, &self->regions));
     /* Blobs are left out, so that the total never changes. */
@@ -101,15 +98,22 @@ flashstore_status capture_wait_for_packs(capture *self)
 flashstore_status capture_make_durable(capture *self)
 {
     resolved_snapshot *baseline = &self->lineage->baseline;
-    self->is_base =
-        manifest_chain_is_full(&baseline->chain) || self->damage_seen != self->lineage->damage_seen;
+    snapshot_part *part = &self->part;
+    if (manifest_chain_is_full(&baseline->chain, &baseline->map) ||
+        self->damage_seen != self->lineage->damage_seen)
+        part->footing.parent = (object_reference){0};
     encoder body = {0};
-    manifest_encode(&body, &baseline->map,
-                    self->is_base ? &(object_reference){0} : &baseline->chain.head);
+    manifest_encode(&body, &baseline->map, &part->footing.parent);
     /* The last packs are still on their way meanwhile. */
     TRY(object_store(self->lineage->store, OBJECT_MANIFEST, self->writer.sequence, &body,
-                     &self->manifest));
-    return capture_wait_for_packs(self);
+                     &part->rank.manifest));
+    TRY(capture_wait_for_packs(self));
+    part->rank.region_count = self->regions.spans.count + self->blobs.spans.count;
+    part->rank.logical_bytes = self->stats.logical_bytes;
+    part->parent_generation = self->lineage->parent_generation;
+    catalog_index_release(self->index);
+    self->index = NULL;
+    return part_set_packs(part, &self->writer.packs);
 }
 
 static uint64_t changed_bytes(const region_map *region, uint32_t page_bytes)
@@ -135,33 +139,41 @@ static void count_changes(capture *self, const page_set *set)
     }
 }
 
+/* Makes the snapshot the lineage's baseline, and the figures the lineage's. */
+static void settle(capture *self, uint64_t other_storage_bytes)
+{
+    flashstore_lineage *lineage = self->lineage;
+    const snapshot_part *part = &self->part;
+    count_changes(self, &self->regions);
+    count_changes(self, &self->blobs);
+    snapshot_map_settle(&lineage->baseline.map);
+    manifest_chain_extend(&lineage->baseline.chain, &part->rank.manifest,
+                          reference_is_null(&part->footing.parent));
+    lineage->baseline_state = BASELINE_SETTLED;
+    lineage->damage_seen = self->damage_seen;
+    self->stats.page_bytes = self->writer.added_bytes;
+    self->stats.storage_bytes =
+        self->writer.written_bytes + part->rank.manifest.tail_bytes + other_storage_bytes;
+    self->stats.seconds = seconds_now() - self->start;
+    lineage->stats = self->stats;
+}
+
 flashstore_status capture_commit(capture *self, uint64_t *generation)
 {
     flashstore_lineage *lineage = self->lineage;
     TRY(progress_finish(&self->progress));
-    commit change = {
-        .entry = {.info = {.lineage = lineage->name,
-                           .parent_generation = lineage->parent_generation,
-                           .region_count = self->regions.spans.count + self->blobs.spans.count,
-                           .logical_bytes = self->stats.logical_bytes,
-                           .added_bytes = self->writer.written_bytes + self->manifest.tail_bytes},
-                  .manifest = self->manifest},
-        .packs = &self->writer.packs};
-    flashstore_status status = store_commit(lineage->store, &change);
-    self->keeps_objects = change.swap_sent;
+    publication news = {.change.packs = &self->writer.packs,
+                        .store = lineage->store,
+                        .entry.info = {.lineage = lineage->name, .rank_count = 1},
+                        .parts = &self->part,
+                        .map = &lineage->baseline.map,
+                        .retention = lineage->retention};
+    flashstore_status status = store_publish(&news);
+    self->keeps_objects = news.change.swap_sent;
+    self->was_overtaken = news.was_overtaken;
     TRY(status);
-
-    count_changes(self, &self->regions);
-    count_changes(self, &self->blobs);
-    snapshot_map_settle(&lineage->baseline.map);
-    manifest_chain_extend(&lineage->baseline.chain, &self->manifest, self->is_base);
-    lineage->baseline_state = BASELINE_SETTLED;
-    lineage->parent_generation = self->stats.generation = change.entry.info.generation;
-    lineage->damage_seen = self->damage_seen;
-    self->stats.page_bytes = self->writer.added_bytes;
-    self->stats.storage_bytes = change.entry.info.added_bytes + change.catalog_bytes;
-    self->stats.seconds = seconds_now() - self->start;
-    lineage->stats = self->stats;
+    lineage->parent_generation = self->stats.generation = news.entry.info.generation;
+    settle(self, news.change.catalog_bytes);
     if (generation)
         *generation = self->stats.generation;
     return FLASHSTORE_OK;
@@ -175,7 +187,9 @@ void capture_end(capture *self)
     pack_writer_free(&self->writer, !self->keeps_objects);
     stager_close(&self->stager);
     if (!self->keeps_objects)
-        storage_abandon(&self->lineage->store->storage, OBJECT_MANIFEST, &self->manifest);
+        storage_abandon(&self->lineage->store->storage, OBJECT_MANIFEST, &self->part.rank.manifest);
+    catalog_index_release(self->index);
+    free(self->part.packs);
     page_set_free(&self->regions);
     page_set_free(&self->blobs);
     free(self);

@@ -24,10 +24,11 @@ typedef struct capture {
     double paced_until;      /* when what was stored in the background will have been paid for */
     atomic_bool interrupted; /* asks background work to stop */
     bool was_interrupted;    /* it did, and that is why it failed */
-    object_reference manifest;
+    catalog_index *index;    /* what it takes to be stored */
+    snapshot_part part;
     uint64_t damage_seen;
-    bool is_base;
     bool keeps_objects; /* a swap was sent */
+    bool was_overtaken; /* its commit failed because of gc, and a new one need not */
     progress progress;
     flashstore_stats stats;
 } capture;

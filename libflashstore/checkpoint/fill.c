@@ -7,7 +7,8 @@
 #include "libflashstore/pipeline/page_reader.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/catalog_index.h"
-#include "libflashstore/store/snapshot_load.h"
+#include "libflashstore/store/damage.h"
+#include "libflashstore/store/root.h"
 #include "support/array.h"
 
 typedef struct filler {
@@ -16,6 +17,10 @@ typedef struct filler {
     progress *reports;
     flashstore_stats *stats;
     workspace_loads loads;
+    catalog_index *index;
+    catalog_mark mark;
+    bool was_collected;               /* since that mark */
+    wanted_pages missed;              /* which gc may so have moved */
     wanted_pages wanted[MAX_DEVICES]; /* one for each of the loads */
 } filler;
 
@@ -35,26 +40,33 @@ static flashstore_status fail_in_region(const filler *self, span_page at, flashs
 }
 
 /* Under the index's lock. */
-static flashstore_status want_page(filler *self, size_t load, span_page at)
+static flashstore_status locate_page(const filler *self, span_page at, page_location *location)
 {
-    const catalog_index *index = &self->store->index;
+    const catalog_index *index = self->index;
     const region_map *region = self->list->spans[at.span].region;
     uint32_t length = region_page_length(region, at.page, self->list->page_bytes);
-    page_location location = {.pack = ZEROS_PACK};
+    *location = (page_location){.pack = ZEROS_PACK};
     if (!page_id_is_zero(&region->ids[at.page]) &&
-        (!page_index_find(&index->pages, &region->ids[at.page], &location) ||
-         page_index_entry(&index->pages, location)->length != length))
+        (!page_index_find(&index->pages, &region->ids[at.page], location) ||
+         page_index_entry(&index->pages, *location)->length != length))
         return fail_in_region(self, at,
                               index->unread_packs
                                   ? error_raise(&index->first_failure)
                                   : FAIL(FLASHSTORE_DAMAGED, "no pack has that page"));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status want_page(filler *self, size_t load, span_page at)
+{
+    page_location location;
+    TRY(locate_page(self, at, &location));
     self->stats->changed_bytes += span_fragment(self->list, at).length;
     return wanted_pages_add(&self->wanted[load], location, at);
 }
 
 static flashstore_status want_pages(filler *self, size_t load, const span_page *pages, size_t count)
 {
-    page_index *index = &self->store->index.pages;
+    page_index *index = &self->index->pages;
     flashstore_status status = FLASHSTORE_OK;
     pthread_rwlock_rdlock(&index->lock);
     for (size_t i = 0; i < count && status == FLASHSTORE_OK; i++) {
@@ -96,19 +108,75 @@ static flashstore_status want_whole_span(filler *self, uint32_t number)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status refuse_damage(void *context, const wanted_page *page,
-                                       flashstore_status cause, bool is_lost)
+static flashstore_status take_miss(void *context, const wanted_page *page, flashstore_status cause,
+                                   bool is_lost)
 {
     (void)is_lost;
     filler *self = context;
-    if (cause == FLASHSTORE_DAMAGED)
-        store_note_damage(self->store, page->location.pack);
+    /* Not every storage says "not found" of an object that is deleted while it is read. */
+    if (self->was_collected ||
+        (self->was_collected = store_was_collected(self->store, &self->mark)))
+        return wanted_pages_add(&self->missed, page->location, page->destination);
+    if (cause == FLASHSTORE_DAMAGED) {
+        const pack_table *table = page_index_table(&self->index->pages, page->location.pack);
+        store_note_damage(self->store, &table->summary.reference.id);
+    }
     return fail_in_region(self, page->destination, cause);
+}
+
+static flashstore_status take_index(filler *self)
+{
+    catalog_index_release(self->index);
+    self->index = NULL;
+    self->was_collected = false;
+    return store_load_index(self->store, &self->index, &self->mark);
+}
+
+static flashstore_status locate_again(const filler *self, wanted_pages *wanted)
+{
+    flashstore_status status = FLASHSTORE_OK;
+    pthread_rwlock_rdlock(&self->index->pages.lock);
+    for (size_t i = 0; i < wanted->count && status == FLASHSTORE_OK; i++)
+        status = locate_page(self, wanted->pages[i].destination, &wanted->pages[i].location);
+    pthread_rwlock_unlock(&self->index->pages.lock);
+    return status;
+}
+
+static flashstore_status read_pages(filler *self, size_t load, wanted_pages *wanted)
+{
+    page_reader reader = {.storage = &self->store->storage,
+                          .index = &self->index->pages,
+                          .spans = self->list,
+                          .progress = self->reports,
+                          .on_damage = take_miss,
+                          .context = self};
+    flashstore_status status = page_reader_run(&reader, self->loads.items[load].space, wanted);
+    self->stats->page_bytes += reader.opened_bytes;
+    self->stats->storage_bytes += reader.read_bytes;
+    return status;
+}
+
+/* Reads a load's pages, and then, for as long as gc moves them, those that it missed. */
+static flashstore_status follow_pages(filler *self, size_t load, bool *index_is_new)
+{
+    if (*index_is_new)
+        TRY(locate_again(self, &self->wanted[load]));
+    flashstore_status status = read_pages(self, load, &self->wanted[load]);
+    while (status == FLASHSTORE_OK && self->missed.count > 0) {
+        wanted_pages again = self->missed;
+        self->missed = (wanted_pages){0};
+        *index_is_new = true;
+        if ((status = take_index(self)) == FLASHSTORE_OK &&
+            (status = locate_again(self, &again)) == FLASHSTORE_OK)
+            status = read_pages(self, load, &again);
+        free(again.pages);
+    }
+    return status;
 }
 
 static flashstore_status fill(filler *self)
 {
-    TRY(store_load_index(self->store));
+    TRY(take_index(self));
     TRY(spans_drain(self->list));
     /* All at once, since growing would leave garbage. What is never touched costs nothing. */
     for (size_t load = 0; load < self->loads.count; load++)
@@ -120,16 +188,9 @@ static flashstore_status fill(filler *self)
             TRY(want_whole_span(self, i));
     TRY(scan_spans(self->list, 0, want_differing, self));
 
-    page_reader reader = {.storage = &self->store->storage,
-                          .index = &self->store->index.pages,
-                          .spans = self->list,
-                          .progress = self->reports,
-                          .on_damage = refuse_damage,
-                          .context = self};
+    bool index_is_new = false;
     for (size_t load = 0; load < self->loads.count; load++)
-        TRY(page_reader_run(&reader, self->loads.items[load].space, &self->wanted[load]));
-    self->stats->page_bytes += reader.opened_bytes;
-    self->stats->storage_bytes += reader.read_bytes;
+        TRY(follow_pages(self, load, &index_is_new));
     return FLASHSTORE_OK;
 }
 
@@ -168,5 +229,7 @@ flashstore_status fill_spans(flashstore *store, const span_list *list, progress 
         mark_written(list, &self.wanted[load]);
         free(self.wanted[load].pages);
     }
+    free(self.missed.pages);
+    catalog_index_release(self.index);
     return status;
 }

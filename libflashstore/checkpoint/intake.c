@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "libflashstore/pipeline/scanner.h"
-#include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/damage.h"
 #include "support/bitmap.h"
 
 enum {
@@ -17,7 +17,7 @@ static const double pace_seconds = 0.002;
 
 static bool is_stored(capture *self, const page_id *id)
 {
-    return page_id_is_zero(id) || store_has_page(self->lineage->store, id);
+    return page_id_is_zero(id) || store_has_page(self->lineage->store, self->index, id);
 }
 
 static flashstore_status check_interruption(const pass *now)

@@ -3,10 +3,14 @@
 #define LIBFLASHSTORE_CHECKPOINT_LINEAGE_H
 
 #include "libflashstore/checkpoint/members.h"
+#include "libflashstore/store/publish.h"
 #include "libflashstore/store/snapshot_load.h"
 
 struct flashstore_lineage {
     flashstore *store;
+    uint32_t rank;
+    uint32_t rank_count;
+    flashstore_retention retention;
     member_set regions;
     member_set blobs;
     flashstore_checkpoint *checkpoint; /* made by the first, and used by each */
@@ -20,7 +24,8 @@ struct flashstore_lineage {
         BASELINE_SETTLED,
         BASELINE_CHANGED
     } baseline_state;
-    uint64_t damage_seen; /* the store's count, when its last snapshot began */
+    uint64_t damage_seen;  /* the store's count, when its last snapshot began */
+    random_id repair_seen; /* the last whose losses the baseline is known to have dropped */
     flashstore_stats stats;
     char name[];
 };
@@ -42,7 +47,9 @@ void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapsh
 /* Moves the baseline to the empty `snapshot` if it is exactly the parent's, and frees it if not. */
 void lineage_give_up_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot);
 
-/* Refreshes the store, its index and, if there is none, the baseline. */
-MUST_CHECK flashstore_status lineage_catch_up(flashstore_lineage *lineage);
+/* Refreshes the store, its index and, if there is none, the baseline. Gives a hold on the index,
+ * and a footing at which the store has every page of the baseline that is not marked as changed. */
+MUST_CHECK flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
+                                              catalog_index **index);
 
 #endif

@@ -9,7 +9,7 @@
 typedef struct restorer {
     flashstore_lineage *lineage;
     flashstore_restore_options options;
-    catalog_entry entry;
+    found_snapshot entry;
     resolved_snapshot snapshot;
     span_list list;
     member **new_blobs; /* for each span, or NULL; they join the lineage only on success */
@@ -147,9 +147,9 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
     TRY(STRUCT_IN(&self.options, options));
     if (self.options.name_count > 0)
         REQUIRE(self.options.names);
-    TRY(store_find_snapshot(lineage->store, lineage->name, generation, &self.entry));
+    TRY(store_find_snapshot(lineage->store, lineage->name, generation, lineage->rank, &self.entry));
 
-    flashstore_status status = fail_on_snapshot(restore(&self), "restore", &self.entry.info);
+    flashstore_status status = fail_reading(lineage->store, restore(&self), "restore", &self.entry);
     for (size_t i = 0; self.new_blobs && i < self.list.count; i++)
         member_release(self.new_blobs[i]);
     free(self.new_blobs);

@@ -1,6 +1,11 @@
 /* flashstore_save(): a whole snapshot in one call, for a caller that is quiet. */
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/passes.h"
+#include "libflashstore/store/catalog_index.h"
+
+enum {
+    MAX_ATTEMPTS = 10
+};
 
 static flashstore_status save(capture *snapshot, uint64_t *generation)
 {
@@ -20,13 +25,18 @@ flashstore_status flashstore_save(flashstore_lineage *lineage,
     TRY(STRUCT_IN(&given, options));
     flashstore_checkpoint_options settled = {
         .progress = given.progress, .audit = given.audit, .context = given.context};
-    capture *snapshot = NULL;
-    TRY(capture_begin(lineage, &settled, &snapshot));
-    flashstore_status status = save(snapshot, generation);
-    capture_end(snapshot);
+    flashstore_status status = FLASHSTORE_OK;
+    bool was_overtaken = true;
+    for (int attempts = 0; was_overtaken && attempts < MAX_ATTEMPTS; attempts++) {
+        capture *snapshot = NULL;
+        TRY(capture_begin(lineage, &settled, &snapshot));
+        status = save(snapshot, generation);
+        was_overtaken = snapshot->was_overtaken;
+        capture_end(snapshot);
+    }
     /* The index takes this save's pages now, so that a small save after it does not pay for them.
      */
     if (status == FLASHSTORE_OK)
-        IGNORE(store_load_index(lineage->store));
+        IGNORE(store_load_index(lineage->store, NULL, NULL));
     return status;
 }

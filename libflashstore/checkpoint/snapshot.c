@@ -8,7 +8,7 @@
 
 struct flashstore_snapshot {
     flashstore *store;
-    catalog_entry entry;
+    found_snapshot entry;
     resolved_snapshot resolved;
     char lineage[];
 };
@@ -28,11 +28,11 @@ flashstore_status flashstore_snapshot_open(flashstore *store, const char *lineag
     opened->store = store_hold(store);
     opened->resolved = resolved_snapshot_empty(store);
     flashstore_status status =
-        store_find_snapshot(store, opened->lineage, generation, &opened->entry);
+        store_find_snapshot(store, opened->lineage, generation, 0, &opened->entry);
     if (status == FLASHSTORE_OK)
         status =
-            fail_on_snapshot(snapshot_resolve(store, &opened->entry.manifest, &opened->resolved),
-                             "read", &opened->entry.info);
+            fail_reading(store, snapshot_resolve(store, &opened->entry.manifest, &opened->resolved),
+                         "read", &opened->entry);
     snapshot_map_settle(&opened->resolved.map);
     if (status == FLASHSTORE_OK)
         *snapshot = opened;
@@ -102,7 +102,7 @@ flashstore_status flashstore_snapshot_read(const flashstore_snapshot *snapshot, 
     span range = {.memory = {.name = name, .base = destination, .size = size},
                   .offset = offset,
                   .skipped = true};
-    return fail_on_snapshot(read_range(snapshot, &range), "read", &snapshot->entry.info);
+    return fail_reading(snapshot->store, read_range(snapshot, &range), "read", &snapshot->entry);
 }
 
 uint64_t flashstore_snapshot_changed_bytes(const flashstore_snapshot *from,

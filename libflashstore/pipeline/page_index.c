@@ -126,6 +126,14 @@ bool page_index_find(const page_index *index, const page_id *id, page_location *
     }
 }
 
+const pack_table *page_index_table(page_index *index, uint32_t pack)
+{
+    pthread_rwlock_rdlock(&index->lock);
+    const pack_table *table = index->contents.packs[pack];
+    pthread_rwlock_unlock(&index->lock);
+    return table;
+}
+
 void page_index_prefetch(const page_index *index, const page_id *id)
 {
     if (index->contents.slots)

@@ -19,6 +19,14 @@ typedef struct page_location {
     uint32_t entry;
 } page_location;
 
+/* By pack, and then by entry. */
+static inline int page_location_compare(page_location a, page_location b)
+{
+    if (a.pack != b.pack)
+        return a.pack < b.pack ? -1 : 1;
+    return a.entry < b.entry ? -1 : a.entry > b.entry;
+}
+
 typedef struct page_index {
     pthread_rwlock_t lock;
     struct page_index_contents {
@@ -54,7 +62,7 @@ void page_index_expect(page_index *index, size_t pages);
 
 /* Takes the table and indexes its pages, for which room is reserved. Of equal pages the one in the
  * latest pack is found, since a page is stored again when it was lost.
- * Several threads may do this at once, for different packs. */
+ * Several threads may do this at once, for different packs, and beside lookups. */
 void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table);
 
 /* Indexes one more page of a table that it has, for which room is reserved. */
@@ -68,6 +76,9 @@ void page_index_prefetch(const page_index *index, const page_id *id);
 
 /* Moves all of `from` to the end of `index`. On a failure, moves nothing. */
 MUST_CHECK flashstore_status page_index_absorb(page_index *index, page_index *from);
+
+/* Unlike the others, it takes the lock. */
+const pack_table *page_index_table(page_index *index, uint32_t pack);
 
 static inline pack_entry *page_index_entry(const page_index *index, page_location at)
 {

@@ -30,9 +30,9 @@ typedef struct wanted_pages {
 MUST_CHECK flashstore_status wanted_pages_add(wanted_pages *wanted, page_location location,
                                               span_page destination);
 
-/* Told of a page that did not arrive: `cause` is FLASHSTORE_DAMAGED or _IO, with this thread's
- * error message. `page_is_lost` is false where only the padding after it was changed. Returns
- * FLASHSTORE_OK to go on. */
+/* Told of each wanted page that did not arrive: `cause` is FLASHSTORE_DAMAGED or _IO, with this
+ * thread's error message. `page_is_lost` is false where only the padding after it was changed.
+ * Returns FLASHSTORE_OK to go on. */
 typedef flashstore_status page_damage_fn(void *context, const wanted_page *page,
                                          flashstore_status cause, bool page_is_lost);
 

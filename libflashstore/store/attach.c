@@ -5,6 +5,7 @@
 
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/commit.h"
+#include "libflashstore/store/refusal.h"
 #include "libflashstore/store/root.h"
 
 /* Leaves the record in the store's scratch. Without one, the name is that for a new record. */
@@ -40,7 +41,7 @@ static flashstore_status create_record(flashstore *store, const flashstore_optio
     if (store->record_version != 0)
         TRY(set_record_aside(store));
     TRY(keyring_generate(store->keys, options->page_bytes));
-    return record_swap(store, &(store_root){0});
+    return record_swap(store, store->keys, &(store_root){0});
 }
 
 static flashstore_status refuse_without_key(const flashstore *store, const storage_survey *survey)
@@ -140,7 +141,10 @@ flashstore_status store_attach(flashstore *store, const location *known_as,
     TRY(status);
     if (options->mode == FLASHSTORE_CREATE_NEW)
         return finish_creating(store, true);
+    store->read_only |= store->keys->is_imported;
     TRY(store_refresh(store));
+    if (store->keys->is_imported)
+        return FLASHSTORE_OK;
     return store->root.sequence > 0 ? check_authority_is_current(store)
                                     : finish_creating(store, false);
 }

@@ -3,7 +3,12 @@
 #include <stdlib.h>
 
 #include "libflashstore/store/objects.h"
+#include "libflashstore/store/root.h"
 #include "support/array.h"
+
+enum {
+    WORTH_SHARING = 2 /* tables; fewer do not wait in line for the workers */
+};
 
 typedef struct missing_table {
     uint32_t pack;
@@ -14,25 +19,73 @@ typedef struct missing_table {
 typedef struct loader {
     const flashstore *store;
     catalog_index *index;
+    /* Of the index that this one replaces, in order of reference. */
+    pack_table **old_tables;
+    size_t old_count;
+    bool old_are_unused;
     missing_table *missing;
     size_t count;
     atomic_size_t unread;
     kept_error first_failure;
 } loader;
 
-static flashstore_status read_table(void *context, size_t step, uint32_t worker)
+catalog_index *catalog_index_hold(catalog_index *index)
+{
+    atomic_fetch_add(&index->holders, 1);
+    return index;
+}
+
+void catalog_index_release(catalog_index *index)
+{
+    if (!index || atomic_fetch_sub(&index->holders, 1) > 1)
+        return;
+    page_index_free(&index->pages);
+    free(index);
+}
+
+static int compare_tables(const void *a, const void *b)
+{
+    return memcmp(&(*(pack_table *const *)a)->summary, &(*(pack_table *const *)b)->summary,
+                  sizeof(pack_summary));
+}
+
+static bool take_old_table(const loader *self, pack_table *table)
+{
+    pack_table **old = self->old_count ? bsearch(&table, self->old_tables, self->old_count,
+                                                 sizeof(pack_table *), compare_tables)
+                                       : NULL;
+    if (!old)
+        return false;
+    memcpy(table->keys, (*old)->keys, table->summary.key_count * sizeof *table->keys);
+    if (self->old_are_unused) {
+        pack_entry *untouched = table->entries;
+        table->entries = (*old)->entries;
+        (*old)->entries = untouched;
+    } else {
+        memcpy(table->entries, (*old)->entries, table->summary.page_count * sizeof(pack_entry));
+    }
+    return true;
+}
+
+static flashstore_status read_table(const flashstore *store, pack_table *table)
+{
+    loaded_object loaded;
+    TRY(object_load(store, OBJECT_PACK, &table->summary.reference, &loaded));
+    flashstore_status status = pack_table_decode(&loaded.body, table);
+    if (status != FLASHSTORE_OK)
+        status = fail_on_object(status, &loaded.name);
+    loaded_object_free(&loaded);
+    return status;
+}
+
+static flashstore_status fill_table(void *context, size_t step, uint32_t worker)
 {
     (void)worker;
     loader *self = context;
     missing_table *missing = &self->missing[step];
-    loaded_object loaded;
-    flashstore_status status =
-        object_load(self->store, OBJECT_PACK, &missing->table->summary.reference, &loaded);
-    if (status == FLASHSTORE_OK) {
-        if ((status = pack_table_decode(&loaded.body, missing->table)) != FLASHSTORE_OK)
-            status = fail_on_object(status, &loaded.name);
-        loaded_object_free(&loaded);
-    }
+    flashstore_status status = take_old_table(self, missing->table)
+                                   ? FLASHSTORE_OK
+                                   : read_table(self->store, missing->table);
     missing->is_read = status == FLASHSTORE_OK;
     if (!is_loss(status))
         return status;
@@ -53,109 +106,166 @@ static flashstore_status index_table(void *context, size_t step, uint32_t worker
     return FLASHSTORE_OK;
 }
 
-/* Lookups go on while the tables are read, and wait only while they are indexed. */
-static flashstore_status index_tables(loader *self, size_t pack_count)
+static flashstore_status for_each_missing(loader *self, job_step_fn *run)
+{
+    if (self->count >= WORTH_SHARING)
+        return workers_run(self->store->workers, self->count, run, self);
+    for (size_t i = 0; i < self->count; i++)
+        TRY(run(self, i, 0));
+    return FLASHSTORE_OK;
+}
+
+/* Lookups wait only while room is made, and never for the workers. */
+static flashstore_status index_tables(loader *self, const catalog *list, const catalog_mark *end)
 {
     size_t pages = 0;
     for (size_t i = 0; i < self->count; i++)
-        pages += self->missing[i].is_read ? self->missing[i].table->summary.page_count : 0;
+        if (self->missing[i].is_read)
+            pages += list->packs[self->missing[i].pack].summary.page_count;
     catalog_index *index = self->index;
     pthread_rwlock_wrlock(&index->pages.lock);
-    flashstore_status status = page_index_reserve(&index->pages, pack_count, pages);
-    /* The pool has a thread by now, so with steps that cannot fail, this cannot. */
-    if (status == FLASHSTORE_OK)
-        status = workers_run(self->store->workers, self->count, index_table, self);
-    if (status == FLASHSTORE_OK) {
-        index->unread_packs = self->unread;
-        index->first_failure = self->first_failure;
-    }
+    flashstore_status status = page_index_reserve(&index->pages, end->pack_count, pages);
     pthread_rwlock_unlock(&index->pages.lock);
-    return status;
+    TRY(status);
+    /* The pool has a thread by now, so with steps that cannot fail, this cannot. */
+    TRY(for_each_missing(self, index_table));
+    pthread_rwlock_wrlock(&index->pages.lock);
+    index->mark = *end;
+    index->unread_packs = self->unread;
+    index->first_failure = self->first_failure;
+    pthread_rwlock_unlock(&index->pages.lock);
+    return FLASHSTORE_OK;
 }
 
-static flashstore_status load(loader *self, const pack_summary *packs, size_t count)
+static flashstore_status load_missing(loader *self, const catalog *list, const catalog_mark *end)
 {
     page_index *pages = &self->index->pages;
     size_t known = pages->contents.pack_count;
-    for (size_t pack = self->index->unread_packs ? 0 : known; pack < count; pack++) {
-        if (pack < known && pages->contents.packs[pack])
+    for (size_t pack = self->index->unread_packs ? 0 : known; pack < end->pack_count; pack++) {
+        if (list->packs[pack].is_removed || (pack < known && pages->contents.packs[pack]))
             continue;
         missing_table *missing = &self->missing[self->count];
         *missing = (missing_table){.pack = (uint32_t)pack};
-        TRY(page_index_new_table(pages, &packs[pack], &missing->table));
+        TRY(page_index_new_table(pages, &list->packs[pack].summary, &missing->table));
         self->count++;
     }
-    TRY(workers_run(self->store->workers, self->count, read_table, self));
-    return index_tables(self, count);
+    TRY(for_each_missing(self, fill_table));
+    return index_tables(self, list, end);
 }
 
-flashstore_status catalog_index_load(const flashstore *store, catalog_index *index,
-                                     const pack_summary *packs, size_t count)
+static flashstore_status load(loader *self, const catalog *list, const catalog_mark *end)
 {
-    size_t most = count - index->pages.contents.pack_count + index->unread_packs;
-    if (most == 0)
-        return FLASHSTORE_OK;
-    loader self = {.store = store, .index = index, .missing = calloc(most, sizeof *self.missing)};
-    if (!self.missing)
+    size_t most = end->pack_count - self->index->mark.pack_count + self->index->unread_packs;
+    if (!(self->missing = calloc(most + 1, sizeof *self->missing)))
         return FAIL_NO_MEMORY();
-    flashstore_status status = load(&self, packs, count);
-    for (size_t i = 0; i < self.count; i++)
-        pack_table_discard(self.missing[i].table);
-    free(self.missing);
+    flashstore_status status = load_missing(self, list, end);
+    for (size_t i = 0; i < self->count; i++)
+        pack_table_discard(self->missing[i].table);
+    free(self->missing);
+    return status;
+}
+
+/* Without memory for the list, the tables are read again. */
+static void list_old_tables(loader *self, const catalog_index *old)
+{
+    const struct page_index_contents *held = &old->pages.contents;
+    if (!(self->old_tables = calloc(held->pack_count + 1, sizeof(pack_table *))))
+        return;
+    for (size_t i = 0; i < held->pack_count; i++)
+        if (held->packs[i])
+            self->old_tables[self->old_count++] = held->packs[i];
+    qsort(self->old_tables, self->old_count, sizeof(pack_table *), compare_tables);
+    self->old_are_unused = old->holders == 1;
+}
+
+/* `end` is a moment that `list` extends. */
+static flashstore_status follow_to(const flashstore *store, catalog_index **index,
+                                   const catalog *list, const catalog_mark *end)
+{
+    catalog_index *old = *index;
+    loader self = {.store = store, .index = old};
+    if (old && catalog_extends(list, &old->mark) && old->mark.pack_count <= end->pack_count)
+        return load(&self, list, end);
+
+    if (!(self.index = calloc(1, sizeof *self.index)))
+        return FAIL_NO_MEMORY();
+    atomic_init(&self.index->holders, 1);
+    page_index_init(&self.index->pages);
+    *index = self.index;
+    if (old)
+        list_old_tables(&self, old);
+    flashstore_status status = load(&self, list, end);
+    free(self.old_tables);
+    catalog_index_release(old);
+    return status;
+}
+
+flashstore_status catalog_index_follow(const flashstore *store, catalog_index **index,
+                                       const catalog *list)
+{
+    catalog_mark end = catalog_mark_of(list);
+    return follow_to(store, index, list, &end);
+}
+
+static flashstore_status absorb_committed(flashstore *store)
+{
+    const catalog *list = &store->catalog;
+    catalog_mark before = store->committed_mark;
+    before.pack_count -= store->committed.contents.pack_count;
+    if (before.pack_count > 0)
+        before.last_pack = list->packs[before.pack_count - 1].summary.reference.id;
+    TRY(follow_to(store, &store->index, list, &before));
+    catalog_index *index = store->index;
+    pthread_rwlock_wrlock(&index->pages.lock);
+    flashstore_status status = page_index_absorb(&index->pages, &store->committed);
+    if (status == FLASHSTORE_OK)
+        index->mark = store->committed_mark;
+    pthread_rwlock_unlock(&index->pages.lock);
     return status;
 }
 
 /* What it cannot take is dropped, and read from storage like any other pack. */
 static void index_committed(flashstore *store)
 {
-    page_index *pages = &store->index.pages;
-    size_t first = store->first_committed;
     if (store->committed.contents.pack_count == 0)
         return;
-    if (pages->contents.pack_count == first ||
-        catalog_index_load(store, &store->index, store->catalog.packs, first) == FLASHSTORE_OK) {
-        pthread_rwlock_wrlock(&pages->lock);
-        IGNORE(page_index_absorb(pages, &store->committed));
-        pthread_rwlock_unlock(&pages->lock);
-    }
+    if (catalog_extends(&store->catalog, &store->committed_mark))
+        IGNORE(absorb_committed(store));
     page_index_clear(&store->committed);
 }
 
-void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs)
+void catalog_index_adopt(flashstore *store, page_index *packs)
 {
     index_committed(store);
-    store->first_committed = first_pack;
+    store->committed_mark = catalog_mark_of(&store->catalog);
     IGNORE(page_index_absorb(&store->committed, packs));
 }
 
 flashstore_status catalog_index_update(flashstore *store)
 {
+    /* After a refresh that failed halfway, the catalog is not the root's. */
+    catalog *list = &store->catalog;
+    catalog_segment head = catalog_top(list, list->segment_count);
+    if (!reference_equal(&head.reference, &store->root.catalog))
+        TRY(store_refresh(store));
     index_committed(store);
-    return catalog_index_load(store, &store->index, store->catalog.packs,
-                              store->catalog.pack_count);
+    do {
+        TRY(catalog_index_follow(store, &store->index, list));
+        if (store->index->unread_packs > 0)
+            TRY(store_refresh(store));
+    } while (!catalog_extends(list, &store->index->mark) ||
+             list->count.packs > store->index->mark.pack_count);
+    return FLASHSTORE_OK;
 }
 
-void store_note_damage(flashstore *store, uint32_t pack)
+flashstore_status store_load_index(flashstore *store, catalog_index **held, catalog_mark *mark)
 {
-    catalog_index *index = &store->index;
-    pthread_rwlock_wrlock(&index->pages.lock);
-    size_t known = index->suspect_count;
-    if (pack != NO_PACK &&
-        ARRAY_RESERVE(index->is_suspect, index->suspect_count, (size_t)pack + 1) == FLASHSTORE_OK) {
-        memset(index->is_suspect + known, 0, (index->suspect_count - known) * sizeof(bool));
-        index->is_suspect[pack] = true;
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = catalog_index_update(store);
+    if (status == FLASHSTORE_OK && held) {
+        *held = catalog_index_hold(store->index);
+        *mark = store->index->mark;
     }
-    pthread_rwlock_unlock(&index->pages.lock);
-    store->damage_count++;
-}
-
-bool store_has_page(flashstore *store, const page_id *id)
-{
-    catalog_index *index = &store->index;
-    page_location at;
-    pthread_rwlock_rdlock(&index->pages.lock);
-    bool found = page_index_find(&index->pages, id, &at) &&
-                 !(at.pack < index->suspect_count && index->is_suspect[at.pack]);
-    pthread_rwlock_unlock(&index->pages.lock);
-    return found;
+    pthread_mutex_unlock(&store->root_lock);
+    return status;
 }

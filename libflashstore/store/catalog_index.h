@@ -1,30 +1,44 @@
-/* Keeps an index of pages in step with a catalog, from the packs' tables. */
+/* An index of a catalog's pages, from its packs' tables. Packs are numbered by their positions in
+ * the catalog.
+ *
+ * An index only grows. When packs are collected, a new one takes its place, and whoever holds the
+ * old one goes on with that. */
 #ifndef LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 #define LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 
 #include "libflashstore/store/store.h"
 
-/* Reads, on all cores, the tables that `index` lacks of the first `count` of `packs`. One that is
- * lost is left out and counted, so that snapshots which do not need it still restore, and is tried
- * again the next time. */
-MUST_CHECK flashstore_status catalog_index_load(const flashstore *store, catalog_index *index,
-                                                const pack_summary *packs, size_t count);
+struct catalog_index {
+    atomic_uint holders;
+    page_index pages; /* its lock guards the rest too */
+    catalog_mark mark;
+    size_t unread_packs; /* whose tables are damaged, or could not be reached */
+    kept_error first_failure;
+};
 
-/* Takes the packs that this process has just committed, from `first_pack` on, so that the store's
+catalog_index *catalog_index_hold(catalog_index *index);
+
+/* The last holder frees it. NULL is fine. */
+void catalog_index_release(catalog_index *index);
+
+/* Makes `*index`, which may be NULL, that of `list`, reading on all cores the tables that it lacks.
+ * One that is lost is left out and counted, so that snapshots which do not need it still restore,
+ * and is tried again the next time. */
+MUST_CHECK flashstore_status catalog_index_follow(const flashstore *store, catalog_index **index,
+                                                  const catalog *list);
+
+/* Takes the packs that this process has just committed, the catalog's last, so that the store's
  * index need not read them. It is quick, since a commit may hold up serving: they are indexed by
  * the next update. Hold the root lock. */
-void catalog_index_adopt(flashstore *store, size_t first_pack, page_index *packs);
+void catalog_index_adopt(flashstore *store, page_index *packs);
 
-/* Brings the store's own index up to its catalog. Hold the root lock. */
+/* Brings the store's own index up to its catalog, or to a later one if gc has taken packs of that.
+ * Hold the root lock. */
 MUST_CHECK flashstore_status catalog_index_update(flashstore *store);
 
-#define NO_PACK UINT32_MAX
-
-/* Says that a read found damage, in that pack or elsewhere, so that the handle's later saves do not
- * build on it. Thread-safe, as is the next. */
-void store_note_damage(flashstore *store, uint32_t pack);
-
-/* Whether a new snapshot may count on the page being stored. */
-bool store_has_page(flashstore *store, const page_id *id);
+/* The same, taking the lock. Unless `held` is NULL, it gets a hold on the index, and `mark` the
+ * catalog's. */
+MUST_CHECK flashstore_status store_load_index(flashstore *store, catalog_index **held,
+                                              catalog_mark *mark);
 
 #endif

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "format/pack_table.h"
-#include "format/tail.h"
+#include "libflashstore/store/objects.h"
 #include "support/array.h"
 #include "support/workers.h"
 
@@ -44,14 +43,8 @@ static flashstore_status sum_section(const scrubber *self, const object_name *na
 static flashstore_status check_object(const scrubber *self, const listed_object *object,
                                       uint8_t *buffer, block_sums *list)
 {
-    if (object->size < TRAILER_BYTES)
-        return FAIL(FLASHSTORE_DAMAGED, "it is too short to have a trailer");
     trailer end;
-    TRY(storage_read(self->storage, &object->name, object->size - TRAILER_BYTES, buffer,
-                     TRAILER_BYTES));
-    /* One object that claims another version is far likelier rotten than new. */
-    if (trailer_decode(buffer, &end) != FLASHSTORE_OK)
-        return FLASHSTORE_DAMAGED;
+    TRY(object_read_trailer(self->storage, object, &end));
     if (end.kind != object->kind || end.data_bytes > object->size - TRAILER_BYTES ||
         end.data_bytes > MAX_PACK_DATA_BYTES || object->size >= MAX_SECTION_BYTES)
         return FAIL(FLASHSTORE_DAMAGED, "its trailer does not fit it");
@@ -73,7 +66,7 @@ static flashstore_status scrub_object(void *context, size_t step, uint32_t worke
         check_object(self, object, self->buffers + (size_t)worker * READ_BYTES, &list);
     free(list.sums);
     self->verdicts[step].status = FLASHSTORE_OK;
-    /* One that is gone since it was listed belonged to a save that gave up. */
+    /* One that is gone since it was listed was collected, or its save gave up. */
     if (status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND)
         return FLASHSTORE_OK;
     status = fail_on_object(status, &object->name);

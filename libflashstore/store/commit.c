@@ -1,55 +1,78 @@
 #include "libflashstore/store/commit.h"
 
+#include <stdlib.h>
 #include <time.h>
 
+#include "format/segment.h"
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/objects.h"
+#include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
 #include "support/array.h"
 #include "support/secret.h"
 
 enum {
     MAX_ATTEMPTS = 1000,
+    MAX_COMPACTING_ATTEMPTS = 8, /* a large catalog can take longer to write than others leave it */
     MAX_RESENDS = 3,
     MAX_PAUSE_MICROSECONDS = 200000
 };
 
-/* Without packs, a commit lists nothing: it is a store's first. */
-static flashstore_status extend_catalog(catalog *list, commit *change)
+typedef struct committer {
+    flashstore *store;
+    commit *change;
+    int attempts;
+    bool is_short_of_space;
+    /* Of the last attempt. */
+    commit_verdict verdict;
+    bool lost_race;
+} committer;
+
+int64_t nanoseconds_now(void)
 {
-    if (!change->packs)
-        return FLASHSTORE_OK;
-    for (size_t i = 0; i < change->packs->contents.pack_count; i++)
-        TRY(catalog_add_pack(list, &change->packs->contents.packs[i]->summary));
-    flashstore_snapshot_info *info = &change->entry.info;
-    const catalog_entry *latest = catalog_find(list, info->lineage, FLASHSTORE_LATEST);
-    info->generation = latest ? latest->info.generation + 1 : 1;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    info->time_ns = (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-    return catalog_add_entry(list, &change->entry);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static bool is_listed(const flashstore *store, const commit *change)
+flashstore_status commit_add_packs(catalog *list, const pack_summary *packs, size_t count,
+                                   bool early)
 {
-    return change->packs ? catalog_find_commit(&store->catalog, change->entry.commit_id) != NULL
-                         : store->root.sequence > 0;
+    for (size_t i = 0; i < count; i++) {
+        TRY(commit_check_fence(list, packs[i].reference.id.sequence));
+        TRY(catalog_add_pack(list, &packs[i], early));
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status commit_check_fence(const catalog *list, uint64_t sequence)
+{
+    if (sequence >= list->state.fence)
+        return FLASHSTORE_OK;
+    return FAIL(FLASHSTORE_CONFLICT, "gc took what it had stored for abandoned: try again, and "
+                                     "give gc a longer grace period");
 }
 
 /* After a swap whose reply was lost. FLASHSTORE_CONFLICT if it did not happen and no longer can. */
-static flashstore_status settle_lost_reply(flashstore *store, const commit *change,
-                                           const store_root *sent)
+static flashstore_status settle_lost_reply(flashstore *store, const commit *change)
 {
+    const store_root *sent = &change->root;
     uint64_t version_sent = store->record_version;
-    flashstore_status status = record_swap(store, sent);
+    flashstore_status status = record_swap(store, store->keys, sent);
     for (int round = 0; status != FLASHSTORE_OK && round < MAX_RESENDS; round++) {
         if ((status = store_refresh(store)) != FLASHSTORE_OK)
             continue;
         bool moved = store->record_version != version_sent;
-        if (moved && !is_listed(store, change))
+        const random_id *winner = catalog_commit_at(&store->catalog, sent->sequence);
+        if (moved && (winner ? !random_id_equal(winner, &change->id)
+                             : store->root.sequence < sent->sequence))
             return FAIL(FLASHSTORE_CONFLICT, "another writer committed first");
+        if (moved && !winner && !catalog_find_id(&store->catalog, NULL, &change->id)) {
+            status = FAIL(FLASHSTORE_IO, "too many commits have followed it to tell");
+            break;
+        }
         /* A root that can be read may still not be durable. A swap that succeeds is. */
-        status = record_swap(store, moved ? &store->root : sent);
+        status = record_swap(store, store->keys, moved ? &store->root : sent);
     }
     if (status != FLASHSTORE_OK)
         return FAIL(FLASHSTORE_OUTCOME_UNKNOWN,
@@ -58,43 +81,83 @@ static flashstore_status settle_lost_reply(flashstore *store, const commit *chan
     return FLASHSTORE_OK;
 }
 
-static flashstore_status write_and_swap(flashstore *store, commit *change)
+static size_t choose_segments_to_keep(const committer *self, uint64_t damage_seen)
 {
-    catalog *list = &store->catalog;
-    size_t first_pack = list->pack_count;
-    TRY(extend_catalog(list, change));
-    encoder body = {0};
+    const catalog *list = &self->store->catalog;
+    if (damage_seen != self->store->catalog_damage_seen && !self->is_short_of_space)
+        return 0;
+    if (self->is_short_of_space && list->segment_count < MAX_CATALOG_CHAIN)
+        return list->segment_count;
+    return self->change->compacts && self->attempts <= MAX_COMPACTING_ATTEMPTS
+               ? 0
+               : segments_to_keep(list);
+}
+
+/* Reads the segment back as any other handle would, since merging has moved positions. If that
+ * fails, the next refresh reads it from the storage. */
+static void take_own_segment(flashstore *store, const commit *change, const encoder *segment)
+{
+    decoder body = {.next = segment->bytes, .left = segment->size};
+    segment_decode_parent(&body);
+    catalog_truncate(&store->catalog, change->kept_segments);
+    if (segment_apply(&body, &store->catalog, &change->root.catalog) != FLASHSTORE_OK)
+        return;
+    store_set_root(store, &change->root);
+    if (change->packs)
+        catalog_index_adopt(store, change->packs);
+}
+
+static flashstore_status write_and_swap(committer *self, encoder *segment)
+{
+    flashstore *store = self->store;
+    commit *change = self->change;
     uint64_t damage_seen = store->damage_count;
-    size_t kept = damage_seen == store->catalog_damage_seen ? catalog_segments_to_keep(list) : 0;
-    catalog_encode_segment(&body, list, kept);
-    store_root next = store->root;
-    next.sequence++;
-    TRY(object_store(store, OBJECT_CATALOG, store->root.sequence, &body, &next.catalog));
-    change->catalog_bytes += CATALOG_COPIES * next.catalog.tail_bytes;
+    change->kept_segments = choose_segments_to_keep(self, damage_seen);
+    segment_encode(segment, &store->catalog, change->kept_segments);
+    catalog_truncate(&store->catalog, store->catalog.segment_count);
+    TRY(encode_finish(segment));
+    encoder body = {0};
+    encode_bytes(&body, segment->bytes, segment->size);
+    TRY(object_store(store, OBJECT_CATALOG, store->root.sequence, &body, &change->root.catalog));
+    change->catalog_bytes += CATALOG_COPIES * change->root.catalog.tail_bytes;
 
     /* The only commit point: a crash before it leaves strays, and nothing else. */
     change->swap_sent = true;
-    flashstore_status status = record_swap(store, &next);
-    if (status == FLASHSTORE_OUTCOME_UNKNOWN) {
-        catalog_truncate(list, list->segment_count);
-        return settle_lost_reply(store, change, &next);
-    }
-    TRY(status);
-    catalog_set_head(list, kept, &next.catalog);
-    store_set_root(store, &next);
-    store->catalog_damage_seen = damage_seen;
-    if (change->packs)
-        catalog_index_adopt(store, first_pack, change->packs);
-    return FLASHSTORE_OK;
+    flashstore_status status = record_swap(store, store->keys, &change->root);
+    if (status == FLASHSTORE_OK)
+        take_own_segment(store, change, segment);
+    if (status == FLASHSTORE_OUTCOME_UNKNOWN)
+        status = settle_lost_reply(store, change);
+    if (status == FLASHSTORE_OK && change->kept_segments == 0)
+        store->catalog_damage_seen = damage_seen;
+    self->lost_race = status == FLASHSTORE_CONFLICT;
+    return status;
 }
 
-static flashstore_status attempt(flashstore *store, commit *change)
+static flashstore_status change_catalog(committer *self)
 {
+    commit *change = self->change;
+    catalog *list = &self->store->catalog;
+    change->root = self->store->root;
+    list->state.sequence = ++change->root.sequence;
+    list->state.time_ns = nanoseconds_now();
+    memcpy(list->state.kv_salt, change->root.kv_salt, KV_SALT_BYTES);
+    TRY(catalog_add_commit(list, &(catalog_commit){list->state.sequence, change->id}));
+    return change->apply ? change->apply(change, list, &self->verdict) : FLASHSTORE_OK;
+}
+
+static flashstore_status attempt(committer *self)
+{
+    flashstore *store = self->store;
+    self->verdict = COMMIT_GOES_AHEAD;
+    self->lost_race = false;
     TRY(store_refresh(store));
-    if (!change->packs && is_listed(store, change))
-        return FAIL(FLASHSTORE_EXISTS, "%s has a catalog already", store->location);
-    flashstore_status status = write_and_swap(store, change);
+    encoder segment = {0};
+    flashstore_status status = change_catalog(self);
+    if (status == FLASHSTORE_OK && self->verdict == COMMIT_GOES_AHEAD)
+        status = write_and_swap(self, &segment);
     catalog_truncate(&store->catalog, store->catalog.segment_count);
+    free(segment.bytes);
     return status;
 }
 
@@ -111,20 +174,42 @@ static flashstore_status back_off(int attempts)
 
 flashstore_status store_commit(flashstore *store, commit *change)
 {
-    TRY(random_fill(change->entry.commit_id, sizeof change->entry.commit_id));
-    for (int attempts = 1; attempts <= MAX_ATTEMPTS; attempts++) {
+    TRY(random_fill(&change->id, sizeof change->id));
+    committer self = {.store = store, .change = change};
+    while (++self.attempts <= MAX_ATTEMPTS) {
         pthread_mutex_lock(&store->root_lock);
-        flashstore_status status = attempt(store, change);
+        flashstore_status status = attempt(&self);
         pthread_mutex_unlock(&store->root_lock);
-        if (status != FLASHSTORE_CONFLICT)
+        change->is_needless = self.verdict == COMMIT_IS_NEEDLESS;
+        if (self.lost_race) {
+            TRY(back_off(self.attempts));
+        } else if (status == FLASHSTORE_OK && self.verdict == COMMIT_IS_STALE) {
+            TRY(change->catch_up(change));
+        } else if (status == FLASHSTORE_NO_SPACE && change->frees_space &&
+                   !self.is_short_of_space) {
+            self.is_short_of_space = true;
+            reserve_release(store);
+        } else {
             return status;
-        TRY(back_off(attempts));
+        }
     }
     return FAIL(FLASHSTORE_CONFLICT, "other writers to %s committed first %d times running",
                 store->location, MAX_ATTEMPTS);
 }
 
+static flashstore_status apply_if_first(commit *change, catalog *list, commit_verdict *verdict)
+{
+    (void)change;
+    *verdict = list->state.sequence == 1 ? COMMIT_GOES_AHEAD : COMMIT_IS_NEEDLESS;
+    return FLASHSTORE_OK;
+}
+
 flashstore_status store_commit_first_catalog(flashstore *store)
 {
-    return store_commit(store, &(commit){0});
+    commit change = {.apply = apply_if_first};
+    TRY(store_commit(store, &change));
+    if (change.is_needless)
+        return FAIL(FLASHSTORE_EXISTS, "%s has a catalog already", store->location);
+    reserve_create(store, change.root.sequence);
+    return FLASHSTORE_OK;
 }

@@ -4,20 +4,49 @@
 
 #include "libflashstore/store/store.h"
 
-typedef struct commit {
-    /* The commit gives it its id, generation and time. Its manifest is durable. */
-    catalog_entry entry;
-    /* The new packs, all durable. On success the store's index may take them. */
-    page_index *packs;
-    /* Out: a swap was sent, so even after a failure the objects must not be deleted. */
-    bool swap_sent;
-    uint64_t catalog_bytes; /* out: written for it */
-} commit;
+typedef enum commit_verdict {
+    COMMIT_GOES_AHEAD,
+    COMMIT_IS_NEEDLESS, /* it succeeds, and nothing is written */
+    COMMIT_IS_STALE     /* it must catch up first */
+} commit_verdict;
 
-/* Lists a snapshot. When it loses the swap to another writer, it tries again on top. */
+/* Its owner makes it the first field of a struct with whatever else the functions need. */
+typedef struct commit commit;
+struct commit {
+    /* Optional: changes the store's catalog, which is the newest but for its state's sequence and
+     * time, or gives another verdict. It runs under the root lock, once for each attempt. */
+    flashstore_status (*apply)(commit *change, catalog *list, commit_verdict *verdict);
+    /* Runs without the lock, after COMMIT_IS_STALE. */
+    flashstore_status (*catch_up)(commit *change);
+    /* Optional: the packs that `apply` adds. On success the store's index may take them. */
+    page_index *packs;
+    bool frees_space; /* so on a full disk it may use the reserve */
+    bool compacts;    /* it writes the whole catalog, if there is room and time */
+
+    /* Out. */
+    random_id id;
+    bool swap_sent; /* so even after a failure, only gc may delete its objects */
+    bool is_needless;
+    store_root root;
+    size_t kept_segments;
+    uint64_t catalog_bytes; /* written for it */
+};
+
+/* When it loses the swap to another writer, it tries again on top. */
 MUST_CHECK flashstore_status store_commit(flashstore *store, commit *change);
 
 /* Commits an empty catalog. FLASHSTORE_EXISTS if there is a catalog by then. */
 MUST_CHECK flashstore_status store_commit_first_catalog(flashstore *store);
+
+/* For `apply`: FLASHSTORE_CONFLICT if gc may have deleted objects that were named for `sequence`.
+ */
+MUST_CHECK flashstore_status commit_check_fence(const catalog *list, uint64_t sequence);
+
+/* For `apply`: lists new packs, after that check. */
+MUST_CHECK flashstore_status commit_add_packs(catalog *list, const pack_summary *packs,
+                                              size_t count, bool early);
+
+/* Since 1970. */
+int64_t nanoseconds_now(void);
 
 #endif

@@ -1,6 +1,10 @@
 #include "libflashstore/store/findings.h"
 
 #include <inttypes.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "libflashstore/arguments.h"
 
@@ -12,6 +16,22 @@ flashstore_status findings_begin(findings *found, const flashstore_check_options
     found->progress =
         (progress){.callback = found->options.progress, .context = found->options.context};
     return result ? STRUCT_OUT(result, &found->result) : FLASHSTORE_OK;
+}
+
+static int compare_subjects(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* Without memory to remember it, a subject is reported again. */
+static bool is_news(findings *found, const char *subject)
+{
+    if (tfind(subject, &found->subjects, compare_subjects))
+        return false;
+    char *copy = strdup(subject);
+    if (copy && !tsearch(copy, &found->subjects, compare_subjects))
+        free(copy);
+    return true;
 }
 
 static void report(findings *found, flashstore_status cause, flashstore_problem problem)
@@ -30,6 +50,8 @@ static void report(findings *found, flashstore_status cause, flashstore_problem 
 
 void findings_add_object(findings *found, flashstore_status cause, const char *object)
 {
+    if (!is_news(found, object))
+        return;
     found->result.damaged_objects++;
     report(found, cause, (flashstore_problem){.object = object});
 }
@@ -37,6 +59,10 @@ void findings_add_object(findings *found, flashstore_status cause, const char *o
 void findings_add_snapshot(findings *found, flashstore_status cause, const char *lineage,
                            uint64_t generation)
 {
+    char subject[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 24];
+    snprintf(subject, sizeof subject, "%s@%" PRIu64, lineage, generation);
+    if (!is_news(found, subject))
+        return;
     found->result.damaged_snapshots++;
     report(found, cause, (flashstore_problem){.lineage = lineage, .generation = generation});
 }
@@ -44,6 +70,8 @@ void findings_add_snapshot(findings *found, flashstore_status cause, const char 
 flashstore_status findings_end(findings *found, flashstore_status status,
                                flashstore_check_result *result)
 {
+    tdestroy(found->subjects, free);
+    found->subjects = NULL;
     if (result)
         TRY(STRUCT_OUT(result, &found->result));
     TRY(status);

@@ -11,6 +11,7 @@ typedef struct findings {
     flashstore_check_result result;
     progress progress;
     kept_error first_problem;
+    void *subjects; /* a tree of the names that were reported */
 } findings;
 
 /* Zeroes the caller's `result` too, which may be NULL. */
@@ -18,13 +19,14 @@ MUST_CHECK flashstore_status findings_begin(findings *found,
                                             const flashstore_check_options *options,
                                             flashstore_check_result *result);
 
-/* Each reports a problem whose message is this thread's error message. `cause` is
- * FLASHSTORE_DAMAGED or _IO. */
+/* Each reports a problem whose message is this thread's error message, unless its subject has been
+ * reported. `cause` is FLASHSTORE_DAMAGED or _IO. */
 void findings_add_object(findings *found, flashstore_status cause, const char *object);
 void findings_add_snapshot(findings *found, flashstore_status cause, const char *lineage,
                            uint64_t generation);
 
-/* `status` is the check's own. Fills the caller's `result`, and fails if there was a problem. */
+/* Call it once after a beginning that succeeded. `status` is the check's own. Fills the caller's
+ * `result`, and fails if there was a problem. */
 MUST_CHECK flashstore_status findings_end(findings *found, flashstore_status status,
                                           flashstore_check_result *result);
 

@@ -13,7 +13,7 @@ static flashstore_status derive_secret(flashstore *store, secret_key *secret)
     static const uint8_t label[13] = "flashstore kv";
     store_root root;
     TRY(record_refresh(store, &root));
-    return derive_key(&store->keys->store_key, root.kv_salt, sizeof root.kv_salt, label,
+    return derive_key(keyring_current_key(store->keys), root.kv_salt, sizeof root.kv_salt, label,
                       sizeof label, secret);
 }
 
@@ -30,13 +30,12 @@ static flashstore_status swap_salt(flashstore *store)
     store_root root;
     TRY(record_refresh(store, &root));
     TRY(random_fill(root.kv_salt, sizeof root.kv_salt));
-    return record_swap(store, &root);
+    return record_swap(store, store->keys, &root);
 }
 
 flashstore_status store_renew_kv_salt(flashstore *store)
 {
-    if (store->read_only)
-        return FAIL(FLASHSTORE_READ_ONLY, "%s was opened read-only", store->location);
+    TRY(store_enter_to_write(store));
     /* Any new salt will do, so a swap whose reply was lost is simply followed by another. */
     flashstore_status status;
     int attempts = 0;

@@ -1,44 +1,50 @@
-/* What the catalog alone can tell: flashstore_list() and flashstore_stat(). */
-#include <stdio.h>
+#include "libflashstore/store/listing.h"
+
 #include <stdlib.h>
 
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/root.h"
 #include "support/array.h"
 
-struct flashstore_listing {
-    flashstore_snapshot_info *items; /* each with its own copy of its lineage's name */
-    size_t count;
-    size_t capacity;
-};
+flashstore_status listing_add(flashstore_listing *listing, const flashstore_snapshot_info *info)
+{
+    TRY(ARRAY_RESERVE(listing->items, listing->capacity, listing->count + 1));
+    flashstore_snapshot_info copy = *info;
+    if (!(copy.lineage = strdup(info->lineage)))
+        return FAIL_NO_MEMORY();
+    listing->items[listing->count++] = copy;
+    return FLASHSTORE_OK;
+}
 
 static int compare_infos(const void *a, const void *b)
 {
     return snapshot_info_compare(a, b);
 }
 
-static flashstore_status fill(flashstore *store, const char *lineage, flashstore_listing *listing)
+void listing_sort(flashstore_listing *listing)
 {
-    TRY(store_refresh(store));
-    for (size_t i = 0; i < store->catalog.entry_count; i++) {
-        flashstore_snapshot_info info = store->catalog.entries[i].info;
-        if (lineage && strcmp(lineage, info.lineage) != 0)
-            continue;
-        TRY(ARRAY_RESERVE(listing->items, listing->capacity, listing->count + 1));
-        if (!(info.lineage = strdup(info.lineage)))
-            return FAIL_NO_MEMORY();
-        listing->items[listing->count++] = info;
-    }
     if (listing->count)
         qsort(listing->items, listing->count, sizeof *listing->items, compare_infos);
-    return FLASHSTORE_OK;
 }
 
-static void empty(flashstore_listing *listing)
+void listing_clear(flashstore_listing *listing)
 {
     for (size_t i = 0; i < listing->count; i++)
         free((char *)listing->items[i].lineage);
     free(listing->items);
+    *listing = (flashstore_listing){0};
+}
+
+flashstore_status listing_fill(flashstore *store, const char *lineage, flashstore_listing *listing)
+{
+    TRY(store_refresh(store));
+    for (size_t i = 0; i < store->catalog.count.entries; i++) {
+        const catalog_entry *entry = &store->catalog.entries[i];
+        if (entry_is_snapshot(entry) && (!lineage || strcmp(lineage, entry->info.lineage) == 0))
+            TRY(listing_add(listing, &entry->info));
+    }
+    listing_sort(listing);
+    return FLASHSTORE_OK;
 }
 
 flashstore_status flashstore_list(flashstore *store, const char *lineage,
@@ -51,7 +57,7 @@ flashstore_status flashstore_list(flashstore *store, const char *lineage,
     if (!made)
         return FAIL_NO_MEMORY();
     pthread_mutex_lock(&store->root_lock);
-    flashstore_status status = fill(store, lineage, made);
+    flashstore_status status = listing_fill(store, lineage, made);
     pthread_mutex_unlock(&store->root_lock);
     if (status == FLASHSTORE_OK)
         *listing = made;
@@ -74,46 +80,6 @@ const flashstore_snapshot_info *flashstore_listing_at(const flashstore_listing *
 void flashstore_listing_close(flashstore_listing *listing)
 {
     if (listing)
-        empty(listing);
+        listing_clear(listing);
     free(listing);
-}
-
-static void add_up(const flashstore *store, const flashstore_listing *all,
-                   flashstore_store_info *info)
-{
-    const catalog *list = &store->catalog;
-    *info = (flashstore_store_info){.format_version = FORMAT_VERSION,
-                                    .page_bytes = store->keys->page_bytes,
-                                    .sequence = store->root.sequence,
-                                    .snapshots = all->count,
-                                    .packs = list->pack_count,
-                                    .authority_is_behind = store->authority_is_behind};
-    hex_text(info->id, store->keys->store_id, STORE_ID_BYTES);
-    snprintf(info->storage, sizeof info->storage, "%s",
-             store->storage.description ? store->storage.description : "plug-in");
-    for (size_t i = 0; i < all->count; i++) {
-        info->lineages += i == 0 || strcmp(all->items[i].lineage, all->items[i - 1].lineage) != 0;
-        info->logical_bytes += all->items[i].logical_bytes;
-        info->stored_bytes += all->items[i].added_bytes;
-    }
-    for (size_t i = 0; i < list->pack_count; i++)
-        info->pages += list->packs[i].page_count;
-    for (size_t i = 0; i < list->segment_count; i++)
-        info->stored_bytes += CATALOG_COPIES * list->segments[i].reference.tail_bytes;
-}
-
-flashstore_status flashstore_stat(flashstore *store, flashstore_store_info *info)
-{
-    REQUIRE(info);
-    TRY(store_enter(store));
-    flashstore_listing all = {0};
-    flashstore_store_info found;
-    pthread_mutex_lock(&store->root_lock);
-    flashstore_status status = fill(store, NULL, &all);
-    if (status == FLASHSTORE_OK)
-        add_up(store, &all, &found);
-    pthread_mutex_unlock(&store->root_lock);
-    empty(&all);
-    TRY(status);
-    return STRUCT_OUT(info, &found);
 }

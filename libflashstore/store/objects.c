@@ -2,28 +2,80 @@
 
 #include <stdlib.h>
 
-#include "format/tail.h"
 #include "support/array.h"
 #include "support/secret.h"
+
+enum {
+    /* Nothing vouches for the size of an object that was only listed. */
+    MOST_FOUND_TAIL_BYTES = 1 << 30,
+    REMOVALS_AT_ONCE = 64
+};
+
+/* `loaded` has its name. */
+static flashstore_status read_tail(const flashstore *store, const object_reference *reference,
+                                   loaded_object *loaded)
+{
+    loaded->size = reference->tail_bytes;
+    loaded->bytes = malloc(loaded->size);
+    if (!loaded->bytes)
+        return FAIL_NO_MEMORY();
+    array_expect_use(loaded->bytes, loaded->size);
+    return storage_read(&store->storage, &loaded->name, reference->data_bytes, loaded->bytes,
+                        loaded->size);
+}
 
 flashstore_status object_load_copy(const flashstore *store, object_kind kind,
                                    const object_reference *reference, unsigned copy,
                                    loaded_object *loaded)
 {
     loaded->name = object_name_of(kind, &reference->id, copy);
-    loaded->size = reference->tail_bytes;
-    loaded->bytes = malloc(loaded->size);
-    if (!loaded->bytes)
-        return FAIL_NO_MEMORY();
-    array_expect_use(loaded->bytes, loaded->size);
-    flashstore_status status = storage_read(&store->storage, &loaded->name, reference->data_bytes,
-                                            loaded->bytes, loaded->size);
+    flashstore_status status = read_tail(store, reference, loaded);
     if (status == FLASHSTORE_OK)
         status = tail_open(store->keys, kind, reference, loaded->bytes, &loaded->body);
     if (status == FLASHSTORE_OK)
         return FLASHSTORE_OK;
     loaded_object_free(loaded);
     return fail_on_object(status, &loaded->name);
+}
+
+flashstore_status object_read_trailer(const flashstore_storage *storage,
+                                      const listed_object *object, trailer *end)
+{
+    uint8_t bytes[TRAILER_BYTES];
+    if (object->size < sizeof bytes)
+        return FAIL(FLASHSTORE_DAMAGED, "it is too short to have a trailer");
+    TRY(storage_read(storage, &object->name, object->size - sizeof bytes, bytes, sizeof bytes));
+    /* One object that claims another version is far likelier rotten than new. */
+    return trailer_decode(bytes, end) == FLASHSTORE_OK ? FLASHSTORE_OK : FLASHSTORE_DAMAGED;
+}
+
+static flashstore_status open_found(const flashstore *store, const listed_object *found,
+                                    object_reference *reference, loaded_object *loaded)
+{
+    trailer end;
+    TRY(object_read_trailer(&store->storage, found, &end));
+    if (memcmp(end.store_id, store->keys->store_id, STORE_ID_BYTES) != 0)
+        return FAIL(FLASHSTORE_NOT_FOUND, "%s is another store's", found->name.text);
+    if (end.data_bytes > (found->kind == OBJECT_PACK ? MAX_PACK_DATA_BYTES : 0) ||
+        end.data_bytes > found->size - TRAILER_BYTES ||
+        found->size - end.data_bytes > MOST_FOUND_TAIL_BYTES)
+        return FAIL(FLASHSTORE_DAMAGED, "its trailer does not fit it");
+    *reference = (object_reference){.id = object_id_of(found->kind, &found->name),
+                                    .data_bytes = end.data_bytes,
+                                    .tail_bytes = found->size - end.data_bytes};
+    TRY(read_tail(store, reference, loaded));
+    return tail_open_found(store->keys, found->kind, reference, loaded->bytes, &loaded->body);
+}
+
+flashstore_status object_load_found(const flashstore *store, const listed_object *found,
+                                    object_reference *reference, loaded_object *loaded)
+{
+    *loaded = (loaded_object){.name = found->name};
+    flashstore_status status = open_found(store, found, reference, loaded);
+    if (status == FLASHSTORE_OK)
+        return FLASHSTORE_OK;
+    loaded_object_free(loaded);
+    return status == FLASHSTORE_NOT_FOUND ? status : fail_on_object(status, &found->name);
 }
 
 flashstore_status object_load(const flashstore *store, object_kind kind,
@@ -85,4 +137,40 @@ flashstore_status object_store(const flashstore *store, object_kind kind, uint64
     free(body->bytes);
     *body = (encoder){0};
     return status;
+}
+
+flashstore_status objects_list(const flashstore_storage *storage, object_list *list)
+{
+    for (object_kind kind = OBJECT_PACK; kind <= LAST_STORED_KIND; kind++)
+        TRY(storage_list(storage, kind, list));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status objects_remove(const flashstore_storage *storage, const listed_object *objects,
+                                 size_t count, uint64_t *removed_objects, uint64_t *removed_bytes)
+{
+    transfer removals[REMOVALS_AT_ONCE];
+    transfer_queue queue;
+    transfer_queue_init(&queue, storage);
+    kept_error failure = {0};
+    for (size_t started = 0; started < count || queue.uncollected > 0;) {
+        transfer *idle = &removals[started % REMOVALS_AT_ONCE];
+        if (started >= smaller(count, REMOVALS_AT_ONCE)) {
+            flashstore_status outcome;
+            idle = transfer_collect(&queue, true, &outcome);
+            error_keep(&failure, outcome);
+            if (outcome == FLASHSTORE_OK) {
+                ++*removed_objects;
+                *removed_bytes += ((const listed_object *)idle->request.owner)->size;
+            }
+        }
+        if (started < count) {
+            *idle = (transfer){.request.owner = (void *)&objects[started],
+                               .name = objects[started].name};
+            transfer_start(&queue, storage->remove, idle);
+            started++;
+        }
+    }
+    transfer_queue_free(&queue);
+    return error_raise(&failure);
 }

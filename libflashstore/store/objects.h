@@ -1,7 +1,8 @@
-/* Reading and writing whole tails by reference. Thread-safe. */
+/* Reading and writing whole tails, and listing and deleting objects. Thread-safe. */
 #ifndef LIBFLASHSTORE_STORE_OBJECTS_H
 #define LIBFLASHSTORE_STORE_OBJECTS_H
 
+#include "format/tail.h"
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/store.h"
 
@@ -22,11 +23,29 @@ MUST_CHECK flashstore_status object_load_copy(const flashstore *store, object_ki
 MUST_CHECK flashstore_status object_load(const flashstore *store, object_kind kind,
                                          const object_reference *reference, loaded_object *loaded);
 
+/* Loads an object that a listing found, and that nothing need refer to, and gives its reference.
+ * See tail_open_found(). FLASHSTORE_NOT_FOUND if it is gone, or is another store's. */
+MUST_CHECK flashstore_status object_load_found(const flashstore *store, const listed_object *found,
+                                               object_reference *reference, loaded_object *loaded);
+
+/* Reads what an object claims of itself. */
+MUST_CHECK flashstore_status object_read_trailer(const flashstore_storage *storage,
+                                                 const listed_object *object, trailer *end);
+
+/* Adds the objects of every kind. */
+MUST_CHECK flashstore_status objects_list(const flashstore_storage *storage, object_list *list);
+
+/* Deletes the first `count` of `objects`, many at a time, and adds up those that went. It goes on
+ * after a failure. */
+MUST_CHECK flashstore_status objects_remove(const flashstore_storage *storage,
+                                            const listed_object *objects, size_t count,
+                                            uint64_t *removed_objects, uint64_t *removed_bytes);
+
 /* Wipes it too. */
 void loaded_object_free(loaded_object *loaded);
 
-/* Seals a manifest's or a catalog's `body`, frees it, and makes every copy durable. On a failure it
- * removes them again. */
+/* Seals the `body` of an object with no data, frees it, and makes every copy durable. On a failure
+ * it removes them again. */
 MUST_CHECK flashstore_status object_store(const flashstore *store, object_kind kind,
                                           uint64_t sequence, encoder *body,
                                           object_reference *reference);

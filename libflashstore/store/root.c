@@ -1,11 +1,18 @@
 #include "libflashstore/store/root.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "format/tail.h"
+#include "format/segment.h"
+#include "libflashstore/store/heads.h"
 #include "libflashstore/store/objects.h"
+#include "libflashstore/store/refusal.h"
+#include "support/array.h"
 #include "support/secret.h"
+
+enum {
+    MAX_LISTINGS = 3,
+    MAX_REREADS = 1000
+};
 
 flashstore_status record_read(flashstore *store, const char *name, store_root *root)
 {
@@ -25,10 +32,10 @@ flashstore_status record_read(flashstore *store, const char *name, store_root *r
     return FLASHSTORE_OK;
 }
 
-flashstore_status record_swap(flashstore *store, const store_root *root)
+flashstore_status record_swap(flashstore *store, const keyring *keys, const store_root *root)
 {
     encoder record = {0};
-    record_encode(&record, store->keys, root);
+    record_encode(&record, keys, root);
     flashstore_status status = encode_finish(&record);
     if (status == FLASHSTORE_OK) {
         status = store->authority.swap(store->authority.context, store->record_name,
@@ -39,81 +46,15 @@ flashstore_status record_swap(flashstore *store, const store_root *root)
     return status;
 }
 
-flashstore_status survey_storage(const flashstore *store, storage_survey *survey)
-{
-    *survey = (storage_survey){0};
-    object_list found = {0};
-    flashstore_status status = FLASHSTORE_OK;
-    for (object_kind kind = OBJECT_CATALOG; kind >= OBJECT_PACK && !found.count; kind--)
-        if ((status = storage_list(&store->storage, kind, &found)) != FLASHSTORE_OK)
-            break;
-    survey->has_objects = found.count > 0;
-    survey->has_catalogs = found.count > 0 && found.objects->kind == OBJECT_CATALOG;
-
-    const size_t enough = 8;
-    for (size_t i = 0; i < found.count && i < enough && !survey->has_id; i++) {
-        const listed_object *object = &found.objects[i];
-        uint8_t bytes[TRAILER_BYTES];
-        trailer end;
-        survey->has_id = object->size >= sizeof bytes &&
-                         storage_read(&store->storage, &object->name, object->size - sizeof bytes,
-                                      bytes, sizeof bytes) == FLASHSTORE_OK &&
-                         trailer_decode(bytes, &end) == FLASHSTORE_OK;
-        if (survey->has_id)
-            memcpy(survey->store_id, end.store_id, sizeof end.store_id);
-    }
-    free(found.objects);
-    return status;
-}
-
-static flashstore_status refuse_stale_storage(const flashstore *store, const store_root *root)
-{
-    storage_survey survey;
-    TRY(survey_storage(store, &survey));
-    if (!survey.has_objects)
-        return FAIL(
-            FLASHSTORE_ROLLED_BACK,
-            "the store %s was deleted, emptied or not mounted: the authority last saw it at "
-            "sequence %" PRIu64 ". To start a new one there, run flashstore init",
-            store->location, root->sequence);
-    if (survey.has_id && memcmp(survey.store_id, store->keys->store_id, STORE_ID_BYTES) != 0) {
-        char expected[2 * STORE_ID_BYTES + 1], found[2 * STORE_ID_BYTES + 1];
-        hex_text(expected, store->keys->store_id, STORE_ID_BYTES);
-        hex_text(found, survey.store_id, STORE_ID_BYTES);
-        return FAIL(
-            FLASHSTORE_ROLLED_BACK,
-            "another store was substituted for %s: it holds store %s, not %s. If that one was "
-            "there before a newer was created, it is known as '%s#%s'",
-            store->location, found, expected, store->record_name, found);
-    }
-    /* Every state that a store was ever in has one. */
-    if (!survey.has_catalogs)
-        return FAIL(FLASHSTORE_DAMAGED, "the store %s has lost all its catalogs", store->location);
-    return FAIL(FLASHSTORE_ROLLED_BACK,
-                "the store %s was rolled back: it lacks %s, which the authority committed as "
-                "sequence %" PRIu64,
-                store->location, object_name_of(OBJECT_CATALOG, &root->catalog.id, 0).text,
-                root->sequence);
-}
-
-flashstore_status refuse_authority_behind(const flashstore *store)
-{
-    return FAIL(FLASHSTORE_ROLLED_BACK,
-                "the authority (%s) is older than the store %s, which has commits that it does not "
-                "know: bring back its newest copy. Until then the store can only be read, as far "
-                "as it knows it",
-                authority_name(store), store->location);
-}
-
-static flashstore_status require_head(const flashstore *store, const store_root *root)
+static bool head_is_there(const flashstore *store, const store_root *root)
 {
     for (unsigned copy = 0; copy < CATALOG_COPIES; copy++) {
         object_name name = object_name_of(OBJECT_CATALOG, &root->catalog.id, copy);
         uint8_t byte;
         if (storage_read(&store->storage, &name, 0, &byte, 1) != FLASHSTORE_NOT_FOUND)
-            return FLASHSTORE_OK;
+            return true;
     }
-    return refuse_stale_storage(store, root);
+    return false;
 }
 
 /* How many of the catalog's segments lie at and below `segment`; SIZE_MAX if it has no such one. */
@@ -136,7 +77,7 @@ flashstore_status catalog_load(const flashstore *store, const object_reference *
                      ? object_load(store, OBJECT_CATALOG, &chain[count], &loaded[count])
                      : FAIL(FLASHSTORE_DAMAGED, "the catalog's chain is too long");
         if (status == FLASHSTORE_OK) {
-            chain[count + 1] = catalog_decode_parent(&loaded[count].body);
+            chain[count + 1] = segment_decode_parent(&loaded[count].body);
             count++;
         }
     }
@@ -144,7 +85,7 @@ flashstore_status catalog_load(const flashstore *store, const object_reference *
         catalog_truncate(list, depth_of(list, &chain[count]));
     while (count-- > 0) {
         if (status == FLASHSTORE_OK &&
-            (status = catalog_apply(&loaded[count].body, list, &chain[count])) != FLASHSTORE_OK)
+            (status = segment_apply(&loaded[count].body, list, &chain[count])) != FLASHSTORE_OK)
             status = fail_on_object(status, &loaded[count].name);
         loaded_object_free(&loaded[count]);
     }
@@ -153,26 +94,65 @@ flashstore_status catalog_load(const flashstore *store, const object_reference *
 
 void store_set_root(flashstore *store, const store_root *root)
 {
+    const random_id *commit = catalog_commit_at(&store->catalog, root->sequence);
     store->root = *root;
-    store->snapshot_count = store->catalog.entry_count;
-    if (store->snapshot_count > 0)
-        memcpy(store->last_commit_id, store->catalog.entries[store->snapshot_count - 1].commit_id,
-               COMMIT_ID_BYTES);
+    store->root_commit = commit ? *commit : (random_id){{0}};
+    if (root->sequence > 0)
+        store->least_sequence = larger(store->least_sequence, root->sequence - 1);
 }
 
-/* If not, the index and the lineages' baselines would refer to what the store no longer has. */
+/* Whether it still has the commit that the handle saw last, as far as it remembers. */
 static bool catalog_continues(const flashstore *store)
 {
-    size_t count = store->snapshot_count;
-    return count == 0 || (store->catalog.entry_count >= count &&
-                          memcmp(store->catalog.entries[count - 1].commit_id, store->last_commit_id,
-                                 COMMIT_ID_BYTES) == 0);
+    const random_id *commit = catalog_commit_at(&store->catalog, store->root.sequence);
+    return !commit || store->keys->is_imported || random_id_equal(commit, &store->root_commit);
 }
 
 static flashstore_status refuse_stale_authority(const flashstore *store)
 {
     return FAIL(FLASHSTORE_ROLLED_BACK, "the authority (%s) was rolled back since %s was opened",
                 authority_name(store), store->location);
+}
+
+static flashstore_status take_new_keys(flashstore *store, const keyring *found)
+{
+    keyring *keys = store->keys;
+    if (!keyring_is_same_store(found, keys))
+        return FAIL(FLASHSTORE_ROLLED_BACK,
+                    "a new store has taken the place of %s since it was opened", store->location);
+    if (found->is_imported != keys->is_imported ||
+        (!keys->is_imported &&
+         memcmp(found->authority_id, keys->authority_id, AUTHORITY_ID_BYTES) != 0))
+        return FAIL(FLASHSTORE_ROLLED_BACK, "%s was taken over since it was opened: open it again",
+                    store->location);
+    if (!keyring_continues(keys, found))
+        return refuse_stale_authority(store);
+    size_t known = keys->key_count;
+    memcpy(&keys->store_keys[known], &found->store_keys[known],
+           (found->key_count - known) * sizeof(secret_key));
+    keys->key_count = found->key_count;
+    return FLASHSTORE_OK;
+}
+
+/* `root` comes as the imported one, which was committed and so outweighs others of its sequence. */
+static flashstore_status find_newest_root(flashstore *store, store_root *root)
+{
+    uint64_t least = larger(root->sequence, store->least_sequence);
+    catalog_heads heads = {0};
+    flashstore_status status = FLASHSTORE_OK;
+    /* A listing that runs beside gc can miss both the old catalog and the new. */
+    for (int i = 0; i < MAX_LISTINGS && status == FLASHSTORE_OK && heads.count == 0; i++) {
+        heads.passed_over.status = FLASHSTORE_OK;
+        status = heads_find(store, least, &heads);
+    }
+    if (status == FLASHSTORE_OK)
+        status = error_raise(&heads.passed_over);
+    if (status == FLASHSTORE_OK && heads.count == 0)
+        status = refuse_stale_storage(store, least > root->sequence ? &store->root : root);
+    else if (status == FLASHSTORE_OK && heads.items->root.sequence > root->sequence)
+        *root = heads.items->root;
+    free(heads.items);
+    return status;
 }
 
 flashstore_status record_refresh(flashstore *store, store_root *root)
@@ -182,9 +162,9 @@ flashstore_status record_refresh(flashstore *store, store_root *root)
         return FAIL(FLASHSTORE_NO_KEY, "the authority (%s) no longer has its record of %s",
                     authority_name(store), store->location);
     TRY(status);
-    if (!keyring_equal(&store->scratch->keys, store->keys))
-        return FAIL(FLASHSTORE_ROLLED_BACK,
-                    "a new store has taken the place of %s since it was opened", store->location);
+    TRY(take_new_keys(store, &store->scratch->keys));
+    if (store->keys->is_imported)
+        return find_newest_root(store, root);
     if (root->sequence < store->root.sequence ||
         (root->sequence == store->root.sequence &&
          !reference_equal(&root->catalog, &store->root.catalog)))
@@ -192,20 +172,49 @@ flashstore_status record_refresh(flashstore *store, store_root *root)
     return FLASHSTORE_OK;
 }
 
+/* FLASHSTORE_NOT_FOUND, with no message, if the storage lacks the root's own segment. */
+static flashstore_status load_root(flashstore *store, const store_root *root)
+{
+    /* Even when the root has not moved, so that a long-lived handle notices a rollback. */
+    bool known = depth_of(&store->catalog, &root->catalog) != SIZE_MAX;
+    kept_error failure = {0};
+    error_keep(&failure, catalog_load(store, &root->catalog, &store->catalog));
+    if (root->sequence > 0 && (known || failure.status == FLASHSTORE_DAMAGED) &&
+        !head_is_there(store, root))
+        return FLASHSTORE_NOT_FOUND;
+    TRY(error_raise(&failure));
+    if (!catalog_continues(store))
+        return refuse_stale_authority(store);
+    store_set_root(store, root);
+    return FLASHSTORE_OK;
+}
+
 flashstore_status store_refresh(flashstore *store)
 {
     store_root root;
     TRY(record_refresh(store, &root));
+    for (int rereads = 0; rereads < MAX_REREADS; rereads++) {
+        kept_error miss = {0};
+        error_keep(&miss, load_root(store, &root));
+        if (miss.status != FLASHSTORE_NOT_FOUND && miss.status != FLASHSTORE_DAMAGED)
+            return error_raise(&miss);
+        object_reference missed = root.catalog;
+        TRY(record_refresh(store, &root));
+        if (reference_equal(&missed, &root.catalog))
+            return miss.status == FLASHSTORE_DAMAGED ? error_raise(&miss)
+                                                     : refuse_stale_storage(store, &root);
+    }
+    return FAIL(FLASHSTORE_CONFLICT, "the catalog of %s was collected %d times while it was read",
+                store->location, MAX_REREADS);
+}
 
-    /* Even when the root has not moved, so that a long-lived handle notices a rollback. */
-    bool known = depth_of(&store->catalog, &root.catalog) != SIZE_MAX;
-    kept_error failure = {0};
-    error_keep(&failure, catalog_load(store, &root.catalog, &store->catalog));
-    if (root.sequence > 0 && (known || failure.status == FLASHSTORE_DAMAGED))
-        TRY(require_head(store, &root));
-    TRY(error_raise(&failure));
-    if (!catalog_continues(store))
-        return refuse_stale_authority(store);
-    store_set_root(store, &root);
-    return FLASHSTORE_OK;
+bool store_was_collected(flashstore *store, const catalog_mark *mark)
+{
+    kept_error before;
+    error_message_save(&before);
+    pthread_mutex_lock(&store->root_lock);
+    bool moved = store_refresh(store) == FLASHSTORE_OK && !catalog_extends(&store->catalog, mark);
+    pthread_mutex_unlock(&store->root_lock);
+    error_message_restore(&before);
+    return moved;
 }

@@ -7,11 +7,14 @@
 /* Reads the record `name` into the store's scratch, and sets its record_version. */
 MUST_CHECK flashstore_status record_read(flashstore *store, const char *name, store_root *root);
 
-/* Reads the store's own record, and refuses another store's, or an older one than it has seen. */
+/* Reads the store's own record, and takes any new store keys from it. Refuses another store's, or
+ * an older one than it has seen. With an imported key, `root` is the newest that the storage shows.
+ */
 MUST_CHECK flashstore_status record_refresh(flashstore *store, store_root *root);
 
-/* Sends one swap, of the record that was last read, for one with the store's keys and `root`. */
-MUST_CHECK flashstore_status record_swap(flashstore *store, const store_root *root);
+/* Sends one swap, of the record that was last read, for one with `keys` and `root`. */
+MUST_CHECK flashstore_status record_swap(flashstore *store, const keyring *keys,
+                                         const store_root *root);
 
 /* Brings the root and the catalog up to date, and refuses storage that lacks that catalog. */
 MUST_CHECK flashstore_status store_refresh(flashstore *store);
@@ -19,21 +22,12 @@ MUST_CHECK flashstore_status store_refresh(flashstore *store);
 /* Once the store's catalog is the one that `root` refers to. */
 void store_set_root(flashstore *store, const store_root *root);
 
-/* Makes `list` the catalog at `head`, reading only the segments that it lacks. */
+/* Makes `list` the catalog at `head`, reading only the segments that it lacks. Needs no lock. */
 MUST_CHECK flashstore_status catalog_load(const flashstore *store, const object_reference *head,
                                           catalog *list);
 
-/* Needs no lock. */
-MUST_CHECK flashstore_status refuse_authority_behind(const flashstore *store);
-
-/* What the storage holds, by its own word, which only serves to explain a refusal. */
-typedef struct storage_survey {
-    bool has_objects;
-    bool has_catalogs;
-    bool has_id;
-    uint8_t store_id[STORE_ID_BYTES];
-} storage_survey;
-
-MUST_CHECK flashstore_status survey_storage(const flashstore *store, storage_survey *survey);
+/* For a reader that misses an object: whether gc may have deleted it since `mark`. If not, that is
+ * damage. It takes the lock itself, and leaves this thread's error message as it is. */
+bool store_was_collected(flashstore *store, const catalog_mark *mark);
 
 #endif

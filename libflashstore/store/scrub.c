@@ -3,12 +3,12 @@
 
 #include "libflashstore/store/backends.h"
 #include "libflashstore/store/checksums.h"
-#include "libflashstore/store/store.h"
+#include "libflashstore/store/objects.h"
 
 static flashstore_status scrub(const flashstore_storage *storage, const location *where,
                                uint32_t threads, object_list *all, findings *found)
 {
-    TRY(storage_list_all(storage, all));
+    TRY(objects_list(storage, all));
     if (all->count == 0)
         return FAIL(FLASHSTORE_NOT_FOUND, "there is no store at %s", where->spellings[0]);
     for (size_t i = 0; i < all->count; i++)

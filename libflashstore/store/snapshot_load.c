@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "libflashstore/arguments.h"
-#include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/damage.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/root.h"
 
@@ -37,63 +37,84 @@ flashstore_status snapshot_resolve(flashstore *store, const object_reference *ma
     }
     if (reference_is_null(&chain[count]))
         resolved_snapshot_clear(snapshot);
+    if (status == FLASHSTORE_OK && snapshot->chain.length + count > MAX_MANIFEST_CHAIN)
+        status = FAIL(FLASHSTORE_DAMAGED, "its chain of manifests is too long");
     while (count-- > 0) {
         if (status == FLASHSTORE_OK &&
             (status = manifest_apply(&loaded[count].body, &snapshot->map)) != FLASHSTORE_OK)
             status = fail_on_object(status, &loaded[count].name);
-        manifest_chain_extend(&snapshot->chain, &chain[count],
-                              reference_is_null(&chain[count + 1]));
+        if (status == FLASHSTORE_OK)
+            manifest_chain_extend(&snapshot->chain, &chain[count],
+                                  reference_is_null(&chain[count + 1]));
         loaded_object_free(&loaded[count]);
     }
     if (status == FLASHSTORE_DAMAGED)
-        store_note_damage(store, NO_PACK);
+        store_note_damage(store, NULL);
     if (status != FLASHSTORE_OK)
         resolved_snapshot_clear(snapshot);
     return status;
 }
 
-static flashstore_status copy_entry(const flashstore *store, const char *lineage,
-                                    uint64_t generation, catalog_entry *entry)
+flashstore_status fail_no_snapshot(const flashstore *store, const char *lineage,
+                                   uint64_t generation)
 {
-    const catalog_entry *found = catalog_find(&store->catalog, lineage, generation);
-    if (found) {
-        *entry = *found;
-        entry->info.lineage = lineage;
-        return FLASHSTORE_OK;
-    }
     const catalog_entry *latest = catalog_find(&store->catalog, lineage, FLASHSTORE_LATEST);
-    if (!latest)
+    uint64_t last = catalog_last_generation(&store->catalog, lineage);
+    if (last == 0)
         return FAIL(FLASHSTORE_NOT_FOUND, "%s has no lineage '%s'", store->location, lineage);
+    if (!latest)
+        return FAIL(FLASHSTORE_NOT_FOUND, "every snapshot of lineage '%s' was forgotten", lineage);
     return FAIL(FLASHSTORE_NOT_FOUND,
-                "lineage '%s' has no generation %" PRIu64 ": its latest is %" PRIu64, lineage,
-                generation, latest->info.generation);
+                "lineage '%s' has no generation %" PRIu64 "%s: its latest is %" PRIu64, lineage,
+                generation, generation <= last ? ", which was forgotten" : "",
+                latest->info.generation);
+}
+
+static flashstore_status copy_entry(const flashstore *store, const char *lineage,
+                                    uint64_t generation, uint32_t rank, found_snapshot *found)
+{
+    const catalog_entry *entry = catalog_find(&store->catalog, lineage, generation);
+    if (!entry)
+        return fail_no_snapshot(store, lineage, generation);
+    catalog_rank own = rank < entry->info.rank_count ? entry->ranks[rank] : (catalog_rank){0};
+    *found = (found_snapshot){entry->info, entry->id, own.manifest};
+    found->info.lineage = lineage;
+    found->info.region_count = own.region_count;
+    found->info.logical_bytes = own.logical_bytes;
+    return FLASHSTORE_OK;
 }
 
 flashstore_status store_find_snapshot(flashstore *store, const char *lineage, uint64_t generation,
-                                      catalog_entry *entry)
+                                      uint32_t rank, found_snapshot *found)
 {
     TRY(check_name("lineage", lineage, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
     pthread_mutex_lock(&store->root_lock);
     flashstore_status status = store_refresh(store);
     if (status == FLASHSTORE_OK)
-        status = copy_entry(store, lineage, generation, entry);
+        status = copy_entry(store, lineage, generation, rank, found);
     pthread_mutex_unlock(&store->root_lock);
     return status;
 }
 
-flashstore_status store_load_index(flashstore *store)
+bool store_has_forgotten(flashstore *store, const char *lineage, const random_id *id)
 {
+    kept_error before;
+    error_message_save(&before);
     pthread_mutex_lock(&store->root_lock);
-    /* After a refresh that failed halfway, the catalog can be shorter than the index. */
-    const catalog *list = &store->catalog;
-    bool is_whole =
-        list->segment_count > 0 &&
-        reference_equal(&list->segments[list->segment_count - 1].reference, &store->root.catalog);
-    flashstore_status status = is_whole ? FLASHSTORE_OK : store_refresh(store);
-    if (status == FLASHSTORE_OK)
-        status = catalog_index_update(store);
+    bool is_gone =
+        store_refresh(store) == FLASHSTORE_OK && !catalog_find_id(&store->catalog, lineage, id);
     pthread_mutex_unlock(&store->root_lock);
-    return status;
+    error_message_restore(&before);
+    return is_gone;
+}
+
+flashstore_status fail_reading(flashstore *store, flashstore_status status, const char *verb,
+                               const found_snapshot *snapshot)
+{
+    if (status == FLASHSTORE_DAMAGED &&
+        store_has_forgotten(store, snapshot->info.lineage, &snapshot->id))
+        status = FAIL(FLASHSTORE_NOT_FOUND, "it was forgotten meanwhile");
+    return fail_on_snapshot(status, verb, &snapshot->info);
 }
 
 flashstore_status fail_on_snapshot(flashstore_status status, const char *verb,

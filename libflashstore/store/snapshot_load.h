@@ -22,12 +22,30 @@ void resolved_snapshot_clear(resolved_snapshot *snapshot);
 MUST_CHECK flashstore_status snapshot_resolve(flashstore *store, const object_reference *manifest,
                                               resolved_snapshot *snapshot);
 
-/* Refreshes the store and copies a snapshot's entry, whose lineage is then `lineage` itself. */
-MUST_CHECK flashstore_status store_find_snapshot(flashstore *store, const char *lineage,
-                                                 uint64_t generation, catalog_entry *entry);
+/* One rank of a listed snapshot. */
+typedef struct found_snapshot {
+    flashstore_snapshot_info info; /* with the rank's own regions and bytes */
+    random_id id;
+    object_reference manifest;
+} found_snapshot;
 
-/* Brings the store's index up to the catalog that was last read. */
-MUST_CHECK flashstore_status store_load_index(flashstore *store);
+/* Refreshes the store and finds a snapshot, whose lineage is then `lineage` itself. If it has no
+ * such rank, the manifest is null. */
+MUST_CHECK flashstore_status store_find_snapshot(flashstore *store, const char *lineage,
+                                                 uint64_t generation, uint32_t rank,
+                                                 found_snapshot *found);
+
+/* Says why the catalog lacks that snapshot. Hold the root lock. */
+MUST_CHECK flashstore_status fail_no_snapshot(const flashstore *store, const char *lineage,
+                                              uint64_t generation);
+
+/* Refreshes the store, and leaves this thread's error message as it is. */
+bool store_has_forgotten(flashstore *store, const char *lineage, const random_id *id);
+
+/* For a reader that failed with `status`: returns that, unless it missed an object and the snapshot
+ * has been forgotten since, which is FLASHSTORE_NOT_FOUND. Names the snapshot as the next does. */
+MUST_CHECK flashstore_status fail_reading(flashstore *store, flashstore_status status,
+                                          const char *verb, const found_snapshot *snapshot);
 
 /* Puts "cannot <verb> <lineage>@<generation>" before this thread's message, after a failure. */
 MUST_CHECK flashstore_status fail_on_snapshot(flashstore_status status, const char *verb,

@@ -8,6 +8,7 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/attach.h"
 #include "libflashstore/store/backends.h"
+#include "libflashstore/store/catalog_index.h"
 #include "support/array.h"
 #include "support/secret.h"
 #include "support/thread.h"
@@ -71,7 +72,7 @@ static flashstore_status store_create(const flashstore_options *options, flashst
     store->workers = threads;
     atomic_init(&store->holders, 1);
     pthread_mutex_init(&store->root_lock, NULL);
-    page_index_init(&store->index.pages);
+    pthread_mutex_init(&store->suspects_lock, NULL);
     page_index_init(&store->committed);
     workspaces_init(&store->spaces, &keys->id_key, threads,
                     &(buffer_budget){options->gpu_buffer_bytes, options->pinned_buffer_bytes,
@@ -126,9 +127,10 @@ void flashstore_close(flashstore *store)
         return;
     workspaces_free(&store->spaces);
     workers_destroy(store->workers);
-    page_index_free(&store->index.pages);
+    catalog_index_release(store->index);
     page_index_free(&store->committed);
-    free(store->index.is_suspect);
+    id_set_clear(&store->suspect_packs);
+    pthread_mutex_destroy(&store->suspects_lock);
     catalog_free(&store->catalog);
     flashstore_storage_close(&store->storage);
     flashstore_authority_close(&store->authority);
@@ -171,5 +173,18 @@ flashstore_status store_enter(const flashstore *store)
         return FAIL(FLASHSTORE_INVALID,
                     "this handle on %s was inherited across fork(): open the store again",
                     store->location);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status store_enter_to_write(const flashstore *store)
+{
+    TRY(store_enter(store));
+    if (store->keys->is_imported)
+        return FAIL(FLASHSTORE_READ_ONLY,
+                    "the key of %s was imported, and only reads: write where its authority is or, "
+                    "if that is lost, take the store over",
+                    store->location);
+    if (store->read_only)
+        return FAIL(FLASHSTORE_READ_ONLY, "%s was opened read-only", store->location);
     return FLASHSTORE_OK;
 }

@@ -10,6 +10,7 @@
 #include "format/record.h"
 #include "libflashstore/pipeline/page_index.h"
 #include "libflashstore/pipeline/workspace.h"
+#include "libflashstore/store/id_set.h"
 
 /* Where a record is read and decoded. In secret memory. */
 typedef struct record_scratch {
@@ -18,15 +19,7 @@ typedef struct record_scratch {
     uint8_t bytes[FLASHSTORE_MAX_RECORD_BYTES];
 } record_scratch;
 
-/* An index of a catalog's first packs, numbered as they are there. */
-typedef struct catalog_index {
-    page_index pages;
-    size_t unread_packs; /* whose tables are damaged, or could not be reached */
-    kept_error first_failure;
-    /* A flag for each of the first packs: pages were found lost there, so no save counts on it. */
-    bool *is_suspect;
-    size_t suspect_count;
-} catalog_index;
+typedef struct catalog_index catalog_index;
 
 struct flashstore {
     /* Fixed once it is open. */
@@ -35,11 +28,11 @@ struct flashstore {
     char *real_location;
     char *authority_location; /* or NULL */
     char *record_name;
-    bool read_only;
+    bool read_only;           /* by its mode, or because its key is imported */
     bool authority_is_behind; /* only a read-only store opens so */
     flashstore_storage storage;
     flashstore_authority authority;
-    keyring *keys;
+    keyring *keys; /* but for the store keys that a refresh adds */
     workers *workers;
 
     atomic_uint holders; /* the handle itself, and each lineage and snapshot */
@@ -47,6 +40,8 @@ struct flashstore {
     /* Rises when a read finds damage. Whatever was built on stored objects before is then written
      * afresh: the next manifest of each lineage, and the next catalog. */
     _Atomic uint64_t damage_count;
+    pthread_mutex_t suspects_lock;
+    id_set suspect_packs;
 
     /* Guards what follows. It is held across calls to the storage and the authority, but never
      * while pages move or the application is called. Lookups in the index need only its own lock,
@@ -55,19 +50,21 @@ struct flashstore {
     record_scratch *scratch;
     uint64_t record_version;
     store_root root;
-    /* The last snapshot under that root, which every later catalog has in the same place. */
-    size_t snapshot_count;
-    uint8_t last_commit_id[COMMIT_ID_BYTES];
+    random_id root_commit;   /* the one that made that root */
+    uint64_t least_sequence; /* for an imported key: what is known to have been committed */
     uint64_t catalog_damage_seen;
     catalog catalog;
-    catalog_index index;
-    /* The last commit's packs, from this number on, until the index takes them. */
+    catalog_index *index; /* or NULL */
+    /* The last commit's packs, until the index takes them, and the catalog just after it. */
     page_index committed;
-    size_t first_committed;
+    catalog_mark committed_mark;
 };
 
 /* Every public call on a store starts here. Refuses NULL, and a handle inherited across fork(). */
 MUST_CHECK flashstore_status store_enter(const flashstore *store);
+
+/* The same, for a call that changes the store. */
+MUST_CHECK flashstore_status store_enter_to_write(const flashstore *store);
 
 /* Keeps the store open until a matching flashstore_close(). */
 flashstore *store_hold(flashstore *store);

@@ -1,91 +1,100 @@
-/* flashstore_verify(): every object in use, read afresh, whatever the handle has cached. */
+#include "libflashstore/store/verify.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "libflashstore/pipeline/page_reader.h"
-#include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/checksums.h"
+#include "libflashstore/store/damage.h"
 #include "libflashstore/store/objects.h"
-#include "libflashstore/store/root.h"
+#include "libflashstore/store/refusal.h"
 #include "libflashstore/store/snapshot_load.h"
 #include "support/array.h"
 #include "support/bitmap.h"
 
 enum {
-    PAGES_AT_ONCE = 1 << 18
+    PAGES_AT_ONCE = 1 << 18,
+    MAX_PASSES = 1000
 };
 
-typedef struct verifier {
-    flashstore *store;
-    findings found;
-    catalog list;
-    catalog_index index;
-    object_list listed;
-    uint64_t *reported;    /* a bitmap of the listed objects */
-    uint64_t *in_use;      /* likewise */
-    uint64_t **lost_pages; /* for each pack a bitmap, or NULL if it has lost none */
-} verifier;
-
-/* Once for each object. One that is not listed is not there, and is asked for only once. */
-static void report_object(verifier *self, flashstore_status cause, const object_name *name)
+/* Before any problem is believed. */
+static flashstore_status require_current(verifier *self)
 {
-    const listed_object *object = object_list_find(&self->listed, name);
-    if (object && bitmap_has(self->reported, (uint64_t)(object - self->listed.objects)))
-        return;
-    if (object)
-        bitmap_set(self->reported, (uint64_t)(object - self->listed.objects));
+    self->is_outdated = store_view_is_outdated(&self->view);
+    return self->is_outdated ? FAIL(FLASHSTORE_CONFLICT, "gc kept changing %s while it was read",
+                                    self->view.store->location)
+                             : FLASHSTORE_OK;
+}
+
+static flashstore_status report_object(verifier *self, flashstore_status cause,
+                                       const object_name *name)
+{
+    TRY(require_current(self));
     if (cause == FLASHSTORE_DAMAGED)
-        store_note_damage(self->store, NO_PACK);
+        store_note_damage(self->view.store, NULL);
     findings_add_object(&self->found, cause, name->text);
+    return FLASHSTORE_OK;
 }
 
 /* `is_good` says that the tail was just authenticated, so that only the size is left to check. */
-static flashstore_status check_object(verifier *self, object_kind kind,
+static flashstore_status judge_object(verifier *self, object_kind kind,
                                       const object_reference *reference, unsigned copy,
                                       bool is_good)
 {
     object_name name = object_name_of(kind, &reference->id, copy);
     self->found.result.objects++;
     self->found.result.bytes += reference_object_bytes(reference);
-    flashstore_status status = FLASHSTORE_OK;
-    loaded_object loaded;
-    if (!is_good &&
-        (status = object_load_copy(self->store, kind, reference, copy, &loaded)) == FLASHSTORE_OK)
-        loaded_object_free(&loaded);
-
-    const listed_object *object = object_list_find(&self->listed, &name);
+    const listed_object *object = object_list_find(&self->strays, &name);
     if (object)
-        bitmap_set(self->in_use, (uint64_t)(object - self->listed.objects));
-    if (status == FLASHSTORE_OK && object && object->size != reference_object_bytes(reference))
-        status = FAIL(FLASHSTORE_DAMAGED, "%s is damaged: it has %" PRIu64 " bytes, not %" PRIu64,
-                      name.text, object->size, reference_object_bytes(reference));
-    if (!is_loss(status))
-        return status;
-    report_object(self, status, &name);
+        bitmap_set(self->in_use, (uint64_t)(object - self->strays.objects));
+    if (!is_good) {
+        loaded_object loaded;
+        TRY(object_load_copy(self->view.store, kind, reference, copy, &loaded));
+        loaded_object_free(&loaded);
+    }
+    if (object && object->size != reference_object_bytes(reference))
+        return FAIL(FLASHSTORE_DAMAGED, "%s is damaged: it has %" PRIu64 " bytes, not %" PRIu64,
+                    name.text, object->size, reference_object_bytes(reference));
     return FLASHSTORE_OK;
+}
+
+static flashstore_status check_object(verifier *self, object_kind kind,
+                                      const object_reference *reference, unsigned copy,
+                                      bool is_good)
+{
+    flashstore_status status = judge_object(self, kind, reference, copy, is_good);
+    object_name name = object_name_of(kind, &reference->id, copy);
+    return is_loss(status) ? report_object(self, status, &name) : status;
 }
 
 static flashstore_status check_catalog(verifier *self)
 {
-    flashstore *store = self->store;
-    pthread_mutex_lock(&store->root_lock);
-    flashstore_status status = store_refresh(store);
-    store_root root = store->root;
-    pthread_mutex_unlock(&store->root_lock);
-    TRY(status);
-    if ((status = catalog_load(store, &root.catalog, &self->list)) == FLASHSTORE_DAMAGED)
-        store_note_damage(store, NO_PACK);
-    TRY(status);
-
-    TRY(storage_list_all(&store->storage, &self->listed));
-    self->reported = calloc(bitmap_words(self->listed.count), sizeof *self->reported);
-    self->in_use = calloc(bitmap_words(self->listed.count), sizeof *self->in_use);
-    self->lost_pages = calloc(self->list.pack_count + 1, sizeof(uint64_t *));
-    if (!self->reported || !self->in_use || !self->lost_pages)
+    const catalog *list = &self->view.list;
+    TRY(store_view_update(&self->view));
+    TRY(objects_list(&self->view.store->storage, &self->strays));
+    self->in_use = calloc(bitmap_words(self->strays.count), sizeof *self->in_use);
+    self->packs = calloc(list->count.packs + 1, sizeof *self->packs);
+    if (!self->in_use || !self->packs)
         return FAIL_NO_MEMORY();
-    for (size_t i = 0; i < self->list.segment_count; i++)
+    self->pack_count = list->count.packs;
+    for (size_t i = 0; i < list->segment_count; i++)
         for (unsigned copy = 0; copy < CATALOG_COPIES; copy++)
-            TRY(check_object(self, OBJECT_CATALOG, &self->list.segments[i].reference, copy, false));
+            TRY(check_object(self, OBJECT_CATALOG, &list->segments[i].reference, copy, false));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status note_harm(verifier *self, uint32_t pack, flashstore_status cause)
+{
+    pack_health *health = &self->packs[pack];
+    const object_id *id = &self->view.list.packs[pack].summary.reference.id;
+    if (health->harm == FLASHSTORE_OK) {
+        object_name name = object_name_of(OBJECT_PACK, id, 0);
+        TRY(report_object(self, cause, &name));
+        store_note_damage(self->view.store, id);
+    }
+    /* What could not be read may be whole, so that outweighs damage. */
+    if (health->harm != FLASHSTORE_IO)
+        health->harm = cause;
     return FLASHSTORE_OK;
 }
 
@@ -93,51 +102,68 @@ static flashstore_status note_damaged_page(void *context, const wanted_page *pag
                                            flashstore_status cause, bool is_lost)
 {
     verifier *self = context;
-    const pack_summary *pack = &self->list.packs[page->location.pack];
-    uint64_t **lost = &self->lost_pages[page->location.pack];
-    if (!*lost) {
-        object_name name = object_name_of(OBJECT_PACK, &pack->reference.id, 0);
-        report_object(self, cause, &name);
-        store_note_damage(self->store, page->location.pack);
-        if (!(*lost = calloc(bitmap_words(pack->page_count), sizeof **lost)))
-            return FAIL_NO_MEMORY();
-    }
+    uint32_t pack = page->location.pack;
+    TRY(note_harm(self, pack, cause));
+    uint64_t **lost = &self->packs[pack].lost_pages;
+    size_t words = bitmap_words(self->view.list.packs[pack].summary.page_count);
+    if (!*lost && !(*lost = calloc(words, sizeof **lost)))
+        return FAIL_NO_MEMORY();
     if (is_lost)
         bitmap_set(*lost, page->location.entry);
     return FLASHSTORE_OK;
 }
 
+static flashstore_status want_pack(verifier *self, uint32_t pack, wanted_pages *wanted)
+{
+    const pack_summary *summary = &self->view.list.packs[pack].summary;
+    if (self->view.list.packs[pack].is_removed)
+        return FLASHSTORE_OK;
+    bool has_table = store_view_table(&self->view, pack);
+    flashstore_status status = judge_object(self, OBJECT_PACK, &summary->reference, 0, has_table);
+    if (status == FLASHSTORE_OK && !has_table)
+        status = FAIL(FLASHSTORE_IO, "%s could be read only at the second try",
+                      object_name_of(OBJECT_PACK, &summary->reference.id, 0).text);
+    TRY(is_loss(status) ? note_harm(self, pack, status) : status);
+    if (!has_table)
+        return FLASHSTORE_OK;
+    self->found.result.pages += summary->page_count;
+    if (id_set_has(&self->good_packs, &summary->reference.id)) {
+        self->found.progress.done_bytes += summary->reference.data_bytes;
+        return FLASHSTORE_OK;
+    }
+    for (uint32_t entry = 0; entry < summary->page_count; entry++)
+        TRY(wanted_pages_add(wanted, (page_location){pack, entry}, (span_page){NO_SPAN, 0}));
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status open_pages(verifier *self, workspace *host, wanted_pages *wanted)
 {
-    page_reader reader = {.storage = &self->store->storage,
-                          .index = &self->index.pages,
+    const catalog *list = &self->view.list;
+    page_reader reader = {.storage = &self->view.store->storage,
+                          .index = &self->view.index->pages,
                           .progress = &self->found.progress,
                           .on_damage = note_damaged_page,
                           .context = self};
-    for (uint32_t pack = 0; pack < self->list.pack_count; pack++) {
-        const pack_summary *summary = &self->list.packs[pack];
-        bool has_table = self->index.pages.contents.packs[pack];
-        if (!has_table)
-            store_note_damage(self->store, pack);
-        TRY(check_object(self, OBJECT_PACK, &summary->reference, 0, has_table));
-        for (uint32_t entry = 0; has_table && entry < summary->page_count; entry++)
-            TRY(wanted_pages_add(wanted, (page_location){pack, entry}, (span_page){NO_SPAN, 0}));
-        if (wanted->count >= PAGES_AT_ONCE || pack + 1 == self->list.pack_count) {
-            TRY(page_reader_run(&reader, host, wanted));
-            self->found.result.pages += wanted->count;
-            wanted->count = 0;
-        }
+    for (uint32_t next = 0, judged = 0; next < list->count.packs;) {
+        wanted->count = 0;
+        while (next < list->count.packs && wanted->count < PAGES_AT_ONCE)
+            TRY(want_pack(self, next++, wanted));
+        TRY(page_reader_run(&reader, host, wanted));
+        for (; judged < next; judged++)
+            if (self->packs[judged].harm == FLASHSTORE_OK)
+                TRY(id_set_add(&self->good_packs, &list->packs[judged].summary.reference.id));
     }
     return FLASHSTORE_OK;
 }
 
 static flashstore_status check_packs(verifier *self)
 {
-    for (size_t i = 0; i < self->list.pack_count; i++)
-        self->found.progress.total_bytes += self->list.packs[i].reference.data_bytes;
-    TRY(catalog_index_load(self->store, &self->index, self->list.packs, self->list.pack_count));
+    const catalog *list = &self->view.list;
+    for (size_t i = 0; i < list->count.packs; i++)
+        if (!list->packs[i].is_removed)
+            self->found.progress.total_bytes += list->packs[i].summary.reference.data_bytes;
     workspace *host = NULL;
-    TRY(workspaces_get(&self->store->spaces, NOT_ON_A_GPU, &host));
+    TRY(workspaces_get(&self->view.store->spaces, NOT_ON_A_GPU, &host));
     wanted_pages wanted = {0};
     flashstore_status status = open_pages(self, host, &wanted);
     free(wanted.pages);
@@ -146,18 +172,21 @@ static flashstore_status check_packs(verifier *self)
 
 static bool page_is_there(const verifier *self, const region_map *region, uint64_t page)
 {
+    const page_index *index = &self->view.index->pages;
     page_location at;
     if (page_id_is_zero(&region->ids[page]))
         return true;
-    return page_index_find(&self->index.pages, &region->ids[page], &at) &&
-           !(self->lost_pages[at.pack] && bitmap_has(self->lost_pages[at.pack], at.entry)) &&
-           page_index_entry(&self->index.pages, at)->length ==
-               region_page_length(region, page, self->store->keys->page_bytes);
+    if (!page_index_find(index, &region->ids[page], &at))
+        return false;
+    const uint64_t *lost = self->packs[at.pack].lost_pages;
+    return !(lost && bitmap_has(lost, at.entry)) &&
+           page_index_entry(index, at)->length ==
+               region_page_length(region, page, self->view.store->keys->page_bytes);
 }
 
 /* Checks the pages that are marked as changed, and leaves only the lost ones marked. So the next
  * generation checks what its manifest lists and what was lost before, not all its pages. */
-static flashstore_status check_changed_pages(const verifier *self, snapshot_map *map)
+static flashstore_status check_changed_pages(verifier *self, snapshot_map *map)
 {
     uint64_t lost = 0;
     const char *first = NULL;
@@ -166,10 +195,14 @@ static flashstore_status check_changed_pages(const verifier *self, snapshot_map 
         uint64_t count = region->page_count;
         for (uint64_t page = 0; (page = bitmap_next(region->changed, page, count)) < count;
              page++) {
-            if (page_is_there(self, region, page))
+            if (page_is_there(self, region, page)) {
                 bitmap_unset(region->changed, page);
-            else if (lost++ == 0)
+                continue;
+            }
+            if (lost++ == 0)
                 first = region->name;
+            if (self->lost_ids)
+                TRY(page_list_add(self->lost_ids, &region->ids[page]));
         }
     }
     if (lost == 0)
@@ -179,10 +212,36 @@ static flashstore_status check_changed_pages(const verifier *self, snapshot_map 
                            "it has lost %" PRIu64 " of its pages, the first in '%s'", lost, first);
 }
 
-static flashstore_status check_snapshot(verifier *self, const catalog_entry *entry,
-                                        resolved_snapshot *snapshot)
+static flashstore_status check_manifest(verifier *self, const object_reference *manifest,
+                                        bool is_good)
 {
-    flashstore_status status = snapshot_resolve(self->store, &entry->manifest, snapshot);
+    if (id_set_has(&self->seen_manifests, &manifest->id))
+        return FLASHSTORE_OK;
+    TRY(id_set_add(&self->seen_manifests, &manifest->id));
+    return check_object(self, OBJECT_MANIFEST, manifest, 0, is_good);
+}
+
+/* Follows a chain that does not resolve, as far as the manifest that is to blame. */
+static flashstore_status check_broken_chain(verifier *self, object_reference link)
+{
+    for (int i = 0; i < MAX_MANIFEST_CHAIN && !reference_is_null(&link); i++) {
+        loaded_object loaded;
+        bool is_good =
+            object_load(self->view.store, OBJECT_MANIFEST, &link, &loaded) == FLASHSTORE_OK;
+        object_reference parent =
+            is_good ? manifest_decode_parent(&loaded.body) : (object_reference){0};
+        loaded_object_free(&loaded);
+        TRY(check_manifest(self, &link, is_good));
+        link = parent;
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status check_rank(verifier *self, const catalog_entry *entry, uint32_t rank,
+                                    resolved_snapshot *snapshot)
+{
+    const object_reference *manifest = &entry->ranks[rank].manifest;
+    flashstore_status status = snapshot_resolve(self->view.store, manifest, snapshot);
     bool resolved = status == FLASHSTORE_OK;
     if (resolved)
         status = check_changed_pages(self, &snapshot->map);
@@ -191,43 +250,44 @@ static flashstore_status check_snapshot(verifier *self, const catalog_entry *ent
     if (status != FLASHSTORE_OK && !is_loss(status))
         return status;
 
-    TRY(check_object(self, OBJECT_MANIFEST, &entry->manifest, 0, resolved));
-    if (error_raise(&verdict) != FLASHSTORE_OK)
-        findings_add_snapshot(&self->found, verdict.status, entry->info.lineage,
+    if (!resolved)
+        TRY(check_broken_chain(self, *manifest));
+    for (uint32_t i = 0; i < snapshot->chain.length; i++)
+        TRY(check_manifest(self, &snapshot->chain.links[i], true));
+    if (verdict.status != FLASHSTORE_OK) {
+        TRY(require_current(self));
+        findings_add_snapshot(&self->found, error_raise(&verdict), entry->info.lineage,
                               entry->info.generation);
-    self->found.result.snapshots++;
+    }
+    self->found.result.snapshots += rank == 0;
     return progress_report(&self->found.progress);
-}
-
-static int compare_entries(const void *a, const void *b)
-{
-    return snapshot_info_compare(&((const catalog_entry *)a)->info,
-                                 &((const catalog_entry *)b)->info);
 }
 
 static flashstore_status check_snapshots(verifier *self)
 {
-    if (self->list.entry_count)
-        qsort(self->list.entries, self->list.entry_count, sizeof(catalog_entry), compare_entries);
-    resolved_snapshot snapshot = resolved_snapshot_empty(self->store);
+    listed_rank *ranks = NULL;
+    size_t count = 0;
+    TRY(catalog_list_ranks(&self->view.list, &ranks, &count));
+    resolved_snapshot snapshot = resolved_snapshot_empty(self->view.store);
     flashstore_status status = FLASHSTORE_OK;
-    for (size_t i = 0; i < self->list.entry_count && status == FLASHSTORE_OK; i++)
-        status = check_snapshot(self, &self->list.entries[i], &snapshot);
+    for (size_t i = 0; i < count && status == FLASHSTORE_OK; i++)
+        status = check_rank(self, ranks[i].entry, ranks[i].rank, &snapshot);
     resolved_snapshot_clear(&snapshot);
+    free(ranks);
     return status;
 }
 
 /* Nothing needs them, but damage there is a sign of the same rot or tampering. */
 static flashstore_status check_strays(verifier *self)
 {
-    object_list *listed = &self->listed;
+    const flashstore *store = self->view.store;
+    object_list *listed = &self->strays;
     size_t count = 0;
     for (size_t i = 0; i < listed->count; i++)
         if (!bitmap_has(self->in_use, i))
             listed->objects[count++] = listed->objects[i];
     listed->count = count;
-    return checksums_check(&self->store->storage, listed, workers_limit(self->store->workers),
-                           &self->found);
+    return checksums_check(&store->storage, listed, workers_limit(store->workers), &self->found);
 }
 
 static flashstore_status check_all(verifier *self)
@@ -235,25 +295,51 @@ static flashstore_status check_all(verifier *self)
     TRY(check_catalog(self));
     TRY(check_packs(self));
     TRY(check_snapshots(self));
-    return self->store->authority_is_behind ? refuse_authority_behind(self->store)
-                                            : check_strays(self);
+    return self->view.store->authority_is_behind ? refuse_authority_behind(self->view.store)
+                                                 : check_strays(self);
+}
+
+static void clear_pass(verifier *self)
+{
+    for (size_t i = 0; i < self->pack_count; i++)
+        free(self->packs[i].lost_pages);
+    free(self->packs);
+    free(self->in_use);
+    self->packs = NULL;
+    self->in_use = NULL;
+    self->pack_count = self->strays.count = 0;
+    id_set_clear(&self->seen_manifests);
+}
+
+flashstore_status verifier_run(verifier *self)
+{
+    flashstore_check_result *result = &self->found.result;
+    for (int passes = 1;; passes++) {
+        flashstore_status status = check_all(self);
+        if (!self->is_outdated || passes == MAX_PASSES)
+            return status;
+        clear_pass(self);
+        self->is_outdated = false;
+        result->objects = result->bytes = result->pages = result->snapshots = 0;
+        self->found.progress.total_bytes = self->found.progress.done_bytes = 0;
+    }
+}
+
+void verifier_free(verifier *self)
+{
+    clear_pass(self);
+    free(self->strays.objects);
+    id_set_clear(&self->good_packs);
+    store_view_clear(&self->view);
 }
 
 flashstore_status flashstore_verify(flashstore *store, const flashstore_check_options *options,
                                     flashstore_check_result *result)
 {
     TRY(store_enter(store));
-    verifier self = {.store = store};
+    verifier self = {.view.store = store};
     TRY(findings_begin(&self.found, options, result));
-    page_index_init(&self.index.pages);
-    flashstore_status status = check_all(&self);
-    for (size_t i = 0; self.lost_pages && i < self.list.pack_count; i++)
-        free(self.lost_pages[i]);
-    free(self.lost_pages);
-    free(self.reported);
-    free(self.in_use);
-    free(self.listed.objects);
-    page_index_free(&self.index.pages);
-    catalog_free(&self.list);
+    flashstore_status status = verifier_run(&self);
+    verifier_free(&self);
     return findings_end(&self.found, status, result);
 }

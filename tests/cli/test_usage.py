@@ -10,7 +10,8 @@ from pauses import Terminal
 from program import finish, refusal, run, run_json, snapshots, start
 from trees import files_in, make
 
-COMMANDS = ["init", "save", "restore", "list", "diff", "stat", "verify", "scrub", "doctor"]
+COMMANDS = ["init", "save", "restore", "list", "diff", "stat", "verify", "scrub"]
+COMMANDS += ["forget", "gc", "doctor"]
 
 
 def test_help_lists_every_command():

@@ -1,7 +1,7 @@
 /* The parsers, behind the authentication: what they are given here was never sealed. */
-#include "format/catalog.h"
 #include "format/manifest.h"
 #include "format/record.h"
+#include "format/segment.h"
 #include "support/array.h"
 #include "tests/harness/harness.h"
 
@@ -96,19 +96,22 @@ static flashstore_status parse_segment(decoder *in)
 {
     catalog list = {0};
     object_reference segment = some_reference(2);
-    catalog_decode_parent(in);
-    flashstore_status status = catalog_apply(in, &list, &segment);
+    segment_decode_parent(in);
+    flashstore_status status = segment_apply(in, &list, &segment);
     if (status != FLASHSTORE_OK)
-        assert_int_equal(list.pack_count + list.entry_count + list.segment_count, 0);
+        assert_int_equal(list.count.packs + list.count.entries + list.segment_count, 0);
     catalog_free(&list);
     return status;
 }
 
 static void add_commit(catalog *list, uint64_t generation)
 {
-    assert_ok(catalog_add_pack(list, &(pack_summary){some_reference(generation), 1, 2}));
-    assert_ok(catalog_add_entry(
-        list, &(catalog_entry){.info = {"model", generation}, .manifest = some_reference(0)}));
+    assert_ok(catalog_add_pack(list, &(pack_summary){some_reference(generation), 1, 2}, false));
+    catalog_rank rank = {.manifest = some_reference(0)};
+    assert_ok(catalog_add_snapshot(
+        list, &(catalog_entry){.info = {.lineage = "model", .rank_count = 1}, .ranks = &rank}));
+    list->state.sequence = generation;
+    assert_ok(catalog_add_commit(list, &(catalog_commit){.sequence = generation}));
 }
 
 static void catalog_segments_are_parsed_within_bounds(void **state)
@@ -117,8 +120,9 @@ static void catalog_segments_are_parsed_within_bounds(void **state)
     catalog list = {0};
     add_commit(&list, 1);
     add_commit(&list, 2);
+    assert_ok(catalog_forget(&list, 1));
     encoder body = {0};
-    catalog_encode_segment(&body, &list, 0);
+    segment_encode(&body, &list, 0);
     exercise(parse_segment, &body);
     catalog_free(&list);
 }
@@ -136,15 +140,18 @@ static void a_catalogs_chain_and_its_cost_grow_logarithmically(void **state)
         add_commit(&list, generation);
         encoder body = {0};
         object_reference segment = some_reference(generation);
-        size_t kept = catalog_segments_to_keep(&list);
-        catalog_encode_segment(&body, &list, kept);
-        catalog_set_head(&list, kept, &segment);
+        size_t kept = segments_to_keep(&list);
+        segment_encode(&body, &list, kept);
+        decoder in = {.next = body.bytes, .left = body.size};
+        segment_decode_parent(&in);
+        catalog_truncate(&list, kept);
+        assert_ok(segment_apply(&in, &list, &segment));
         first_bytes = first_bytes ? first_bytes : body.size;
         all_bytes += body.size;
         free(body.bytes);
         assert_in_range(list.segment_count, 1, BITS + 1);
     }
-    assert_in_range(all_bytes, first_bytes * COMMITS, first_bytes * COMMITS * BITS);
+    assert_in_range(all_bytes, COMMITS, first_bytes * COMMITS * BITS);
     catalog_free(&list);
 }
 

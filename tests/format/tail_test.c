@@ -42,7 +42,7 @@ static void a_body_is_bound_to_its_key_its_store_and_its_kind(void **state)
     object.keys.store_id[0] ^= 1;
     assert_fails(open_and_free(&object, OBJECT_MANIFEST), FLASHSTORE_NO_KEY, "does not open");
     object = seal_manifest(&keys);
-    object.keys.store_key.bytes[31] ^= 1;
+    object.keys.store_keys[0].bytes[31] ^= 1;
     assert_fails(open_and_free(&object, OBJECT_MANIFEST), FLASHSTORE_NO_KEY, "does not open");
 
     /* The tag would catch a change even if the reference were made to match it. */

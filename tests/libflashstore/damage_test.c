@@ -49,18 +49,19 @@ static void any_changed_byte_is_found_and_never_restored(void **state)
     seeded_fill(data, sizeof data, 1);
     save_data(test, "model", data, sizeof data);
     file_list *files = list_files(test, "*");
-    assert_int_equal(files->count, 6);
+    assert_int_equal(files->count, 7);
     for (size_t i = 0; i < files->count; i++) {
         const char *path = files->paths[i];
         struct stat about;
         require(stat(path, &about) == 0);
-        for (long offset = 0; offset < about.st_size; offset++) {
+        long step = strstr(path, "reserve/") ? 9973 : 1;
+        for (long offset = 0; offset < about.st_size; offset += step) {
             flip_bit(path, offset);
             problems found;
             assert_fails(verify(test, &found), FLASHSTORE_DAMAGED, object_of(test, path));
             assert_fails(scrub(test), FLASHSTORE_DAMAGED, object_of(test, path));
             bool is_padding = strstr(path, "packs/") && offset >= 37 && offset < 48;
-            bool survives = is_padding || strstr(path, "catalogs/");
+            bool survives = is_padding || strstr(path, "catalogs/") || step > 1;
             assert_string_equal(found.snapshots, survives ? "" : "model@1 ");
             assert_fails(restore_data(test, "model", 1, data, sizeof data),
                          survives ? FLASHSTORE_OK : FLASHSTORE_DAMAGED,

@@ -188,7 +188,7 @@ static void a_wrong_key_and_a_newer_format_are_told_from_damage(void **state)
         size_t byte;
         flashstore_status status;
         const char *words;
-    } cases[] = {{70, FLASHSTORE_NO_KEY, "key does not open it"},
+    } cases[] = {{72, FLASHSTORE_NO_KEY, "key does not open it"},
                  {8, FLASHSTORE_UNSUPPORTED, "format version 3"},
                  {0, FLASHSTORE_NO_KEY, "malformed"}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

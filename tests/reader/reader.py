@@ -19,15 +19,15 @@ from xxhash import xxh3_128_digest
 PACK, MANIFEST, SEGMENT = 1, 2, 3
 FOLDERS = {PACK: "packs", MANIFEST: "manifests", SEGMENT: "catalogs"}
 VERSION = (1).to_bytes(2, "little")
-TRAILER_BYTES = 100
+TRAILER_BYTES = 102
 ZERO_ID = bytes(32)
 
 Reference = namedtuple("Reference", "name data_bytes tail_bytes tail_hash")
 Snapshot = namedtuple(
     "Snapshot",
-    "lineage generation parent_generation time region_count logical_bytes added_bytes"
-    " commit_id manifest",
+    "lineage generation parent_generation time added_bytes id ranks",
 )
+Rank = namedtuple("Rank", "region_count logical_bytes manifest")
 
 
 class Refused(Exception):
@@ -95,26 +95,49 @@ def read_record(authority, location):
     return Cursor(file[len(heading) + 8 : -32])
 
 
+def read_entry(body):
+    lineage, generation, _ = body.name(255), body.number(64, 1), body.take(8)
+    rank_count = body.number(32, 0, 65536)
+    if rank_count == 0:
+        return Snapshot(lineage, generation, *[None] * 4, ranks=[])
+    parent, time = body.number(64), int.from_bytes(body.take(8), "little", signed=True)
+    added_bytes, snapshot_id = body.number(64), body.take(16)
+    ranks = [Rank(body.number(64), body.number(64), body.reference()) for _ in range(rank_count)]
+    require(all(rank.manifest for rank in ranks), "a null manifest")
+    return Snapshot(lineage, generation, parent, time, added_bytes, snapshot_id, ranks)
+
+
 class Store:
     """Reads the record, the catalog and every pack. `seals` lists each (key, nonce) met."""
 
     def __init__(self, location, authority):
         self.location = Path(location)
-        self.seals, self.packs, self.snapshots = [], [], []
-        self.pages, self.bodies = {}, {}
+        self.seals, self.pages, self.bodies = [], {}, {}
         record = read_record(Path(authority), self.location)
         require(record.take(10) == b"FLSHROOT" + VERSION, "not a record of version 1")
         self.store_id, self.authority_id = record.take(16), record.take(8)
         self.page_size = record.number(32, 4096, 2**21)
         require(self.page_size.bit_count() == 1, "the page size is not a power of two")
-        self.id_key, self.store_key = record.take(32), record.take(32)
+        self.id_key = record.take(32)
+        self.store_keys = [record.take(32) for _ in range(record.number(16, 1, 2000))]
+        require(record.number(8, 0, 1) == 0, "an imported key does not give the newest root")
+        self.former_authorities = [record.take(8) for _ in range(record.number(16, 0, 64))]
         self.sequence, catalog = record.number(64), record.reference()
         self.kv_salt = record.take(16)
         record.end()
         require((catalog is None) == (self.sequence == 0), "the sequence and catalog disagree")
         self.segments = self.chain(SEGMENT, catalog, 64)
+        packs, entries, self.weights = [], [], []
         for _, body in self.segments:
-            self.read_segment(body)
+            self.read_segment(body, packs, entries)
+        require(not catalog or self.catalog_sequence == self.sequence, "another root's catalog")
+        self.packs = [self.check_pack(*pack) for pack in packs if pack]
+        self.last_generations = {}
+        for entry in filter(None, entries):
+            last = self.last_generations.get(entry.lineage, 0)
+            require(entry.generation > last, "generations are out of order")
+            self.last_generations[entry.lineage] = entry.generation
+        self.snapshots = [entry for entry in entries if entry and entry.ranks]
 
     def path(self, kind, reference, suffix=""):
         return self.location / FOLDERS[kind] / (reference.name + suffix)
@@ -130,9 +153,10 @@ class Store:
         tag, salt = trailer.take(16), trailer.take(32)
         require(trailer.take(16) == self.store_id, "another store's object")
         require(trailer.number(64) == len(data), "wrong data_bytes in a trailer")
+        store_key = self.store_keys[trailer.number(16, 0, len(self.store_keys) - 1)]
         require(trailer.take(12) == kind_field + VERSION + b"FLSHSTOR", "wrong kind or version")
         info = b"flashstore tail" + self.store_id + VERSION + kind_field
-        key = HKDF(SHA256(), 32, salt, info).derive(self.store_key)
+        key = HKDF(SHA256(), 32, salt, info).derive(store_key)
         body = unseal(key, bytes(12), tail[:-TRAILER_BYTES], tag)
         self.seals.append((key, bytes(12)))
         if kind == PACK:
@@ -175,27 +199,31 @@ class Store:
         table.end()
         data.end()
 
-    def read_segment(self, body):
+    def check_pack(self, pack, key_count, page_count):
+        require(pack, "a null pack")
+        table = self.body(PACK, pack)
+        require(table.number(32) == key_count, "wrong key_count in the catalog")
+        table.take(32 * key_count)
+        require(table.number(32) == page_count, "wrong page_count in the catalog")
+        return pack
+
+    def read_segment(self, body, packs, entries):
+        """What it removes from the two lists becomes None."""
+        self.catalog_sequence, _, self.fence = (body.number(64) for _ in range(3))
+        body.take(8 + 8 + 16 + 16 + 16)
+        body.take(16 * body.number(32, 0, 256))
+        removal_count, before = body.number(32), len(packs) + len(entries)
+        for _ in range(removal_count):
+            items = packs if body.number(8, 0, 1) else entries
+            position = body.number(32, 0, len(items) - 1)
+            require(items[position], "it was removed before")
+            items[position] = None
         for _ in range(body.number(32)):
-            pack, key_count, page_count = body.reference(), body.number(32), body.number(32)
-            require(pack, "a null pack")
-            table = self.body(PACK, pack)
-            require(table.number(32) == key_count, "wrong key_count in the catalog")
-            table.take(32 * key_count)
-            require(table.number(32) == page_count, "wrong page_count in the catalog")
-            self.packs.append(pack)
-        for _ in range(body.number(32)):
-            lineage = body.name(255)
-            last = sum(snapshot.lineage == lineage for snapshot in self.snapshots)
-            generations = body.number(64, last + 1, last + 1), body.number(64, 0, last)
-            time = int.from_bytes(body.take(8), "little", signed=True)
-            totals = [body.number(64) for _ in range(3)]
-            commit_id, manifest = body.take(16), body.reference()
-            require(manifest, "a null manifest")
-            self.snapshots.append(
-                Snapshot(lineage, *generations, time, *totals, commit_id, manifest)
-            )
+            packs.append((body.reference(), body.number(32), body.number(32)))
+            body.number(8, 0, 1)
+        entries += [read_entry(body) for _ in range(body.number(32))]
         body.end()
+        self.weights.append(removal_count + len(packs) + len(entries) - before + 1)
 
     def apply_manifest(self, body, regions):
         previous = b""
@@ -220,14 +248,14 @@ class Store:
         require(len(page) == length, "no pack has a page of that id and length")
         return page
 
-    def read(self, snapshot):
-        """Returns the bytes of the snapshot's regions, by name."""
-        regions, step = {}, self.page_size
-        for _, body in self.chain(MANIFEST, snapshot.manifest, 32):
+    def read(self, snapshot, rank=0):
+        """Returns the bytes of the regions of one of the snapshot's ranks, by name."""
+        regions, step, share = {}, self.page_size, snapshot.ranks[rank]
+        for _, body in self.chain(MANIFEST, share.manifest, 32):
             self.apply_manifest(body, regions)
         require(sum(len(ids) for _, ids in regions.values()) <= 2**27, "too many pages")
         totals = len(regions), sum(size for size, _ in regions.values())
-        require(totals == (snapshot.region_count, snapshot.logical_bytes), "wrong totals")
+        require(totals == (share.region_count, share.logical_bytes), "wrong totals")
         return {
             name: b"".join(self.page(id_, min(step, size - n * step)) for n, id_ in enumerate(ids))
             for name, (size, ids) in regions.items()

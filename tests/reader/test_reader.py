@@ -30,7 +30,7 @@ class Writer:
 
     def run(self, command, *arguments):
         return subprocess.check_output(
-            [PROGRAM, command, self.location, *arguments],
+            [PROGRAM, *command.split(), self.location, *arguments],
             env=os.environ | {"FLASHSTORE_AUTHORITY": str(self.authority)},
         )
 
@@ -135,8 +135,8 @@ def test_the_catalog_agrees_with_list(history):
             "generation": snapshot.generation,
             "parent_generation": snapshot.parent_generation,
             "time": snapshot.time // 10**9,
-            "regions": snapshot.region_count,
-            "logical_bytes": snapshot.logical_bytes,
+            "regions": snapshot.ranks[0].region_count,
+            "logical_bytes": snapshot.ranks[0].logical_bytes,
             "added_bytes": snapshot.added_bytes,
         }
         for snapshot in snapshots
@@ -156,14 +156,14 @@ def test_names_and_added_bytes_tell_which_commit_wrote_what(history):
 def test_no_key_is_used_twice_with_one_nonce(history):
     store = history.open()
     for snapshot in store.snapshots:
-        store.chain(MANIFEST, snapshot.manifest, 32)
+        store.chain(MANIFEST, snapshot.ranks[0].manifest, 32)
     assert len(set(store.seals)) == len(store.seals) > len(store.pages)
 
 
 def test_a_base_follows_a_full_chain_or_deltas_larger_than_their_base(history):
     store, chains, reasons = history.open(), defaultdict(list), set()
     for snapshot in store.snapshots:
-        links = store.chain(MANIFEST, snapshot.manifest, GENERATIONS)
+        links = store.chain(MANIFEST, snapshot.ranks[0].manifest, GENERATIONS)
         chains[snapshot.lineage].append([reference.tail_bytes for reference, _ in links])
     for lineage in chains.values():
         for before, after in pairwise(lineage):
@@ -173,11 +173,28 @@ def test_a_base_follows_a_full_chain_or_deltas_larger_than_their_base(history):
     assert reasons >= {(True, False), (False, True)}
 
 
+def test_what_is_left_comes_back_after_each_forget_and_gc(tmp_path):
+    writer, draw = Writer(tmp_path), random.Random(3)
+    content, generations = draw.randbytes(40 * PAGE), list(range(1, 13))
+    for _ in generations:
+        content = changed(content, draw) or content
+        writer.save("l", {"file": content})
+    while generations:
+        place = draw.randrange(len(generations))
+        writer.run("forget", f"l@{generations.pop(place)}")
+        del writer.saved[place]
+        if place % 2:
+            writer.run("gc", "--now")
+        writer.assert_all_comes_back()
+    store = writer.open()
+    assert store.last_generations == {b"l": 12} and store.fence > 0
+
+
 def test_each_segment_is_at_least_twice_the_size_of_the_next(tmp_path):
     writer, longest = Writer(tmp_path), 0
     for commits in range(2, 18):
         writer.save("counter", {"count": bytes([commits])})
-        sizes = [reference.tail_bytes for reference, _ in writer.open().segments]
+        sizes = writer.open().weights
         assert all(older >= 2 * newer for older, newer in pairwise(sizes))
         assert len(sizes) <= commits.bit_length()
         longest = max(longest, len(sizes))
@@ -189,14 +206,14 @@ def test_each_segment_is_at_least_twice_the_size_of_the_next(tmp_path):
     [
         (PACK, 0, "wrong tag"),
         (PACK, 1001, "padding is not zeros"),
-        (PACK, -101, "wrong hash of a tail"),
+        (PACK, -103, "wrong hash of a tail"),
         (PACK, -1, "wrong hash of a tail"),
         (MANIFEST, 0, "wrong hash of a tail"),
     ],
 )
 def test_a_flipped_byte_is_refused(small, kind, offset, problem):
     store = small.open()
-    flip(store.path(kind, store.packs[0] if kind == PACK else store.snapshots[0].manifest), offset)
+    flip(store.path(kind, store.packs[0] if kind == PACK else store.snapshots[0].ranks[0].manifest), offset)
     with pytest.raises(Refused, match=problem):
         small.assert_all_comes_back()
 
@@ -212,12 +229,11 @@ def test_either_copy_of_a_segment_will_do(small, first, second):
         small.open()
 
 
-@pytest.mark.parametrize(
-    ("key", "problem"), [("id_key", "wrong page id"), ("store_key", "wrong tag")]
-)
+@pytest.mark.parametrize(("key", "problem"), [(0, "wrong page id"), (1, "wrong tag")])
 def test_a_flipped_key_is_refused_even_with_the_files_hash_mended(small, key, problem):
     (path,) = (path for path in small.authority.iterdir() if not path.suffix)
-    flip(path, path.read_bytes().index(getattr(small.open(), key)))
+    store = small.open()
+    flip(path, path.read_bytes().index([store.id_key, *store.store_keys][key]))
     with pytest.raises(Refused, match="wrong hash of the authority's file"):
         small.open()
     content = path.read_bytes()[:-32]

@@ -1,0 +1,24 @@
+/* A part: what one rank has stored for a snapshot that is not yet committed. */
+#ifndef FORMAT_PART_H
+#define FORMAT_PART_H
+
+#include "format/catalog.h"
+
+/* What a snapshot in the making counts on. As long as the catalog extends `mark`, all of it holds.
+ */
+typedef struct footing {
+    uint64_t sequence; /* that its objects are named for */
+    catalog_mark mark;
+    random_id repair;
+    object_reference parent; /* of its manifest, which was listed then; null for a base */
+} footing;
+
+typedef struct snapshot_part {
+    footing footing;
+    catalog_rank rank;
+    uint64_t parent_generation;
+    pack_summary *packs; /* its new ones; from malloc() */
+    size_t pack_count;
+} snapshot_part;
+
+#endif

@@ -1,0 +1,86 @@
+/* GCM hashes associated data just as it hashes ciphertext, but for the last block, which holds
+ * their lengths. So the tag of some bytes as ciphertext and their tag as associated data differ by
+ * a value that depends only on the key and the length. Sealing zeros shows what it is. */
+#include "format/tag_checker.h"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+#include "support/secret.h"
+
+struct tag_checker {
+    EVP_CIPHER_CTX *cipher;
+    const secret_key *key;
+    uint32_t length;
+    uint8_t difference[TAG_BYTES]; /* it would give the hash key away */
+    uint8_t *stream;               /* likewise secret */
+};
+
+flashstore_status tag_checker_create(tag_checker **created)
+{
+    tag_checker *self = secret_allocate(sizeof *self);
+    if (!self || !(self->cipher = EVP_CIPHER_CTX_new()) ||
+        !(self->stream = malloc(MAX_PAGE_BYTES))) {
+        tag_checker_free(self);
+        return FAIL_NO_MEMORY();
+    }
+    *created = self;
+    return FLASHSTORE_OK;
+}
+
+void tag_checker_free(tag_checker *self)
+{
+    if (!self)
+        return;
+    EVP_CIPHER_CTX_free(self->cipher);
+    free(self->stream);
+    secret_free(self, sizeof *self);
+}
+
+/* Seals `bytes` to `sealed` or, if that is NULL, takes them as associated data. */
+static bool find_tag(tag_checker *self, const uint8_t *nonce, const uint8_t *bytes, uint8_t *sealed,
+                     uint8_t *tag)
+{
+    int written;
+    uint8_t nothing[EVP_MAX_BLOCK_LENGTH];
+    return EVP_EncryptInit_ex(self->cipher, NULL, NULL, NULL, nonce) == 1 &&
+           EVP_EncryptUpdate(self->cipher, sealed, &written, bytes, (int)self->length) == 1 &&
+           EVP_EncryptFinal_ex(self->cipher, nothing, &written) == 1 &&
+           EVP_CIPHER_CTX_ctrl(self->cipher, EVP_CTRL_GCM_GET_TAG, TAG_BYTES, tag) == 1;
+}
+
+static bool prepare(tag_checker *self, const secret_key *key, uint32_t length)
+{
+    /* Random, so that the key stream is no stored page's. It never leaves this function. */
+    uint8_t nonce[NONCE_BYTES], tag[TAG_BYTES] = {0};
+    self->key = NULL;
+    self->length = length;
+    memset(self->stream, 0, length);
+    bool done = random_fill(nonce, sizeof nonce) == FLASHSTORE_OK &&
+                EVP_EncryptInit_ex(self->cipher, EVP_aes_256_gcm(), NULL, key->bytes, NULL) == 1 &&
+                find_tag(self, nonce, self->stream, self->stream, tag) &&
+                find_tag(self, nonce, self->stream, NULL, self->difference);
+    for (size_t i = 0; i < TAG_BYTES; i++)
+        self->difference[i] ^= tag[i];
+    secret_wipe(tag, sizeof tag);
+    secret_wipe(self->stream, length);
+    if (done)
+        self->key = key;
+    return done;
+}
+
+flashstore_status tag_checker_check(tag_checker *self, const secret_key *key,
+                                    const pack_entry *entry, const uint8_t *ciphertext, bool *holds)
+{
+    uint8_t tag[TAG_BYTES];
+    bool is_prepared = key == self->key && entry->length == self->length;
+    if ((!is_prepared && !prepare(self, key, entry->length)) ||
+        !find_tag(self, entry->nonce, ciphertext, NULL, tag))
+        return FAIL(FLASHSTORE_IO, "OpenSSL's AES-256-GCM failed");
+    for (size_t i = 0; i < TAG_BYTES; i++)
+        tag[i] ^= self->difference[i];
+    *holds = CRYPTO_memcmp(tag, entry->tag, TAG_BYTES) == 0;
+    secret_wipe(tag, sizeof tag);
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,78 @@
+/* Keeping a store small and whole: forgetting snapshots, collecting their space, and repair.
+ *
+ * All of it is safe beside savers, restorers and itself, in any process, and when it is killed at
+ * any point. None of it takes a lock that outlives it, or touches the KV tier. */
+#ifndef FLASHSTORE_UPKEEP_H
+#define FLASHSTORE_UPKEEP_H
+
+#include <flashstore/check.h>
+#include <flashstore/snapshot.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For flashstore_forget(), in place of a generation. */
+#define FLASHSTORE_EVERY_GENERATION UINT64_MAX
+
+/* Unlists a snapshot, with all its ranks. The others stay whole, and its generation is never used
+ * again. Its space comes back with gc. It works on a full disk.
+ *
+ * `forgotten` may be NULL; otherwise it gets a listing of what went. */
+FLASHSTORE_CHECKED flashstore_status flashstore_forget(flashstore *store, const char *lineage,
+                                                       uint64_t generation,
+                                                       flashstore_listing **forgotten);
+
+/* A snapshot stays if either field keeps it, and a lineage's newest always does. With both zero,
+ * all stay. */
+typedef struct flashstore_retention {
+    size_t struct_size;
+    uint64_t keep_last;
+    uint64_t keep_seconds; /* those younger than this, by this host's clock */
+} flashstore_retention;
+
+/* Forgets what `retention` does not keep of a lineage, as flashstore_forget() does. */
+FLASHSTORE_CHECKED flashstore_status flashstore_retain(flashstore *store, const char *lineage,
+                                                       const flashstore_retention *retention,
+                                                       flashstore_listing **forgotten);
+
+/* Makes each later commit through this handle do that too, in the same swap of the root. NULL turns
+ * it off. */
+FLASHSTORE_CHECKED flashstore_status
+flashstore_lineage_retain(flashstore_lineage *lineage, const flashstore_retention *retention);
+
+typedef struct flashstore_gc_options {
+    size_t struct_size;
+    flashstore_progress_fn *progress;
+    void *context;
+    /* How long the objects of a save or a copy that has not committed are left alone. One that
+     * takes longer may have to start again; none is ever harmed. Default: a day. */
+    uint64_t grace_seconds;
+    bool now; /* no grace period */
+} flashstore_gc_options;
+
+typedef struct flashstore_gc_result {
+    size_t struct_size;
+    uint64_t deleted_objects;
+    uint64_t deleted_bytes;
+    uint64_t written_bytes;
+    uint64_t live_bytes;    /* of the pages that snapshots use */
+    uint64_t unused_bytes;  /* of other pages, left in packs */
+    uint64_t waiting_bytes; /* of objects that only the grace period keeps */
+    bool lacked_space;      /* so some packs that are worth rewriting were not */
+} flashstore_gc_result;
+
+/* Deletes what no snapshot needs, rewrites sparse packs until unused pages are at most a twentieth
+ * of the live ones, and merges small packs. It decrypts no page, and works on a full disk.
+ *
+ * It stops at damage that hides what is in use, and at objects of an authority that it does not
+ * know. `result` may be NULL; it is filled after a failure too. */
+FLASHSTORE_CHECKED flashstore_status flashstore_gc(flashstore *store,
+                                                   const flashstore_gc_options *options,
+                                                   flashstore_gc_result *result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,24 @@
+/* A set of page ids that is filled, and then sorted and searched. */
+#ifndef LIBFLASHSTORE_STORE_PAGE_LIST_H
+#define LIBFLASHSTORE_STORE_PAGE_LIST_H
+
+#include "format/page.h"
+#include "support/error.h"
+
+/* Zeroed, it is empty. `ids` is the caller's to free. */
+typedef struct page_list {
+    page_id *ids;
+    size_t count;
+    size_t capacity;
+} page_list;
+
+/* Repeats take at most as much memory again as the ids that differ. */
+MUST_CHECK flashstore_status page_list_add(page_list *list, const page_id *id);
+
+/* Drops repeats too. */
+void page_list_sort(page_list *list);
+
+/* Of a sorted list: the id's position, or SIZE_MAX. */
+size_t page_list_find(const page_list *list, const page_id *id);
+
+#endif

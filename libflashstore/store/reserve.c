@@ -1,0 +1,67 @@
+#include "libflashstore/store/reserve.h"
+
+#include <stdlib.h>
+
+#include "libflashstore/store/objects.h"
+#include "libflashstore/store/root.h"
+
+void reserve_create(const flashstore *store, uint64_t sequence)
+{
+    kept_error before;
+    error_message_save(&before);
+    /* Once sealed, zeros do not compress. */
+    encoder body = {.bytes = calloc(1, RESERVE_BYTES),
+                    .size = RESERVE_BYTES - TRAILER_BYTES,
+                    .capacity = RESERVE_BYTES};
+    if (body.bytes)
+        IGNORE(object_store(store, OBJECT_RESERVE, sequence, &body, &(object_reference){0}));
+    error_message_restore(&before);
+}
+
+void reserve_replenish(const flashstore *store, uint64_t sequence)
+{
+    kept_error before;
+    error_message_save(&before);
+    object_list found = {0};
+    if (storage_list(&store->storage, OBJECT_RESERVE, &found) == FLASHSTORE_OK && found.count == 0)
+        reserve_create(store, sequence);
+    free(found.objects);
+    error_message_restore(&before);
+}
+
+/* No root can refer to such a catalog again, and a reader that misses it reads the root anew. */
+static bool is_superseded(const flashstore *store, const object_id *id)
+{
+    for (size_t i = 0; i < store->catalog.segment_count; i++)
+        if (memcmp(&store->catalog.segments[i].reference.id, id, sizeof *id) == 0)
+            return false;
+    return id->sequence < store->root.sequence;
+}
+
+static flashstore_status release(flashstore *store, object_list *found)
+{
+    TRY(storage_list(&store->storage, OBJECT_RESERVE, found));
+    TRY(storage_list(&store->storage, OBJECT_CATALOG, found));
+    size_t count = 0;
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = store_refresh(store);
+    for (size_t i = 0; status == FLASHSTORE_OK && i < found->count; i++) {
+        const listed_object *object = &found->objects[i];
+        object_id id = object_id_of(object->kind, &object->name);
+        if (keyring_knows_authority(store->keys, id.authority) &&
+            (object->kind == OBJECT_RESERVE || is_superseded(store, &id)))
+            found->objects[count++] = *object;
+    }
+    pthread_mutex_unlock(&store->root_lock);
+    return objects_remove(&store->storage, found->objects, count, &(uint64_t){0}, &(uint64_t){0});
+}
+
+void reserve_release(flashstore *store)
+{
+    kept_error before;
+    error_message_save(&before);
+    object_list found = {0};
+    IGNORE(release(store, &found));
+    free(found.objects);
+    error_message_restore(&before);
+}

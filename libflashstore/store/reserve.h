@@ -1,0 +1,23 @@
+/* The reserve: an object that only takes up room, to be deleted when forget or gc finds the storage
+ * full. Thread-safe. */
+#ifndef LIBFLASHSTORE_STORE_RESERVE_H
+#define LIBFLASHSTORE_STORE_RESERVE_H
+
+#include "libflashstore/store/store.h"
+
+enum {
+    RESERVE_BYTES = 128 << 10
+};
+
+/* A store works without one, so none of these reports a failure, or changes this thread's message.
+ */
+void reserve_create(const flashstore *store, uint64_t sequence);
+
+/* Creates one if there is none. */
+void reserve_replenish(const flashstore *store, uint64_t sequence);
+
+/* Deletes superseded catalogs too, which earlier commits on a full disk have left. It takes the
+ * root lock. */
+void reserve_release(flashstore *store);
+
+#endif

@@ -1,0 +1,32 @@
+#include "libflashstore/store/retention.h"
+
+static bool is_recent(const flashstore_retention *policy, int64_t time_ns, int64_t now_ns)
+{
+    /* One from a clock that is ahead is as new as can be. */
+    return policy->keep_seconds > 0 &&
+           (time_ns >= now_ns ||
+            ((uint64_t)now_ns - (uint64_t)time_ns) / 1000000000 < policy->keep_seconds);
+}
+
+flashstore_status retention_apply(catalog *list, const char *lineage,
+                                  const flashstore_retention *policy, flashstore_listing *forgotten)
+{
+    if (policy->keep_last == 0 && policy->keep_seconds == 0)
+        return FLASHSTORE_OK;
+    uint64_t newer = 0;
+    for (size_t i = list->count.entries; i-- > 0;) {
+        const catalog_entry *entry = &list->entries[i];
+        if (!entry_is_snapshot(entry) || strcmp(lineage, entry->info.lineage) != 0)
+            continue;
+        bool stays = newer == 0 || newer < policy->keep_last ||
+                     is_recent(policy, entry->info.time_ns, list->state.time_ns);
+        newer++;
+        if (stays)
+            continue;
+        if (forgotten)
+            TRY(listing_add(forgotten, &entry->info));
+        /* It is not the last, so its generation needs no guard. */
+        TRY(catalog_remove(list, (catalog_removal){.position = (uint32_t)i}));
+    }
+    return FLASHSTORE_OK;
+}

@@ -1,0 +1,37 @@
+/* Reads every object in use afresh, whatever the handle has cached, and notes what is lost. It
+ * starts over, skipping the packs that were good, if gc deletes something from under it. */
+#ifndef LIBFLASHSTORE_STORE_VERIFY_H
+#define LIBFLASHSTORE_STORE_VERIFY_H
+
+#include "libflashstore/pipeline/transfer.h"
+#include "libflashstore/store/findings.h"
+#include "libflashstore/store/page_list.h"
+#include "libflashstore/store/view.h"
+
+typedef struct pack_health {
+    flashstore_status harm; /* FLASHSTORE_DAMAGED, _IO if it only could not be read, or _OK */
+    uint64_t *lost_pages;   /* a bitmap, or NULL */
+} pack_health;
+
+/* The caller sets the view's store and begins the findings; the rest starts as zeros. */
+typedef struct verifier {
+    store_view view;
+    findings found;
+    pack_health *packs; /* by position in the view */
+    size_t pack_count;
+    object_list strays;
+    page_list *lost_ids; /* optional: the caller's, for the lost pages that snapshots need */
+    /* The rest is the verifier's. */
+    uint64_t *in_use; /* a bitmap of what was listed */
+    id_set good_packs;
+    id_set seen_manifests;
+    bool is_outdated;
+} verifier;
+
+/* Problems go to the findings, and do not fail it. */
+MUST_CHECK flashstore_status verifier_run(verifier *self);
+
+/* All but its findings. */
+void verifier_free(verifier *self);
+
+#endif

@@ -1,0 +1,37 @@
+#include "libflashstore/store/view.h"
+
+#include "libflashstore/store/root.h"
+
+static flashstore_status copy_catalog(store_view *view)
+{
+    flashstore *store = view->store;
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = store_refresh(store);
+    if (status == FLASHSTORE_OK)
+        status = catalog_copy(&view->list, &store->catalog);
+    view->root = store->root;
+    pthread_mutex_unlock(&store->root_lock);
+    return status;
+}
+
+flashstore_status store_view_update(store_view *view)
+{
+    do {
+        TRY(copy_catalog(view));
+        TRY(catalog_index_follow(view->store, &view->index, &view->list));
+    } while (view->index->unread_packs > 0 && store_view_is_outdated(view));
+    return FLASHSTORE_OK;
+}
+
+bool store_view_is_outdated(const store_view *view)
+{
+    catalog_mark mark = catalog_mark_of(&view->list);
+    return store_was_collected(view->store, &mark);
+}
+
+void store_view_clear(store_view *view)
+{
+    catalog_free(&view->list);
+    catalog_index_release(view->index);
+    *view = (store_view){.store = view->store};
+}

@@ -1,0 +1,143 @@
+#include "libflashstore/upkeep/repack_plan.h"
+
+#include <stdlib.h>
+
+#include "support/array.h"
+#include "support/bitmap.h"
+
+enum {
+    UNUSED_SHARE = 20, /* so many bytes in use may keep one that is not */
+    /* Each is at most half of what fills a new pack, so a full one is never merged again. */
+    SMALL_PACK_BYTES = 8 << 20,
+    SMALL_PACK_PAGES = 1 << 13,
+    SMALL_PACK_KEYS = MAX_PACK_KEYS / 2
+};
+
+typedef struct candidate {
+    uint32_t pack;
+    bool is_small;
+    uint64_t used_bytes;
+    uint64_t unused_bytes;
+} candidate;
+
+static int compare_density(const void *a, const void *b)
+{
+    const candidate *x = a, *y = b;
+    uint64_t first = x->used_bytes * y->unused_bytes, second = y->used_bytes * x->unused_bytes;
+    return first != second ? (first < second ? -1 : 1) : x->pack < y->pack ? -1 : 1;
+}
+
+static int compare_positions(const void *a, const void *b)
+{
+    return ((const candidate *)a)->pack < ((const candidate *)b)->pack ? -1 : 1;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(object_id));
+}
+
+static size_t list_candidates(const census *use, uint64_t fence, const id_set *spared,
+                              candidate *candidates)
+{
+    size_t count = 0;
+    for (uint32_t i = 0; i < use->view.list.count.packs; i++) {
+        const catalog_pack *pack = &use->view.list.packs[i];
+        const pack_use *used = &use->packs[i];
+        if (used->page_count == 0 || pack_is_awaited(pack, fence) ||
+            id_set_has(spared, &pack->summary.reference.id))
+            continue;
+        candidates[count++] = (candidate){
+            .pack = i,
+            .is_small = used->bytes < SMALL_PACK_BYTES && used->page_count < SMALL_PACK_PAGES &&
+                        smaller(pack->summary.key_count, used->page_count) < SMALL_PACK_KEYS,
+            .used_bytes = used->bytes,
+            .unused_bytes = pack->summary.reference.data_bytes - used->bytes};
+    }
+    return count;
+}
+
+/* Keeps at the front those that are worth rewriting, and returns how many they are. */
+static size_t choose(candidate *candidates, size_t count)
+{
+    uint64_t used_bytes = 0, unused_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        used_bytes += candidates[i].used_bytes;
+        unused_bytes += candidates[i].unused_bytes;
+    }
+    qsort(candidates, count, sizeof *candidates, compare_density);
+    size_t sparse = 0;
+    while (unused_bytes > used_bytes / UNUSED_SHARE)
+        unused_bytes -= candidates[sparse++].unused_bytes;
+    size_t chosen = sparse;
+    for (size_t i = sparse; i < count; i++)
+        if (candidates[i].is_small)
+            candidates[chosen++] = candidates[i];
+    return chosen == 1 && sparse == 0 ? 0 : chosen;
+}
+
+static flashstore_status add_pack(repack_plan *plan, const census *use, const candidate *chosen)
+{
+    const pack_summary *pack = &use->view.list.packs[chosen->pack].summary;
+    uint64_t count = pack->page_count, *pages = calloc(bitmap_words(count), sizeof *pages);
+    if (!pages)
+        return FAIL_NO_MEMORY();
+    bitmap_merge(pages, use->packs[chosen->pack].pages, count);
+    plan->packs[plan->pack_count++] = (emptied_pack){pack->reference.id, pages};
+    plan->unused_bytes += chosen->unused_bytes;
+    for (uint64_t entry = 0; (entry = bitmap_next(pages, entry, count)) < count; entry++)
+        TRY(page_locations_add(&plan->pages, (page_location){chosen->pack, (uint32_t)entry}));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status add_packs(repack_plan *plan, const census *use, candidate *chosen,
+                                   size_t count, uint64_t most_bytes)
+{
+    size_t taken = 0;
+    while (taken < count && (taken == 0 || plan->bytes + chosen[taken].used_bytes <= most_bytes))
+        plan->bytes += chosen[taken++].used_bytes;
+    plan->is_partial = taken < count;
+    /* Pages that were saved together stay together, and are restored in few reads. */
+    qsort(chosen, taken, sizeof *chosen, compare_positions);
+    for (size_t i = 0; i < taken; i++)
+        TRY(add_pack(plan, use, &chosen[i]));
+    qsort(plan->packs, plan->pack_count, sizeof *plan->packs, compare_ids);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status repack_plan_make(repack_plan *plan, const census *use, uint64_t fence,
+                                   uint64_t most_bytes, const id_set *spared)
+{
+    candidate *candidates = calloc(use->view.list.count.packs + 1, sizeof *candidates);
+    if (!candidates)
+        return FAIL_NO_MEMORY();
+    size_t count = choose(candidates, list_candidates(use, fence, spared, candidates));
+    plan->packs = calloc(count + 1, sizeof *plan->packs);
+    flashstore_status status =
+        plan->packs ? add_packs(plan, use, candidates, count, most_bytes) : FAIL_NO_MEMORY();
+    free(candidates);
+    return status;
+}
+
+bool repack_plan_empties(const repack_plan *plan, const pack_summary *pack, const pack_use *use)
+{
+    if (use->page_count == 0)
+        return true;
+    const emptied_pack *emptied = plan->pack_count
+                                      ? bsearch(&pack->reference.id, plan->packs, plan->pack_count,
+                                                sizeof *plan->packs, compare_ids)
+                                      : NULL;
+    for (size_t i = 0; emptied && i < bitmap_words(pack->page_count); i++)
+        if (use->pages[i] & ~emptied->pages[i])
+            return false;
+    return emptied;
+}
+
+void repack_plan_clear(repack_plan *plan)
+{
+    for (size_t i = 0; i < plan->pack_count; i++)
+        free(plan->packs[i].pages);
+    free(plan->packs);
+    free(plan->pages.items);
+    *plan = (repack_plan){0};
+}

@@ -1,0 +1,29 @@
+/* Which of the objects in storage gc may delete. */
+#ifndef LIBFLASHSTORE_UPKEEP_SWEEP_H
+#define LIBFLASHSTORE_UPKEEP_SWEEP_H
+
+#include "libflashstore/pipeline/transfer.h"
+#include "libflashstore/upkeep/census.h"
+
+/* A root: the census's own, or one that was committed on top of it. */
+typedef struct sweep_rule {
+    uint64_t sequence;
+    uint64_t fence;
+    size_t kept_segments;        /* of the census's catalog */
+    const id_set *dropped_packs; /* likewise */
+} sweep_rule;
+
+typedef struct sweep {
+    size_t doomed_count;
+    uint64_t waiting_bytes; /* of strays that are not below the fence */
+} sweep;
+
+/* Lists the store's objects into the empty `listed`. Fails at one of an unknown authority. */
+MUST_CHECK flashstore_status sweep_list(const flashstore *store, object_list *listed);
+
+/* Moves to the front of `listed`, which is older than the rule's root, the objects that neither
+ * that root nor a later one can refer to. */
+MUST_CHECK flashstore_status sweep_sort(const census *use, const sweep_rule *rule,
+                                        object_list *listed, sweep *found);
+
+#endif
