@@ -1,10 +1,11 @@
 add_executable(flashstore_cli
-  failure.c interrupt.c main.c
+  failure.c interrupt.c key_file.c main.c small_file.c
   commands/check.c commands/command.c commands/diff.c commands/doctor.c commands/forget.c
-  commands/gc.c commands/init.c commands/list.c commands/restore.c commands/save.c commands/stat.c
+  commands/gc.c commands/init.c commands/key.c commands/repair.c
+  commands/list.c commands/restore.c commands/save.c commands/stat.c
   input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
-  output/document.c output/help.c output/progress.c output/text.c
+  output/document.c output/help.c output/problems.c output/progress.c output/text.c
   restore/destination.c restore/extract.c restore/folders.c restore/plan.c restore/survey.c
   restore/workspace.c
   save/sources.c save/walk.c

@@ -64,6 +64,14 @@ bool keyring_knows_authority(const keyring *keys, const uint8_t *authority_id)
     return memcmp(keys->authority_id, authority_id, AUTHORITY_ID_BYTES) == 0;
 }
 
+void keyring_add_former_authority(keyring *keys, const uint8_t *authority_id)
+{
+    if (keys->former_count == MAX_FORMER_AUTHORITIES)
+        memmove(keys->former_authorities[0], keys->former_authorities[1],
+                (size_t)--keys->former_count * AUTHORITY_ID_BYTES);
+    memcpy(keys->former_authorities[keys->former_count++], authority_id, AUTHORITY_ID_BYTES);
+}
+
 static void keyring_encode(encoder *out, const keyring *keys)
 {
     encode_bytes(out, keys->store_id, sizeof keys->store_id);

@@ -58,6 +58,9 @@ bool keyring_continues(const keyring *earlier, const keyring *later);
 /* Whether the store's owner has, or once had, that id. */
 bool keyring_knows_authority(const keyring *keys, const uint8_t *authority_id);
 
+/* Of an id that it does not know. Once it has the most, the oldest makes room. */
+void keyring_add_former_authority(keyring *keys, const uint8_t *authority_id);
+
 /* The caller wipes `out`. */
 void record_encode(encoder *out, const keyring *keys, const store_root *root);
 

@@ -3,50 +3,10 @@
 
 #include "interrupt.h"
 #include "output/document.h"
-#include "output/progress.h"
+#include "output/problems.h"
 #include "output/text.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-typedef struct check_job {
-    progress_bar bar;
-    json_t *problems;         /* NULL unless JSON is wanted */
-    char first_problem[1024]; /* its message, or the start of it */
-    bool pack_is_affected;
-} check_job;
-
-static bool show_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
-{
-    return progress_update(&((check_job *)context)->bar, done_bytes, total_bytes);
-}
-
-static void report_problem(void *context, const flashstore_problem *problem)
-{
-    check_job *check = context;
-    if (!*check->first_problem)
-        snprintf(check->first_problem, sizeof check->first_problem, "%s", problem->message);
-    check->pack_is_affected |= problem->object && strncmp(problem->object, "packs/", 6) == 0;
-    if (check->problems) {
-        json_t *item = document_append(check->problems);
-        if (problem->object)
-            document_set_text(item, "object", problem->object);
-        if (problem->lineage)
-            document_set_snapshot(item, problem->lineage, problem->generation);
-        document_set_text(item, "message", problem->message);
-        return;
-    }
-    progress_clear(&check->bar);
-    char snapshot[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 24] = "";
-    if (problem->lineage)
-        snprintf(snapshot, sizeof snapshot, "%s@%" PRIu64, problem->lineage, problem->generation);
-    const char *subject = problem->object ? problem->object : snapshot;
-    if (strstr(problem->message, subject))
-        text_line("%s", problem->message);
-    else
-        text_line("%s: %s", subject, problem->message);
-    fflush(stdout);
-}
 
 static void add_counts(json_t *document, const flashstore_check_result *result, bool is_verify)
 {
@@ -80,14 +40,14 @@ static flashstore_status sum_up(flashstore_status status, const flashstore_check
 static flashstore_status run_check(cli_invocation *invocation, flashstore *store)
 {
     interrupt_catch();
-    check_job check = {.bar = progress_start(store ? "Verifying" : "Scrubbing")};
+    problem_printer check = {.bar = progress_start(store ? "Verifying" : "Scrubbing")};
     if (invocation->json) {
         invocation->document = document_success();
         check.problems = document_set_array(invocation->document, "problems");
     }
     const flashstore_check_options options = {.struct_size = sizeof options,
-                                              .progress = show_progress,
-                                              .report = report_problem,
+                                              .progress = problems_show_progress,
+                                              .report = problems_print,
                                               .context = &check};
     flashstore_check_result result = {.struct_size = sizeof result};
     flashstore_status status =
@@ -99,13 +59,9 @@ static flashstore_status run_check(cli_invocation *invocation, flashstore *store
     /* A check that stopped early has another message than that of its first problem. */
     bool ended_with_problems = status != FLASHSTORE_OK && *check.first_problem &&
                                strstr(flashstore_error_message(), check.first_problem);
-    if (status == FLASHSTORE_DAMAGED && check.pack_is_affected && result.damaged_snapshots > 0)
-        invocation->hint =
-            "a new save may count on a damaged page, and then cannot be restored either. Save to a "
-            "new "
-            "store, or first move each damaged pack out of this one: the next save then stores its "
-            "pages again, "
-            "which heals older snapshots too, but the pack's other pages are lost to them";
+    if (status == FLASHSTORE_DAMAGED && ended_with_problems)
+        invocation->hint = "run flashstore repair: until then, a new save may count on a damaged "
+                           "page, and cannot be restored either";
     if (invocation->json && (status == FLASHSTORE_OK || ended_with_problems))
         add_counts(invocation->document, &result, store != NULL);
     else if (status == FLASHSTORE_OK && store)

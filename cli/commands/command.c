@@ -4,10 +4,23 @@
 
 #include <string.h>
 
-const cli_command *const commands[] = {&init_command,   &save_command,   &restore_command,
-                                       &list_command,   &diff_command,   &stat_command,
-                                       &verify_command, &scrub_command,  &forget_command,
-                                       &gc_command,     &doctor_command, NULL};
+const cli_command *const commands[] = {&init_command,
+                                       &save_command,
+                                       &restore_command,
+                                       &list_command,
+                                       &diff_command,
+                                       &stat_command,
+                                       &verify_command,
+                                       &scrub_command,
+                                       &forget_command,
+                                       &gc_command,
+                                       &repair_command,
+                                       &key_export_command,
+                                       &key_import_command,
+                                       &key_rotate_command,
+                                       &key_takeover_command,
+                                       &doctor_command,
+                                       NULL};
 
 const cli_command *command_find(const char *name)
 {
@@ -41,9 +54,13 @@ flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode
     flashstore *store;
     flashstore_status status = flashstore_open(invocation->operands[0], &options, &store);
     if (status == FLASHSTORE_NO_KEY || status == FLASHSTORE_ROLLED_BACK)
-        invocation->hint = "if the store's keys are elsewhere, add --authority DIR; if it was "
-                           "moved, --known-as OLD_PATH; if init has since made another there, "
-                           "--known-as 'OLD_PATH#ID'";
+        invocation->hint =
+            "if the store's keys are elsewhere, add --authority DIR; if it was "
+            "moved, --known-as OLD_PATH; if init has since made another there, "
+            "--known-as 'OLD_PATH#ID'; with an exported key, run key import or key takeover";
+    if (status == FLASHSTORE_DAMAGED)
+        invocation->hint =
+            "if its catalog cannot be brought back, flashstore repair --force rebuilds it";
     TRY(status);
     if (mode == FLASHSTORE_OPEN_READ_ONLY)
         warn_if_authority_is_behind(store);

@@ -32,7 +32,7 @@ typedef struct cli_invocation {
 } cli_invocation;
 
 struct cli_command {
-    const char *name;
+    const char *name; /* one word, or two */
     const char *operands;
     size_t least_operands;
     size_t most_operands;
@@ -42,7 +42,9 @@ struct cli_command {
 };
 
 extern const cli_command init_command, save_command, restore_command, list_command, diff_command,
-    stat_command, verify_command, scrub_command, forget_command, gc_command, doctor_command;
+    stat_command, verify_command, scrub_command, forget_command, gc_command, repair_command,
+    key_export_command, key_import_command, key_rotate_command, key_takeover_command,
+    doctor_command;
 
 /* In the order of the help, up to a NULL. */
 extern const cli_command *const commands[];
@@ -52,6 +54,11 @@ const cli_command *command_find(const char *name);
 
 /* Whether --keep 0 stands alone, which the library would take for keeping all. */
 bool command_keeps_nothing(const cli_invocation *invocation);
+
+/* Takes over the store that the first operand names, and reports the snapshots that it recovers.
+ * Under --json the invocation has its document already. */
+MUST_CHECK flashstore_status command_take_over(cli_invocation *invocation,
+                                               const flashstore_takeover_options *options);
 
 /* Opens the store that the first operand names, runs `work` on it, and closes it. Warns if the
  * authority is behind the store. */

@@ -11,18 +11,14 @@ static void report(cli_invocation *invocation, const flashstore_listing *forgott
     size_t count = flashstore_listing_count(forgotten);
     snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, "it forgot %s",
              count_text(count, "snapshot").text);
-    json_t *items = NULL;
-    if (invocation->json)
-        items = document_set_array(invocation->document = document_success(), "forgotten");
-    const flashstore_snapshot_info *info;
-    for (size_t i = 0; (info = flashstore_listing_at(forgotten, i)); i++) {
-        if (items)
-            document_set_snapshot(document_append(items), info->lineage, info->generation);
-        else
-            text_line("Forgot %s@%" PRIu64 ".", info->lineage, info->generation);
+    if (invocation->json) {
+        document_set_snapshots(invocation->document = document_success(), "forgotten", forgotten);
+        return;
     }
-    if (!items)
-        text_line(count ? "Run gc to get the space back." : "There is nothing to forget.");
+    const flashstore_snapshot_info *info;
+    for (size_t i = 0; (info = flashstore_listing_at(forgotten, i)); i++)
+        text_line("Forgot %s@%" PRIu64 ".", info->lineage, info->generation);
+    text_line(count ? "Run gc to get the space back." : "There is nothing to forget.");
 }
 
 static flashstore_status forget(cli_invocation *invocation, flashstore *store)

@@ -28,8 +28,9 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
     text_line("Its keys are kept in %s", authority);
     if (*authority != '/')
         return FLASHSTORE_OK;
-    text_line("Back that up, apart from the store: without the keys, nothing can be restored.");
-    text_line("Do so again after saves: a copy opens only the snapshots made before it.");
+    text_line(
+        "Without them nothing can be restored: run flashstore key export, and keep that file");
+    text_line("apart from the store.");
     return FLASHSTORE_OK;
 }
 
@@ -47,7 +48,6 @@ const cli_command init_command = {
     .most_operands = 1,
     .summary = "create a store",
     .description = "Creates a store, and its keys in the authority. Refuses if a store is there.\n"
-                   "Back the authority up after saves: without the keys, nothing can be restored,\n"
-                   "and a copy opens only the snapshots made before it.",
+                   "Without the keys nothing can be restored: keep a copy with key export.",
     .run = run,
 };

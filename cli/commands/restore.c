@@ -86,6 +86,6 @@ const cli_command restore_command = {
     .description =
         "Writes a snapshot, by default the newest, into DIR, which it creates. NAMEs pick some of\n"
         "its files or folders. Files get their names only once all are complete. A snapshot that\n"
-        "a program saved gives a file for each region and blob.",
+        "a program saved gives a file for each region and blob. --force replaces files that exist.",
     .run = run,
 };

@@ -78,11 +78,23 @@ static const char *take_operand(cli_invocation *invocation)
     return *invocation->operands++;
 }
 
+/* "key" is followed by a second word. Alone, with a wish for help, it gets the overview. */
+static flashstore_status take_key_command(cli_invocation *invocation)
+{
+    const char *word = take_operand(invocation);
+    char name[32];
+    snprintf(name, sizeof name, "key %s", word ? word : "");
+    if ((invocation->command = command_find(name)) || (!word && invocation->wants_help))
+        return FLASHSTORE_OK;
+    return FAIL_USAGE("key is followed by export, import, rotate or takeover");
+}
+
 static flashstore_status refuse_command(const char *name)
 {
     word_suggestion guess = {.typed = name, .typed_length = strlen(name)};
     for (const cli_command *const *each = commands; *each; each++)
         suggestion_consider(&guess, (*each)->name);
+    suggestion_consider(&guess, "key");
     suggestion_consider(&guess, "help");
     if (guess.best)
         return FAIL_USAGE("there is no command \"%s\"; did you mean %s?", name, guess.best);
@@ -128,7 +140,9 @@ flashstore_status arguments_parse(int count, char **arguments, cli_invocation *i
     invocation->command = name ? command_find(name) : NULL;
     TRY(status);
 
-    if (name && !invocation->command)
+    if (name && strcmp(name, "key") == 0)
+        TRY(take_key_command(invocation));
+    else if (name && !invocation->command)
         return refuse_command(name);
     if (invocation->wants_help || invocation->wants_version)
         return FLASHSTORE_OK;

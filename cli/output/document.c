@@ -99,3 +99,11 @@ void document_print(const json_t *document)
     json_dumpf(document, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     putchar('\n');
 }
+
+void document_set_snapshots(json_t *object, const char *key, const flashstore_listing *listing)
+{
+    json_t *items = document_set_array(object, key);
+    const flashstore_snapshot_info *info;
+    for (size_t i = 0; (info = flashstore_listing_at(listing, i)); i++)
+        document_set_snapshot(document_append(items), info->lineage, info->generation);
+}

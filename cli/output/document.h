@@ -21,6 +21,9 @@ void document_set_count(json_t *object, const char *key, uint64_t count);
 /* Sets "lineage" and "generation". */
 void document_set_snapshot(json_t *object, const char *lineage, uint64_t generation);
 
+/* Sets `key` to an array with those two of each snapshot. */
+void document_set_snapshots(json_t *object, const char *key, const flashstore_listing *listing);
+
 /* Appends an empty object to `array`, which owns it. */
 json_t *document_append(json_t *array);
 

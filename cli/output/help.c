@@ -27,7 +27,7 @@ static void print_overview(void)
     printf("flashstore keeps encrypted, deduplicated snapshots in storage that nobody has to "
            "trust.\n\nUsage: flashstore COMMAND [OPERAND...] [OPTION...]\n\nCommands:\n");
     for (const cli_command *const *each = commands; *each; each++)
-        printf("  %-8s%-42s%s\n", (*each)->name, (*each)->operands, (*each)->summary);
+        printf("  %-14s%-42s%s\n", (*each)->name, (*each)->operands, (*each)->summary);
     print_options(NULL);
     printf("\nSTORE is a folder, a file:// URL, s3://BUCKET/PREFIX or rocksdb://PATH.\n"
            "A LINEAGE is a named series of snapshots, whose generations count from 1.\n"
@@ -84,6 +84,6 @@ void help_show_usage(const cli_command *command)
     }
     fputs("Usage: flashstore COMMAND [OPERAND...] [OPTION...]\nCommands:", stderr);
     for (const cli_command *const *each = commands; *each; each++)
-        fprintf(stderr, " %s", (*each)->name);
+        fprintf(stderr, "%s %s", each == commands ? "" : ",", (*each)->name);
     fputs("\nSee `flashstore --help`.\n", stderr);
 }

@@ -71,6 +71,35 @@ FLASHSTORE_CHECKED flashstore_status flashstore_gc(flashstore *store,
                                                    const flashstore_gc_options *options,
                                                    flashstore_gc_result *result);
 
+typedef struct flashstore_repair_options {
+    size_t struct_size;
+    flashstore_progress_fn *progress;
+    /* Told, as in a verify, of each damaged object, and then of each snapshot that stays affected.
+     */
+    void (*report)(void *context, const flashstore_problem *problem);
+    void *context;
+    bool force; /* take for lost what cannot be read, as on a bad sector, though it may be whole */
+} flashstore_repair_options;
+
+typedef struct flashstore_repair_result {
+    size_t struct_size;
+    uint64_t damaged_objects;
+    uint64_t dropped_packs;
+    uint64_t rescued_pages;     /* from those, and from packs that the catalog did not list */
+    uint64_t damaged_snapshots; /* that still cannot be restored whole */
+} flashstore_repair_result;
+
+/* Verifies the store. If that finds damage, it moves the good pages out of the damaged packs,
+ * deletes those, takes missing pages from unlisted packs, and writes the catalog afresh. From then
+ * on every process stores a lost page again when it next saves it, which heals the older snapshots
+ * too.
+ *
+ * It succeeds even if snapshots stay affected, and forgets none. FLASHSTORE_IO if an object could
+ * not be read. `result` may be NULL. For a store that does not open, see flashstore_take_over(). */
+FLASHSTORE_CHECKED flashstore_status flashstore_repair(flashstore *store,
+                                                       const flashstore_repair_options *options,
+                                                       flashstore_repair_result *result);
+
 #ifdef __cplusplus
 }
 #endif

@@ -8,8 +8,7 @@
 #include "libflashstore/store/refusal.h"
 #include "libflashstore/store/root.h"
 
-/* Leaves the record in the store's scratch. Without one, the name is that for a new record. */
-static flashstore_status find_record(flashstore *store, const location *known_as, store_root *root)
+flashstore_status store_find_record(flashstore *store, const location *known_as, store_root *root)
 {
     flashstore_status status = FLASHSTORE_NOT_FOUND;
     size_t tried = 0;
@@ -21,8 +20,7 @@ static flashstore_status find_record(flashstore *store, const location *known_as
     return store->record_name ? status : FAIL_NO_MEMORY();
 }
 
-/* The store of the record in the scratch may only have been moved, so its keys must not be lost. */
-static flashstore_status set_record_aside(flashstore *store)
+flashstore_status store_set_record_aside(flashstore *store)
 {
     char id[2 * STORE_ID_BYTES + 1], *name;
     hex_text(id, store->scratch->keys.store_id, STORE_ID_BYTES);
@@ -39,7 +37,7 @@ static flashstore_status set_record_aside(flashstore *store)
 static flashstore_status create_record(flashstore *store, const flashstore_options *options)
 {
     if (store->record_version != 0)
-        TRY(set_record_aside(store));
+        TRY(store_set_record_aside(store));
     TRY(keyring_generate(store->keys, options->page_bytes));
     return record_swap(store, store->keys, &(store_root){0});
 }
@@ -49,10 +47,11 @@ static flashstore_status refuse_without_key(const flashstore *store, const stora
     char id[2 * STORE_ID_BYTES + 1] = "unknown";
     if (survey->has_id)
         hex_text(id, survey->store_id, STORE_ID_BYTES);
-    return FAIL(FLASHSTORE_NO_KEY,
-                "the authority (%s) has no key for %s (store id %s): name the authority that "
-                "created it or, if it was moved, the location that it is known as",
-                authority_name(store), store->record_name, id);
+    return FAIL(
+        FLASHSTORE_NO_KEY,
+        "the authority (%s) has no key for %s (store id %s): name the authority that "
+        "created it, import its key or, if it was moved, name the location that it is known as",
+        authority_name(store), store->record_name, id);
 }
 
 static flashstore_status refuse_existing(const flashstore *store)
@@ -65,7 +64,7 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
                                    const flashstore_options *options)
 {
     store_root root;
-    flashstore_status found = find_record(store, known_as, &root);
+    flashstore_status found = store_find_record(store, known_as, &root);
     if (found != FLASHSTORE_OK && found != FLASHSTORE_NOT_FOUND)
         return found;
     if (found == FLASHSTORE_OK && options->mode != FLASHSTORE_CREATE_NEW) {
@@ -78,7 +77,7 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
     if (survey.has_objects && options->mode == FLASHSTORE_CREATE_NEW)
         return refuse_existing(store);
     if (survey.has_objects)
-        return find_record(store, known_as, &root) == FLASHSTORE_OK
+        return store_find_record(store, known_as, &root) == FLASHSTORE_OK
                    ? FAIL(FLASHSTORE_CONFLICT, "%s was created meanwhile", store->location)
                    : refuse_without_key(store, &survey);
     if (options->mode != FLASHSTORE_CREATE_NEW && options->mode != FLASHSTORE_OPEN_OR_CREATE)
@@ -130,8 +129,9 @@ static flashstore_status finish_creating(flashstore *store, bool must_be_new)
 }
 
 flashstore_status store_attach(flashstore *store, const location *known_as,
-                               const flashstore_options *options)
+                               const flashstore_options *options, void *context)
 {
+    (void)context;
     flashstore_status status;
     int attempts_left = 8;
     do

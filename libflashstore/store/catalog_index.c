@@ -43,6 +43,24 @@ void catalog_index_release(catalog_index *index)
     free(index);
 }
 
+bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map)
+{
+    bool has_all = true;
+    for (size_t i = 0; has_all && i < map->count; i++) {
+        const region_map *region = map->regions[i];
+        pthread_rwlock_rdlock(&index->pages.lock);
+        for (uint64_t page = 0; has_all && page < region->page_count; page++) {
+            const page_id *id = &region->ids[page];
+            if (page + PREFETCH_DISTANCE < region->page_count)
+                page_index_prefetch(&index->pages, id + PREFETCH_DISTANCE);
+            has_all = page_id_is_zero(id) || page_index_find(&index->pages, id, NULL) ||
+                      (own && page_index_find(own, id, NULL));
+        }
+        pthread_rwlock_unlock(&index->pages.lock);
+    }
+    return has_all;
+}
+
 static int compare_tables(const void *a, const void *b)
 {
     return memcmp(&(*(pack_table *const *)a)->summary, &(*(pack_table *const *)b)->summary,

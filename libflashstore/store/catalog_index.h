@@ -6,6 +6,7 @@
 #ifndef LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 #define LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 
+#include "format/snapshot_map.h"
 #include "libflashstore/store/store.h"
 
 struct catalog_index {
@@ -20,6 +21,9 @@ catalog_index *catalog_index_hold(catalog_index *index);
 
 /* The last holder frees it. NULL is fine. */
 void catalog_index_release(catalog_index *index);
+
+/* Whether each stored page of `map` is in the index, or in `own`, which may be NULL. */
+bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map);
 
 /* Makes `*index`, which may be NULL, that of `list`, reading on all cores the tables that it lacks.
  * One that is lost is left out and counted, so that snapshots which do not need it still restore,

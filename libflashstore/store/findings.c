@@ -23,10 +23,15 @@ static int compare_subjects(const void *a, const void *b)
     return strcmp(a, b);
 }
 
+bool findings_have(const findings *found, const char *object)
+{
+    return tfind(object, &found->subjects, compare_subjects);
+}
+
 /* Without memory to remember it, a subject is reported again. */
 static bool is_news(findings *found, const char *subject)
 {
-    if (tfind(subject, &found->subjects, compare_subjects))
+    if (findings_have(found, subject))
         return false;
     char *copy = strdup(subject);
     if (copy && !tsearch(copy, &found->subjects, compare_subjects))
@@ -53,6 +58,8 @@ void findings_add_object(findings *found, flashstore_status cause, const char *o
     if (!is_news(found, object))
         return;
     found->result.damaged_objects++;
+    if (cause == FLASHSTORE_IO)
+        error_keep(&found->first_unreadable, cause);
     report(found, cause, (flashstore_problem){.object = object});
 }
 
@@ -67,11 +74,16 @@ void findings_add_snapshot(findings *found, flashstore_status cause, const char 
     report(found, cause, (flashstore_problem){.lineage = lineage, .generation = generation});
 }
 
-flashstore_status findings_end(findings *found, flashstore_status status,
-                               flashstore_check_result *result)
+void findings_free(findings *found)
 {
     tdestroy(found->subjects, free);
     found->subjects = NULL;
+}
+
+flashstore_status findings_end(findings *found, flashstore_status status,
+                               flashstore_check_result *result)
+{
+    findings_free(found);
     if (result)
         TRY(STRUCT_OUT(result, &found->result));
     TRY(status);

@@ -11,6 +11,7 @@ typedef struct findings {
     flashstore_check_result result;
     progress progress;
     kept_error first_problem;
+    kept_error first_unreadable;
     void *subjects; /* a tree of the names that were reported */
 } findings;
 
@@ -24,6 +25,12 @@ MUST_CHECK flashstore_status findings_begin(findings *found,
 void findings_add_object(findings *found, flashstore_status cause, const char *object);
 void findings_add_snapshot(findings *found, flashstore_status cause, const char *lineage,
                            uint64_t generation);
+
+/* Whether that object was reported. */
+bool findings_have(const findings *found, const char *object);
+
+/* In place of the next, where there is no verdict to give. Fine on a zeroed one. */
+void findings_free(findings *found);
 
 /* Call it once after a beginning that succeeded. `status` is the check's own. Fills the caller's
  * `result`, and fails if there was a problem. */

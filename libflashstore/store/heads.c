@@ -63,10 +63,13 @@ static flashstore_status add_head(const flashstore *store, const listed_object *
 }
 
 static flashstore_status search(const flashstore *store, const object_list *found,
-                                uint64_t least_sequence, catalog_heads *heads)
+                                uint64_t least_sequence, uint64_t most_sequence,
+                                catalog_heads *heads)
 {
     const listed_object *next = found->objects, *end = next + found->count;
     heads->listed_sequence = sequence_of(next);
+    while (next < end && sequence_of(next) > most_sequence)
+        next++;
     for (size_t copies; next < end && sequence_of(next) >= least_sequence; next += copies) {
         copies = next + 1 < end && strstr(next[1].name.text, next->name.text) ? 2 : 1;
         TRY(add_head(store, next, copies, heads));
@@ -78,13 +81,14 @@ static flashstore_status search(const flashstore *store, const object_list *foun
     return FLASHSTORE_OK;
 }
 
-flashstore_status heads_find(const flashstore *store, uint64_t least_sequence, catalog_heads *heads)
+flashstore_status heads_find(const flashstore *store, uint64_t least_sequence,
+                             uint64_t most_sequence, catalog_heads *heads)
 {
     object_list found = {0};
     flashstore_status status = storage_list(&store->storage, OBJECT_CATALOG, &found);
     if (status == FLASHSTORE_OK && found.count > 0) {
         qsort(found.objects, found.count, sizeof *found.objects, compare_objects);
-        status = search(store, &found, least_sequence, heads);
+        status = search(store, &found, least_sequence, most_sequence, heads);
     }
     free(found.objects);
     return status;

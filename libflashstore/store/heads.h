@@ -20,8 +20,8 @@ typedef struct catalog_heads {
     kept_error passed_over;   /* why one of their sequence, or a higher, could not be opened */
 } catalog_heads;
 
-/* Looks no lower than `least_sequence`. `heads` is zeroed. Hold the root lock. */
+/* Looks only between the two sequences, both included. `heads` is zeroed. Hold the root lock. */
 MUST_CHECK flashstore_status heads_find(const flashstore *store, uint64_t least_sequence,
-                                        catalog_heads *heads);
+                                        uint64_t most_sequence, catalog_heads *heads);
 
 #endif

@@ -4,10 +4,6 @@
 #include "libflashstore/store/root.h"
 #include "support/secret.h"
 
-enum {
-    MAX_ATTEMPTS = 100
-};
-
 static flashstore_status derive_secret(flashstore *store, secret_key *secret)
 {
     static const uint8_t label[13] = "flashstore kv";
@@ -25,25 +21,13 @@ flashstore_status store_kv_secret(flashstore *store, secret_key *secret)
     return status;
 }
 
-static flashstore_status swap_salt(flashstore *store)
+static flashstore_status draw_salt(keyring *keys, store_root *root, void *context)
 {
-    store_root root;
-    TRY(record_refresh(store, &root));
-    TRY(random_fill(root.kv_salt, sizeof root.kv_salt));
-    return record_swap(store, store->keys, &root);
+    (void)keys, (void)context;
+    return random_fill(root->kv_salt, sizeof root->kv_salt);
 }
 
 flashstore_status store_renew_kv_salt(flashstore *store)
 {
-    TRY(store_enter_to_write(store));
-    /* Any new salt will do, so a swap whose reply was lost is simply followed by another. */
-    flashstore_status status;
-    int attempts = 0;
-    do {
-        pthread_mutex_lock(&store->root_lock);
-        status = swap_salt(store);
-        pthread_mutex_unlock(&store->root_lock);
-    } while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
-             ++attempts < MAX_ATTEMPTS);
-    return status;
+    return store_edit_record(store, draw_salt, NULL);
 }

@@ -78,6 +78,17 @@ flashstore_status object_load_found(const flashstore *store, const listed_object
     return status == FLASHSTORE_NOT_FOUND ? status : fail_on_object(status, &found->name);
 }
 
+flashstore_status pack_summary_load(const flashstore *store, const listed_object *found,
+                                    pack_summary *summary)
+{
+    object_reference reference;
+    loaded_object loaded;
+    TRY(object_load_found(store, found, &reference, &loaded));
+    flashstore_status status = pack_summary_of(loaded.body, &reference, summary);
+    loaded_object_free(&loaded);
+    return status == FLASHSTORE_OK ? status : fail_on_object(status, &found->name);
+}
+
 flashstore_status object_load(const flashstore *store, object_kind kind,
                               const object_reference *reference, loaded_object *loaded)
 {

@@ -28,6 +28,10 @@ MUST_CHECK flashstore_status object_load(const flashstore *store, object_kind ki
 MUST_CHECK flashstore_status object_load_found(const flashstore *store, const listed_object *found,
                                                object_reference *reference, loaded_object *loaded);
 
+/* The same for a pack, of which it gives what a catalog would say. */
+MUST_CHECK flashstore_status pack_summary_load(const flashstore *store, const listed_object *found,
+                                               pack_summary *summary);
+
 /* Reads what an object claims of itself. */
 MUST_CHECK flashstore_status object_read_trailer(const flashstore_storage *storage,
                                                  const listed_object *object, trailer *end);

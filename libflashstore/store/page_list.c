@@ -23,10 +23,3 @@ flashstore_status page_list_add(page_list *list, const page_id *id)
     list->ids[list->count++] = *id;
     return FLASHSTORE_OK;
 }
-
-size_t page_list_find(const page_list *list, const page_id *id)
-{
-    const page_id *found =
-        list->count ? bsearch(id, list->ids, list->count, sizeof *id, compare_ids) : NULL;
-    return found ? (size_t)(found - list->ids) : SIZE_MAX;
-}

@@ -1,4 +1,4 @@
-/* A set of page ids that is filled, and then sorted and searched. */
+/* A set of page ids that is filled, and then sorted. */
 #ifndef LIBFLASHSTORE_STORE_PAGE_LIST_H
 #define LIBFLASHSTORE_STORE_PAGE_LIST_H
 
@@ -17,8 +17,5 @@ MUST_CHECK flashstore_status page_list_add(page_list *list, const page_id *id);
 
 /* Drops repeats too. */
 void page_list_sort(page_list *list);
-
-/* Of a sorted list: the id's position, or SIZE_MAX. */
-size_t page_list_find(const page_list *list, const page_id *id);
 
 #endif

@@ -46,24 +46,6 @@ static flashstore_status fail_overtaken(publication *self, const char *what)
                 self->entry.info.lineage);
 }
 
-static bool has_all_pages(const snapshot_map *map, const page_index *own, catalog_index *index)
-{
-    bool has_all = true;
-    for (size_t i = 0; has_all && i < map->count; i++) {
-        const region_map *region = map->regions[i];
-        pthread_rwlock_rdlock(&index->pages.lock);
-        for (uint64_t page = 0; has_all && page < region->page_count; page++) {
-            const page_id *id = &region->ids[page];
-            if (page + PREFETCH_DISTANCE < region->page_count)
-                page_index_prefetch(&index->pages, id + PREFETCH_DISTANCE);
-            has_all = page_id_is_zero(id) || page_index_find(&index->pages, id, NULL) ||
-                      page_index_find(own, id, NULL);
-        }
-        pthread_rwlock_unlock(&index->pages.lock);
-    }
-    return has_all;
-}
-
 static flashstore_status read_own_tables(const flashstore *store, const snapshot_part *part,
                                          catalog_index **own)
 {
@@ -81,7 +63,7 @@ static flashstore_status check_pages(const publication *self, const snapshot_par
                                      catalog_index *index, bool *has_all)
 {
     if (self->map) {
-        *has_all = has_all_pages(self->map, self->change.packs, index);
+        *has_all = catalog_index_covers(index, self->change.packs, self->map);
         return FLASHSTORE_OK;
     }
     resolved_snapshot snapshot = resolved_snapshot_empty(self->store);
@@ -89,7 +71,7 @@ static flashstore_status check_pages(const publication *self, const snapshot_par
     flashstore_status status = snapshot_resolve(self->store, &part->rank.manifest, &snapshot);
     if (status == FLASHSTORE_OK)
         status = read_own_tables(self->store, part, &own);
-    *has_all = status == FLASHSTORE_OK && has_all_pages(&snapshot.map, &own->pages, index);
+    *has_all = status == FLASHSTORE_OK && catalog_index_covers(index, &own->pages, &snapshot.map);
     catalog_index_release(own);
     resolved_snapshot_clear(&snapshot);
     return status == FLASHSTORE_DAMAGED ? FLASHSTORE_OK : status;

@@ -34,6 +34,18 @@ flashstore_status survey_storage(const flashstore *store, storage_survey *survey
     return status;
 }
 
+flashstore_status require_own_objects(const flashstore *store)
+{
+    storage_survey survey;
+    TRY(survey_storage(store, &survey));
+    if (!survey.has_objects)
+        return FAIL(FLASHSTORE_NOT_FOUND, "there is no store at %s", store->location);
+    if (survey.has_id && memcmp(survey.store_id, store->keys->store_id, STORE_ID_BYTES) != 0)
+        return FAIL(FLASHSTORE_NO_KEY, "the key is of another store than the one at %s",
+                    store->location);
+    return FLASHSTORE_OK;
+}
+
 flashstore_status refuse_stale_storage(const flashstore *store, const store_root *root)
 {
     storage_survey survey;

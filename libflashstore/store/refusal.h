@@ -15,6 +15,9 @@ typedef struct storage_survey {
 
 MUST_CHECK flashstore_status survey_storage(const flashstore *store, storage_survey *survey);
 
+/* Before a key is taken for this store's: fails if the storage is empty, or holds another store. */
+MUST_CHECK flashstore_status require_own_objects(const flashstore *store);
+
 /* For storage that lacks the catalog of `root`. It always fails, as does the next. */
 MUST_CHECK flashstore_status refuse_stale_storage(const flashstore *store, const store_root *root);
 

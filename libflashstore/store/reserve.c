@@ -38,9 +38,10 @@ static bool is_superseded(const flashstore *store, const object_id *id)
     return id->sequence < store->root.sequence;
 }
 
-static flashstore_status release(flashstore *store, object_list *found)
+static flashstore_status remove_superseded(flashstore *store, bool with_reserve, object_list *found)
 {
-    TRY(storage_list(&store->storage, OBJECT_RESERVE, found));
+    if (with_reserve)
+        TRY(storage_list(&store->storage, OBJECT_RESERVE, found));
     TRY(storage_list(&store->storage, OBJECT_CATALOG, found));
     size_t count = 0;
     pthread_mutex_lock(&store->root_lock);
@@ -56,12 +57,12 @@ static flashstore_status release(flashstore *store, object_list *found)
     return objects_remove(&store->storage, found->objects, count, &(uint64_t){0}, &(uint64_t){0});
 }
 
-void reserve_release(flashstore *store)
+void store_remove_superseded(flashstore *store, bool with_reserve)
 {
     kept_error before;
     error_message_save(&before);
     object_list found = {0};
-    IGNORE(release(store, &found));
+    IGNORE(remove_superseded(store, with_reserve, &found));
     free(found.objects);
     error_message_restore(&before);
 }

@@ -1,5 +1,5 @@
 /* The reserve: an object that only takes up room, to be deleted when forget or gc finds the storage
- * full. Thread-safe. */
+ * full, as are superseded catalogs. Thread-safe. */
 #ifndef LIBFLASHSTORE_STORE_RESERVE_H
 #define LIBFLASHSTORE_STORE_RESERVE_H
 
@@ -16,8 +16,8 @@ void reserve_create(const flashstore *store, uint64_t sequence);
 /* Creates one if there is none. */
 void reserve_replenish(const flashstore *store, uint64_t sequence);
 
-/* Deletes superseded catalogs too, which earlier commits on a full disk have left. It takes the
- * root lock. */
-void reserve_release(flashstore *store);
+/* Deletes the catalogs that later ones have taken in and, if asked, the reserve. It takes the root
+ * lock. */
+void store_remove_superseded(flashstore *store, bool with_reserve);
 
 #endif

@@ -11,6 +11,7 @@
 
 enum {
     MAX_LISTINGS = 3,
+    MAX_EDITS = 100,
     MAX_REREADS = 1000
 };
 
@@ -134,8 +135,7 @@ static flashstore_status take_new_keys(flashstore *store, const keyring *found)
     return FLASHSTORE_OK;
 }
 
-/* `root` comes as the imported one, which was committed and so outweighs others of its sequence. */
-static flashstore_status find_newest_root(flashstore *store, store_root *root)
+flashstore_status store_find_newest_root(flashstore *store, store_root *root)
 {
     uint64_t least = larger(root->sequence, store->least_sequence);
     catalog_heads heads = {0};
@@ -143,7 +143,7 @@ static flashstore_status find_newest_root(flashstore *store, store_root *root)
     /* A listing that runs beside gc can miss both the old catalog and the new. */
     for (int i = 0; i < MAX_LISTINGS && status == FLASHSTORE_OK && heads.count == 0; i++) {
         heads.passed_over.status = FLASHSTORE_OK;
-        status = heads_find(store, least, &heads);
+        status = heads_find(store, least, UINT64_MAX, &heads);
     }
     if (status == FLASHSTORE_OK)
         status = error_raise(&heads.passed_over);
@@ -164,12 +164,34 @@ flashstore_status record_refresh(flashstore *store, store_root *root)
     TRY(status);
     TRY(take_new_keys(store, &store->scratch->keys));
     if (store->keys->is_imported)
-        return find_newest_root(store, root);
+        return store_find_newest_root(store, root);
     if (root->sequence < store->root.sequence ||
         (root->sequence == store->root.sequence &&
          !reference_equal(&root->catalog, &store->root.catalog)))
         return refuse_stale_authority(store);
     return FLASHSTORE_OK;
+}
+
+static flashstore_status edit_once(flashstore *store, record_edit_fn *edit, void *context)
+{
+    store_root root;
+    TRY(record_refresh(store, &root));
+    TRY(edit(&store->scratch->keys, &root, context));
+    return record_swap(store, &store->scratch->keys, &root);
+}
+
+flashstore_status store_edit_record(flashstore *store, record_edit_fn *edit, void *context)
+{
+    TRY(store_enter_to_write(store));
+    flashstore_status status;
+    int attempts = 0;
+    do {
+        pthread_mutex_lock(&store->root_lock);
+        status = edit_once(store, edit, context);
+        pthread_mutex_unlock(&store->root_lock);
+    } while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
+             ++attempts < MAX_EDITS);
+    return status;
 }
 
 /* FLASHSTORE_NOT_FOUND, with no message, if the storage lacks the root's own segment. */

@@ -16,6 +16,17 @@ MUST_CHECK flashstore_status record_refresh(flashstore *store, store_root *root)
 MUST_CHECK flashstore_status record_swap(flashstore *store, const keyring *keys,
                                          const store_root *root);
 
+typedef flashstore_status record_edit_fn(keyring *keys, store_root *root, void *context);
+
+/* Changes the record, and leaves the catalog. After a lost race or a lost reply, `edit` is given
+ * the record as it then is. It takes the lock itself. */
+MUST_CHECK flashstore_status store_edit_record(flashstore *store, record_edit_fn *edit,
+                                               void *context);
+
+/* For an imported key: raises `root` to the newest that the storage shows. It comes as the exported
+ * one, which was committed and so outweighs others of its sequence. */
+MUST_CHECK flashstore_status store_find_newest_root(flashstore *store, store_root *root);
+
 /* Brings the root and the catalog up to date, and refuses storage that lacks that catalog. */
 MUST_CHECK flashstore_status store_refresh(flashstore *store);
 

@@ -82,7 +82,8 @@ static flashstore_status store_create(const flashstore_options *options, flashst
 }
 
 static flashstore_status connect_backends(flashstore *store, const char *text,
-                                          const flashstore_options *options, location *where)
+                                          const flashstore_options *options, location *where,
+                                          store_attacher *attach, void *context)
 {
     TRY(choose_storage(text, options, where, &store->storage));
     TRY(choose_authority(where, options, &store->authority, &store->authority_location));
@@ -95,16 +96,14 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
         TRY(options->custom_storage ? location_of_plug_in(options->known_as, where)
                                     : location_parse(options->known_as, where));
     }
-    return store_attach(store, where, options);
+    return attach(store, where, options, context);
 }
 
-flashstore_status flashstore_open(const char *text, const flashstore_options *options,
-                                  flashstore **store)
+flashstore_status store_open_with(const char *text, const flashstore_options *options,
+                                  store_attacher *attach, void *context, flashstore **store)
 {
-    REQUIRE(store);
-    *store = NULL;
     if (!text)
-        return FAIL(FLASHSTORE_INVALID, "flashstore_open: location is NULL");
+        return FAIL(FLASHSTORE_INVALID, "the store's location is NULL");
     flashstore_options settled;
     TRY(store_options_in(&settled, options));
     flashstore *opened = NULL;
@@ -112,13 +111,21 @@ flashstore_status flashstore_open(const char *text, const flashstore_options *op
 
     location where;
     kept_error failure = {0};
-    error_keep(&failure, connect_backends(opened, text, &settled, &where));
+    error_keep(&failure, connect_backends(opened, text, &settled, &where, attach, context));
     location_free(&where);
-    if (failure.status == FLASHSTORE_OK)
+    if (failure.status == FLASHSTORE_OK && store)
         *store = opened;
     else
         flashstore_close(opened);
     return error_raise(&failure);
+}
+
+flashstore_status flashstore_open(const char *text, const flashstore_options *options,
+                                  flashstore **store)
+{
+    REQUIRE(store);
+    *store = NULL;
+    return store_open_with(text, options, store_attach, NULL, store);
 }
 
 void flashstore_close(flashstore *store)

@@ -315,13 +315,13 @@ flashstore_status verifier_run(verifier *self)
 {
     flashstore_check_result *result = &self->found.result;
     for (int passes = 1;; passes++) {
-        flashstore_status status = check_all(self);
-        if (!self->is_outdated || passes == MAX_PASSES)
-            return status;
         clear_pass(self);
         self->is_outdated = false;
         result->objects = result->bytes = result->pages = result->snapshots = 0;
         self->found.progress.total_bytes = self->found.progress.done_bytes = 0;
+        flashstore_status status = check_all(self);
+        if (!self->is_outdated || passes == MAX_PASSES)
+            return status;
     }
 }
 

@@ -28,7 +28,7 @@ typedef struct verifier {
     bool is_outdated;
 } verifier;
 
-/* Problems go to the findings, and do not fail it. */
+/* Problems go to the findings, and do not fail it. A second run skips the pages of good packs. */
 MUST_CHECK flashstore_status verifier_run(verifier *self);
 
 /* All but its findings. */

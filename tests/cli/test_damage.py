@@ -93,14 +93,38 @@ def test_the_way_out_that_verify_gives_heals_old_snapshots_too(model, store):
     result = run("verify", store, status=3)
     assert result.stdout.count("model@1") == 1 and pack.name not in result.stderr
     assert "2 snapshots cannot be restored" in result.stderr
-    assert "move each damaged pack out" in result.stderr
+    assert "flashstore repair" in result.stderr
 
-    pack.unlink()
-    run("save", store, "model", model)
+    repaired = run_json("repair", store)
+    assert [item.get("generation") for item in repaired["problems"]] == [None, 1, 2]
+    assert (repaired["dropped_packs"], repaired["damaged_snapshots"]) == (1, 2)
+    assert run_json("save", store, "model", model)["added_bytes"] < 2 * 65536
     for name in ("model@1", "model@2", "model@3"):
         run("restore", store, name, name)
         assert fingerprint(f"{name}/model") == fingerprint(model)
-    assert "every snapshot can still be restored" in run("verify", store, status=3).stderr
+    run("verify", store)
+    run("scrub", store)
+    assert "nothing to repair" in run("repair", store).stdout
+
+
+def test_repair_keeps_an_unreadable_pack_unless_it_is_forced(model, store):
+    pack = largest_file(store)
+    pack.chmod(0)
+    assert "--force" in run("repair", store, status=1).stderr
+    assert pack.exists()
+    assert "model@1" in run("repair", store, "--force").stdout
+    run("save", store, "model", model)
+    run("verify", store)
+
+
+def test_a_forced_repair_rebuilds_a_lost_catalog_from_packs_and_manifests(model, store):
+    for catalog in (store / "catalogs").iterdir():
+        flip_middle_byte(catalog)
+    assert "repair --force" in run("repair", store, status=3).stderr
+    assert "recovered@1" in run("repair", store, "--force").stdout
+    run("restore", store, "recovered", "out")
+    assert fingerprint("out/model") == fingerprint(model)
+    run("verify", store)
 
 
 @pytest.mark.parametrize("command", ["verify", "scrub"])

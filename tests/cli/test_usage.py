@@ -11,22 +11,23 @@ from program import finish, refusal, run, run_json, snapshots, start
 from trees import files_in, make
 
 COMMANDS = ["init", "save", "restore", "list", "diff", "stat", "verify", "scrub"]
-COMMANDS += ["forget", "gc", "doctor"]
+COMMANDS += ["forget", "gc", "repair", "key export", "key import", "key rotate", "key takeover"]
+COMMANDS += ["doctor"]
 
 
 def test_help_lists_every_command():
     text = run("--help").stdout
     assert text == run("help").stdout == run("-h").stdout
-    assert re.findall(r"^  ([a-z]+) ", text, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  ([a-z]+(?: [a-z]+)?)  ", text, re.MULTILINE) == COMMANDS
     assert [command["name"] for command in run_json("help")["commands"]] == COMMANDS
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_with_its_own_options(command):
-    text = run(command, "--help").stdout
-    assert text == run("help", command).stdout
+    text = run(*command.split(), "--help").stdout
+    assert text == run("help", *command.split()).stdout
     assert text.startswith(f"Usage: flashstore {command} ")
-    assert ("--force" in text) == (command == "restore")
+    assert ("--force" in text) == (command in ("restore", "repair", "key export", "key takeover"))
     assert ("--page-size" in text) == (command == "init")
 
 
@@ -41,6 +42,7 @@ def test_version_is_the_librarys():
         ([], "name a command"),
         (["svae"], "did you mean save?"),
         (["help", "restor"], "did you mean restore?"),
+        (["key", "store"], "export, import, rotate or takeover"),
         (["x" * 300], "there is no command"),
         (["list", "s", "--jsno"], "did you mean --json?"),
         (["list", "s", "-json"], "did you mean --json?"),

@@ -1,0 +1,56 @@
+/* A store's keys: handing them to another machine, rotating them, and taking a store over when its
+ * authority is lost. One authority owns a store; any number may hold an imported key, which reads.
+ */
+#ifndef FLASHSTORE_KEY_H
+#define FLASHSTORE_KEY_H
+
+#include <flashstore/snapshot.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Gives the store's keys and its present root as one line of text. Whoever has that can read the
+ * store, until the first commit after the next rotation, and can take it over. */
+FLASHSTORE_CHECKED flashstore_status flashstore_key_export(flashstore *store, char **key);
+
+/* Wipes and frees it. NULL is fine. */
+FLASHSTORE_API void flashstore_key_free(char *key);
+
+/* Puts an exported key in the authority that `options` names, as the key of the store at
+ * `location`, which it reads to check that. White space and a byte-order mark in `key` are ignored.
+ *
+ * The store then opens for reading only, at the newest authentic catalog that the storage lists.
+ * That is never older than the export, but the storage can hide later commits. */
+FLASHSTORE_CHECKED flashstore_status flashstore_key_import(const char *location,
+                                                           const flashstore_options *options,
+                                                           const char *key);
+
+/* Draws a new key for all that is written from now on, by any process. It rewrites nothing: the old
+ * keys still open what is stored. Export the key again afterwards. It empties the KV tier. */
+FLASHSTORE_CHECKED flashstore_status flashstore_key_rotate(flashstore *store);
+
+typedef struct flashstore_takeover_options {
+    size_t struct_size;
+    const char *key; /* an exported one. Default: what the authority has, imported or out of date */
+    /* Go on even if the newest catalog is lost, or is sealed under a later key: start from the
+     * newest that opens, or from none, and salvage what the packs and manifests still give. */
+    bool force;
+    bool only_as_owner; /* refuse an imported key: to rebuild the catalog of one's own store */
+} flashstore_takeover_options;
+
+/* Makes the authority that `store_options` names the store's owner, from the newest catalog in the
+ * storage. It must trust the storage not to hide a newer one. Stop the old owner's writers first.
+ *
+ * `recovered` may be NULL; otherwise it gets a listing of the snapshots that this catalog lacked: a
+ * rival's, when two writers had raced, or those that were salvaged. One that cannot have its own
+ * name and generation goes to the lineage "NAME.recovered" or, if its name is lost, "recovered". */
+FLASHSTORE_CHECKED flashstore_status
+flashstore_take_over(const char *location, const flashstore_options *store_options,
+                     const flashstore_takeover_options *options, flashstore_listing **recovered);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

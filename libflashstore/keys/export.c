@@ -1,0 +1,82 @@
+/* flashstore_key_export() and flashstore_key_import(). */
+#include <stdlib.h>
+
+#include "format/key_text.h"
+#include "libflashstore/arguments.h"
+#include "libflashstore/store/attach.h"
+#include "libflashstore/store/refusal.h"
+#include "libflashstore/store/root.h"
+#include "support/secret.h"
+
+/* The record's own root, since one that an imported key has only found may not be committed. */
+static flashstore_status export_record(flashstore *store, char **key)
+{
+    store_root root;
+    TRY(store_refresh(store));
+    TRY(record_read(store, store->record_name, &root));
+    store->scratch->keys.is_imported = true;
+    return key_text_encode(&store->scratch->keys, &root, key);
+}
+
+flashstore_status flashstore_key_export(flashstore *store, char **key)
+{
+    REQUIRE(key);
+    *key = NULL;
+    TRY(store_enter(store));
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = export_record(store, key);
+    pthread_mutex_unlock(&store->root_lock);
+    return status;
+}
+
+void flashstore_key_free(char *key)
+{
+    if (key)
+        secret_wipe(key, strlen(key));
+    free(key);
+}
+
+/* Of the record in the scratch, which the key is about to replace. */
+static flashstore_status give_up_record(flashstore *store, const store_root *old_root,
+                                        const store_root *root)
+{
+    const keyring *old = &store->scratch->keys, *keys = store->keys;
+    if (!keyring_is_same_store(old, keys))
+        return store_set_record_aside(store);
+    bool has_new_owner = memcmp(old->authority_id, keys->authority_id, AUTHORITY_ID_BYTES) != 0 &&
+                         keyring_knows_authority(keys, old->authority_id);
+    if (has_new_owner)
+        return store_set_record_aside(store);
+    if (!old->is_imported)
+        return FAIL(FLASHSTORE_EXISTS, "the authority (%s) owns %s, and has its key already",
+                    authority_name(store), store->location);
+    if (root->sequence < old_root->sequence || !keyring_continues(old, keys))
+        return FAIL(FLASHSTORE_EXISTS, "the authority (%s) has a later export of this key already",
+                    authority_name(store));
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status import(flashstore *store, const location *known_as,
+                                const flashstore_options *options, void *key)
+{
+    (void)options;
+    store_root root, old_root;
+    TRY(key_text_decode(key, store->keys, &root));
+    store->keys->is_imported = true;
+    flashstore_status found = store_find_record(store, known_as, &old_root);
+    if (found != FLASHSTORE_NOT_FOUND)
+        TRY(found);
+    TRY(require_own_objects(store));
+    store_root newest = root;
+    TRY(store_find_newest_root(store, &newest));
+    if (found == FLASHSTORE_OK)
+        TRY(give_up_record(store, &old_root, &root));
+    return record_swap(store, store->keys, &root);
+}
+
+flashstore_status flashstore_key_import(const char *text, const flashstore_options *options,
+                                        const char *key)
+{
+    REQUIRE(key);
+    return store_open_with(text, options, import, (void *)key, NULL);
+}

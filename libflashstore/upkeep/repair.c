@@ -1,0 +1,254 @@
+/* flashstore_repair(): a verify, one commit that replaces the damaged packs, and a second verify,
+ * which skips what was good and names the snapshots that stay affected. */
+#include <stdlib.h>
+
+#include "libflashstore/arguments.h"
+#include "libflashstore/pipeline/repacker.h"
+#include "libflashstore/store/commit.h"
+#include "libflashstore/store/objects.h"
+#include "libflashstore/store/reserve.h"
+#include "libflashstore/store/verify.h"
+#include "support/bitmap.h"
+
+enum {
+    MAX_ATTEMPTS = 10
+};
+
+typedef struct repairer {
+    commit change;
+    flashstore *store;
+    flashstore_repair_options options;
+    flashstore_repair_result result;
+    verifier check;
+    bool is_last_check;
+    page_list lost_ids;
+    id_set dropped_packs;
+    pack_list written;
+    bool deletes_strays;
+} repairer;
+
+static void pass_problem_on(void *context, const flashstore_problem *problem)
+{
+    repairer *self = context;
+    if (self->is_last_check != (problem->lineage != NULL))
+        return;
+    ++*(problem->lineage ? &self->result.damaged_snapshots : &self->result.damaged_objects);
+    if (self->options.report)
+        self->options.report(self->options.context, problem);
+}
+
+static bool pass_progress_on(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    const repairer *self = context;
+    return !self->options.progress ||
+           self->options.progress(self->options.context, done_bytes, total_bytes);
+}
+
+static flashstore_status run_check(repairer *self)
+{
+    findings *found = &self->check.found;
+    progress so_far = found->progress;
+    findings_free(found);
+    flashstore_check_options options = {sizeof options, pass_progress_on, pass_problem_on, self};
+    TRY(findings_begin(found, &options, NULL));
+    found->progress.reported_bytes = so_far.reported_bytes;
+    self->lost_ids.count = 0;
+    return verifier_run(&self->check);
+}
+
+static flashstore_status accept_loss(void *context, page_location page, flashstore_status cause)
+{
+    (void)page;
+    const repairer *self = context;
+    return cause == FLASHSTORE_DAMAGED || self->options.force ? FLASHSTORE_OK : cause;
+}
+
+static flashstore_status move_pages(repairer *self, page_index *index, page_locations *pages)
+{
+    flashstore *store = self->store;
+    page_locations_sort(pages);
+    repacker mover = {.source = &store->storage,
+                      .index = index,
+                      .target = &store->storage,
+                      .keys = store->keys,
+                      .spaces = &store->spaces,
+                      .sequence = self->check.view.root.sequence,
+                      .progress = &(progress){0},
+                      .on_loss = accept_loss,
+                      .context = self,
+                      .written = &self->written};
+    return repacker_run(&mover, pages);
+}
+
+static flashstore_status choose_damaged_packs(repairer *self, page_locations *good_pages)
+{
+    const store_view *view = &self->check.view;
+    for (uint32_t pack = 0; pack < view->list.count.packs; pack++) {
+        const pack_health *health = &self->check.packs[pack];
+        const pack_summary *summary = &view->list.packs[pack].summary;
+        if (health->harm == FLASHSTORE_OK ||
+            (health->harm == FLASHSTORE_IO && !self->options.force))
+            continue;
+        TRY(id_set_add(&self->dropped_packs, &summary->reference.id));
+        /* What could not be read is tried once more, in smaller reads. */
+        const uint64_t *lost = health->harm == FLASHSTORE_IO ? NULL : health->lost_pages;
+        for (uint32_t entry = 0; store_view_table(view, pack) && entry < summary->page_count;
+             entry++)
+            if (!lost || !bitmap_has(lost, entry))
+                TRY(page_locations_add(good_pages, (page_location){pack, entry}));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status index_stray_packs(repairer *self, catalog *strays, catalog_index **index)
+{
+    const object_list *listed = &self->check.strays;
+    for (size_t i = 0; i < listed->count; i++) {
+        pack_summary pack;
+        if (listed->objects[i].kind == OBJECT_PACK &&
+            pack_summary_load(self->store, &listed->objects[i], &pack) == FLASHSTORE_OK)
+            TRY(catalog_add_pack(strays, &pack, false));
+    }
+    return catalog_index_follow(self->store, index, strays);
+}
+
+/* They are copied, not listed: a stray's writer, or a gc, may be about to delete it. */
+static flashstore_status rescue_from_strays(repairer *self, page_locations *pages)
+{
+    catalog strays = {0};
+    catalog_index *index = NULL;
+    page_list_sort(&self->lost_ids);
+    flashstore_status status = index_stray_packs(self, &strays, &index);
+    for (size_t i = 0; status == FLASHSTORE_OK && i < self->lost_ids.count; i++) {
+        page_location at;
+        if (page_index_find(&index->pages, &self->lost_ids.ids[i], &at))
+            status = page_locations_add(pages, at);
+    }
+    if (status == FLASHSTORE_OK)
+        status = move_pages(self, &index->pages, pages);
+    catalog_index_release(index);
+    catalog_free(&strays);
+    return status;
+}
+
+static flashstore_status rescue_pages(repairer *self)
+{
+    page_locations pages = {0};
+    flashstore_status status = choose_damaged_packs(self, &pages);
+    if (status == FLASHSTORE_OK)
+        status = move_pages(self, &self->check.view.index->pages, &pages);
+    pages.count = 0;
+    if (status == FLASHSTORE_OK && self->lost_ids.count > 0)
+        status = rescue_from_strays(self, &pages);
+    free(pages.items);
+    return status;
+}
+
+/* Keeps of the strays those that are damaged, and that may be deleted once the fence has passed. */
+static void choose_damaged_strays(repairer *self)
+{
+    object_list *strays = &self->check.strays;
+    size_t count = 0;
+    bool is_certain =
+        self->options.force || self->check.found.first_unreadable.status == FLASHSTORE_OK;
+    for (size_t i = 0; is_certain && i < strays->count; i++) {
+        const listed_object *object = &strays->objects[i];
+        object_id id = object_id_of(object->kind, &object->name);
+        if (findings_have(&self->check.found, object->name.text) &&
+            keyring_knows_authority(self->store->keys, id.authority))
+            strays->objects[count++] = *object;
+    }
+    strays->count = count;
+}
+
+static flashstore_status apply(commit *change, catalog *list, commit_verdict *verdict)
+{
+    (void)verdict;
+    repairer *self = (repairer *)change;
+    TRY(commit_add_packs(list, self->written.items, self->written.count, false));
+    self->result.dropped_packs = 0;
+    for (uint32_t i = 0; i < list->count.packs; i++) {
+        if (list->packs[i].is_removed ||
+            !id_set_has(&self->dropped_packs, &list->packs[i].summary.reference.id))
+            continue;
+        TRY(catalog_remove(list, (catalog_removal){i, true}));
+        self->result.dropped_packs++;
+    }
+    list->state.collection = list->state.repair = change->id;
+    /* After another commit, what was a stray may be in use. It is then left to gc. */
+    self->deletes_strays =
+        self->check.strays.count > 0 && list->state.sequence == self->check.view.root.sequence + 1;
+    if (self->deletes_strays)
+        list->state.fence = list->state.sequence;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status remove_damaged(repairer *self)
+{
+    flashstore *store = self->store;
+    const catalog *list = &self->check.view.list;
+    for (size_t i = 0; i < list->count.packs; i++)
+        if (id_set_has(&self->dropped_packs, &list->packs[i].summary.reference.id))
+            storage_abandon(&store->storage, OBJECT_PACK, &list->packs[i].summary.reference);
+    store_remove_superseded(store, false);
+    const object_list *strays = &self->check.strays;
+    TRY(objects_remove(&store->storage, strays->objects, self->deletes_strays ? strays->count : 0,
+                       &(uint64_t){0}, &(uint64_t){0}));
+    reserve_replenish(store, self->change.root.sequence);
+    return FLASHSTORE_OK;
+}
+
+/* Sets `*is_whole` if the check finds nothing. */
+static flashstore_status check_and_mend(repairer *self, bool *is_whole)
+{
+    self->result = (flashstore_repair_result){0};
+    self->change = (commit){.apply = apply, .frees_space = true, .compacts = true};
+    self->written.count = 0;
+    id_set_clear(&self->dropped_packs);
+    TRY(run_check(self));
+    if ((*is_whole = self->check.found.first_problem.status == FLASHSTORE_OK))
+        return FLASHSTORE_OK;
+    flashstore_status status = rescue_pages(self);
+    choose_damaged_strays(self);
+    if (status == FLASHSTORE_OK)
+        status = store_commit(self->store, &self->change);
+    if (status != FLASHSTORE_OK && !self->change.swap_sent)
+        pack_list_abandon(&self->written, &self->store->storage);
+    TRY(status);
+    for (size_t i = 0; i < self->written.count; i++)
+        self->result.rescued_pages += self->written.items[i].page_count;
+    return remove_damaged(self);
+}
+
+static flashstore_status repair(repairer *self)
+{
+    bool is_whole = false;
+    flashstore_status status = FLASHSTORE_CONFLICT;
+    for (int i = 0; i < MAX_ATTEMPTS && status == FLASHSTORE_CONFLICT; i++)
+        status = check_and_mend(self, &is_whole);
+    TRY(status);
+    self->is_last_check = true;
+    if (!is_whole)
+        TRY(run_check(self));
+    TRY(progress_finish(&self->check.found.progress));
+    return error_raise(&self->check.found.first_unreadable);
+}
+
+flashstore_status flashstore_repair(flashstore *store, const flashstore_repair_options *options,
+                                    flashstore_repair_result *result)
+{
+    TRY(store_enter_to_write(store));
+    repairer self = {.store = store, .check = {.view.store = store, .lost_ids = &self.lost_ids}};
+    TRY(STRUCT_IN(&self.options, options));
+    if (result)
+        TRY(STRUCT_OUT(result, &self.result));
+    flashstore_status status = repair(&self);
+    findings_free(&self.check.found);
+    verifier_free(&self.check);
+    id_set_clear(&self.dropped_packs);
+    free(self.lost_ids.ids);
+    free(self.written.items);
+    if (result)
+        TRY(STRUCT_OUT(result, &self.result));
+    return status;
+}
