@@ -19,6 +19,27 @@ typedef struct fragment {
     uint32_t stream;      /* 0 for memory. Any other is for batch.streams, on the host alone. */
 } fragment;
 
+/* A piece of a page in paged memory, where every block has one. Any alignment; never empty. */
+typedef struct block_fragment {
+    uint64_t address; /* in block 0 */
+    uint64_t stride;  /* from one block to the next */
+    uint32_t length;
+    uint32_t page_offset;
+} block_fragment;
+
+/* Where a page of a block lies, in the clear and sealed. */
+typedef struct block_place {
+    /* In memory from slot_allocate(), and no more trusted than a slot. Zeros follow it up to a
+     * multiple of PAGE_ALIGNMENT. */
+    uint8_t *ciphertext;
+    uint32_t block;
+    uint32_t first_fragment; /* these, of the batch's layout, cover the page exactly and in order */
+    uint32_t fragment_count;
+} block_place;
+
+/* How far one of the application's streams had come. */
+typedef struct stream_mark stream_mark;
+
 typedef enum page_verdict {
     PAGE_GOOD = 0,
     PAGE_BAD_TAG = 1,
@@ -47,7 +68,7 @@ typedef struct stream_access {
 
 /* The arrays are the lane's: private memory, sized by its shape. Pages come in order of offset and
  * do not overlap. Fragments come in order of page, so ZERO_PAGE last. */
-typedef struct batch {
+typedef struct lane_batch {
     fragment *fragments;
     batch_page *pages;
     secret_key *keys;
@@ -60,9 +81,15 @@ typedef struct batch {
     uint32_t slot_bytes; /* in use: a multiple of PAGE_ALIGNMENT that covers every page */
     stream_access streams;
     uint64_t staging; /* where a stage copies to, in the device's memory; aligned as pages are */
-    /* If not 0, this scan or seal is background work. A GPU runs its background kernels one at a
-     * time, each on at most this many SMs. */
+    /* If not 0, this scan or seal is background work, and a GPU runs each of its kernels on at most
+     * this many SMs. Except for blocks, it also runs them one at a time. */
     uint32_t background_multiprocessors;
-} batch;
+    /* For blocks alone, which use no slot. They have `fragment_count` fragments in `layout`, which
+     * is the caller's, and a place for each page. */
+    const block_fragment *layout;
+    block_place *places;
+    const stream_mark *after; /* or NULL; the blocks are not touched before it is reached */
+    bool is_awaited;          /* its end is worth a busy core, to be seen sooner */
+} lane_batch;
 
 #endif

@@ -14,13 +14,15 @@ static size_t key_bytes(const lane_shape *shape)
 flashstore_status batch_arrays_allocate(lane *self)
 {
     const lane_shape *shape = &self->shape;
-    batch *work = &self->batch;
+    lane_batch *work = &self->batch;
     work->fragments = calloc(shape->fragments + 1, sizeof(fragment));
     work->pages = calloc(shape->pages + 1, sizeof(batch_page));
     work->keys = secret_allocate(key_bytes(shape));
     work->ids = calloc(shape->fragments + 1, sizeof(page_id));
     work->checksums = calloc(shape->slot_bytes / CHECKSUM_BLOCK_BYTES + 1, sizeof(checksum));
-    if (!work->fragments || !work->pages || !work->keys || !work->ids || !work->checksums)
+    work->places = calloc(shape->pages + 1, sizeof(block_place));
+    if (!work->fragments || !work->pages || !work->keys || !work->ids || !work->checksums ||
+        !work->places)
         return FAIL_NO_MEMORY();
     return FLASHSTORE_OK;
 }
@@ -32,11 +34,12 @@ void batch_arrays_free(lane *self)
     secret_free(self->batch.keys, key_bytes(&self->shape));
     free(self->batch.ids);
     free(self->batch.checksums);
+    free(self->batch.places);
 }
 
 uint64_t batch_arrays_bytes(const lane_shape *shape)
 {
     return shape->fragments * (sizeof(fragment) + sizeof(page_id)) +
-           shape->pages * sizeof(batch_page) + key_bytes(shape) +
+           shape->pages * (sizeof(batch_page) + sizeof(block_place)) + key_bytes(shape) +
            divide_up(shape->slot_bytes, CHECKSUM_BLOCK_BYTES) * sizeof(checksum);
 }

@@ -20,7 +20,7 @@ flashstore_status lane_shape_check(const lane_shape *shape)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status check_fragments(const batch *work, bool takes_streams)
+static flashstore_status check_fragments(const lane_batch *work, bool takes_streams)
 {
     for (uint32_t i = 0; i < work->fragment_count; i++) {
         const fragment *piece = &work->fragments[i];
@@ -32,7 +32,7 @@ static flashstore_status check_fragments(const batch *work, bool takes_streams)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status check_pages(const batch *work, bool packed)
+static flashstore_status check_pages(const lane_batch *work, bool packed)
 {
     uint64_t end = 0;
     for (uint32_t i = 0; i < work->page_count; i++) {
@@ -45,12 +45,12 @@ static flashstore_status check_pages(const batch *work, bool packed)
             return BAD_BATCH("page %u is out of place, at offset %u", i, page->offset);
         end = page->offset + round_up(page->length, PAGE_ALIGNMENT);
     }
-    if (end > work->slot_bytes || (packed && end < work->slot_bytes) || (end && !work->slot))
+    if (end > work->slot_bytes || (packed && end < work->slot_bytes))
         return BAD_BATCH("its pages do not match its slot");
     return FLASHSTORE_OK;
 }
 
-static flashstore_status check_gathering(const batch *work)
+static flashstore_status check_gathering(const lane_batch *work)
 {
     uint32_t page = 0;
     uint32_t covered = 0;
@@ -68,7 +68,7 @@ static flashstore_status check_gathering(const batch *work)
     return page == work->page_count ? FLASHSTORE_OK : BAD_BATCH("page %u is not covered", page);
 }
 
-static flashstore_status check_scattering(const batch *work)
+static flashstore_status check_scattering(const lane_batch *work)
 {
     for (uint32_t i = 0; i < work->fragment_count; i++) {
         const fragment *piece = &work->fragments[i];
@@ -83,14 +83,30 @@ static flashstore_status check_scattering(const batch *work)
     return FLASHSTORE_OK;
 }
 
+static flashstore_status check_places(const lane_batch *work)
+{
+    for (uint32_t i = 0; i < work->page_count; i++) {
+        const block_place *place = &work->places[i];
+        if (!place->ciphertext || place->fragment_count == 0 ||
+            (uint64_t)place->first_fragment + place->fragment_count > work->fragment_count)
+            return BAD_BATCH("page %u has no place", i);
+        const block_fragment *first = &work->layout[place->first_fragment];
+        const block_fragment *last = first + place->fragment_count - 1;
+        if (first->page_offset != 0 || last->page_offset + last->length != work->pages[i].length)
+            return BAD_BATCH("page %u is not covered", i);
+    }
+    return FLASHSTORE_OK;
+}
+
 flashstore_status batch_check(const lane *self, lane_task task, bool takes_streams)
 {
-    const batch *work = &self->batch;
+    const lane_batch *work = &self->batch;
     const lane_shape *shape = &self->shape;
     if (work->fragment_count > shape->fragments)
         return BAD_BATCH("it is larger than its lane");
     bool reaches_streams = task == LANE_OPEN ? !!work->streams.write : !!work->streams.read;
-    TRY(check_fragments(work, takes_streams && reaches_streams));
+    if (!task_is_for_blocks(task))
+        TRY(check_fragments(work, takes_streams && reaches_streams));
     if (task == LANE_SCAN)
         return FLASHSTORE_OK;
     if (task == LANE_STAGE)
@@ -103,5 +119,9 @@ flashstore_status batch_check(const lane *self, lane_task task, bool takes_strea
         work->slot_bytes > shape->slot_bytes)
         return BAD_BATCH("it is larger than its lane");
     TRY(check_pages(work, task == LANE_SEAL));
+    if (task_is_for_blocks(task))
+        return check_places(work);
+    if (work->page_count && !work->slot)
+        return BAD_BATCH("its pages do not match its slot");
     return task == LANE_SEAL ? check_gathering(work) : check_scattering(work);
 }

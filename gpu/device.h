@@ -28,12 +28,22 @@ typedef enum lane_task {
     LANE_OPEN,
     /* Copies the fragments to `staging`, each to the first aligned address after the one before.
      * Uses no pages and no slot. */
-    LANE_STAGE
+    LANE_STAGE,
+    /* Seal and open, for pages of blocks that lie anywhere in paged memory and in host memory. They
+     * compute and check no ids or checksums. A page's offset is its place in the lane's own buffer.
+     * The lane keeps its keys for the next such batch, until it is destroyed. */
+    LANE_SEAL_BLOCKS,
+    LANE_OPEN_BLOCKS
 } lane_task;
+
+static inline bool task_is_for_blocks(lane_task task)
+{
+    return task == LANE_SEAL_BLOCKS || task == LANE_OPEN_BLOCKS;
+}
 
 static inline bool task_has_pages(lane_task task)
 {
-    return task == LANE_SEAL || task == LANE_OPEN;
+    return task == LANE_SEAL || task == LANE_OPEN || task_is_for_blocks(task);
 }
 
 /* The largest batch that a lane takes. */
@@ -49,12 +59,17 @@ typedef struct device device;
 typedef struct lane {
     device *device;
     lane_shape shape;
-    batch batch; /* the caller's, except from lane_start() until lane_wait() returns */
+    void *stream;     /* the CUDA stream that its blocks are moved on; NULL on the host */
+    lane_batch batch; /* the caller's, except from lane_start() until lane_wait() returns */
 } lane;
 
 typedef struct device_functions {
     /* FLASHSTORE_NO_MEMORY if the device has no room for it; a smaller one may still fit. */
     flashstore_status (*lane_create)(device *self, const lane_shape *shape, lane **created);
+    /* A lane for blocks that shares the leader's buffer, and so takes none of the device's memory.
+     * One thread starts them all, and a GPU runs their batches in that order. Destroy the leader
+     * last. */
+    flashstore_status (*lane_create_behind)(lane *leader, lane **created);
     /* Waits for the lane, and wipes its keys and plaintext. */
     void (*lane_destroy)(lane *self);
     /* After a failure nothing is running, and the lane can be started again. */
@@ -64,6 +79,15 @@ typedef struct device_functions {
     /* Sleeps until the batch is done, with every write visible to the application. By then the
      * device's own copies of the batch's keys are wiped; `batch.keys` is as it was. */
     flashstore_status (*lane_wait)(lane *self);
+    /* Makes a stream of the application's wait for the batch of blocks that was last started. Safe
+     * beside lane_wait(). A GPU's alone, as are the next two. */
+    flashstore_status (*lane_precede)(const lane *self, void *stream);
+    /* Notes how far a stream has come, in `*mark`, which it makes if that is NULL. A mark can be
+     * set again once the batches that wait for it have been started. */
+    flashstore_status (*mark_set)(device *self, void *stream, stream_mark **mark);
+    void (*mark_free)(device *self, stream_mark *mark);
+    /* Gives the calling thread to the device, which makes its calls cheaper, or takes it back. */
+    void (*dedicate_thread)(device *self, bool dedicated);
     /* The device memory that a lane of this shape takes. */
     uint64_t (*lane_bytes)(const device *self, const lane_shape *shape);
     /* Host memory, aligned to 4 KiB, that any device of this kind moves to and from at full speed.

@@ -1,13 +1,17 @@
 #include "gpu/slot_memory.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/array.h"
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20
+    HUGE_PAGE_BYTES = 2 << 20,
+    MAX_NUMA_NODES = 1024
 };
 
 flashstore_status slot_memory_map(size_t size, uint8_t **memory)
@@ -27,6 +31,16 @@ flashstore_status slot_memory_map(size_t size, uint8_t **memory)
     (void)madvise(*memory, size, MADV_HUGEPAGE);
     (void)madvise(*memory, size, MADV_DONTFORK);
     return FLASHSTORE_OK;
+}
+
+void slot_memory_prefer_node(uint8_t *memory, size_t size, int numa_node)
+{
+    if (numa_node < 0 || numa_node >= MAX_NUMA_NODES)
+        return;
+    unsigned long nodes[MAX_NUMA_NODES / LONG_BIT] = {0};
+    nodes[numa_node / LONG_BIT] = 1UL << numa_node % LONG_BIT;
+    /* Containers may forbid it, which costs speed alone. The kernel reads one bit fewer. */
+    (void)syscall(SYS_mbind, memory, size, MPOL_PREFERRED, nodes, MAX_NUMA_NODES + 1, 0);
 }
 
 void slot_memory_touch(uint8_t *memory, size_t size)

@@ -8,6 +8,13 @@
  * parent's pages never move under a transfer. */
 MUST_CHECK flashstore_status slot_memory_map(size_t size, uint8_t **memory);
 
+enum {
+    ANY_NUMA_NODE = -1
+};
+
+/* Has pages that are not yet touched come from that node, for as long as it has some. */
+void slot_memory_prefer_node(uint8_t *memory, size_t size, int numa_node);
+
 /* Takes its page faults now. */
 void slot_memory_touch(uint8_t *memory, size_t size);
 

@@ -18,6 +18,9 @@ void *secret_allocate(size_t size);
 /* Wipes and frees; `size` is the allocation's. NULL is fine. */
 void secret_free(void *secret, size_t size);
 
+/* Takes the same time wherever they differ. */
+bool secret_equal(const void *a, const void *b, size_t size);
+
 /* Zeroes memory in a way that the compiler cannot drop. */
 void secret_wipe(void *secret, size_t size);
 

@@ -8,7 +8,7 @@ struct workers {
     pthread_mutex_t lock;
     pthread_cond_t job_queued;
     pthread_cond_t job_finished;
-    job *queue; /* the jobs that have steps not yet begun */
+    worker_job *queue; /* the jobs that have steps not yet begun */
     bool stopping;
     uint32_t limit;
     uint32_t thread_count;
@@ -17,14 +17,14 @@ struct workers {
     pthread_t threads[];
 };
 
-static bool finished(const job *work)
+static bool finished(const worker_job *work)
 {
     return work->started == work->steps && work->running == 0;
 }
 
 static void run_next_step(workers *pool, uint32_t worker)
 {
-    job *work = pool->queue;
+    worker_job *work = pool->queue;
     size_t step = work->started++;
     if (work->started == work->steps)
         pool->queue = work->next;
@@ -97,7 +97,8 @@ uint32_t workers_limit(const workers *pool)
 /* Fewer threads than wanted are only slower, so this fails only if there is none at all. */
 static flashstore_status add_threads(workers *pool, size_t steps)
 {
-    for (const job *queued = pool->queue; queued && steps < pool->limit; queued = queued->next)
+    for (const worker_job *queued = pool->queue; queued && steps < pool->limit;
+         queued = queued->next)
         steps += queued->steps - queued->started;
     while (pool->thread_count < pool->limit && pool->thread_count - pool->busy < steps) {
         flashstore_status status =
@@ -109,7 +110,7 @@ static flashstore_status add_threads(workers *pool, size_t steps)
     return FLASHSTORE_OK;
 }
 
-void workers_start(workers *pool, job *work)
+void workers_start(workers *pool, worker_job *work)
 {
     work->next = NULL;
     work->started = work->running = 0;
@@ -120,7 +121,7 @@ void workers_start(workers *pool, job *work)
     pthread_mutex_lock(&pool->lock);
     error_keep(&work->error, add_threads(pool, work->steps));
     if (work->error.status == FLASHSTORE_OK) {
-        job **end = &pool->queue;
+        worker_job **end = &pool->queue;
         while (*end)
             end = &(*end)->next;
         *end = work;
@@ -131,7 +132,7 @@ void workers_start(workers *pool, job *work)
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool workers_finished(workers *pool, const job *work)
+bool workers_finished(workers *pool, const worker_job *work)
 {
     pthread_mutex_lock(&pool->lock);
     bool result = finished(work);
@@ -139,7 +140,7 @@ bool workers_finished(workers *pool, const job *work)
     return result;
 }
 
-flashstore_status workers_wait(workers *pool, job *work)
+flashstore_status workers_wait(workers *pool, worker_job *work)
 {
     pthread_mutex_lock(&pool->lock);
     while (!finished(work))
@@ -150,7 +151,7 @@ flashstore_status workers_wait(workers *pool, job *work)
 
 flashstore_status workers_run(workers *pool, size_t steps, job_step_fn *run, void *context)
 {
-    job work = {.run = run, .context = context, .steps = steps};
+    worker_job work = {.run = run, .context = context, .steps = steps};
     workers_start(pool, &work);
     return workers_wait(pool, &work);
 }

@@ -9,16 +9,16 @@ typedef struct workers workers;
 /* `worker` is below workers_limit(), and no two steps that run at once have the same. */
 typedef flashstore_status job_step_fn(void *context, size_t step, uint32_t worker);
 
-typedef struct job {
+typedef struct worker_job {
     job_step_fn *run;
     void *context;
     size_t steps;
     /* The rest is the pool's. */
-    struct job *next;
+    struct worker_job *next;
     size_t started;
     size_t running;
     kept_error error;
-} job;
+} worker_job;
 
 /* Threads start as work needs them, up to `limit`. */
 MUST_CHECK flashstore_status workers_create(uint32_t limit, workers **pool);
@@ -30,12 +30,12 @@ uint32_t workers_limit(const workers *pool);
 
 /* Queues a job, which must stay in place until workers_wait() has returned for it. The first step
  * that fails cancels those that have not begun. */
-void workers_start(workers *pool, job *work);
+void workers_start(workers *pool, worker_job *work);
 
-bool workers_finished(workers *pool, const job *work);
+bool workers_finished(workers *pool, const worker_job *work);
 
 /* Returns the job's first failure, once none of its steps is running. */
-MUST_CHECK flashstore_status workers_wait(workers *pool, job *work);
+MUST_CHECK flashstore_status workers_wait(workers *pool, worker_job *work);
 
 /* Starts a job and waits for it. */
 MUST_CHECK flashstore_status workers_run(workers *pool, size_t steps, job_step_fn *run,

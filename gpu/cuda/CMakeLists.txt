@@ -27,7 +27,7 @@ foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
   endif()
 endforeach()
 
-foreach(kernel checksum cipher hash move)
+foreach(kernel blocks checksum cipher hash move)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${kernel}.cu)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.fatbin)
   add_custom_command(OUTPUT ${image} DEPENDS ${source} DEPFILE ${image}.d VERBATIM
@@ -40,7 +40,7 @@ set_source_files_properties(kernel_images.c PROPERTIES OBJECT_DEPENDS "${images}
                             COMPILE_DEFINITIONS KERNEL_IMAGE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 flashstore_part(gpu_cuda
-                SOURCES control.c cuda_device.c cuda_lane.c describe.c driver.c kernel_images.c
+                SOURCES control.c copies.c cuda_device.c cuda_lane.c describe.c driver.c kernel_images.c
                         launcher.c locate.c pinned_memory.c sequence.c streams.c
                 LINK ${CMAKE_DL_LIBS})
 target_include_directories(flashstore_gpu_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

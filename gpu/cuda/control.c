@@ -14,6 +14,9 @@ _Static_assert(MAX_PAGE_BYTES <= WARP_THREADS * WARP_THREADS * BLAKE3_SPAN_BYTES
 _Static_assert((int)MAX_PAGE_BYTES <= GCM_MAX_BYTES, "a key has powers for all a page's segments");
 _Static_assert((int)PAGE_ALIGNMENT == QUAD_BYTES, "the cipher works on whole, aligned blocks");
 
+_Static_assert(sizeof(block_input) == sizeof(hash_input), "they take the same array");
+_Static_assert(sizeof(block_fragment) == sizeof(fragment), "they take the same array");
+
 static size_t reserve(size_t *end, size_t count, size_t item_bytes)
 {
     size_t start = *end;
@@ -29,6 +32,7 @@ static control_layout lay_out(const lane_shape *used, size_t inputs)
     layout.id_key = reserve(end, 1, sizeof(secret_key));
     layout.keys = reserve(end, used->keys, sizeof(secret_key));
     layout.inputs = reserve(end, inputs, sizeof(hash_input));
+    layout.tickets_taken = reserve(end, 1, sizeof(uint32_t));
     layout.first_spans = reserve(end, inputs, sizeof(uint32_t));
     layout.fragments = reserve(end, used->fragments, sizeof(fragment));
     layout.first_tiles = reserve(end, used->fragments, sizeof(uint32_t));
@@ -69,7 +73,7 @@ static uint32_t padded_spans(const hash_input *input)
 }
 
 /* Units are numbered from 0 again wherever a new launch has to begin. */
-static void pack_inputs(const control *self, const batch *work, lane_task task)
+static void pack_inputs(const control *self, const lane_batch *work, lane_task task)
 {
     hash_input *inputs = control_on_host(self, self->layout.inputs);
     uint32_t *first_spans = control_on_host(self, self->layout.first_spans);
@@ -112,7 +116,7 @@ hash_arguments control_hash_launch(const control *self, uint32_t first)
     };
 }
 
-static void pack_fragments(control *self, const batch *work)
+static void pack_fragments(control *self, const lane_batch *work)
 {
     const control_layout *layout = &self->layout;
     memcpy(control_on_host(self, layout->fragments), work->fragments,
@@ -135,10 +139,15 @@ static void pack_fragments(control *self, const batch *work)
     };
 }
 
-static void pack_pages(control *self, const batch *work, bool sealing)
+static void pack_keys(const control *self, const lane_batch *work)
+{
+    memcpy(control_on_host(self, self->layout.keys), work->keys,
+           work->key_count * sizeof(secret_key));
+}
+
+static void pack_pages(control *self, const lane_batch *work, bool sealing)
 {
     const control_layout *layout = &self->layout;
-    memcpy(control_on_host(self, layout->keys), work->keys, work->key_count * sizeof(secret_key));
     memcpy(control_on_host(self, layout->pages), work->pages,
            work->page_count * sizeof(batch_page));
     memset(control_on_host(self, layout->tags), 0, layout->ids - layout->tags);
@@ -169,7 +178,7 @@ static void pack_pages(control *self, const batch *work, bool sealing)
 }
 
 /* With no pages, a fragment's `page` is its place in the staging memory: see move_arguments. */
-static void pack_stage(control *self, const batch *work)
+static void pack_stage(control *self, const lane_batch *work)
 {
     self->input_count = 0;
     self->layout = lay_out(&(lane_shape){.fragments = work->fragment_count}, 0);
@@ -184,7 +193,7 @@ static void pack_stage(control *self, const batch *work)
     }
 }
 
-void control_pack(control *self, const batch *work, lane_task task, const secret_key *id_key)
+void control_pack(control *self, const lane_batch *work, lane_task task, const secret_key *id_key)
 {
     if (task == LANE_STAGE) {
         pack_stage(self, work);
@@ -203,18 +212,50 @@ void control_pack(control *self, const batch *work, lane_task task, const secret
     pack_inputs(self, work, task);
     if (task != LANE_SCAN) {
         pack_fragments(self, work);
+        pack_keys(self, work);
         pack_pages(self, work, task == LANE_SEAL);
     }
 }
 
-static void unpack_seal(const control *self, batch *work)
+void control_pack_blocks(control *self, const lane_batch *work, bool sealing, bool new_keys)
+{
+    self->layout =
+        lay_out(&(lane_shape){work->fragment_count, work->page_count, work->key_count, 0},
+                work->page_count);
+    const control_layout *layout = &self->layout;
+    if (new_keys)
+        pack_keys(self, work);
+    pack_pages(self, work, sealing);
+    memcpy(control_on_host(self, layout->fragments), work->layout,
+           work->fragment_count * sizeof *work->layout);
+    block_input *inputs = control_on_host(self, layout->inputs);
+    for (uint32_t i = 0; i < work->page_count; i++) {
+        const block_place *place = &work->places[i];
+        inputs[i] = (block_input){place->block, place->first_fragment, place->fragment_count, 0};
+    }
+    *(uint32_t *)control_on_host(self, layout->tickets_taken) = 0;
+    self->blocks = (block_arguments){
+        .cipher = self->cipher,
+        .layout = on_gpu(self, layout->fragments),
+        .inputs = on_gpu(self, layout->inputs),
+        .tickets_taken = on_gpu(self, layout->tickets_taken),
+        .verdicts = on_gpu(self, layout->verdicts),
+    };
+}
+
+static void unpack_tags(const control *self, lane_batch *work)
+{
+    const quad *tags = control_on_host(self, self->layout.tags);
+    for (uint32_t i = 0; i < work->page_count; i++)
+        memcpy(work->pages[i].tag, &tags[i], TAG_BYTES);
+}
+
+static void unpack_seal(const control *self, lane_batch *work)
 {
     const page_id *ids = control_on_host(self, self->layout.ids);
-    const quad *tags = control_on_host(self, self->layout.tags);
-    for (uint32_t i = 0; i < work->page_count; i++) {
+    for (uint32_t i = 0; i < work->page_count; i++)
         work->pages[i].id = ids[i];
-        memcpy(work->pages[i].tag, &tags[i], TAG_BYTES);
-    }
+    unpack_tags(self, work);
     size_t whole = self->checksum.block_count;
     memcpy(work->checksums, control_on_host(self, self->layout.checksums),
            whole * sizeof(checksum));
@@ -223,14 +264,16 @@ static void unpack_seal(const control *self, batch *work)
         work->checksums[whole] = checksum_of(work->slot + whole * CHECKSUM_BLOCK_BYTES, rest);
 }
 
-void control_unpack(const control *self, batch *work, lane_task task)
+void control_unpack(const control *self, lane_batch *work, lane_task task)
 {
     if (task == LANE_SCAN) {
         memcpy(work->ids, control_on_host(self, self->layout.ids),
                work->fragment_count * sizeof(page_id));
     } else if (task == LANE_SEAL) {
         unpack_seal(self, work);
-    } else if (task == LANE_OPEN) {
+    } else if (task == LANE_SEAL_BLOCKS) {
+        unpack_tags(self, work);
+    } else if (task == LANE_OPEN || task == LANE_OPEN_BLOCKS) {
         const uint32_t *verdicts = control_on_host(self, self->layout.verdicts);
         for (uint32_t i = 0; i < work->page_count; i++)
             work->pages[i].verdict = verdicts[i];

@@ -12,7 +12,8 @@ typedef struct control_layout {
     size_t prepared_keys;
     size_t id_key; /* the upload starts here */
     size_t keys;
-    size_t inputs; /* the keys end here */
+    size_t inputs; /* the keys end here; a hash_input or a block_input for each */
+    size_t tickets_taken;
     size_t first_spans;
     size_t fragments;
     size_t first_tiles;
@@ -40,6 +41,7 @@ typedef struct control {
     cipher_arguments cipher;
     move_arguments move;
     checksum_arguments checksum;
+    block_arguments blocks;
 } control;
 
 /* The layout of a batch that is as large as `shape` in every way. */
@@ -52,13 +54,17 @@ uint32_t control_subtree_room(const lane_shape *shape);
 void *control_on_host(const control *self, size_t offset);
 
 /* Lays out a checked batch in the host's copy, and fills in the kernels' arguments. */
-void control_pack(control *self, const batch *work, lane_task task, const secret_key *id_key);
+void control_pack(control *self, const lane_batch *work, lane_task task, const secret_key *id_key);
+
+/* The same for blocks. Without `new_keys` the keys are left out, and the upload starts after them.
+ */
+void control_pack_blocks(control *self, const lane_batch *work, bool sealing, bool new_keys);
 
 /* The launch that hashes the inputs from `first` on. A batch of long pages takes several. */
 hash_arguments control_hash_launch(const control *self, uint32_t first);
 
 /* Gives the batch its results, once they are downloaded. */
-void control_unpack(const control *self, batch *work, lane_task task);
+void control_unpack(const control *self, lane_batch *work, lane_task task);
 
 /* Wipes them in the host's copy. */
 void control_wipe_keys(const control *self);

@@ -17,11 +17,16 @@ static flashstore_status enter(const device *base, driver_visit *visit)
     return cuda_device_enter((const cuda_device *)base, visit);
 }
 
+static void dedicate_thread(device *base, bool dedicated)
+{
+    driver_reside(dedicated ? ((cuda_device *)base)->context : NULL);
+}
+
 static flashstore_status slot_allocate(device *base, size_t size, uint8_t **slot)
 {
     driver_visit visit;
     TRY(enter(base, &visit));
-    flashstore_status status = pinned_allocate(size, slot);
+    flashstore_status status = pinned_allocate(size, ((cuda_device *)base)->numa_node, slot);
     driver_leave(&visit);
     return status;
 }
@@ -86,10 +91,15 @@ static void close_device(device *base)
 
 static const device_functions cuda_functions = {
     .lane_create = cuda_lane_create,
+    .lane_create_behind = cuda_lane_create_behind,
     .lane_destroy = cuda_lane_destroy,
     .lane_start = cuda_lane_start,
     .lane_finished = cuda_lane_finished,
     .lane_wait = cuda_lane_wait,
+    .lane_precede = cuda_lane_precede,
+    .mark_set = cuda_mark_set,
+    .mark_free = cuda_mark_free,
+    .dedicate_thread = dedicate_thread,
     .lane_bytes = cuda_lane_bytes,
     .slot_allocate = slot_allocate,
     .slot_free = slot_free,
@@ -110,6 +120,7 @@ static flashstore_status attach(cuda_device *self, const secret_key *id_key, uin
         return FAIL(FLASHSTORE_UNSUPPORTED, "GPU %u (%s) is sm_%u: flashstore needs sm_%d or later",
                     gpu, info.name, info.compute_capability, OLDEST_COMPUTE_CAPABILITY);
 
+    self->numa_node = describe_numa_node(self->gpu);
     self->id_key = secret_allocate(sizeof *self->id_key);
     if (!self->id_key)
         return FAIL_NO_MEMORY();

@@ -40,6 +40,9 @@ MUST_CHECK flashstore_status cuda_wait_for_stream(void *stream);
 
 MUST_CHECK flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **opened);
 
+/* How many calls this thread has made to the driver for the library. */
+uint64_t cuda_calls_of_thread(void);
+
 bool cuda_built(void);
 
 /* Starts the driver. Fails, saying why, if there is no GPU to use. */

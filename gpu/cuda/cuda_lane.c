@@ -1,13 +1,15 @@
 #include "gpu/cuda/cuda_lane.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "gpu/batch_arrays.h"
 #include "gpu/batch_check.h"
 #include "gpu/cuda/pinned_memory.h"
 #include "gpu/cuda/sequence.h"
+#include "gpu/cuda/streams.h"
 #include "support/array.h"
+#include "support/clock.h"
+#include "support/secret.h"
 
 enum {
     GPU_ALIGNMENT = 512,
@@ -18,10 +20,17 @@ enum {
 
 typedef struct cuda_lane {
     lane base;
+    struct cuda_lane *leader; /* maybe itself; it owns the stream and the GPU's memory */
     CUstream stream;
-    CUevent done;
     CUdeviceptr memory; /* the buffer, the control memory and the subtrees */
+    CUevent sleepers_event;
+    CUevent spinners_event;
+    CUevent done; /* one of those two */
     control packed;
+    /* A leader's, for blocks. */
+    copy_list copies;
+    secret_key *prepared_keys;
+    uint32_t prepared_key_count;
     lane_task task;
     bool running;
     uint64_t watch_until;
@@ -61,35 +70,58 @@ static CUresult clear_memory(const cuda_lane *self)
                                        self->stream);
 }
 
-static flashstore_status acquire(cuda_lane *self)
+static size_t key_bytes(const lane_shape *shape)
+{
+    return (shape->keys + 1) * sizeof(secret_key);
+}
+
+static flashstore_status acquire_shared(cuda_lane *self)
 {
     const lane_shape *shape = &self->base.shape;
+    TRY(copy_list_allocate(&self->copies, shape->pages + 1));
+    if (!(self->prepared_keys = secret_allocate(key_bytes(shape))))
+        return FAIL_NO_MEMORY();
     TRY(driver_check(cuda_driver.cuStreamCreate(&self->stream, CU_STREAM_NON_BLOCKING),
                      "create a CUDA stream"));
-    TRY(driver_check(
-        cuda_driver.cuEventCreate(&self->done, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING),
-        "create a CUDA event"));
     TRY(driver_check(cuda_driver.cuMemAlloc(&self->memory, memory_bytes(shape)),
                      "allocate a buffer on the GPU"));
-    control *packed = &self->packed;
-    packed->buffer = (uint8_t *)(uintptr_t)self->memory;
-    packed->gpu = packed->buffer + round_up(shape->slot_bytes, GPU_ALIGNMENT);
-    packed->subtrees = (blake3_subtree *)(packed->gpu + control_largest_layout(shape).end);
-    packed->subtree_room = control_subtree_room(shape);
-    TRY(pinned_allocate(pinned_bytes(shape), &packed->host));
     /* Transfers take in the padding between arrays, which must not be an earlier owner's data. */
     TRY(driver_check(clear_memory(self), "clear a buffer on the GPU"));
     /* A background batch would not wait for it. */
     return driver_check(cuda_driver.cuStreamSynchronize(self->stream), "clear a buffer on the GPU");
 }
 
-flashstore_status cuda_lane_create(device *owner, const lane_shape *shape, lane **created)
+static flashstore_status create_event(CUevent *event, unsigned flags)
 {
-    TRY(lane_shape_check(shape));
+    return driver_check(cuda_driver.cuEventCreate(event, flags | CU_EVENT_DISABLE_TIMING),
+                        "create a CUDA event");
+}
+
+static flashstore_status acquire(cuda_lane *self)
+{
+    const lane_shape *shape = &self->base.shape;
+    if (self->leader == self)
+        TRY(acquire_shared(self));
+    self->base.stream = self->stream = self->leader->stream;
+    self->memory = self->leader->memory;
+    TRY(create_event(&self->sleepers_event, CU_EVENT_BLOCKING_SYNC));
+    TRY(create_event(&self->spinners_event, 0));
+    control *packed = &self->packed;
+    packed->buffer = (uint8_t *)(uintptr_t)self->memory;
+    packed->gpu = packed->buffer + round_up(shape->slot_bytes, GPU_ALIGNMENT);
+    packed->subtrees = (blake3_subtree *)(packed->gpu + control_largest_layout(shape).end);
+    packed->subtree_room = control_subtree_room(shape);
+    return pinned_allocate(pinned_bytes(shape), device_of(self)->numa_node, &packed->host);
+}
+
+static flashstore_status create(device *owner, const lane_shape *shape, cuda_lane *leader,
+                                lane **created)
+{
     cuda_lane *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY();
     self->base = (lane){.device = owner, .shape = *shape};
+    self->leader = leader ? leader : self;
 
     driver_visit visit;
     flashstore_status status = batch_arrays_allocate(&self->base);
@@ -106,9 +138,21 @@ flashstore_status cuda_lane_create(device *owner, const lane_shape *shape, lane 
     return status;
 }
 
+flashstore_status cuda_lane_create(device *owner, const lane_shape *shape, lane **created)
+{
+    TRY(lane_shape_check(shape));
+    return create(owner, shape, NULL, created);
+}
+
+flashstore_status cuda_lane_create_behind(lane *leader, lane **created)
+{
+    return create(leader->device, &leader->shape, (cuda_lane *)leader, created);
+}
+
 /* Lets whatever is queued end, and leaves no key or plaintext, as far as the GPU still obeys. */
 static void stop_and_wipe(cuda_lane *self)
 {
+    self->leader->prepared_key_count = 0;
     if (self->memory) {
         cuda_driver.cuStreamSynchronize(device_of(self)->streams[STREAM_BACKGROUND]);
         clear_memory(self);
@@ -116,40 +160,81 @@ static void stop_and_wipe(cuda_lane *self)
     }
 }
 
+static void release(cuda_lane *self)
+{
+    bool leads = self->leader == self;
+    if (leads || self->running)
+        stop_and_wipe(self);
+    if (self->running)
+        control_wipe_keys(&self->packed);
+    pinned_free(self->packed.host, pinned_bytes(&self->base.shape));
+    if (self->sleepers_event)
+        cuda_driver.cuEventDestroy(self->sleepers_event);
+    if (self->spinners_event)
+        cuda_driver.cuEventDestroy(self->spinners_event);
+    if (leads && self->memory)
+        cuda_driver.cuMemFree(self->memory);
+    if (leads && self->stream)
+        cuda_driver.cuStreamDestroy(self->stream);
+}
+
 void cuda_lane_destroy(lane *base)
 {
     cuda_lane *self = (cuda_lane *)base;
     driver_visit visit;
     if (driver_enter(device_of(self)->context, &visit) == CUDA_SUCCESS) {
-        stop_and_wipe(self);
-        if (self->running)
-            control_wipe_keys(&self->packed);
-        pinned_free(self->packed.host, pinned_bytes(&base->shape));
-        if (self->memory)
-            cuda_driver.cuMemFree(self->memory);
-        if (self->done)
-            cuda_driver.cuEventDestroy(self->done);
-        if (self->stream)
-            cuda_driver.cuStreamDestroy(self->stream);
+        release(self);
         driver_leave(&visit);
     }
+    copy_list_free(&self->copies);
+    secret_free(self->prepared_keys, key_bytes(&base->shape));
     batch_arrays_free(base);
     free(self);
 }
 
-static uint64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* Waking a thread takes a good part of a short batch's time, and a pause is made of scans and
  * stages. So the end of those is first watched for. */
-static bool is_urgent(const batch *work, lane_task task)
+static bool is_urgent(const lane_batch *work, lane_task task)
 {
-    return work->background_multiprocessors == 0 &&
+    return work->background_multiprocessors == 0 && !task_is_for_blocks(task) &&
            (!task_has_pages(task) || work->slot_bytes <= SHORT_BATCH_BYTES);
+}
+
+static sequence sequence_on(cuda_lane *self, CUstream stream)
+{
+    return (sequence){.kernels = &device_of(self)->kernels,
+                      .stream = stream,
+                      .own_stream = self->stream,
+                      .done = self->done,
+                      .packed = &self->packed,
+                      .work = &self->base.batch};
+}
+
+static flashstore_status queue_pages(cuda_lane *self, lane_task task)
+{
+    const lane_batch *work = &self->base.batch;
+    self->leader->prepared_key_count = 0;
+    self->done = self->sleepers_event;
+    control_pack(&self->packed, work, task, device_of(self)->id_key);
+    bool in_background = work->background_multiprocessors > 0 && task != LANE_OPEN;
+    sequence steps = sequence_on(self, in_background ? device_of(self)->streams[STREAM_BACKGROUND]
+                                                     : self->stream);
+    return sequence_queue(&steps, task);
+}
+
+static flashstore_status queue_blocks(cuda_lane *self, lane_task task)
+{
+    const lane_batch *work = &self->base.batch;
+    cuda_lane *leader = self->leader;
+    size_t bytes = work->key_count * sizeof(secret_key);
+    bool new_keys = work->key_count != leader->prepared_key_count ||
+                    !secret_equal(work->keys, leader->prepared_keys, bytes);
+    memcpy(leader->prepared_keys, work->keys, bytes);
+    leader->prepared_key_count = work->key_count;
+    self->done = work->is_awaited ? self->spinners_event : self->sleepers_event;
+    control_pack_blocks(&self->packed, work, task == LANE_SEAL_BLOCKS, new_keys);
+    sequence steps = sequence_on(self, self->stream);
+    return sequence_queue_blocks(&steps, &leader->copies, new_keys);
 }
 
 flashstore_status cuda_lane_start(lane *base, lane_task task)
@@ -158,17 +243,8 @@ flashstore_status cuda_lane_start(lane *base, lane_task task)
     TRY(batch_check(base, task, false));
     driver_visit visit;
     TRY(enter(self, &visit));
-
-    control_pack(&self->packed, &base->batch, task, device_of(self)->id_key);
-    bool in_background = base->batch.background_multiprocessors > 0 && task != LANE_OPEN;
-    sequence steps = {.kernels = &device_of(self)->kernels,
-                      .stream = in_background ? device_of(self)->streams[STREAM_BACKGROUND]
-                                              : self->stream,
-                      .own_stream = self->stream,
-                      .done = self->done,
-                      .packed = &self->packed,
-                      .work = &base->batch};
-    flashstore_status status = sequence_queue(&steps, task);
+    flashstore_status status =
+        task_is_for_blocks(task) ? queue_blocks(self, task) : queue_pages(self, task);
     if (status != FLASHSTORE_OK) {
         stop_and_wipe(self);
         control_wipe_keys(&self->packed);
@@ -177,7 +253,7 @@ flashstore_status cuda_lane_start(lane *base, lane_task task)
 
     self->task = task;
     self->running = status == FLASHSTORE_OK;
-    self->watch_until = is_urgent(&base->batch, task) ? nanoseconds() + WATCH_NANOSECONDS : 0;
+    self->watch_until = is_urgent(&base->batch, task) ? clock_now_ns() + WATCH_NANOSECONDS : 0;
     return status;
 }
 
@@ -194,7 +270,7 @@ bool cuda_lane_finished(lane *base)
 
 static CUresult await_batch(const cuda_lane *self)
 {
-    while (nanoseconds() < self->watch_until) {
+    while (clock_now_ns() < self->watch_until) {
         CUresult result = cuda_driver.cuEventQuery(self->done);
         if (result != CUDA_ERROR_NOT_READY)
             return result;
@@ -219,4 +295,10 @@ flashstore_status cuda_lane_wait(lane *base)
     if (status == FLASHSTORE_OK)
         control_unpack(&self->packed, &base->batch, self->task);
     return status;
+}
+
+flashstore_status cuda_lane_precede(const lane *base, void *stream)
+{
+    const cuda_lane *self = (const cuda_lane *)base;
+    return cuda_make_wait(device_of(self), stream, self->done);
 }

@@ -1,5 +1,5 @@
-/* A GPU's lanes, as device.h describes them. Each has a stream, and memory of its own on the GPU.
- */
+/* A GPU's lanes, as device.h describes them. Each has a stream and memory on the GPU, of its own
+ * or its leader's. */
 #ifndef GPU_CUDA_CUDA_LANE_H
 #define GPU_CUDA_CUDA_LANE_H
 
@@ -17,6 +17,7 @@ typedef struct cuda_device {
     device base;
     CUdevice gpu;
     CUcontext context; /* the primary one, which the CUDA runtime uses too */
+    int numa_node;     /* the nearest, or ANY_NUMA_NODE */
     launcher kernels;
     secret_key *id_key;
     CUstream streams[DEVICE_STREAMS];
@@ -29,10 +30,12 @@ static inline flashstore_status cuda_device_enter(const cuda_device *self, drive
 
 MUST_CHECK flashstore_status cuda_lane_create(device *owner, const lane_shape *shape,
                                               lane **created);
+MUST_CHECK flashstore_status cuda_lane_create_behind(lane *leader, lane **created);
 void cuda_lane_destroy(lane *base);
 MUST_CHECK flashstore_status cuda_lane_start(lane *base, lane_task task);
 bool cuda_lane_finished(lane *base);
 MUST_CHECK flashstore_status cuda_lane_wait(lane *base);
+MUST_CHECK flashstore_status cuda_lane_precede(const lane *base, void *stream);
 uint64_t cuda_lane_bytes(const device *owner, const lane_shape *shape);
 
 #endif

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "gpu/cuda/cuda_device.h"
+#include "gpu/slot_memory.h"
 
 /* NVML's nvmlConfComputeSystemState_t, which older toolkits do not declare. */
 typedef struct nvml_confidential_state {
@@ -88,4 +89,14 @@ flashstore_status cuda_describe_gpu(uint32_t gpu, flashstore_gpu_info *info)
     if (nvml)
         dlclose(nvml);
     return FLASHSTORE_OK;
+}
+
+int describe_numa_node(CUdevice gpu)
+{
+    /* CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, which headers before CUDA 12.2 lack. */
+    const CUdevice_attribute nearest_node = 134;
+    int node;
+    return cuda_driver.cuDeviceGetAttribute(&node, nearest_node, gpu) == CUDA_SUCCESS
+               ? node
+               : ANY_NUMA_NODE;
 }

@@ -11,4 +11,7 @@
 MUST_CHECK flashstore_status describe_hardware(uint32_t gpu, CUdevice *handle,
                                                flashstore_gpu_info *info);
 
+/* The NUMA node that is nearest to it, or ANY_NUMA_NODE. */
+int describe_numa_node(CUdevice gpu);
+
 #endif

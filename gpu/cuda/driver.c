@@ -5,9 +5,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "gpu/cuda/cuda_device.h"
+
 #define DRIVER_LIBRARY "libcuda.so.1"
 
-driver_functions cuda_driver;
+driver_functions driver_table;
+_Thread_local uint64_t driver_calls;
+
+static _Thread_local CUcontext residence;
+static _Thread_local driver_visit stay;
 
 static pthread_mutex_t binding = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool bound;
@@ -15,8 +21,8 @@ static atomic_bool bound;
 /* cuda.h renames functions to their current versions, so a name is expanded before it is quoted. */
 #define QUOTE(name) #name
 #define BIND(name)                                                                                 \
-    cuda_driver.name = (__typeof__(cuda_driver.name))dlsym(library, QUOTE(name));                  \
-    complete = complete && cuda_driver.name;
+    driver_table.name = (__typeof__(driver_table.name))dlsym(library, QUOTE(name));                \
+    complete = complete && driver_table.name;
 
 /* The library is never closed, since its threads outlive any use of ours. */
 static bool bind_functions(void *library)
@@ -25,6 +31,7 @@ static bool bind_functions(void *library)
     if (!bound) {
         bool complete = true;
         DRIVER_FUNCTIONS(BIND)
+        driver_table.copy_batch = dlsym(library, "cuMemcpyBatchAsync");
         bound = complete;
     }
     pthread_mutex_unlock(&binding);
@@ -82,7 +89,9 @@ flashstore_status driver_check(CUresult result, const char *action)
 
 CUresult driver_enter(CUcontext context, driver_visit *visit)
 {
-    visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    *visit = (driver_visit){CU_STREAM_CAPTURE_MODE_RELAXED, residence && context == residence};
+    if (visit->changed_nothing)
+        return CUDA_SUCCESS;
     CUresult result = cuda_driver.cuCtxPushCurrent(context);
     if (result == CUDA_SUCCESS)
         cuda_driver.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
@@ -91,7 +100,23 @@ CUresult driver_enter(CUcontext context, driver_visit *visit)
 
 void driver_leave(driver_visit *visit)
 {
+    if (visit->changed_nothing)
+        return;
     CUcontext ours;
     cuda_driver.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
     cuda_driver.cuCtxPopCurrent(&ours);
+}
+
+void driver_reside(CUcontext context)
+{
+    if (residence)
+        driver_leave(&stay);
+    residence = NULL;
+    if (context && driver_enter(context, &stay) == CUDA_SUCCESS)
+        residence = context;
+}
+
+uint64_t cuda_calls_of_thread(void)
+{
+    return driver_calls;
 }

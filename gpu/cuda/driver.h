@@ -55,10 +55,15 @@ typedef struct driver_functions {
 #define DECLARE(name) __typeof__(name) *(name);
     DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
+    void *copy_batch; /* cuMemcpyBatchAsync as CUDA 12.8 has it, or NULL in an older driver */
 } driver_functions;
 
 /* Complete once driver_start() has succeeded, or driver_in_process() has returned true. */
-extern driver_functions cuda_driver;
+extern driver_functions driver_table;
+extern _Thread_local uint64_t driver_calls;
+
+/* Every call goes through this, and so is counted for its thread. */
+#define cuda_driver (*(driver_calls++, &driver_table))
 
 /* Loads and initialises the driver. */
 MUST_CHECK flashstore_status driver_start(void);
@@ -72,6 +77,7 @@ MUST_CHECK flashstore_status driver_check(CUresult result, const char *action);
 /* What the calling thread had before driver_enter(). */
 typedef struct driver_visit {
     CUstreamCaptureMode capture_mode;
+    bool changed_nothing;
 } driver_visit;
 
 /* Makes `context` current until driver_leave(). The calls in between do not spoil a CUDA graph that
@@ -79,5 +85,9 @@ typedef struct driver_visit {
 MUST_CHECK CUresult driver_enter(CUcontext context, driver_visit *visit);
 
 void driver_leave(driver_visit *visit);
+
+/* Makes `context` current for as long as the thread is ours, so that entering it costs no call.
+ * NULL ends that. After a failure each visit goes on entering for itself. */
+void driver_reside(CUcontext context);
 
 #endif

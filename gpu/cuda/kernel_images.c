@@ -10,6 +10,7 @@
             ".popsection")
 /* clang-format on */
 
+EMBED(blocks);
 EMBED(checksum);
 EMBED(cipher);
 EMBED(hash);

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+extern const uint8_t blocks_image[];
 extern const uint8_t checksum_image[];
 extern const uint8_t cipher_image[];
 extern const uint8_t hash_image[];

@@ -12,6 +12,8 @@ typedef enum kernel {
     KERNEL_GATHER,
     KERNEL_SCATTER,
     KERNEL_CHECKSUM,
+    KERNEL_SEAL_BLOCKS,
+    KERNEL_OPEN_BLOCKS,
     KERNEL_COUNT
 } kernel;
 

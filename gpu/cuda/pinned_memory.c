@@ -13,10 +13,11 @@ static atomic_bool registering_unsupported;
 
 /* The driver holds a lock while it pins, and other threads' calls wait for it. So the slow part,
  * getting the pages from the kernel, comes first, and huge pages leave it few to pin. */
-static bool register_own_pages(size_t size, uint8_t **memory)
+static bool register_own_pages(size_t size, int numa_node, uint8_t **memory)
 {
     if (registering_unsupported || slot_memory_map(size, memory) != FLASHSTORE_OK)
         return false;
+    slot_memory_prefer_node(*memory, size, numa_node);
     slot_memory_touch(*memory, size);
     CUresult result = cuda_driver.cuMemHostRegister(*memory, size, CU_MEMHOSTREGISTER_PORTABLE);
     if (result == CUDA_ERROR_NOT_SUPPORTED)
@@ -26,12 +27,12 @@ static bool register_own_pages(size_t size, uint8_t **memory)
     return result == CUDA_SUCCESS;
 }
 
-flashstore_status pinned_allocate(size_t size, uint8_t **memory)
+flashstore_status pinned_allocate(size_t size, int numa_node, uint8_t **memory)
 {
     /* The advice below goes by whole pages. */
     size = round_up(size, (size_t)getpagesize());
     uint8_t *pinned;
-    if (!register_own_pages(size, &pinned)) {
+    if (!register_own_pages(size, numa_node, &pinned)) {
         TRY(driver_check(
             cuda_driver.cuMemHostAlloc((void **)&pinned, size, CU_MEMHOSTALLOC_PORTABLE),
             "pin host memory"));

@@ -5,8 +5,9 @@
 
 #include "support/error.h"
 
-/* Aligned to 4 KiB. Core dumps and forked children do not get it. */
-MUST_CHECK flashstore_status pinned_allocate(size_t size, uint8_t **memory);
+/* Aligned to 4 KiB, and on that NUMA node if possible. Core dumps and forked children do not get
+ * it. */
+MUST_CHECK flashstore_status pinned_allocate(size_t size, int numa_node, uint8_t **memory);
 
 /* NULL is fine. */
 void pinned_free(uint8_t *memory, size_t size);

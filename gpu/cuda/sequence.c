@@ -57,11 +57,16 @@ static flashstore_status hash(const sequence *self)
     return FLASHSTORE_OK;
 }
 
+static flashstore_status prepare_keys(const sequence *self)
+{
+    prepare_arguments *prepare = &self->packed->prepare;
+    return run(self, KERNEL_PREPARE, prepare->key_count * (GCM_POWERS / WARP_THREADS), prepare);
+}
+
 static flashstore_status cipher(const sequence *self)
 {
     control *packed = self->packed;
-    TRY(run(self, KERNEL_PREPARE, packed->prepare.key_count * (GCM_POWERS / WARP_THREADS),
-            &packed->prepare));
+    TRY(prepare_keys(self));
     return run(self, KERNEL_CIPHER, packed->cipher.segments.unit_count, &packed->cipher);
 }
 
@@ -97,7 +102,7 @@ static flashstore_status queue_seal(sequence *self)
 
 static flashstore_status fetch_ciphertext(const sequence *self)
 {
-    const batch *work = self->work;
+    const lane_batch *work = self->work;
     if (work->page_count == 0)
         return FLASHSTORE_OK;
     const batch_page *last = &work->pages[work->page_count - 1];
@@ -130,6 +135,48 @@ static flashstore_status queue_task(sequence *self, lane_task task)
      * would hold this batch back behind all of the next lane's hashing. */
     TRY(hash(self));
     return report(self);
+}
+
+static void list_control(const sequence *self, copy_list *copies, size_t from, size_t to)
+{
+    const control *packed = self->packed;
+    copy_list_add(copies, control_on_host(packed, from), packed->gpu + from, to - from);
+}
+
+static void list_ciphertext(const sequence *self, copy_list *copies)
+{
+    const lane_batch *work = self->work;
+    for (uint32_t i = 0; i < work->page_count; i++)
+        copy_list_add(copies, work->places[i].ciphertext,
+                      self->packed->buffer + work->pages[i].offset,
+                      round_up(work->pages[i].length, PAGE_ALIGNMENT));
+}
+
+flashstore_status sequence_queue_blocks(const sequence *self, copy_list *copies, bool new_keys)
+{
+    control *packed = self->packed;
+    const control_layout *layout = &packed->layout;
+    bool sealing = packed->cipher.sealing;
+    list_control(self, copies, new_keys ? layout->keys : layout->inputs, layout->ids);
+    if (!sealing)
+        list_ciphertext(self, copies);
+    TRY(copy_list_queue(copies, true, self->stream));
+
+    if (new_keys)
+        TRY(prepare_keys(self));
+    if (self->work->after)
+        TRY(driver_check(cuda_driver.cuStreamWaitEvent(self->stream, (CUevent)self->work->after, 0),
+                         "follow a stream"));
+    TRY(run(self, sealing ? KERNEL_SEAL_BLOCKS : KERNEL_OPEN_BLOCKS,
+            packed->cipher.segments.unit_count, &packed->blocks));
+
+    /* Opening reports verdicts alone: the right tag for a forged page must never leave the GPU. */
+    list_control(self, copies, sealing ? layout->tags : layout->verdicts,
+                 sealing ? layout->ids : layout->end);
+    if (sealing)
+        list_ciphertext(self, copies);
+    TRY(copy_list_queue(copies, false, self->stream));
+    return record_done(self);
 }
 
 flashstore_status sequence_queue(sequence *self, lane_task task)

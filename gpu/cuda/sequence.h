@@ -3,6 +3,7 @@
 #define GPU_CUDA_SEQUENCE_H
 
 #include "gpu/cuda/control.h"
+#include "gpu/cuda/copies.h"
 #include "gpu/cuda/launcher.h"
 
 typedef struct sequence {
@@ -12,11 +13,15 @@ typedef struct sequence {
         own_stream; /* the lane's, for a seal's ciphertext, so that other kernels need not wait */
     CUevent done;   /* recorded at the end */
     control *packed;
-    const batch *work;
+    const lane_batch *work;
 } sequence;
 
 /* Queues all of a packed batch, from the upload to the wiping of its data keys on the GPU and the
  * download. The GPU's context must be current. After a failure some of it may be queued. */
 MUST_CHECK flashstore_status sequence_queue(sequence *self, lane_task task);
+
+/* The same for blocks. `copies` is empty, with room for one more than the pages. */
+MUST_CHECK flashstore_status sequence_queue_blocks(const sequence *self, copy_list *copies,
+                                                   bool new_keys);
 
 #endif

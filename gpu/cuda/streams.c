@@ -2,19 +2,24 @@
 
 #include "gpu/cuda/cuda_device.h"
 
+static flashstore_status refuse_capture(CUstream stream)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    TRY(driver_check(cuda_driver.cuStreamIsCapturing(stream, &capture), "use that stream"));
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return FAIL(
+            FLASHSTORE_INVALID,
+            "the stream is being captured into a graph, so its work has yet to be launched");
+    return FLASHSTORE_OK;
+}
+
 /* Makes the stream's own context current, which for a default stream is the current one. */
 static flashstore_status enter_stream(CUstream stream, driver_visit *visit)
 {
     CUcontext context;
     TRY(driver_check(cuda_driver.cuStreamGetCtx(stream, &context), "use that stream"));
     TRY(driver_check(driver_enter(context, visit), "use that stream's GPU"));
-    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    flashstore_status status =
-        driver_check(cuda_driver.cuStreamIsCapturing(stream, &capture), "use that stream");
-    if (status == FLASHSTORE_OK && capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        status =
-            FAIL(FLASHSTORE_INVALID,
-                 "the stream is being captured into a graph, so its work has yet to be launched");
+    flashstore_status status = refuse_capture(stream);
     if (status != FLASHSTORE_OK)
         driver_leave(visit);
     return status;
@@ -104,4 +109,56 @@ flashstore_status cuda_wait_for_stream(void *stream)
     CUresult result = cuda_driver.cuStreamSynchronize(stream);
     driver_leave(&visit);
     return driver_check(result, action);
+}
+
+static bool is_default(CUstream stream)
+{
+    return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+static flashstore_status record_mark(CUstream stream, stream_mark **mark)
+{
+    if (!*mark)
+        TRY(driver_check(cuda_driver.cuEventCreate((CUevent *)mark, CU_EVENT_DISABLE_TIMING),
+                         "create a CUDA event"));
+    TRY(refuse_capture(stream));
+    return driver_check(cuda_driver.cuEventRecord((CUevent)*mark, stream),
+                        "follow that stream, which must be one of the blocks' GPU");
+}
+
+/* The caller's thread usually has this GPU current, so that is tried first: an event is not
+ * recorded on another GPU's stream. */
+flashstore_status cuda_mark_set(device *base, void *stream, stream_mark **mark)
+{
+    if (*mark && record_mark(stream, mark) == FLASHSTORE_OK)
+        return FLASHSTORE_OK;
+    driver_visit visit;
+    TRY(cuda_device_enter((cuda_device *)base, &visit));
+    flashstore_status status = record_mark(stream, mark);
+    driver_leave(&visit);
+    return status;
+}
+
+void cuda_mark_free(device *base, stream_mark *mark)
+{
+    driver_visit visit;
+    if (mark && driver_enter(((cuda_device *)base)->context, &visit) == CUDA_SUCCESS) {
+        cuda_driver.cuEventDestroy((CUevent)mark);
+        driver_leave(&visit);
+    }
+}
+
+flashstore_status cuda_make_wait(const cuda_device *self, CUstream stream, CUevent event)
+{
+    /* A default stream is that of the current context, and any GPU's would take the event. */
+    CUcontext current = self->context;
+    if (is_default(stream) && cuda_driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS)
+        current = NULL;
+    if (current == self->context && cuda_driver.cuStreamWaitEvent(stream, event, 0) == CUDA_SUCCESS)
+        return FLASHSTORE_OK;
+    driver_visit visit;
+    TRY(cuda_device_enter(self, &visit));
+    CUresult result = cuda_driver.cuStreamWaitEvent(stream, event, 0);
+    driver_leave(&visit);
+    return driver_check(result, "make that stream wait for a transfer");
 }

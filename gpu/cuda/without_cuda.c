@@ -31,6 +31,11 @@ flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **o
     return not_built();
 }
 
+uint64_t cuda_calls_of_thread(void)
+{
+    return 0;
+}
+
 bool cuda_built(void)
 {
     return false;

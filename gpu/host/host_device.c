@@ -25,7 +25,7 @@ typedef struct host_lane {
     bool running;
     step *steps;
     atomic_uint *filled; /* for each checksum block */
-    job work;
+    worker_job work;
 } host_lane;
 
 static workers *pool_of(const lane *base)
@@ -33,7 +33,7 @@ static workers *pool_of(const lane *base)
     return ((host_device *)base->device)->pool;
 }
 
-static flashstore_status stage(const batch *work, const step *part)
+static flashstore_status stage(const lane_batch *work, const step *part)
 {
     const fragment *pieces = &work->fragments[part->first_fragment];
     uint8_t *place = (uint8_t *)(uintptr_t)(work->staging + part->staging_offset);
@@ -60,6 +60,10 @@ static flashstore_status run_step(void *context, size_t number, uint32_t worker)
         return workbench_scan(bench, &self->base.batch, part);
     if (self->task == LANE_SEAL)
         return workbench_seal(bench, &self->base.batch, part, self->filled);
+    if (self->task == LANE_SEAL_BLOCKS)
+        return workbench_seal_blocks(bench, &self->base.batch, part);
+    if (self->task == LANE_OPEN_BLOCKS)
+        return workbench_open_blocks(bench, &self->base.batch, part);
     return workbench_open(bench, &self->base.batch, part);
 }
 
@@ -128,6 +132,17 @@ static flashstore_status lane_create(device *host, const lane_shape *shape, lane
     }
     *created = &self->base;
     return FLASHSTORE_OK;
+}
+
+/* A host lane has no buffer to share. */
+static flashstore_status lane_create_behind(lane *leader, lane **created)
+{
+    return lane_create(leader->device, &leader->shape, created);
+}
+
+static void dedicate_thread(device *host, bool dedicated)
+{
+    (void)host, (void)dedicated;
 }
 
 static uint64_t lane_bytes(const device *host, const lane_shape *shape)
@@ -201,10 +216,12 @@ static void close_device(device *base)
 
 static const device_functions host_functions = {
     .lane_create = lane_create,
+    .lane_create_behind = lane_create_behind,
     .lane_destroy = lane_destroy,
     .lane_start = lane_start,
     .lane_finished = lane_finished,
     .lane_wait = lane_wait,
+    .dedicate_thread = dedicate_thread,
     .lane_bytes = lane_bytes,
     .slot_allocate = slot_allocate,
     .slot_free = slot_free,

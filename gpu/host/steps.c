@@ -3,7 +3,7 @@
 #include "support/array.h"
 
 /* One page can go to many fragments, so what a step writes counts as well as what it holds. */
-static step take_pages(const batch *work, uint32_t *page, uint32_t *piece)
+static step take_pages(const lane_batch *work, uint32_t *page, uint32_t *piece)
 {
     step taken = {.first_page = *page, .first_fragment = *piece};
     uint64_t bytes = 0;
@@ -18,7 +18,7 @@ static step take_pages(const batch *work, uint32_t *page, uint32_t *piece)
     return taken;
 }
 
-static step take_fragments(const batch *work, uint32_t *piece, uint64_t *offset)
+static step take_fragments(const lane_batch *work, uint32_t *piece, uint64_t *offset)
 {
     step taken = {.first_fragment = *piece, .staging_offset = *offset};
     for (; *piece < work->fragment_count && *offset - taken.staging_offset < STEP_BYTES; ++*piece)
@@ -27,10 +27,11 @@ static step take_fragments(const batch *work, uint32_t *piece, uint64_t *offset)
     return taken;
 }
 
-size_t steps_plan(const batch *work, lane_task task, step *steps)
+size_t steps_plan(const lane_batch *work, lane_task task, step *steps)
 {
     size_t count = 0;
-    uint32_t piece = 0;
+    /* The fragments of blocks belong to no one page. */
+    uint32_t piece = task_is_for_blocks(task) ? work->fragment_count : 0;
     for (uint32_t page = 0; task_has_pages(task) && page < work->page_count;)
         steps[count++] = take_pages(work, &page, &piece);
     for (uint64_t offset = 0; piece < work->fragment_count;)

@@ -22,6 +22,6 @@ typedef struct step {
 } step;
 
 /* Returns how many steps it wrote: at most one for each page and fragment. */
-size_t steps_plan(const batch *work, lane_task task, step *steps);
+size_t steps_plan(const lane_batch *work, lane_task task, step *steps);
 
 #endif

@@ -36,7 +36,7 @@ void workbench_destroy(workbench *self)
     secret_free(self, sizeof *self);
 }
 
-flashstore_status workbench_scan(workbench *self, const batch *work, const step *part)
+flashstore_status workbench_scan(workbench *self, const lane_batch *work, const step *part)
 {
     const fragment *pieces = &work->fragments[part->first_fragment];
     mover reader = {.streams = &work->streams};
@@ -72,7 +72,7 @@ static uint8_t *place_of(const workbench *self, const step *part, const fragment
 }
 
 /* Runs page_cipher_seal() or page_cipher_open() on each of the step's pages. */
-static flashstore_status run_cipher(workbench *self, const batch *work, const step *part,
+static flashstore_status run_cipher(workbench *self, const lane_batch *work, const step *part,
                                     __typeof__(page_cipher_seal) *run)
 {
     flashstore_status status = FLASHSTORE_OK;
@@ -86,7 +86,7 @@ static flashstore_status run_cipher(workbench *self, const batch *work, const st
 
 /* Copies the sealed bytes to `start` in the slot, and sums them while they are in the cache. A
  * block that several steps share is summed by the last of them to arrive. */
-static void publish(const batch *work, const uint8_t *sealed, uint32_t start, uint32_t size,
+static void publish(const lane_batch *work, const uint8_t *sealed, uint32_t start, uint32_t size,
                     atomic_uint *filled)
 {
     for (uint32_t offset = start, taken; offset < start + size; offset += taken, sealed += taken) {
@@ -101,7 +101,7 @@ static void publish(const batch *work, const uint8_t *sealed, uint32_t start, ui
     }
 }
 
-flashstore_status workbench_seal(workbench *self, const batch *work, const step *part,
+flashstore_status workbench_seal(workbench *self, const lane_batch *work, const step *part,
                                  atomic_uint *filled)
 {
     batch_page *pages = &work->pages[part->first_page];
@@ -120,7 +120,7 @@ flashstore_status workbench_seal(workbench *self, const batch *work, const step 
     return FLASHSTORE_OK;
 }
 
-static flashstore_status write_zeros(workbench *self, const batch *work, const step *part)
+static flashstore_status write_zeros(workbench *self, const lane_batch *work, const step *part)
 {
     const fragment *pieces = &work->fragments[part->first_fragment];
     mover writer = {.streams = &work->streams, .to_fragments = true};
@@ -144,7 +144,7 @@ static void check_ids(workbench *self, batch_page *pages, uint32_t count)
             pages[i].verdict = PAGE_BAD_ID;
 }
 
-flashstore_status workbench_open(workbench *self, const batch *work, const step *part)
+flashstore_status workbench_open(workbench *self, const lane_batch *work, const step *part)
 {
     if (part->page_count == 0)
         return write_zeros(self, work, part);
@@ -162,4 +162,42 @@ flashstore_status workbench_open(workbench *self, const batch *work, const step 
         if (work->pages[pieces[i].page].verdict == PAGE_GOOD)
             TRY(mover_add(&writer, &pieces[i], place_of(self, part, &pieces[i])));
     return mover_finish(&writer);
+}
+
+static void move_block(const lane_batch *work, const block_place *place, uint8_t *page,
+                       bool gathering)
+{
+    for (uint32_t i = 0; i < place->fragment_count; i++) {
+        const block_fragment *piece = &work->layout[place->first_fragment + i];
+        uint8_t *memory = (uint8_t *)(uintptr_t)(piece->address + place->block * piece->stride);
+        uint8_t *held = page + piece->page_offset;
+        memcpy(gathering ? held : memory, gathering ? memory : held, piece->length);
+    }
+}
+
+flashstore_status workbench_seal_blocks(workbench *self, const lane_batch *work, const step *part)
+{
+    const batch_page *pages = &work->pages[part->first_page];
+    const block_place *places = &work->places[part->first_page];
+    place_pages(self, pages, part->page_count);
+    for (uint32_t i = 0; i < part->page_count; i++)
+        move_block(work, &places[i], self->places[i], true);
+    TRY(run_cipher(self, work, part, page_cipher_seal));
+    for (uint32_t i = 0; i < part->page_count; i++)
+        memcpy(places[i].ciphertext, self->places[i], round_up(pages[i].length, PAGE_ALIGNMENT));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status workbench_open_blocks(workbench *self, const lane_batch *work, const step *part)
+{
+    const batch_page *pages = &work->pages[part->first_page];
+    const block_place *places = &work->places[part->first_page];
+    place_pages(self, pages, part->page_count);
+    for (uint32_t i = 0; i < part->page_count; i++)
+        memcpy(self->places[i], places[i].ciphertext, pages[i].length);
+    TRY(run_cipher(self, work, part, page_cipher_open));
+    for (uint32_t i = 0; i < part->page_count; i++)
+        if (pages[i].verdict == PAGE_GOOD)
+            move_block(work, &places[i], self->places[i], false);
+    return FLASHSTORE_OK;
 }

@@ -74,12 +74,18 @@ MATH_FUNCTION quad keep_first_bytes(quad block, uint32_t count)
     return block;
 }
 
+/* The block after a segment's last. */
+MATH_FUNCTION uint32_t gcm_segment_end(uint32_t page_length, uint32_t segment)
+{
+    return (page_length + QUAD_BYTES - 1) / QUAD_BYTES - segment * GCM_SEGMENT_BLOCKS;
+}
+
 /* Encrypts or decrypts one thread's blocks of a segment in place, and returns their part of the
  * segment's sum. What the page's last block holds past its end becomes zeros. */
 MATH_FUNCTION quad gcm_transform(aes_view aes, const gcm_page *page, uint32_t segment,
                                  uint32_t thread, bool sealing)
 {
-    uint32_t end = (page->length + QUAD_BYTES - 1) / QUAD_BYTES - segment * GCM_SEGMENT_BLOCKS;
+    uint32_t end = gcm_segment_end(page->length, segment);
     uint32_t start = end - at_most(end, GCM_SEGMENT_BLOCKS);
     quad sum = {{0}};
     NOT_UNROLLED

@@ -52,6 +52,16 @@ MATH_FUNCTION uint32_t at_most(uint32_t value, uint32_t limit)
     return value < limit ? value : limit;
 }
 
+/* Takes the same time wherever they differ. */
+MATH_FUNCTION bool words_differ(const uint32_t *computed, const uint8_t *expected, int count)
+{
+    uint32_t difference = 0;
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        difference |= computed[i] ^ ((const uint32_t *)expected)[i];
+    return difference != 0;
+}
+
 /* The bits of `ones` where `mask` is set, and of `zeros` elsewhere. */
 MATH_FUNCTION uint32_t select_bits(uint32_t mask, uint32_t ones, uint32_t zeros)
 {

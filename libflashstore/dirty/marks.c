@@ -118,6 +118,16 @@ static size_t first_reaching(uint64_t address)
     return low;
 }
 
+bool marks_reach(uint64_t address, uint64_t size)
+{
+    lock();
+    sort_targets();
+    size_t first = first_reaching(address);
+    bool reaches = first < registry.count && registry.targets[first]->start < address + size;
+    unlock();
+    return reaches;
+}
+
 /* The writes that one call marks. */
 typedef struct marking {
     bool is_queued; /* on `stream`, and maybe not finished */

@@ -29,6 +29,9 @@ void marks_unregister(mark_target *target);
 /* Adds the target's marks to the bitmap `dirty`, and forgets them if that is safe. */
 void marks_take(mark_target *target, bool paused, uint64_t *dirty);
 
+/* Whether a mark within these bytes could reach any target. */
+bool marks_reach(uint64_t address, uint64_t size);
+
 /* For the library's own writes, once they have finished. */
 void marks_add_finished(uint64_t address, uint64_t size);
 

@@ -5,7 +5,7 @@
 static flashstore_status retire(lane_queue *queue, const struct running_lane *done,
                                 flashstore_status outcome)
 {
-    batch *results = &done->lane->batch;
+    lane_batch *results = &done->lane->batch;
     flashstore_status status = queue->retire(queue->context, results, done->work, outcome);
     if (results->key_count)
         secret_wipe(results->keys, results->key_count * sizeof *results->keys);

@@ -11,7 +11,7 @@ enum {
 
 /* Takes a batch's results. It is called once for each lane_queue_start(), with the batch's own
  * `outcome`, and returns that or a failure of its own. */
-typedef flashstore_status lane_retire_fn(void *context, batch *results, void *work,
+typedef flashstore_status lane_retire_fn(void *context, lane_batch *results, void *work,
                                          flashstore_status outcome);
 
 /* Zeroed, and given `retire` and `context`, it is empty. */

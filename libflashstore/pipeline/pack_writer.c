@@ -65,7 +65,8 @@ static flashstore_status open_pack(pack_writer *writer, workspace *space, new_pa
     return FLASHSTORE_OK;
 }
 
-static flashstore_status take_results(pack_writer *writer, new_pack *pack, const batch *results)
+static flashstore_status take_results(pack_writer *writer, new_pack *pack,
+                                      const lane_batch *results)
 {
     for (uint32_t i = 0; i < results->page_count; i++) {
         pack_entry *entry = &pack->table->entries[i];
@@ -85,7 +86,7 @@ static flashstore_status take_results(pack_writer *writer, new_pack *pack, const
     return tail_seal(writer->keys, &draft, &pack->tail, &pack->table->summary.reference);
 }
 
-static flashstore_status put_sealed(void *context, batch *results, void *work,
+static flashstore_status put_sealed(void *context, lane_batch *results, void *work,
                                     flashstore_status outcome)
 {
     pack_writer *writer = context;
@@ -120,7 +121,7 @@ static flashstore_status assign_nonces(pack_table *table)
     return FLASHSTORE_OK;
 }
 
-static void describe_batch(const pack_writer *writer, const new_pack *pack, batch *out)
+static void describe_batch(const pack_writer *writer, const new_pack *pack, lane_batch *out)
 {
     uint32_t count = pack->table->summary.page_count;
     for (uint32_t i = 0; i < count; i++) {

@@ -49,7 +49,7 @@ static void release(reading *self, read_plan *plan)
     read_plan_free(plan);
 }
 
-static bool padding_is_zero(const batch *results, const batch_page *page)
+static bool padding_is_zero(const lane_batch *results, const batch_page *page)
 {
     uint8_t any = 0;
     for (uint32_t i = page->length; i < padded_length(page->length); i++)
@@ -58,7 +58,7 @@ static bool padding_is_zero(const batch *results, const batch_page *page)
 }
 
 static flashstore_status judge_page(page_reader *reader, const pack_read *read,
-                                    const wanted_page *wanted, const batch *results,
+                                    const wanted_page *wanted, const lane_batch *results,
                                     const batch_page *page)
 {
     reader->opened_bytes += page->length;
@@ -77,7 +77,7 @@ static flashstore_status judge_page(page_reader *reader, const pack_read *read,
 }
 
 static flashstore_status judge_pages(page_reader *reader, const read_plan *plan,
-                                     const batch *results)
+                                     const lane_batch *results)
 {
     const batch_page *page = results->pages;
     for (const pack_read *read = plan->reads; read < plan->reads + plan->read_count; read++)
@@ -88,7 +88,7 @@ static flashstore_status judge_pages(page_reader *reader, const read_plan *plan,
 }
 
 /* `work` is a plan, or NULL for a batch of zeros. */
-static flashstore_status take_opened(void *context, batch *results, void *work,
+static flashstore_status take_opened(void *context, lane_batch *results, void *work,
                                      flashstore_status outcome)
 {
     reading *self = context;
@@ -123,7 +123,7 @@ static flashstore_status start_zeros(reading *self)
     void *borrowed = NULL;
     TRY(lane_queue_borrow(&self->lanes, home, &borrowed));
     lane *filling = borrowed;
-    batch *out = &filling->batch;
+    lane_batch *out = &filling->batch;
     out->fragment_count = out->page_count = out->key_count = out->slot_bytes = 0;
     out->background_multiprocessors = 0;
     out->slot = NULL;

@@ -97,7 +97,7 @@ void read_plan_free(read_plan *plan)
 }
 
 static void describe_read(const read_plan *plan, const pack_read *read, const span_list *spans,
-                          batch *out)
+                          lane_batch *out)
 {
     uint32_t offset = (uint32_t)((uint8_t *)read->transfer.request.pieces->data - plan->slot);
     for (size_t i = 0; i < read->wanted_count; i++) {
@@ -123,7 +123,7 @@ static void describe_read(const read_plan *plan, const pack_read *read, const sp
     out->key_count += key_count;
 }
 
-void read_plan_describe(const read_plan *plan, const span_list *spans, batch *out)
+void read_plan_describe(const read_plan *plan, const span_list *spans, lane_batch *out)
 {
     out->fragment_count = out->page_count = out->key_count = 0;
     out->background_multiprocessors = 0;

@@ -39,7 +39,7 @@ MUST_CHECK flashstore_status read_plan_create(page_index *index, const lane_shap
 void read_plan_free(read_plan *plan);
 
 /* Fills a lane's batch. Its pages follow the plan's wanted pages, less repeats and failed reads. */
-void read_plan_describe(const read_plan *plan, const span_list *spans, batch *out);
+void read_plan_describe(const read_plan *plan, const span_list *spans, lane_batch *out);
 
 /* Whether a read's wanted page is the same stored page as the one before it. */
 static inline bool repeats_page(const wanted_page *wanted, size_t i)

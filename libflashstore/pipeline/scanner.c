@@ -42,7 +42,7 @@ static bool find_page(const span_list *list, cursor *place)
     return false;
 }
 
-static flashstore_status deliver(void *context, batch *results, void *work,
+static flashstore_status deliver(void *context, lane_batch *results, void *work,
                                  flashstore_status outcome)
 {
     scanner *self = context;

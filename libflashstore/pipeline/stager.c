@@ -6,7 +6,7 @@
 #include "support/array.h"
 #include "support/bitmap.h"
 
-static flashstore_status take_outcome(void *context, batch *results, void *work,
+static flashstore_status take_outcome(void *context, lane_batch *results, void *work,
                                       flashstore_status outcome)
 {
     (void)context, (void)results, (void)work;
@@ -82,7 +82,7 @@ uint64_t stager_room(const stager *self, const workspace *space)
 }
 
 static void fill_batch(stager *self, staging *target, const span_page *pages, size_t count,
-                       batch *out)
+                       lane_batch *out)
 {
     out->staging = target->area->address + target->used_bytes;
     out->streams = span_streams(self->spans);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libflashstore/pipeline/pool.h"
 #include "support/array.h"
 
 void transfer_queue_init(transfer_queue *queue, const flashstore_storage *storage)
@@ -39,6 +40,8 @@ static void on_done(flashstore_request *request, flashstore_status status, const
     *(queue->first_ended ? &queue->last_ended->next : &queue->first_ended) = ended;
     queue->last_ended = ended;
     pthread_cond_signal(&queue->ended);
+    if (queue->bell)
+        bell_ring(queue->bell);
     pthread_mutex_unlock(&queue->lock);
 }
 
@@ -76,8 +79,8 @@ transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *
     return ended;
 }
 
-static flashstore_status run_alone(const flashstore_storage *storage, storage_operation *operation,
-                                   transfer *alone)
+flashstore_status storage_run(const flashstore_storage *storage, storage_operation *operation,
+                              transfer *alone)
 {
     transfer_queue queue;
     flashstore_status outcome;
@@ -94,7 +97,7 @@ flashstore_status storage_read(const flashstore_storage *storage, const object_n
 {
     flashstore_piece piece = {offset, buffer, size};
     transfer read = {.name = *name, .request = {.pieces = &piece, .piece_count = 1}};
-    return run_alone(storage, storage->read, &read);
+    return storage_run(storage, storage->read, &read);
 }
 
 void storage_abandon(const flashstore_storage *storage, object_kind kind,
@@ -103,8 +106,8 @@ void storage_abandon(const flashstore_storage *storage, object_kind kind,
     kept_error before;
     error_message_save(&before);
     for (unsigned copy = 0; !reference_is_null(reference) && copy < object_copies(kind); copy++)
-        run_alone(storage, storage->remove,
-                  &(transfer){.name = object_name_of(kind, &reference->id, copy)});
+        IGNORE(storage_run(storage, storage->remove,
+                           &(transfer){.name = object_name_of(kind, &reference->id, copy)}));
     error_message_restore(&before);
 }
 
@@ -140,7 +143,7 @@ flashstore_status storage_list_prefix(const flashstore_storage *storage, object_
 {
     lister self = {.kind = kind, .list = list};
     transfer listing = {.request = {.found = on_found, .owner = &self}, .name = *prefix};
-    TRY(run_alone(storage, storage->list, &listing));
+    TRY(storage_run(storage, storage->list, &listing));
     if (list->count)
         qsort(list->objects, list->count, sizeof *list->objects, compare_names);
     return self.out_of_memory ? FAIL_NO_MEMORY() : FLASHSTORE_OK;

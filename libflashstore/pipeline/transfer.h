@@ -5,7 +5,7 @@
 #include <flashstore/sys/storage.h>
 
 #include "format/object.h"
-#include "libflashstore/pipeline/pool.h"
+#include "support/bell.h"
 
 /* Its owner starts transfers and collects them, on one thread at a time. */
 typedef struct transfer_queue {
@@ -15,13 +15,14 @@ typedef struct transfer_queue {
     struct transfer *first_ended;
     struct transfer *last_ended;
     size_t uncollected;
+    bell *bell; /* optional: rung as each transfer ends, for an owner that has other work too */
 } transfer_queue;
 
 typedef struct transfer {
     flashstore_request request; /* the caller sets its pieces and owner */
     object_name name;
     /* Optional: a slot that goes back to its pool as the transfer ends, before it is collected. */
-    pool *slot_home;
+    struct pool *slot_home;
     void *slot;
     /* The rest is the queue's. */
     transfer_queue *queue;
@@ -45,6 +46,10 @@ void transfer_start(transfer_queue *queue, storage_operation *operation, transfe
 transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *outcome);
 
 /* One request, waited for. */
+MUST_CHECK flashstore_status storage_run(const flashstore_storage *storage,
+                                         storage_operation *operation, transfer *alone);
+
+/* The same, of a read. */
 MUST_CHECK flashstore_status storage_read(const flashstore_storage *storage,
                                           const object_name *name, uint64_t offset, void *buffer,
                                           size_t size);

@@ -32,12 +32,12 @@ static void every_step_of_every_job_runs_once(void **state)
 {
     (void)state;
     static tally counts[JOBS];
-    static job jobs[JOBS];
+    static worker_job jobs[JOBS];
     workers *pool;
     assert_ok(workers_create(LIMIT, &pool));
     for (size_t i = 0; i < JOBS; i++) {
         counts[i].failing_step = STEPS;
-        jobs[i] = (job){.run = count_step, .context = &counts[i], .steps = i * STEPS / JOBS};
+        jobs[i] = (worker_job){.run = count_step, .context = &counts[i], .steps = i * STEPS / JOBS};
         workers_start(pool, &jobs[i]);
     }
     for (size_t i = 0; i < JOBS; i++) {
@@ -55,7 +55,7 @@ static void a_failure_cancels_the_rest_of_its_own_job(void **state)
     static tally failing = {.failing_step = 10}, next = {.failing_step = STEPS};
     workers *pool;
     assert_ok(workers_create(1, &pool));
-    job first = {.run = count_step, .context = &failing, .steps = STEPS};
+    worker_job first = {.run = count_step, .context = &failing, .steps = STEPS};
     workers_start(pool, &first);
     assert_ok(workers_run(pool, 20, count_step, &next));
     assert_fails(workers_wait(pool, &first), FLASHSTORE_DAMAGED, "step 10");
@@ -78,7 +78,7 @@ static void steps_run_at_once_while_the_caller_goes_on(void **state)
     pthread_barrier_init(&everyone, NULL, LIMIT + 1);
     workers *pool;
     assert_ok(workers_create(LIMIT, &pool));
-    job work = {.run = meet, .context = &everyone, .steps = LIMIT};
+    worker_job work = {.run = meet, .context = &everyone, .steps = LIMIT};
     workers_start(pool, &work);
     assert_false(workers_finished(pool, &work));
     pthread_barrier_wait(&everyone);

@@ -54,6 +54,22 @@ typedef struct cipher_arguments {
     bool sealing;
 } cipher_arguments;
 
+/* A block_place, as a kernel has it. */
+typedef struct block_input {
+    uint32_t block;
+    uint32_t first_fragment;
+    uint32_t fragment_count;
+    uint32_t segments_done; /* 0 at the launch */
+} block_input;
+
+typedef struct block_arguments {
+    cipher_arguments cipher;
+    const block_fragment *layout;
+    block_input *inputs;
+    uint32_t *tickets_taken; /* 0 at the launch */
+    uint32_t *verdicts;
+} block_arguments;
+
 typedef struct move_arguments {
     work_list tiles; /* of the fragments */
     const fragment *fragments;

@@ -1,15 +1,5 @@
 /* Encrypts or decrypts pages in place, and computes their tags. */
-#include "gpu/cuda/kernels/warps.h"
-
-extern __shared__ aes_tables shared_tables[];
-
-MATH_FUNCTION aes_view fill_tables(void)
-{
-    for (uint32_t row = threadIdx.x; row < AES_TABLE_ROWS; row += blockDim.x)
-        aes_fill_row(shared_tables, row);
-    __syncthreads();
-    return aes_view_for(shared_tables, thread_in_warp());
-}
+#include "gpu/cuda/kernels/segments.h"
 
 KERNEL(CIPHER_THREADS, 1) prepare_keys(prepare_arguments arguments)
 {
@@ -24,34 +14,11 @@ KERNEL(CIPHER_THREADS, 1) prepare_keys(prepare_arguments arguments)
     }
 }
 
-MATH_FUNCTION quad xor_threads(quad own)
-{
-    UNROLLED
-    for (int i = 0; i < 4; i++)
-        own.words[i] = __reduce_xor_sync(WHOLE_WARP, own.words[i]);
-    return own;
-}
-
 KERNEL(CIPHER_THREADS, 1) cipher_pages(cipher_arguments arguments)
 {
     aes_view aes = fill_tables();
     FOR_EACH_WARP(warp, arguments.segments.unit_count)
     {
-        work_unit segment = find_unit(arguments.segments, warp);
-        const batch_page *described = &arguments.pages[segment.item];
-        const uint32_t *nonce = (const uint32_t *)described->nonce;
-        gcm_page page = {&arguments.keys[described->key],
-                         (quad *)(arguments.buffer + described->offset),
-                         described->length,
-                         {nonce[0], nonce[1], nonce[2]}};
-
-        quad sum = xor_threads(
-            gcm_transform(aes, &page, segment.place, thread_in_warp(), arguments.sealing));
-        quad share = gcm_share(aes, &page, segment.place, sum);
-        if (thread_in_warp() == 0) {
-            UNROLLED
-            for (int i = 0; i < 4; i++)
-                atomicXor(&arguments.tags[segment.item].words[i], share.words[i]);
-        }
+        cipher_segment(aes, &arguments, find_unit(arguments.segments, warp), arguments.sealing);
     }
 }

@@ -30,16 +30,6 @@ KERNEL(MOVE_THREADS, 4) gather_fragments(move_arguments arguments)
     }
 }
 
-/* Takes the same time wherever they differ. */
-MATH_FUNCTION bool words_differ(const uint32_t *computed, const uint8_t *expected, int count)
-{
-    uint32_t difference = 0;
-    UNROLLED
-    for (int i = 0; i < count; i++)
-        difference |= computed[i] ^ ((const uint32_t *)expected)[i];
-    return difference != 0;
-}
-
 MATH_FUNCTION page_verdict judge(const move_arguments *arguments, uint32_t page)
 {
     const batch_page *expected = &arguments->pages[page];

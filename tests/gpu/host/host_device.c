@@ -41,7 +41,7 @@ static flashstore_status write_file(void *context, uint32_t stream, uint64_t off
 static void load_stream(rig *host, const sample *pages, lane_task task)
 {
     rig_load(host, pages, task);
-    batch *work = host->work;
+    lane_batch *work = host->work;
     work->streams = (stream_access){read_file, write_file, file};
     for (uint32_t i = 0; i < pages->page_count; i++)
         work->fragments[work->fragment_count++] =

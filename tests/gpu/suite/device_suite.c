@@ -286,7 +286,7 @@ static void a_malformed_batch_is_refused_and_the_lane_goes_on(void **state)
     sample pages = sample_create(lengths, 2, 1, 0);
     rig_load(&shared, &pages, LANE_SEAL);
     rig_cover(&shared, &pages, 1);
-    batch *work = shared.work;
+    lane_batch *work = shared.work;
     refuse_with(&work->fragment_count, RIG_FRAGMENTS + 1, LANE_SCAN, "larger than its lane");
     refuse_with(&work->slot_bytes, RIG_SLOT_BYTES + 16, LANE_OPEN, "larger than its lane");
     refuse_with(&work->slot_bytes, 4096, LANE_OPEN, "do not match its slot");

@@ -34,7 +34,7 @@ void rig_destroy(rig *self)
 
 void rig_load(rig *self, const sample *pages, lane_task task)
 {
-    batch *work = self->work;
+    lane_batch *work = self->work;
     work->fragment_count = work->page_count = work->key_count = work->slot_bytes = 0;
     self->used = MARGIN_BYTES;
     memset(self->image, GUARD_BYTE, MARGIN_BYTES);
@@ -119,7 +119,7 @@ void rig_run(rig *self, lane_task task)
 
 void rig_check_sealed(const rig *self, const sample *pages)
 {
-    const batch *work = self->work;
+    const lane_batch *work = self->work;
     assert_true(memcmp(work->slot, pages->ciphertext, pages->slot_bytes) == 0);
     assert_int_equal(work->slot[pages->slot_bytes], GUARD_BYTE);
     assert_memory_equal(work->keys, pages->keys, pages->key_count * sizeof(secret_key));

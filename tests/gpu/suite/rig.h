@@ -16,7 +16,7 @@ enum {
 typedef struct rig {
     const subject *tested;
     lane *lane;
-    batch *work;
+    lane_batch *work;
     uint64_t arena;
     uint8_t *image; /* what the arena should hold */
     size_t used;    /* of both */

@@ -1,18 +1,35 @@
 /* The driver's devices, contexts and handles. */
 #include "tests/gpu/cuda/simulator/driver.h"
 
+#include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 /* Most arguments make no difference where there is one GPU, and nothing is ever pending. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
 
 simulator simulator_state = {.compute_major = 9};
+_Thread_local int context_depth;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+int lock_simulator(void)
+{
+    return pthread_mutex_lock(&lock);
+}
+
+void unlock_simulator(const int *unused)
+{
+    if (gettid() == getpid())
+        simulator_state.context_depth = context_depth;
+    pthread_mutex_unlock(&lock);
+}
 
 /* Defines a function of the driver that always succeeds. */
 #define CERTAIN(name, parameters, effect)                                                          \
     CUresult name parameters                                                                       \
     {                                                                                              \
+        ONE_AT_A_TIME();                                                                           \
         effect;                                                                                    \
         return CUDA_SUCCESS;                                                                       \
     }
@@ -42,14 +59,12 @@ CERTAIN(cuDeviceGetName, (char *name, int len, CUdevice dev),
 CERTAIN(cuDeviceTotalMem, (size_t * bytes, CUdevice dev), *bytes = 1 << 30)
 CERTAIN(cuDeviceGetAttribute, (int *pi, CUdevice_attribute attrib, CUdevice dev),
         *pi = attribute(attrib))
-CERTAIN(cuPointerGetAttributes,
-        (unsigned numAttributes, CUpointer_attribute *attributes, void **data, CUdeviceptr ptr), )
 
 CERTAIN(cuDevicePrimaryCtxRetain, (CUcontext * pctx, CUdevice dev), *pctx = new_handle())
 CERTAIN(cuDevicePrimaryCtxRelease, (CUdevice dev), simulator_state.handles--)
-CERTAIN(cuCtxSetCurrent, (CUcontext ctx), simulator_state.context_depth = ctx != NULL)
-CERTAIN(cuCtxPushCurrent, (CUcontext ctx), simulator_state.context_depth++)
-CERTAIN(cuCtxPopCurrent, (CUcontext * pctx), simulator_state.context_depth--)
+CERTAIN(cuCtxSetCurrent, (CUcontext ctx), context_depth = ctx != NULL)
+CERTAIN(cuCtxPushCurrent, (CUcontext ctx), context_depth++)
+CERTAIN(cuCtxPopCurrent, (CUcontext * pctx), context_depth--)
 CERTAIN(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode * mode), )
 FALLIBLE(cuCtxSynchronize, (void), )
 
@@ -67,7 +82,7 @@ CERTAIN(cuStreamGetCtx, (CUstream hStream, CUcontext *pctx), *pctx = (void *)&si
 CERTAIN(cuStreamIsCapturing, (CUstream hStream, CUstreamCaptureStatus *captureStatus),
         *captureStatus = CU_STREAM_CAPTURE_STATUS_NONE)
 CERTAIN(cuCtxGetCurrent, (CUcontext * pctx),
-        *pctx = simulator_state.context_depth ? (void *)&simulator_state : NULL)
+        *pctx = context_depth ? (void *)&simulator_state : NULL)
 
 FALLIBLE(cuEventCreate, (CUevent * phEvent, unsigned Flags), *phEvent = new_handle())
 CERTAIN(cuEventDestroy, (CUevent hEvent), simulator_state.handles--)

@@ -10,10 +10,19 @@
 extern simulator simulator_state;
 #pragma GCC visibility pop
 
-/* Begins a call that needs a context, and that a test can make fail. */
+extern _Thread_local int context_depth;
+
+int lock_simulator(void);
+void unlock_simulator(const int *unused);
+
+/* Begins every call: keeps other threads out until the end of the block. */
+#define ONE_AT_A_TIME()                                                                            \
+    __attribute__((cleanup(unlock_simulator))) const int locked = lock_simulator()
+
+/* Marks a call that needs a context, and that a test can make fail. */
 #define MAY_FAIL()                                                                                 \
     do {                                                                                           \
-        if (simulator_state.context_depth == 0)                                                    \
+        if (context_depth == 0)                                                                    \
             return CUDA_ERROR_INVALID_CONTEXT;                                                     \
         simulator_state.calls++;                                                                   \
         if (simulator_state.calls_until_failure && --simulator_state.calls_until_failure == 0)     \

@@ -3,6 +3,7 @@
 #include "tests/gpu/cuda/simulator/threads.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
+#include "gpu/cuda/kernels/blocks.cu"
 #include "gpu/cuda/kernels/checksum.cu"
 #include "gpu/cuda/kernels/cipher.cu"
 #include "gpu/cuda/kernels/hash.cu"
@@ -28,6 +29,8 @@ struct CUfunc_st {
     X(cipher_pages, cipher_arguments)                                                              \
     X(gather_fragments, move_arguments)                                                            \
     X(scatter_fragments, move_arguments)                                                           \
+    X(seal_blocks, block_arguments)                                                                \
+    X(open_blocks, block_arguments)                                                                \
     X(sum_blocks, checksum_arguments)
 
 #define DEFINE_RUN(name, type)                                                                     \
@@ -42,6 +45,7 @@ static struct CUfunc_st functions[] = {KERNELS(LIST)};
 
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
+    ONE_AT_A_TIME();
     MAY_FAIL();
     for (size_t i = 0; hmod && i < COUNT_OF(functions); i++) {
         if (strcmp(functions[i].name, name) == 0) {
@@ -57,6 +61,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
                         unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
                         void **extra)
 {
+    ONE_AT_A_TIME();
     MAY_FAIL();
     if (!gridDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 || !hStream || extra ||
         sharedMemBytes > sizeof shared_tables)

@@ -40,6 +40,7 @@ static CUresult record(simulated_allocation allocation)
 
 static CUresult allocate(void **memory, size_t size, unsigned kind)
 {
+    ONE_AT_A_TIME();
     MAY_FAIL();
     if (posix_memalign(memory, 4096, size))
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -48,6 +49,7 @@ static CUresult allocate(void **memory, size_t size, unsigned kind)
 
 static CUresult release(void *memory, unsigned kind)
 {
+    ONE_AT_A_TIME();
     simulated_allocation *entry = find(memory, 0);
     if (!entry || entry->memory != memory || entry->kind != kind)
         return CUDA_ERROR_INVALID_VALUE;
@@ -80,6 +82,7 @@ CUresult cuMemFreeHost(void *p)
 
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
 {
+    ONE_AT_A_TIME();
     if (simulator_state.refuses_registering || Flags != CU_MEMHOSTREGISTER_PORTABLE)
         return CUDA_ERROR_NOT_SUPPORTED;
     return record((simulated_allocation){p, bytesize, REGISTERED});
@@ -90,40 +93,87 @@ CUresult cuMemHostUnregister(void *p)
     return release(p, REGISTERED);
 }
 
-static CUresult copy(void *to, const void *from, size_t size, bool allowed)
+CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes,
+                                void **data, CUdeviceptr ptr)
 {
+    ONE_AT_A_TIME();
+    const simulated_allocation *entry = find((void *)ptr, 1);
+    for (unsigned i = 0; entry && i < numAttributes; i++) {
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            *(unsigned *)data[i] =
+                entry->kind == ON_GPU ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_MAPPED)
+            *(unsigned *)data[i] = 1;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+            *(void **)data[i] = entry->memory;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+            *(size_t *)data[i] = entry->size;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* One end is on the GPU. On a stream, the other has to be pinned. */
+static bool copy(CUdeviceptr to, CUdeviceptr from, size_t size, bool is_queued)
+{
+    bool to_gpu = on_gpu(to, size);
+    if (to_gpu == on_gpu(from, size) || (is_queued && !pinned((void *)(to_gpu ? from : to), size)))
+        return false;
+    memcpy((void *)to, (void *)from, size);
+    return true;
+}
+
+static CUresult copy_all(const CUdeviceptr *to, const CUdeviceptr *from, const size_t *sizes,
+                         size_t count, bool is_queued)
+{
+    ONE_AT_A_TIME();
     MAY_FAIL();
-    if (!allowed)
-        return CUDA_ERROR_INVALID_VALUE;
-    memcpy(to, from, size);
+    for (size_t i = 0; i < count; i++)
+        if (!copy(to[i], from[i], sizes[i], is_queued))
+            return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
 {
-    return copy((void *)dstDevice, srcHost, ByteCount, on_gpu(dstDevice, ByteCount));
+    return copy_all(&dstDevice, &(CUdeviceptr){(uintptr_t)srcHost}, &ByteCount, 1, false);
 }
 
 CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
 {
-    return copy(dstHost, (void *)srcDevice, ByteCount, on_gpu(srcDevice, ByteCount));
+    return copy_all(&(CUdeviceptr){(uintptr_t)dstHost}, &srcDevice, &ByteCount, 1, false);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
                            CUstream hStream)
 {
-    return copy((void *)dstDevice, srcHost, ByteCount,
-                hStream && on_gpu(dstDevice, ByteCount) && pinned(srcHost, ByteCount));
+    return hStream ? copy_all(&dstDevice, &(CUdeviceptr){(uintptr_t)srcHost}, &ByteCount, 1, true)
+                   : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream)
 {
-    return copy(dstHost, (void *)srcDevice, ByteCount,
-                hStream && on_gpu(srcDevice, ByteCount) && pinned(dstHost, ByteCount));
+    return hStream ? copy_all(&(CUdeviceptr){(uintptr_t)dstHost}, &srcDevice, &ByteCount, 1, true)
+                   : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Under its symbol in CUDA 12.8, which later headers give to another signature. */
+__attribute__((visibility("default"))) CUresult
+copy_batch(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count, void *attributes,
+           const size_t *firsts, size_t attribute_count, size_t *failed,
+           CUstream stream) __asm__("cuMemcpyBatchAsync");
+
+CUresult copy_batch(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
+                    void *attributes, const size_t *firsts, size_t attribute_count, size_t *failed,
+                    CUstream stream)
+{
+    return attributes && attribute_count == 1 && *firsts == 0 && failed && stream
+               ? copy_all(to, from, sizes, count, true)
+               : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
 {
+    ONE_AT_A_TIME();
     MAY_FAIL();
     if (!hStream || !on_gpu(dstDevice, N))
         return CUDA_ERROR_INVALID_VALUE;

@@ -1,5 +1,6 @@
 /* A stand-in for libcuda.so.1 that runs the library's kernels on the processor, so that the whole
- * CUDA device is tested where there is no GPU. Every call is done when it returns. For one thread.
+ * CUDA device is tested where there is no GPU. Every call is done when it returns, and calls take
+ * turns.
  *
  * It exports this as `simulator_state`. */
 #ifndef TESTS_GPU_CUDA_SIMULATOR_SIMULATOR_H
@@ -9,7 +10,7 @@
 #include <stddef.h>
 
 enum {
-    SIMULATOR_ALLOCATIONS = 256
+    SIMULATOR_ALLOCATIONS = 512
 };
 
 typedef struct simulated_allocation {
@@ -28,9 +29,9 @@ typedef struct simulator {
     bool refuses_registering;
     int compute_major;
     /* It may look at these. */
-    int calls;   /* of those that can fail */
-    int handles; /* contexts, modules, streams and events */
-    int context_depth;
+    int calls;         /* of those that can fail */
+    int handles;       /* contexts, modules, streams and events */
+    int context_depth; /* of the main thread */
     simulated_allocation allocations[SIMULATOR_ALLOCATIONS];
 } simulator;
 

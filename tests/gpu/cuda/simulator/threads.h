@@ -16,6 +16,8 @@ extern dimension threadIdx, blockIdx, blockDim, gridDim;
 #define __shared__
 #define __ldcg(address) (*(address))
 #define __threadfence()
+/* A warp runs until its block meets, so whatever it waited for would never come. */
+#define __nanosleep(nanoseconds) __builtin_trap()
 #define __syncwarp() ((void)meet_warp(0))
 
 /* Runs `kernel` in every thread of a grid. One grid at a time. */

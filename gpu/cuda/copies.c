@@ -1,0 +1,68 @@
+#include "gpu/cuda/copies.h"
+
+#include <stdlib.h>
+
+flashstore_status copy_list_allocate(copy_list *list, size_t room)
+{
+    list->host = calloc(room, sizeof *list->host);
+    list->gpu = calloc(room, sizeof *list->gpu);
+    list->sizes = calloc(room, sizeof *list->sizes);
+    return list->host && list->gpu && list->sizes ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+}
+
+void copy_list_free(copy_list *list)
+{
+    free(list->host);
+    free(list->gpu);
+    free(list->sizes);
+}
+
+void copy_list_add(copy_list *list, const void *host, const void *gpu, size_t size)
+{
+    size_t last = list->count - 1;
+    if (list->count > 0 && list->host[last] + list->sizes[last] == (CUdeviceptr)host &&
+        list->gpu[last] + list->sizes[last] == (CUdeviceptr)gpu) {
+        list->sizes[last] += size;
+    } else if (size > 0) {
+        list->host[list->count] = (CUdeviceptr)host;
+        list->gpu[list->count] = (CUdeviceptr)gpu;
+        list->sizes[list->count++] = size;
+    }
+}
+
+static CUresult queue_each(const copy_list *list, bool to_gpu, CUstream stream)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; i < list->count && result == CUDA_SUCCESS; i++) {
+        void *host = (void *)(uintptr_t)list->host[i];
+        result = to_gpu ? cuda_driver.cuMemcpyHtoDAsync(list->gpu[i], host, list->sizes[i], stream)
+                        : cuda_driver.cuMemcpyDtoHAsync(host, list->gpu[i], list->sizes[i], stream);
+    }
+    return result;
+}
+
+static CUresult queue_together(const copy_list *list, bool to_gpu, CUstream stream)
+{
+#if CUDA_VERSION >= 12080
+    typedef CUresult copy_batch_fn(CUdeviceptr *, CUdeviceptr *, size_t *, size_t,
+                                   CUmemcpyAttributes *, size_t *, size_t, size_t *, CUstream);
+    /* The flag keeps small copies off the SMs. */
+    CUmemcpyAttributes attributes = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+                                     .flags = CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE};
+    size_t first = 0, failed;
+    return ((copy_batch_fn *)cuda_driver.copy_batch)(
+        to_gpu ? list->gpu : list->host, to_gpu ? list->host : list->gpu, list->sizes, list->count,
+        &attributes, &first, 1, &failed, stream);
+#else
+    return queue_each(list, to_gpu, stream);
+#endif
+}
+
+flashstore_status copy_list_queue(copy_list *list, bool to_gpu, CUstream stream)
+{
+    CUresult result = list->count > 1 && driver_table.copy_batch
+                          ? queue_together(list, to_gpu, stream)
+                          : queue_each(list, to_gpu, stream);
+    list->count = 0;
+    return driver_check(result, to_gpu ? "copy to the GPU" : "copy from the GPU");
+}

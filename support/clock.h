@@ -1,0 +1,24 @@
+/* Time, and waits that end at a deadline. */
+#ifndef SUPPORT_CLOCK_H
+#define SUPPORT_CLOCK_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NO_DEADLINE UINT64_MAX
+#define MILLISECOND_NS UINT64_C(1000000)
+
+/* Never goes back. Deadlines are on this clock. */
+uint64_t clock_now_ns(void);
+
+/* Since 1970, by this machine's word. */
+uint64_t clock_wall_ns(void);
+
+/* NO_DEADLINE for a negative time. */
+uint64_t deadline_after_ms(int timeout_ms);
+
+/* Waits on `condition` once. Returns false if the deadline has passed. */
+bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ns);
+
+#endif
