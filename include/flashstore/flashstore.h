@@ -20,6 +20,8 @@
 
 #include <flashstore/check.h>
 #include <flashstore/checkpoint.h>
+#include <flashstore/kv.h>
+#include <flashstore/kv_parts.h>
 #include <flashstore/lineage.h>
 #include <flashstore/mark.h>
 #include <flashstore/snapshot.h>

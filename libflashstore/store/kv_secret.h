@@ -3,7 +3,10 @@
 #ifndef LIBFLASHSTORE_STORE_KV_SECRET_H
 #define LIBFLASHSTORE_STORE_KV_SECRET_H
 
-#include "libflashstore/store/store.h"
+#include <flashstore/store.h>
+
+#include "format/page.h"
+#include "support/error.h"
 
 /* Asks the authority each time. */
 MUST_CHECK flashstore_status store_kv_secret(flashstore *store, secret_key *secret);

@@ -1,0 +1,105 @@
+/* A pack of the KV tier: its name, and the sealed table that ends it. docs/kv-format.md has the
+ * bytes. */
+#ifndef FORMAT_KV_PACK_H
+#define FORMAT_KV_PACK_H
+
+#include "format/object.h"
+#include "format/page.h"
+
+#define KV_FOLDER "kv/"
+
+enum {
+    KV_TRAILER_BYTES = 58,
+    KV_EMPTY_TAIL_BYTES = 8 + KV_TRAILER_BYTES,
+    KV_MAX_TAIL_BYTES = 16 << 20
+};
+
+/* A page's name. It is secret, as the engine's hash is. */
+typedef struct kv_name {
+    uint8_t scope[32]; /* a hash of its namespace, its group and that group's shape */
+    uint8_t hash[32];
+} kv_name;
+
+typedef struct kv_label {
+    kv_name name;
+    uint8_t parent[32]; /* a hash in the same scope, or zeros */
+} kv_label;
+
+/* What opens a page. Each of its pieces has a tag, and the nonce after that of the one before. */
+typedef struct kv_seal {
+    secret_key key;
+    uint8_t nonce[NONCE_BYTES];
+    uint8_t tags[][TAG_BYTES];
+} kv_seal;
+
+static inline size_t kv_seal_bytes(uint32_t piece_count)
+{
+    return sizeof(kv_seal) + (size_t)piece_count * TAG_BYTES;
+}
+
+/* Counts a nonce up, as a little-endian number. */
+static inline void nonce_advance(uint8_t nonce[NONCE_BYTES], uint64_t steps)
+{
+    for (int i = 0; i < NONCE_BYTES && steps; i++, steps >>= 8) {
+        steps += nonce[i];
+        nonce[i] = (uint8_t)steps;
+    }
+}
+
+typedef struct kv_record {
+    const kv_label *label;
+    const kv_seal *seal;
+    uint32_t group;
+    uint32_t length; /* of its ciphertext, with padding */
+    uint32_t piece_count;
+} kv_record;
+
+/* What a record adds to a tail. */
+size_t kv_record_bytes(uint32_t piece_count);
+
+/* All that a pack's name says. Only a table that opens vouches for it. */
+typedef struct kv_pack_id {
+    uint64_t owner; /* the same for every pack under one store's keys, or one private key */
+    uint64_t epoch; /* the same for every pack under one secret */
+    uint64_t time_ns;
+    uint64_t tail_bytes;
+    uint64_t random;
+} kv_pack_id;
+
+object_name kv_pack_name(const kv_pack_id *id);
+
+/* False for a name that kv_pack_name() could not have made. */
+bool kv_pack_id_parse(const char *name, kv_pack_id *id);
+
+MUST_CHECK flashstore_status kv_epoch_of(const secret_key *secret, uint64_t *epoch);
+
+/* Zeroed, it is empty. Its records and names point into `tail`. */
+typedef struct kv_table {
+    uint8_t *tail; /* in secret memory, with the body in the clear */
+    size_t tail_bytes;
+    kv_record *records;
+    uint32_t record_count;
+    const kv_name *used; /* pages of other packs that were used lately, the oldest use first */
+    uint32_t used_count;
+} kv_table;
+
+/* Free a table after a failure of any of these too. This one copies what it is given. */
+MUST_CHECK flashstore_status kv_table_create(kv_table *table, const kv_record *records,
+                                             uint32_t record_count, const kv_name *used,
+                                             uint32_t used_count);
+
+/* Writes the table's `tail_bytes`, sealed for the pack of that name, to `sealed`. */
+MUST_CHECK flashstore_status kv_table_seal(const kv_table *table, const secret_key *secret,
+                                           const object_name *name, uint8_t *sealed);
+
+/* Gives it a `tail` to read a sealed one into. */
+MUST_CHECK flashstore_status kv_table_allocate(kv_table *table, size_t tail_bytes);
+
+/* Authenticates the tail, and then parses it. FLASHSTORE_DAMAGED if it was not sealed for that name
+ * and `data_bytes`, and FLASHSTORE_UNSUPPORTED if it claims a newer format. */
+MUST_CHECK flashstore_status kv_table_open(kv_table *table, const secret_key *secret,
+                                           const object_name *name, uint64_t data_bytes);
+
+void kv_table_free(kv_table *table);
+
+#endif

@@ -1,0 +1,170 @@
+#include "libflashstore/kv/cache/fetch.h"
+
+#include <stdlib.h>
+
+enum {
+    JOB_BYTES = 64 << 20
+};
+
+static flashstore_kv_page *page_of(const fetch *self, const fetched_page *fetched)
+{
+    return &self->request->pages[fetched->index];
+}
+
+static void settle_read(fetch *self, fetched_page *fetched, flashstore_kv_outcome outcome)
+{
+    kv_directory *directory = &self->cache->directory;
+    fetched->is_being_read = false;
+    if (outcome == FLASHSTORE_KV_DONE) {
+        kv_directory_entry(directory, page_of(self, fetched))->note |= CAME_FROM_TIER;
+        kv_directory_commit(directory, page_of(self, fetched));
+    } else {
+        kv_directory_drop(directory, page_of(self, fetched));
+        fetched->failure = (uint8_t)outcome;
+    }
+}
+
+static void on_read(void *context, kv_request *request, uint32_t number,
+                    flashstore_kv_outcome outcome)
+{
+    (void)request;
+    fetch *self = context;
+    kv_cache *cache = self->cache;
+    pthread_mutex_lock(&cache->lock);
+    settle_read(self, &self->pages[number], outcome);
+    kv_cache_advance_fetches(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+static void read_page(fetch *self, uint32_t number, const kv_name *name)
+{
+    fetched_page *fetched = &self->pages[number];
+    fetched->is_being_read = true;
+    flashstore_kv_outcome outcome =
+        kv_tier_read(self->cache->tier, self->cache->pool, page_of(self, fetched), name,
+                     &(kv_errand){on_read, self, self->request, number});
+    if (outcome != FLASHSTORE_KV_PENDING)
+        settle_read(self, fetched, outcome);
+}
+
+/* False if it has to wait for a slot, which a get does for as long as one is sure to come. */
+static bool claim(fetch *self, uint32_t number)
+{
+    kv_cache *cache = self->cache;
+    fetched_page *fetched = &self->pages[number];
+    if (fetched->tier_pin == NO_ENTRY)
+        return true;
+    flashstore_kv_page *page = page_of(self, fetched);
+    kv_label label;
+    flashstore_kv_place place = FLASHSTORE_KV_NOWHERE;
+    /* A page that was removed meanwhile must not take the slot that a new put of it needs. */
+    bool is_there = kv_tier_label(cache->tier, fetched->tier_pin, &label);
+    if (is_there)
+        place = kv_cache_reserve(cache, &label, &(kv_reserving){0}, page);
+    if (is_there && place == FLASHSTORE_KV_NOWHERE) {
+        if (self->opened && cache->groups[page->group].working_pins > 0)
+            return false;
+        fetched->failure = FLASHSTORE_KV_BUSY;
+    }
+    fetched->has_slot = place != FLASHSTORE_KV_NOWHERE;
+    if (place == FLASHSTORE_KV_IN_POOL)
+        kv_cache_pin(cache, page);
+    if (place == FLASHSTORE_KV_RESERVED)
+        read_page(self, number, &label.name);
+    kv_tier_unpin(cache->tier, fetched->tier_pin);
+    fetched->tier_pin = NO_ENTRY;
+    return true;
+}
+
+static void submit(fetch *self)
+{
+    if (self->job)
+        kv_pool_submit(self->job);
+    self->job = NULL;
+}
+
+/* FLASHSTORE_KV_PENDING if a job has taken the page, and its pin. */
+static flashstore_kv_outcome use_ready_slot(fetch *self, uint32_t index)
+{
+    kv_pool *pool = self->cache->pool;
+    flashstore_status status = kv_pool_check(pool);
+    if (status == FLASHSTORE_OK && self->opened && !self->job)
+        status = kv_job_create(pool, self->request, KV_GET, self->opened, self->cache, &self->job);
+    if (status != FLASHSTORE_OK) {
+        kv_request_note_failure(self->request, status);
+        return FLASHSTORE_KV_FAILED;
+    }
+    if (!self->opened)
+        return FLASHSTORE_KV_DONE;
+    flashstore_kv_outcome outcome = kv_job_add(self->job, index);
+    if (self->job->bytes >= JOB_BYTES)
+        submit(self);
+    return outcome;
+}
+
+/* False if its slot is still filling. */
+static bool deliver(fetch *self, const fetched_page *fetched)
+{
+    const flashstore_kv_page *page = page_of(self, fetched);
+    entry_state state = fetched->has_slot ? kv_directory_entry(&self->cache->directory, page)->state
+                                          : ENTRY_DROPPED;
+    if (fetched->is_being_read || state == ENTRY_FILLING)
+        return false;
+    flashstore_kv_outcome outcome =
+        state == ENTRY_READY ? use_ready_slot(self, fetched->index) : fetched->failure;
+    if (outcome == FLASHSTORE_KV_PENDING)
+        return true;
+    if (fetched->has_slot)
+        kv_cache_unpin(self->cache, page);
+    kv_request_end(NULL, self->request, fetched->index, outcome);
+    return true;
+}
+
+/* Returns whether it has delivered a page, which may have freed a slot. */
+static bool advance(fetch *self)
+{
+    uint32_t before = self->delivered_count;
+    while (self->claimed_count < self->count && claim(self, self->claimed_count))
+        self->claimed_count++;
+    while (self->delivered_count < self->claimed_count &&
+           deliver(self, &self->pages[self->delivered_count]))
+        self->delivered_count++;
+    if (self->delivered_count == self->claimed_count)
+        submit(self);
+    return self->delivered_count > before;
+}
+
+static void finish(fetch *self)
+{
+    kv_directory_touch(&self->cache->directory, self->request->pages, self->request->page_count);
+    flashstore_kv_request_close(self->request);
+    free(self->pages);
+    free(self);
+}
+
+void kv_cache_advance_fetches(kv_cache *cache)
+{
+    for (bool has_moved = true; has_moved;) {
+        has_moved = false;
+        for (fetch **link = &cache->fetches; *link;) {
+            fetch *self = *link;
+            has_moved |= advance(self);
+            if (self->delivered_count < self->count) {
+                link = &self->next;
+            } else {
+                *link = self->next;
+                finish(self);
+            }
+        }
+    }
+}
+
+void kv_cache_start_fetch(fetch *started)
+{
+    fetch **link = &started->cache->fetches;
+    while (*link)
+        link = &(*link)->next;
+    *link = started;
+    kv_request_hold(started->request);
+    kv_cache_advance_fetches(started->cache);
+}

@@ -1,0 +1,133 @@
+/* Gets and prefetches. What is ready in the pool goes at once; the rest is left to a fetch. */
+#include <stdlib.h>
+
+#include "libflashstore/kv/cache/fetch.h"
+#include "support/array.h"
+
+typedef struct sorter {
+    kv_cache *cache;
+    kv_request *request;
+    kv_job *job;    /* NULL for a prefetch */
+    fetch *fetched; /* NULL until a page needs it */
+} sorter;
+
+/* The tier's copy is spared unless this one came from it, so a later get may yet find a good one.
+ */
+static void drop_damaged(kv_cache *cache, const flashstore_kv_page *page)
+{
+    const kv_entry *entry = kv_directory_entry(&cache->directory, page);
+    if (entry->state == ENTRY_READY && entry->note & CAME_FROM_TIER)
+        kv_tier_remove(cache->tier, &entry->label.name);
+    kv_directory_drop(&cache->directory, page);
+}
+
+static void on_opened(void *context, kv_request *request, uint32_t index,
+                      flashstore_kv_outcome outcome)
+{
+    kv_cache *cache = context;
+    pthread_mutex_lock(&cache->lock);
+    if (outcome == FLASHSTORE_KV_DAMAGED)
+        drop_damaged(cache, &request->pages[index]);
+    kv_cache_unpin(cache, &request->pages[index]);
+    kv_request_end(NULL, request, index, outcome);
+    kv_cache_advance_fetches(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+static flashstore_status make_room_in_fetch(sorter *self)
+{
+    if (!self->fetched) {
+        if (!(self->fetched = malloc(sizeof *self->fetched)))
+            return FAIL_NO_MEMORY();
+        *self->fetched = (fetch){
+            .cache = self->cache, .request = self->request, .opened = self->job ? on_opened : NULL};
+    }
+    return ARRAY_RESERVE(self->fetched->pages, self->fetched->capacity, self->fetched->count + 1);
+}
+
+static flashstore_kv_outcome leave_to_fetch(sorter *self, uint32_t index, const kv_name *name,
+                                            bool is_filling)
+{
+    kv_tier *tier = self->cache->tier;
+    if (!is_filling && !tier)
+        return FLASHSTORE_KV_MISSING;
+    flashstore_status status = make_room_in_fetch(self);
+    if (status != FLASHSTORE_OK) {
+        kv_request_note_failure(self->request, status);
+        return FLASHSTORE_KV_FAILED;
+    }
+    fetched_page added = {index, NO_ENTRY, .has_slot = is_filling,
+                          .failure = FLASHSTORE_KV_MISSING};
+    if (is_filling)
+        kv_cache_pin(self->cache, &self->request->pages[index]);
+    else if (!kv_tier_find(tier, name, &added.tier_pin))
+        return FLASHSTORE_KV_MISSING;
+    self->fetched->pages[self->fetched->count++] = added;
+    return FLASHSTORE_KV_PENDING;
+}
+
+static flashstore_kv_outcome sort_page(sorter *self, uint32_t index)
+{
+    flashstore_kv_page *page = &self->request->pages[index];
+    kv_label label = kv_label_of(self->request->scopes, page);
+    const kv_entry *entry = kv_directory_find(&self->cache->directory, &label.name, page);
+    if (!entry || entry->state != ENTRY_READY)
+        return leave_to_fetch(self, index, &label.name, entry != NULL);
+    if (!self->job)
+        return FLASHSTORE_KV_PRESENT;
+    flashstore_kv_outcome outcome = kv_job_add(self->job, index);
+    if (outcome == FLASHSTORE_KV_PENDING)
+        kv_cache_pin(self->cache, page);
+    return outcome;
+}
+
+static void sort_pages(sorter *self)
+{
+    kv_cache *cache = self->cache;
+    kv_request *request = self->request;
+    pthread_mutex_lock(&cache->lock);
+    for (uint32_t i = 0; i < request->page_count; i++) {
+        flashstore_kv_outcome outcome = sort_page(self, i);
+        if (outcome != FLASHSTORE_KV_PENDING)
+            kv_request_end(NULL, request, i, outcome);
+    }
+    if (self->job)
+        kv_pool_submit(self->job);
+    kv_directory_touch(&cache->directory, request->pages, request->page_count);
+    if (cache->tier)
+        kv_tier_touch(cache->tier, request->scopes, request->pages, request->page_count);
+    if (self->fetched)
+        kv_cache_start_fetch(self->fetched);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+flashstore_status flashstore_kv_get(flashstore_kv *cache, const flashstore_kv_batch *batch,
+                                    flashstore_kv_request **request)
+{
+    if (request)
+        *request = NULL;
+    kv_batch ours;
+    TRY(kv_cache_enter(cache, batch, NEEDS_NAMES | NEEDS_BLOCKS, &ours));
+    sorter self = {.cache = cache};
+    TRY(kv_pool_begin(cache->pool, KV_GET, &ours, on_opened, cache, &self.request, &self.job));
+    if (self.job)
+        sort_pages(&self);
+    kv_request_hand_out(self.request, request);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status flashstore_kv_prefetch(flashstore_kv *cache, const flashstore_kv_batch *batch,
+                                         flashstore_kv_request **request)
+{
+    if (request)
+        *request = NULL;
+    kv_batch ours;
+    TRY(kv_cache_enter(cache, batch, NEEDS_NAMES, &ours));
+    sorter self = {.cache = cache};
+    TRY(kv_request_begin(&cache->pool->ledger, (kv_line){.direction = KV_GET}, &ours,
+                         cache->directory.group_count, &self.request));
+    if (!kv_request_is_over(self.request))
+        sort_pages(&self);
+    kv_request_hand_out(self.request, request);
+    return FLASHSTORE_OK;
+}

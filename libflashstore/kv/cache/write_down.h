@@ -1,0 +1,15 @@
+/* Handing the pool's pages to the tier, at once or as they age. Each is pinned until it is there.
+ */
+#ifndef LIBFLASHSTORE_KV_CACHE_WRITE_DOWN_H
+#define LIBFLASHSTORE_KV_CACHE_WRITE_DOWN_H
+
+#include "libflashstore/kv/cache/cache.h"
+
+/* For a ready page. Does nothing if the tier has it, will get it, or takes none. */
+void write_down(kv_cache *cache, const flashstore_kv_page *page);
+
+/* These hand over what write-back holds: that which half a pool of pages has followed, or all. */
+void write_down_aged(cache_group *group);
+void write_down_all(cache_group *group);
+
+#endif

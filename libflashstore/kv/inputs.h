@@ -1,0 +1,65 @@
+/* Taking in what callers pass to a KV cache or to its parts. */
+#ifndef LIBFLASHSTORE_KV_INPUTS_H
+#define LIBFLASHSTORE_KV_INPUTS_H
+
+#include <flashstore/kv_parts.h>
+
+#include <sys/types.h>
+
+#include "format/kv_pack.h"
+#include "libflashstore/arguments.h"
+#include "libflashstore/kv/geometry.h"
+
+/* As FIRST_SIZE, STRUCT_IN and STRUCT_OUT. */
+#define KV_FIRST_SIZE(pointer)                                                                     \
+    _Generic(pointer, ENDS_AT(flashstore_kv_options, write_back),                                  \
+             ENDS_AT(flashstore_kv_namespace, tenant), ENDS_AT(flashstore_kv_batch, unordered),    \
+             ENDS_AT(flashstore_kv_stats, get_latency))
+#define KV_STRUCT_IN(ours, theirs) struct_in(ours, sizeof *(ours), KV_FIRST_SIZE(ours), theirs)
+#define KV_STRUCT_OUT(theirs, ours) struct_out(theirs, ours, sizeof *(ours), KV_FIRST_SIZE(ours))
+
+/* Checks the options, puts in their defaults, and works out their geometry, which is to be freed
+ * after a failure too. */
+MUST_CHECK flashstore_status kv_options_in(flashstore_kv_options *ours,
+                                           const flashstore_kv_options *theirs,
+                                           kv_geometry *geometry);
+
+static inline bool kv_options_have_tier(const flashstore_kv_options *options)
+{
+    return options->store || options->tier_location || options->tier_storage;
+}
+
+/* The fields of a batch's pages that a call reads, besides the group. */
+typedef enum kv_needs {
+    NEEDS_NAMES = 1,
+    NEEDS_BLOCKS = 2,
+    NEEDS_SLOTS = 4,
+    NEEDS_VERSIONS = 8 /* none of them 0 */
+} kv_needs;
+
+typedef struct kv_scope {
+    uint8_t bytes[32];
+} kv_scope;
+
+/* A batch that has been checked. Its pages are still the caller's. */
+typedef struct kv_batch {
+    flashstore_kv_batch given;
+    /* With NEEDS_NAMES, for the groups that its pages are in. */
+    kv_scope scopes[FLASHSTORE_KV_MAX_GROUPS];
+} kv_batch;
+
+/* `needs` is a sum of kv_needs. */
+MUST_CHECK flashstore_status kv_batch_in(kv_batch *ours, const flashstore_kv_batch *theirs,
+                                         const kv_geometry *geometry, unsigned needs);
+
+/* `scopes` are those of the page's batch. */
+kv_label kv_label_of(const kv_scope *scopes, const flashstore_kv_page *page);
+
+uint64_t kv_namespace_id_of(const kv_name *name);
+
+MUST_CHECK flashstore_status kv_check_match(flashstore_kv_match match);
+
+/* Refuses a handle that `opener` made, if this process is another. */
+MUST_CHECK flashstore_status kv_check_process(pid_t opener);
+
+#endif

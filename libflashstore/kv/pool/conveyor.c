@@ -1,0 +1,215 @@
+#include "libflashstore/kv/pool/conveyor.h"
+
+#include <stdlib.h>
+
+#include "gpu/cuda/cuda_device.h"
+#include "libflashstore/kv/pool/block_marks.h"
+#include "libflashstore/kv/pool/pool.h"
+#include "support/secret.h"
+#include "support/thread.h"
+
+static job_batch *batch_at(conveyor *self, uint64_t number)
+{
+    return &self->batches[number % self->lane_count];
+}
+
+static void start(conveyor *self, job_batch *loaded)
+{
+    kv_pool *pool = self->pool;
+    kv_request *request = loaded->job->request;
+    lane_batch *work = &loaded->lane->batch;
+    bool sealing = self->direction == KV_PUT;
+    /* A job's later batches are behind one of these on their track. */
+    bool is_first_on_track = loaded->job->batch_count <= TRACKS;
+    work->after = request->follows_mark && is_first_on_track ? request->line.mark : NULL;
+    work->background_multiprocessors = sealing ? pool->put_multiprocessors : 0;
+    work->is_awaited = !sealing && loaded->is_last;
+
+    uint64_t calls_before = cuda_calls_of_thread();
+    flashstore_status status = kv_pool_check(pool);
+    if (status == FLASHSTORE_OK)
+        status = pool->device->functions->lane_start(loaded->lane,
+                                                     sealing ? LANE_SEAL_BLOCKS : LANE_OPEN_BLOCKS);
+    loaded->is_started = status == FLASHSTORE_OK;
+    if (!loaded->is_started) {
+        kv_request_note_failure(request, status);
+        /* So its track has not waited for the mark. */
+        loaded->job->batch_count = 0;
+    } else if (!sealing && pool->is_on_gpu) {
+        mark_opened_blocks(pool, loaded->lane);
+    }
+    kv_pool_count_calls(pool, calls_before);
+}
+
+static void *queue_batches(void *argument)
+{
+    conveyor *self = argument;
+    device *mover = self->pool->device;
+    mover->functions->dedicate_thread(mover, true);
+    pthread_mutex_lock(&self->lock);
+    while (self->first_job || !self->is_closing) {
+        kv_job *job = self->first_job;
+        if (!job || self->queued_count - self->retired_count == self->lane_count) {
+            pthread_cond_wait(&self->can_queue, &self->lock);
+            continue;
+        }
+        job_batch *loaded = batch_at(self, self->queued_count);
+        pthread_mutex_unlock(&self->lock);
+        kv_job_load(job, self->keys, loaded);
+        start(self, loaded);
+        pthread_mutex_lock(&self->lock);
+        self->first_jobs_band = loaded->is_last ? 0 : job->band;
+        self->first_job = loaded->is_last ? job->next : job;
+        self->queued_count++;
+        pthread_cond_broadcast(&self->has_queued);
+    }
+    pthread_mutex_unlock(&self->lock);
+    mover->functions->dedicate_thread(mover, false);
+    return NULL;
+}
+
+static void retire(conveyor *self, const job_batch *done)
+{
+    kv_pool *pool = self->pool;
+    lane_batch *work = &done->lane->batch;
+    uint64_t calls_before = cuda_calls_of_thread();
+    flashstore_status status = pool->device->functions->lane_wait(done->lane);
+    kv_pool_count_calls(pool, calls_before);
+    if (status != FLASHSTORE_OK)
+        kv_request_note_failure(done->job->request, status);
+    if (self->direction == KV_GET && !pool->is_on_gpu)
+        mark_opened_blocks(pool, done->lane);
+    secret_wipe(work->keys, work->key_count * sizeof *work->keys);
+    kv_job_retire(done, done->is_started && status == FLASHSTORE_OK);
+}
+
+static void *retire_batches(void *argument)
+{
+    conveyor *self = argument;
+    device *mover = self->pool->device;
+    mover->functions->dedicate_thread(mover, true);
+    pthread_mutex_lock(&self->lock);
+    while (self->retired_count < self->queued_count || self->first_job || !self->is_closing) {
+        if (self->retired_count == self->queued_count) {
+            pthread_cond_wait(&self->has_queued, &self->lock);
+            continue;
+        }
+        const job_batch *done = batch_at(self, self->retired_count);
+        pthread_mutex_unlock(&self->lock);
+        retire(self, done);
+        pthread_mutex_lock(&self->lock);
+        if (done->is_last)
+            kv_job_free(done->job);
+        self->retired_count++;
+        if (self->first_job)
+            pthread_cond_signal(&self->can_queue);
+    }
+    pthread_mutex_unlock(&self->lock);
+    mover->functions->dedicate_thread(mover, false);
+    return NULL;
+}
+
+void conveyor_submit(conveyor *self, kv_job *job)
+{
+    if (job->page_count == 0) {
+        kv_job_free(job);
+        return;
+    }
+    pthread_mutex_lock(&self->lock);
+    for (uint32_t i = 0; i < job->page_count; i++)
+        kv_request_assign(job->request, job->pages[i].index);
+    *(self->first_job ? &self->last_job->next : &self->first_job) = job;
+    self->last_job = job;
+    pthread_cond_signal(&self->can_queue);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static bool has_queued(const conveyor *self, const kv_request *request, uint32_t band)
+{
+    for (const kv_job *job = self->first_job; job; job = job->next)
+        if (job->request == request && (job != self->first_job || self->first_jobs_band <= band))
+            return false;
+    return true;
+}
+
+/* The last such batch on each track stands for those before it. */
+static flashstore_status precede(conveyor *self, const kv_request *request, uint32_t band,
+                                 void *stream)
+{
+    bool is_covered[TRACKS] = {false};
+    for (uint64_t number = self->queued_count; number-- > self->retired_count;) {
+        const job_batch *queued = batch_at(self, number);
+        if (queued->job->request != request || queued->first_band > band || !queued->is_started ||
+            is_covered[number % TRACKS])
+            continue;
+        is_covered[number % TRACKS] = true;
+        TRY(self->pool->device->functions->lane_precede(queued->lane, stream));
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status conveyor_order(void *context, kv_request *request, uint32_t band, void *stream)
+{
+    conveyor *self = context;
+    uint64_t calls_before = cuda_calls_of_thread();
+    pthread_mutex_lock(&self->lock);
+    while (!has_queued(self, request, band))
+        pthread_cond_wait(&self->has_queued, &self->lock);
+    flashstore_status status = precede(self, request, band, stream);
+    pthread_mutex_unlock(&self->lock);
+    kv_pool_count_calls(self->pool, calls_before);
+    return status;
+}
+
+static flashstore_status add_lane(conveyor *self, const lane_shape *shape)
+{
+    device *mover = self->pool->device;
+    uint32_t number = self->lane_count;
+    job_batch *added = &self->batches[number];
+    TRY(number < TRACKS ? mover->functions->lane_create(mover, shape, &added->lane)
+                        : mover->functions->lane_create_behind(self->batches[number % TRACKS].lane,
+                                                               &added->lane));
+    self->lane_count++;
+    added->pieces = calloc(shape->pages, sizeof *added->pieces);
+    return added->pieces ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+}
+
+flashstore_status conveyor_init(conveyor *self, kv_pool *pool, kv_direction direction,
+                                const lane_shape *shape, uint32_t lane_count)
+{
+    *self = (conveyor){.pool = pool, .direction = direction};
+    pthread_mutex_init(&self->lock, NULL);
+    pthread_cond_init(&self->can_queue, NULL);
+    pthread_cond_init(&self->has_queued, NULL);
+    if (!(self->keys = secret_allocate(sizeof *self->keys)))
+        return FAIL_NO_MEMORY();
+    while (self->lane_count < lane_count)
+        TRY(add_lane(self, shape));
+    TRY(thread_start(&self->threads[0], "flashstore-kv-q", queue_batches, self));
+    self->thread_count++;
+    TRY(thread_start(&self->threads[1], "flashstore-kv-r", retire_batches, self));
+    self->thread_count++;
+    return FLASHSTORE_OK;
+}
+
+void conveyor_free(conveyor *self)
+{
+    if (!self->pool)
+        return;
+    pthread_mutex_lock(&self->lock);
+    self->is_closing = true;
+    pthread_cond_signal(&self->can_queue);
+    pthread_cond_broadcast(&self->has_queued);
+    pthread_mutex_unlock(&self->lock);
+    for (uint32_t i = 0; i < self->thread_count; i++)
+        pthread_join(self->threads[i], NULL);
+    while (self->lane_count-- > 0) {
+        self->pool->device->functions->lane_destroy(self->batches[self->lane_count].lane);
+        free(self->batches[self->lane_count].pieces);
+    }
+    secret_free(self->keys, sizeof *self->keys);
+    pthread_cond_destroy(&self->has_queued);
+    pthread_cond_destroy(&self->can_queue);
+    pthread_mutex_destroy(&self->lock);
+    *self = (conveyor){0};
+}

@@ -1,0 +1,53 @@
+/* A pool: seals blocks into numbered slots, and opens them from there. Thread-safe. */
+#ifndef LIBFLASHSTORE_KV_POOL_POOL_H
+#define LIBFLASHSTORE_KV_POOL_POOL_H
+
+#include "libflashstore/kv/pool/chunks.h"
+#include "libflashstore/kv/pool/conveyor.h"
+#include "libflashstore/kv/pool/slots.h"
+#include "support/workers.h"
+
+struct flashstore_kv_pool {
+    /* Fixed once it is open. */
+    pid_t process;
+    kv_geometry geometry;
+    device *device;
+    workers *workers; /* the host device's */
+    bool is_on_gpu;
+    bool bad_tag_is_fatal;
+    uint32_t put_multiprocessors;
+    uint64_t blocks_start; /* all blocks lie between these addresses */
+    uint64_t blocks_end;
+
+    kv_chunks chunks;
+    kv_slots slots;
+    kv_ledger ledger;
+    conveyor conveyors[KV_DIRECTIONS];
+    _Atomic uint64_t moved_bytes[KV_DIRECTIONS];
+    _Atomic uint64_t failed_tags;
+    _Atomic uint64_t cuda_calls;
+};
+
+/* Fails once a bad tag has been fatal. */
+MUST_CHECK flashstore_status kv_pool_check(const kv_pool *pool);
+
+/* Every public call starts here. It also refuses NULL, and a handle inherited across fork(). */
+MUST_CHECK flashstore_status kv_pool_enter(const kv_pool *pool);
+
+/* As kv_request_begin(), for a put or a get, which follows the batch's stream. It comes with a job
+ * that has no pages yet, unless it is over already: then `*job` is NULL. */
+MUST_CHECK flashstore_status kv_pool_begin(kv_pool *pool, kv_direction direction,
+                                           const kv_batch *batch, kv_ended_fn *ended, void *context,
+                                           kv_request **request, kv_job **job);
+
+static inline void kv_pool_submit(kv_job *job)
+{
+    conveyor_submit(&job->pool->conveyors[job->direction], job);
+}
+
+/* Adds this thread's calls since cuda_calls_of_thread() was `calls_before`. */
+void kv_pool_count_calls(kv_pool *pool, uint64_t calls_before);
+
+void kv_pool_stat(kv_pool *pool, flashstore_kv_stats *stats);
+
+#endif

@@ -1,0 +1,179 @@
+/* Opening a pool: finding the device of its blocks, and fitting its lanes into a budget. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "gpu/cuda/cuda_device.h"
+#include "gpu/host/host_device.h"
+#include "libflashstore/kv/pool/pool.h"
+#include "libflashstore/pipeline/host_mappings.h"
+#include "support/array.h"
+
+enum {
+    GPU_BATCH_BYTES = 64 << 20,
+    /* The host's workers serve both directions in turn, so little should wait in front of a get. */
+    HOST_BATCH_BYTES = 8 << 20,
+    MAX_BATCH_PIECES = 4096
+};
+
+typedef struct block_search {
+    cuda_allocation last;
+    host_mappings mappings;
+    bool has_device;
+    int gpu;
+} block_search;
+
+static flashstore_status locate_fragment(kv_pool *pool, block_search *search,
+                                         const flashstore_kv_fragment *given, uint32_t block_count)
+{
+    if (!given->base || block_count == 0)
+        return FAIL(FLASHSTORE_INVALID, "it needs a base, and its group a block_count");
+    uint64_t bytes = (block_count - 1) * larger(given->stride, given->bytes) + given->bytes;
+    int gpu;
+    TRY(cuda_locate(given->base, bytes, &search->last, &gpu));
+    if (gpu == NOT_ON_A_GPU)
+        TRY(host_mappings_check(&search->mappings, given->base, bytes, true));
+    if (search->has_device && gpu != search->gpu)
+        return FAIL(FLASHSTORE_INVALID,
+                    "it is on another device than the first: open a cache for each device");
+    search->has_device = true;
+    search->gpu = gpu;
+    pool->blocks_start = smaller(pool->blocks_start, (uintptr_t)given->base);
+    pool->blocks_end = larger(pool->blocks_end, (uintptr_t)given->base + bytes);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status locate_blocks(kv_pool *pool, const flashstore_kv_options *options,
+                                       block_search *search)
+{
+    pool->blocks_start = UINT64_MAX;
+    for (size_t number = 0; number < options->group_count; number++) {
+        const flashstore_kv_group *group = &options->groups[number];
+        for (uint32_t i = 0; i < group->fragment_count; i++) {
+            flashstore_status status =
+                locate_fragment(pool, search, &group->fragments[i], group->block_count);
+            if (status != FLASHSTORE_OK)
+                return flashstore_fail(status, "fragment %u of KV group %zu: %s", i, number,
+                                       flashstore_error_message());
+        }
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status open_device(kv_pool *pool, const flashstore_kv_options *options)
+{
+    static const secret_key unused_id_key; /* blocks have no ids */
+    block_search search = {0};
+    flashstore_status status = locate_blocks(pool, options, &search);
+    host_mappings_free(&search.mappings);
+    TRY(status);
+    pool->is_on_gpu = search.gpu != NOT_ON_A_GPU;
+    if (pool->is_on_gpu)
+        return cuda_device_open(&unused_id_key, search.gpu, &pool->device);
+    TRY(workers_create(options->threads, &pool->workers));
+    return host_device_open(&unused_id_key, pool->workers, &pool->device);
+}
+
+/* With room for the pieces of as many pages as fill it, or for their smallest alone. */
+static lane_shape shape_for(const kv_geometry *geometry, uint32_t batch_bytes)
+{
+    uint64_t shortest = MAX_PAGE_BYTES;
+    for (uint32_t number = 0; number < geometry->group_count; number++)
+        for (uint32_t i = 0; i < geometry->groups[number].piece_count; i++)
+            shortest = smaller(shortest, geometry->groups[number].pieces[i].length);
+    return (lane_shape){.fragments = geometry->layout_count,
+                        .pages = (uint32_t)smaller(batch_bytes / shortest, MAX_BATCH_PIECES),
+                        .keys = BATCH_KEYS,
+                        .slot_bytes = batch_bytes};
+}
+
+static uint32_t affordable_batch_bytes(const kv_pool *pool, uint64_t budget_bytes)
+{
+    if (!pool->is_on_gpu)
+        return HOST_BATCH_BYTES;
+    uint32_t bytes = GPU_BATCH_BYTES;
+    for (; bytes > MAX_PAGE_BYTES; bytes -= MAX_PAGE_BYTES) {
+        lane_shape shape = shape_for(&pool->geometry, bytes);
+        if (pool->device->functions->lane_bytes(pool->device, &shape) <=
+            budget_bytes / KV_DIRECTIONS / TRACKS)
+            break;
+    }
+    return bytes;
+}
+
+static void stop_conveyors(kv_pool *pool)
+{
+    for (kv_direction direction = 0; direction < KV_DIRECTIONS; direction++)
+        conveyor_free(&pool->conveyors[direction]);
+}
+
+static flashstore_status start_conveyors_with(kv_pool *pool, uint32_t batch_bytes)
+{
+    lane_shape shape = shape_for(&pool->geometry, batch_bytes);
+    for (kv_direction direction = 0; direction < KV_DIRECTIONS; direction++)
+        TRY(conveyor_init(&pool->conveyors[direction], pool, direction, &shape,
+                          pool->is_on_gpu ? MAX_CONVEYOR_LANES : TRACKS));
+    return FLASHSTORE_OK;
+}
+
+/* A GPU that is nearly full gets smaller batches. */
+static flashstore_status start_conveyors(kv_pool *pool, uint32_t batch_bytes)
+{
+    flashstore_status status;
+    while ((status = start_conveyors_with(pool, batch_bytes)) == FLASHSTORE_NO_MEMORY &&
+           batch_bytes > MAX_PAGE_BYTES) {
+        stop_conveyors(pool);
+        batch_bytes = (uint32_t)round_up(batch_bytes / 2, MAX_PAGE_BYTES);
+    }
+    if (status == FLASHSTORE_NO_MEMORY && pool->is_on_gpu)
+        return FAIL(FLASHSTORE_NO_MEMORY, "%s; a KV cache needs 32 MiB of the GPU's memory free",
+                    flashstore_error_message());
+    return status;
+}
+
+static flashstore_status set_up(kv_pool *pool, const flashstore_kv_options *theirs)
+{
+    flashstore_kv_options options;
+    TRY(kv_options_in(&options, theirs, &pool->geometry));
+    TRY(kv_geometry_deal_slots(&pool->geometry, options.pool_bytes));
+    pool->bad_tag_is_fatal = options.bad_tag_is_fatal;
+    pool->put_multiprocessors = options.put_multiprocessors;
+    TRY(open_device(pool, &options));
+    /* Before the chunks, whose pinning would hold up the lanes' calls. */
+    TRY(start_conveyors(pool, affordable_batch_bytes(pool, options.gpu_buffer_bytes)));
+    TRY(kv_chunks_init(&pool->chunks, &pool->geometry, pool->device));
+    return kv_slots_init(&pool->slots, &pool->geometry);
+}
+
+flashstore_status flashstore_kv_pool_open(const flashstore_kv_options *options,
+                                          flashstore_kv_pool **pool)
+{
+    REQUIRE(pool);
+    kv_pool *self = *pool = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_NO_MEMORY();
+    self->process = getpid();
+    kv_ledger_init(&self->ledger);
+    kept_error failure = {0};
+    error_keep(&failure, set_up(self, options));
+    if (failure.status != FLASHSTORE_OK) {
+        flashstore_kv_pool_close(self);
+        *pool = NULL;
+    }
+    return error_raise(&failure);
+}
+
+void flashstore_kv_pool_close(flashstore_kv_pool *pool)
+{
+    if (!pool || pool->process != getpid())
+        return;
+    IGNORE(kv_ledger_wait(&pool->ledger, NO_DEADLINE));
+    stop_conveyors(pool);
+    kv_ledger_free(&pool->ledger, pool->device);
+    kv_slots_free(&pool->slots);
+    kv_chunks_free(&pool->chunks);
+    if (pool->device)
+        pool->device->functions->close(pool->device);
+    workers_destroy(pool->workers);
+    kv_geometry_free(&pool->geometry);
+    free(pool);
+}

@@ -1,0 +1,243 @@
+#include "libflashstore/kv/tier/refresh.h"
+
+#include <stdlib.h>
+
+#include "libflashstore/store/kv_secret.h"
+#include "support/array.h"
+#include "support/secret.h"
+
+enum {
+    TABLES_IN_FLIGHT = 32
+};
+
+typedef struct listed_pack {
+    kv_pack_id id;
+    uint64_t bytes;
+} listed_pack;
+
+typedef struct pack_listing {
+    listed_pack *packs;
+    size_t count;
+    size_t capacity;
+    bool out_of_memory;
+} pack_listing;
+
+typedef struct table_read {
+    transfer transfer;
+    flashstore_piece piece;
+    tier_pack *pack;
+    kv_table table;
+    flashstore_status status;
+} table_read;
+
+static flashstore_status replace_secret(kv_tier *tier, secret_key *secret)
+{
+    uint64_t epoch;
+    TRY(tier->store ? store_kv_secret(tier->store, secret) : random_fill(secret, sizeof *secret));
+    TRY(kv_epoch_of(secret, &epoch));
+    pthread_mutex_lock(&tier->lock);
+    if (!secret_equal(secret, tier->secret, sizeof *secret)) {
+        if (tier->keeper.is_running)
+            holdings_clear(&tier->held);
+        *tier->secret = *secret;
+        tier->epoch = epoch;
+        bell_ring(&tier->keeper.bell);
+    }
+    pthread_mutex_unlock(&tier->lock);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status tier_take_secret(kv_tier *tier)
+{
+    secret_key secret;
+    pthread_mutex_lock(&tier->secret_lock);
+    flashstore_status status = replace_secret(tier, &secret);
+    pthread_mutex_unlock(&tier->secret_lock);
+    secret_wipe(&secret, sizeof secret);
+    return status;
+}
+
+static void on_found(flashstore_request *request, const char *name, uint64_t size)
+{
+    pack_listing *listing = request->owner;
+    listed_pack found = {.bytes = smaller(size, MAX_SECTION_BYTES)};
+    if (!kv_pack_id_parse(name, &found.id))
+        return;
+    if (ARRAY_RESERVE(listing->packs, listing->capacity, listing->count + 1) == FLASHSTORE_OK)
+        listing->packs[listing->count++] = found;
+    else
+        listing->out_of_memory = true;
+}
+
+static int compare_listed(const void *a, const void *b)
+{
+    return pack_id_compare(&((const listed_pack *)a)->id, &((const listed_pack *)b)->id);
+}
+
+static int compare_held(const void *a, const void *b)
+{
+    return pack_id_compare(&(*(tier_pack *const *)a)->id, &(*(tier_pack *const *)b)->id);
+}
+
+static void sort_packs(holdings *held)
+{
+    if (held->pack_count > 1)
+        qsort(held->packs, held->pack_count, sizeof(tier_pack *), compare_held);
+}
+
+/* The secret comes second. So no listed pack is under a newer one, and any of this owner's that is
+ * under another is worthless. */
+static flashstore_status list_packs(kv_tier *tier, pack_listing *listing)
+{
+    transfer request = {.request = {.found = on_found, .owner = listing}, .name = {KV_FOLDER}};
+    TRY(storage_run(&tier->storage, tier->storage.list, &request));
+    if (listing->out_of_memory)
+        return FAIL_NO_MEMORY();
+    if (listing->count > 1)
+        qsort(listing->packs, listing->count, sizeof *listing->packs, compare_listed);
+    return tier->store ? tier_take_secret(tier) : FLASHSTORE_OK;
+}
+
+/* Adds the packs that are new, and leaves all in order of time. */
+static flashstore_status merge_listing(kv_tier *tier, const pack_listing *listing)
+{
+    holdings *held = &tier->held;
+    sort_packs(held);
+    size_t known = held->pack_count, next = 0;
+    for (size_t i = 0; i < known; i++)
+        held->packs[i]->is_listed = held->packs[i]->is_stuck = false;
+    for (size_t i = 0; i < listing->count; i++) {
+        const listed_pack *listed = &listing->packs[i];
+        if (i > 0 && compare_listed(listed - 1, listed) == 0)
+            continue;
+        while (next < known && pack_id_compare(&held->packs[next]->id, &listed->id) < 0)
+            next++;
+        tier_pack *pack = next < known ? held->packs[next] : NULL;
+        if (!pack || pack_id_compare(&pack->id, &listed->id) != 0)
+            TRY(holdings_add_pack(held, &listed->id, listed->bytes,
+                                  listed->id.owner == tier->owner ? PACK_UNREAD : PACK_FOREIGN,
+                                  &pack));
+        pack->is_listed = true;
+    }
+    sort_packs(held);
+    held->may_have_dead = true;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status start_table_read(transfer_queue *queue, table_read *read)
+{
+    const tier_pack *pack = read->pack;
+    if (pack->id.tail_bytes > pack->bytes)
+        return FAIL(FLASHSTORE_DAMAGED, "it is cut short");
+    TRY(kv_table_allocate(&read->table, pack->id.tail_bytes));
+    read->piece = (flashstore_piece){pack->bytes - pack->id.tail_bytes, read->table.tail,
+                                     pack->id.tail_bytes};
+    read->transfer = (transfer){.name = kv_pack_name(&pack->id),
+                                .request = {.pieces = &read->piece, .piece_count = 1}};
+    transfer_start(queue, queue->storage->read, &read->transfer);
+    return FLASHSTORE_OK;
+}
+
+/* Keeps the first failure that may pass. */
+static void read_tables(const kv_tier *tier, const secret_key *secret, table_read *reads,
+                        size_t count, kept_error *failure)
+{
+    transfer_queue queue;
+    transfer_queue_init(&queue, &tier->storage);
+    for (size_t i = 0; i < count; i++)
+        reads[i].status = start_table_read(&queue, &reads[i]);
+    flashstore_status status;
+    for (table_read *read; (read = (table_read *)transfer_collect(&queue, true, &status));) {
+        if (status == FLASHSTORE_OK)
+            status = kv_table_open(&read->table, secret, &read->transfer.name, read->piece.offset);
+        else if (status != FLASHSTORE_DAMAGED && status != FLASHSTORE_NOT_FOUND)
+            error_keep(failure, status);
+        read->status = status;
+    }
+    transfer_queue_free(&queue);
+}
+
+static void take_table(kv_tier *tier, table_read *read)
+{
+    tier_pack *pack = read->pack;
+    if (pack->id.epoch != tier->epoch || read->status == FLASHSTORE_DAMAGED) {
+        holdings_hold(&tier->held, pack);
+    } else if (read->status == FLASHSTORE_UNSUPPORTED) {
+        pack->state = PACK_FOREIGN;
+    } else if (read->status == FLASHSTORE_OK &&
+               pack_take_table(pack, &read->table) == FLASHSTORE_OK) {
+        holdings_adopt_found(&tier->held, pack, &tier->removed);
+        holdings_touch_pack(&tier->held, pack);
+    }
+    /* A pack that went after it was listed has only been rewritten or evicted. */
+    tier->counts.tier_errors += read->status != FLASHSTORE_OK &&
+                                read->status != FLASHSTORE_NOT_FOUND &&
+                                read->status != FLASHSTORE_UNSUPPORTED;
+    kv_table_free(&read->table);
+}
+
+/* Of the next few unread packs from `*next` on. Releases the lock. */
+static void load_some(kv_tier *tier, size_t *next, kept_error *failure)
+{
+    table_read reads[TABLES_IN_FLIGHT];
+    size_t count = 0;
+    for (; *next < tier->held.pack_count && count < TABLES_IN_FLIGHT; ++*next) {
+        tier_pack *pack = tier->held.packs[*next];
+        if (pack->state == PACK_UNREAD && pack->id.epoch != tier->epoch)
+            holdings_hold(&tier->held, pack);
+        else if (pack->state == PACK_UNREAD && pack->is_listed)
+            reads[count++] = (table_read){.pack = pack};
+    }
+    secret_key secret = *tier->secret;
+    pthread_mutex_unlock(&tier->lock);
+    read_tables(tier, &secret, reads, count, failure);
+    secret_wipe(&secret, sizeof secret);
+    pthread_mutex_lock(&tier->lock);
+    for (size_t i = 0; i < count; i++)
+        take_table(tier, &reads[i]);
+}
+
+/* Once all are in, since a rewritten prefix lies in a later pack than its tail. */
+static void link_new_pages(holdings *held)
+{
+    for (size_t i = 0; i < held->pack_count; i++) {
+        tier_pack *pack = held->packs[i];
+        for (uint32_t j = 0; !pack->is_linked && j < pack->table.record_count; j++)
+            if (pack->pages[j].entry != NO_ENTRY)
+                kv_index_link(&held->index, pack->pages[j].entry);
+        pack->is_linked = pack->state == PACK_HELD;
+    }
+}
+
+static void forget_unlisted(holdings *held)
+{
+    for (size_t i = held->pack_count; i-- > 0;) {
+        tier_pack *pack = held->packs[i];
+        if (!pack->is_listed && pack->state != PACK_WRITING && pack->state != PACK_DELETING)
+            holdings_forget_pack(held, pack);
+    }
+}
+
+flashstore_status tier_refresh(kv_tier *tier)
+{
+    pack_listing listing = {0};
+    tier->unlisted_bytes = 0;
+    pthread_mutex_unlock(&tier->lock);
+    flashstore_status status = list_packs(tier, &listing);
+    pthread_mutex_lock(&tier->lock);
+    if (status == FLASHSTORE_OK)
+        status = merge_listing(tier, &listing);
+    free(listing.packs);
+    if (status != FLASHSTORE_OK) {
+        tier_note_error(tier, status, false);
+        return status;
+    }
+
+    kept_error failure = {0};
+    for (size_t next = 0; next < tier->held.pack_count;)
+        load_some(tier, &next, &failure);
+    link_new_pages(&tier->held);
+    /* Last, so that a page which has only moved keeps its entry, and its pins. */
+    forget_unlisted(&tier->held);
+    return error_raise(&failure);
+}

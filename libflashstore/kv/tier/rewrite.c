@@ -1,0 +1,94 @@
+#include "libflashstore/kv/tier/rewrite.h"
+
+#include <stdlib.h>
+
+#include "libflashstore/kv/tier/new_pack.h"
+
+typedef struct rewrite {
+    new_pack pack;
+    uint8_t *data;
+    flashstore_piece *sources;       /* for each page, its place in its old pack */
+    uint32_t ends[MAX_CHOSEN_PACKS]; /* of each old pack's pages */
+} rewrite;
+
+static uint64_t live_record_bytes(const tier_pack *pack)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < pack->table.record_count; i++)
+        if (pack->pages[i].entry != NO_ENTRY)
+            bytes += kv_record_bytes(pack->table.records[i].piece_count);
+    return bytes;
+}
+
+bool tier_choose_packs(const kv_tier *tier, pack_test *test, uint64_t argument, pack_choice *chosen)
+{
+    new_pack sum = {0};
+    chosen->count = 0;
+    for (size_t i = 0; i < tier->held.pack_count && chosen->count < MAX_CHOSEN_PACKS; i++) {
+        tier_pack *pack = tier->held.packs[i];
+        if (pack->live_bytes == 0 || !test(tier, pack, argument))
+            continue;
+        uint64_t record_bytes = live_record_bytes(pack);
+        if (!new_pack_has_room(tier, &sum, pack->live_bytes - record_bytes, record_bytes))
+            continue;
+        sum.data_bytes += pack->live_bytes - record_bytes;
+        sum.record_bytes += record_bytes;
+        chosen->packs[chosen->count++] = pack;
+    }
+    chosen->live_bytes = sum.data_bytes + sum.record_bytes;
+    return chosen->count > 0;
+}
+
+static flashstore_status plan(kv_tier *tier, const pack_choice *chosen, rewrite *self)
+{
+    self->data = malloc(chosen->live_bytes);
+    self->sources = calloc(chosen->live_bytes / kv_record_bytes(1) + 1, sizeof *self->sources);
+    if (!self->data || !self->sources)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < chosen->count; i++) {
+        const tier_pack *old = chosen->packs[i];
+        for (uint32_t j = 0; j < old->table.record_count; j++) {
+            const tier_page *page = &old->pages[j];
+            if (page->entry == NO_ENTRY)
+                continue;
+            uint8_t *data = self->data + self->pack.data_bytes;
+            self->sources[self->pack.count] =
+                (flashstore_piece){page->offset, data, page->record->length};
+            TRY(new_pack_add(tier, &self->pack, page->entry, page->record, data));
+        }
+        self->ends[i] = self->pack.count;
+    }
+    return new_pack_seal(tier, &self->pack, 0);
+}
+
+static flashstore_status copy(const flashstore_storage *storage, const pack_choice *chosen,
+                              rewrite *self)
+{
+    for (size_t i = 0, first = 0; i < chosen->count; first = self->ends[i++]) {
+        transfer read = {
+            .name = kv_pack_name(&chosen->packs[i]->id),
+            .request = {.pieces = self->sources + first, .piece_count = self->ends[i] - first}};
+        TRY(storage_run(storage, storage->read, &read));
+    }
+    return storage_run(storage, storage->put, &self->pack.put);
+}
+
+flashstore_status tier_rewrite(kv_tier *tier, const pack_choice *chosen)
+{
+    rewrite self = {0};
+    flashstore_status status = plan(tier, chosen, &self);
+    if (status == FLASHSTORE_OK) {
+        pthread_mutex_unlock(&tier->lock);
+        status = copy(&tier->storage, chosen, &self);
+        pthread_mutex_lock(&tier->lock);
+    }
+    /* Then another process has been at the same packs. */
+    if (status == FLASHSTORE_NOT_FOUND)
+        tier_want_round(tier);
+    else if (status != FLASHSTORE_OK)
+        tier_note_error(tier, status, false);
+    new_pack_finish(tier, &self.pack, status);
+    free(self.data);
+    free(self.sources);
+    return status;
+}

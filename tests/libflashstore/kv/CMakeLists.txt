@@ -1,0 +1,18 @@
+add_library(test_kv_engine STATIC device_suite.c engine.c tier_tools.c)
+target_link_libraries(test_kv_engine PUBLIC test_fixture test_devices)
+
+foreach(name cache input model parts tier tier_faults tier_space)
+  flashstore_test(kv_${name} SOURCES ${name}_test.c LINK test_kv_engine)
+endforeach()
+flashstore_test_on_other_storages(kv_tier)
+
+if(FLASHSTORE_HAVE_CUDA)
+  include_directories(SYSTEM ${CUDAToolkit_INCLUDE_DIRS})
+  flashstore_test(kv_on_gpu SOURCES gpu_test.c LINK test_kv_engine test_cuda_application LABELS gpu)
+endif()
+if(TARGET simulated_driver)
+  flashstore_test(kv_simulated SOURCES simulated_test.c LINK test_kv_engine test_cuda_application)
+  target_compile_definitions(test_kv_simulated PRIVATE
+                             SIMULATOR_PATH="$<TARGET_FILE:simulated_driver>")
+  add_dependencies(test_kv_simulated simulated_driver)
+endif()
