@@ -6,11 +6,13 @@
 #include "benchmark.h"
 #include "chain/chain.h"
 #include "checkpoint/checkpoint.h"
+#include "kv/kv.h"
 #include "pause/pause.h"
 #include "storage/storage.h"
 
 static const benchmark *const benchmarks[] = {&checkpoint_benchmark, &pause_benchmark,
-                                              &chain_benchmark, &storage_benchmark, NULL};
+                                              &chain_benchmark,      &kv_benchmark,
+                                              &storage_benchmark,    NULL};
 
 static void print_help(FILE *stream)
 {

@@ -16,6 +16,7 @@ const char options_help[] =
     "  --host          use host memory even if there is a GPU\n"
     "  --period S      pause: seconds between the decode loop's checkpoints (default: 10)\n"
     "  --generations N chain: its length (default: 1000)\n"
+    "  --trace FILE    kv: requests to replay, as JSON lines with `hash_ids`\n"
     "  --server NAME   storage: the S3 server to start, seaweedfs (the default) or minio\n";
 
 void options_refuse(const char *problem, const char *word)
@@ -71,12 +72,19 @@ static double parse_period(const char *text)
 options options_parse(int count, char **arguments)
 {
     static const struct option known[] = {
-        {"size", required_argument, NULL, 's'},   {"dir", required_argument, NULL, 'd'},
-        {"runs", required_argument, NULL, 'r'},   {"only", required_argument, NULL, 'o'},
-        {"period", required_argument, NULL, 'p'}, {"generations", required_argument, NULL, 'g'},
-        {"server", required_argument, NULL, 'S'}, {"host", no_argument, NULL, 'H'},
-        {"json", no_argument, NULL, 'j'},         {"help", no_argument, NULL, 'h'},
-        {"child", no_argument, NULL, 'c'},        {0},
+        {"size", required_argument, NULL, 's'},
+        {"dir", required_argument, NULL, 'd'},
+        {"runs", required_argument, NULL, 'r'},
+        {"only", required_argument, NULL, 'o'},
+        {"period", required_argument, NULL, 'p'},
+        {"generations", required_argument, NULL, 'g'},
+        {"server", required_argument, NULL, 'S'},
+        {"host", no_argument, NULL, 'H'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {"child", no_argument, NULL, 'c'},
+        {"trace", required_argument, NULL, 't'},
+        {0},
     };
     options given = {
         .directory = "/dev/shm", .server = "seaweedfs", .generations = 1000, .period_seconds = 10};
@@ -104,6 +112,9 @@ options options_parse(int count, char **arguments)
             if (strcmp(optarg, "seaweedfs") != 0 && strcmp(optarg, "minio") != 0)
                 options_refuse("--server takes seaweedfs or minio, not", optarg);
             given.server = optarg;
+            break;
+        case 't':
+            given.trace = optarg;
             break;
         case 'H':
             given.host = true;

@@ -15,6 +15,7 @@ typedef struct options {
     const char *benchmark; /* NULL if none was named */
     const char *directory;
     const char *server;  /* of S3, as tests/servers/with_s3.py names it */
+    const char *trace;   /* or NULL */
     const char *only;    /* NULL for all rows */
     uint64_t size_bytes; /* 0 for the benchmark's default */
     unsigned runs;       /* 0 for the benchmark's default */

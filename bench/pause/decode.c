@@ -50,13 +50,6 @@ static double weights_rate(const server *model, const step_times *times)
     return gigabytes_per_second(model->weights.size * times->count, times->total_seconds);
 }
 
-/* By nearest rank. Sorts the times. */
-static double percentile_milliseconds(step_times *times, unsigned percent)
-{
-    qsort(times->seconds, times->count, sizeof *times->seconds, compare_doubles);
-    return times->seconds[pieces_in(times->count * percent, 100) - 1] * 1e3;
-}
-
 static void report_pair(bench *self, const char *name, const char *unit, double with,
                         double without, uint64_t bytes)
 {

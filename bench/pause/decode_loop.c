@@ -70,18 +70,6 @@ static void commit(loop *self)
     live_print_stats(self->model->lineage);
 }
 
-static void add_time(step_times *times, double seconds)
-{
-    if (times->count == times->capacity) {
-        times->capacity = larger(2 * times->capacity, 4096);
-        times->seconds = reallocarray(times->seconds, times->capacity, sizeof *times->seconds);
-        if (!times->seconds)
-            fatal("out of memory");
-    }
-    times->seconds[times->count++] = seconds;
-    times->total_seconds += seconds;
-}
-
 static void run(server *model, double seconds, const flashstore_checkpoint_options *settings,
                 unsigned checkpoints, step_times *times)
 {
@@ -103,7 +91,7 @@ static void run(server *model, double seconds, const flashstore_checkpoint_optio
         step(&self);
         double before = elapsed;
         elapsed = now_seconds() - start;
-        add_time(times, elapsed - before);
+        step_times_add(times, elapsed - before);
     }
     fprintf(stderr, "  with %u checkpoints: %zu steps in %.3f s, %.4f ms each\n", checkpoints,
             steps, elapsed, elapsed * 1e3 / (double)steps);

@@ -7,13 +7,7 @@
 #include <flashstore/checkpoint.h>
 
 #include "pause/server.h"
-
-/* Starts zeroed. Each step's time includes the library's calls before it. */
-typedef struct step_times {
-    double *seconds; /* the caller frees it */
-    size_t count, capacity;
-    double total_seconds;
-} step_times;
+#include "step_times.h"
 
 /* Runs for half a period, without checkpoints. */
 void decode_plainly(server *model, step_times *times);

@@ -170,6 +170,24 @@ static void copy(span state, span ring, direction way)
     finish();
 }
 
+static void exchange(span outgoing, span incoming, span ring)
+{
+    static cudaStream_t out, in;
+    if (!out) {
+        CUDA_MUST(cudaStreamCreateWithFlags(&out, cudaStreamNonBlocking));
+        CUDA_MUST(cudaStreamCreateWithFlags(&in, cudaStreamNonBlocking));
+    }
+    uint64_t half = ring.size / SLOT_BYTES / 2 * SLOT_BYTES;
+    for (uint64_t offset = 0; offset < outgoing.size; offset += SLOT_BYTES) {
+        uint8_t *slot = ring.base + offset % half;
+        size_t size = smaller(SLOT_BYTES, outgoing.size - offset);
+        CUDA_MUST(cudaMemcpyAsync(slot, outgoing.base + offset, size, cudaMemcpyDeviceToHost, out));
+        CUDA_MUST(
+            cudaMemcpyAsync(incoming.base + offset, slot + half, size, cudaMemcpyHostToDevice, in));
+    }
+    finish();
+}
+
 static uint64_t gpu_bytes_in_use(void)
 {
     size_t free_bytes, total_bytes;
@@ -215,6 +233,12 @@ static void queue_copy(span part, uint8_t *into_ring)
         cudaMemcpyAsync(into_ring, part.base, part.size, cudaMemcpyDeviceToHost, serving_stream()));
 }
 
+static void queue_copy_back(span part, const uint8_t *from_ring)
+{
+    CUDA_MUST(
+        cudaMemcpyAsync(part.base, from_ring, part.size, cudaMemcpyHostToDevice, serving_stream()));
+}
+
 static void wait_for_stream(void)
 {
     CUDA_MUST(cudaStreamSynchronize(serving_stream()));
@@ -232,11 +256,13 @@ static const platform first_gpu = {
     .count_wrong_by_page = count_wrong_by_page,
     .invert = invert,
     .copy = copy,
+    .exchange = exchange,
     .gpu_bytes_in_use = gpu_bytes_in_use,
     .stream = stream,
     .queue_read = queue_read,
     .queue_write = queue_write,
     .queue_copy = queue_copy,
+    .queue_copy_back = queue_copy_back,
     .wait_for_stream = wait_for_stream,
 };
 

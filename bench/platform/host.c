@@ -120,6 +120,13 @@ static void copy(span state, span ring, direction way)
     }
 }
 
+/* One after the other, since either way keeps every core busy. */
+static void exchange(span outgoing, span incoming, span ring)
+{
+    copy(outgoing, (span){ring.base, ring.size / 2}, TO_RING);
+    copy(incoming, (span){ring.base + ring.size / 2, ring.size / 2}, FROM_RING);
+}
+
 static uint64_t gpu_bytes_in_use(void)
 {
     return 0;
@@ -155,6 +162,11 @@ static void queue_copy(span part, uint8_t *into_ring)
     memcpy(into_ring, part.base, part.size);
 }
 
+static void queue_copy_back(span part, const uint8_t *from_ring)
+{
+    memcpy(part.base, from_ring, part.size);
+}
+
 static void wait_for_stream(void)
 {
 }
@@ -172,11 +184,13 @@ const platform *platform_host(void)
         .count_wrong_by_page = count_wrong_by_page,
         .invert = invert,
         .copy = copy,
+        .exchange = exchange,
         .gpu_bytes_in_use = gpu_bytes_in_use,
         .stream = stream,
         .queue_read = queue_read,
         .queue_write = queue_write,
         .queue_copy = queue_copy,
+        .queue_copy_back = queue_copy_back,
         .wait_for_stream = wait_for_stream,
     };
     return &host;

@@ -40,6 +40,8 @@ typedef struct platform {
     void (*invert)(span state, const uint64_t *words, size_t count);
     /* Copies all of `state` a slot at a time, going round the ring, which is whole slots. */
     void (*copy)(span state, span ring, direction way);
+    /* Both ways at once, each with half of a ring of two slots or more. The parts are of a size. */
+    void (*exchange)(span outgoing, span incoming, span ring);
     /* Of the whole GPU, by all processes; 0 for the host. */
     uint64_t (*gpu_bytes_in_use)(void);
 
@@ -52,6 +54,7 @@ typedef struct platform {
      * when this returns. */
     void (*queue_write)(span state, const uint32_t *pages, size_t count, uint32_t seed);
     void (*queue_copy)(span part, uint8_t *into_ring);
+    void (*queue_copy_back)(span part, const uint8_t *from_ring);
     void (*wait_for_stream)(void);
 } platform;
 
