@@ -14,27 +14,27 @@ enum {
     HOLE_BYTES = 64 << 10 /* smaller holes would fragment files, and save little */
 };
 
-/* A region's context. Its place in the array is its entry's place in the plan. */
-typedef struct target_file {
-    struct extraction_job *owner;
-    bool created;
-} target_file;
-
 typedef struct extraction_job {
     const file_tree *plan;
     const restore_destination *destination;
     open_files *files;
-    target_file *targets;
+    bool *created; /* for each of the plan's entries */
 } extraction_job;
+
+/* A region's context. */
+typedef struct target_range {
+    const extraction_job *owner;
+    size_t file; /* its entry's place in the plan */
+    uint64_t offset;
+} target_range;
 
 static flashstore_status open_target(void *context, size_t file, int *descriptor)
 {
     extraction_job *extraction = context;
-    target_file *target = &extraction->targets[file];
     aside_path aside;
     destination_aside(extraction->destination, file, &aside);
     /* O_EXCL catches two names that are one to this file system, as when it ignores case. */
-    int creating = target->created ? 0 : O_CREAT | O_EXCL;
+    int creating = extraction->created[file] ? 0 : O_CREAT | O_EXCL;
     *descriptor = openat(aside.folder, aside.path, O_WRONLY | O_CLOEXEC | creating, 0600);
     if (*descriptor < 0)
         return destination_fail(extraction->destination, file, errno, "create");
@@ -45,7 +45,7 @@ static flashstore_status open_target(void *context, size_t file, int *descriptor
         close(*descriptor);
         return destination_fail(extraction->destination, file, cause, "write");
     }
-    target->created = true;
+    extraction->created[file] = true;
     return FLASHSTORE_OK;
 }
 
@@ -87,9 +87,10 @@ static bool is_all_zero(const char *bytes, size_t size)
 static flashstore_status write_with_holes(void *context, uint64_t offset, const void *buffer,
                                           size_t size)
 {
-    const target_file *target = context;
+    const target_range *target = context;
     const extraction_job *extraction = target->owner;
-    size_t file = (size_t)(target - extraction->targets);
+    size_t file = target->file;
+    offset += target->offset;
     TRY(interrupt_check());
 
     const char *bytes = buffer;
@@ -107,20 +108,25 @@ static flashstore_status write_with_holes(void *context, uint64_t offset, const 
 
 static flashstore_status restore_regions(const extraction_job *extraction,
                                          flashstore_lineage *lineage, uint64_t generation,
-                                         const char **names, progress_bar *bar)
+                                         const char **names, target_range *targets,
+                                         progress_bar *bar)
 {
     size_t name_count = 0;
     for (size_t i = 0; i < extraction->plan->count; i++) {
         const tree_entry *entry = &extraction->plan->entries[i];
         if (entry->size == 0 || entry->region_kind == FLASHSTORE_REGION_BLOB)
             continue;
-        names[name_count++] = entry->source;
-        TRY(flashstore_region_add(lineage,
-                                  &(flashstore_region){.struct_size = sizeof(flashstore_region),
-                                                       .name = entry->source,
-                                                       .size = entry->size,
-                                                       .write = write_with_holes,
-                                                       .context = &extraction->targets[i]}));
+        for (size_t index = 0; index <= entry->pieces.count; index++, name_count++) {
+            file_piece piece = pieces_at(&entry->pieces, index, entry->source, entry->size);
+            names[name_count] = piece.region;
+            targets[name_count] = (target_range){extraction, i, piece.offset};
+            TRY(flashstore_region_add(lineage,
+                                      &(flashstore_region){.struct_size = sizeof(flashstore_region),
+                                                           .name = piece.region,
+                                                           .size = piece.size,
+                                                           .write = write_with_holes,
+                                                           .context = &targets[name_count]}));
+        }
     }
     if (name_count == 0)
         return FLASHSTORE_OK;
@@ -138,12 +144,15 @@ static flashstore_status extract_regions(const extraction_job *extraction, flash
 {
     flashstore_lineage *lineage;
     TRY(flashstore_lineage_open(store, info->lineage, &lineage));
-    const char **names = calloc(extraction->plan->count + 1, sizeof *names);
-    flashstore_status status = names ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+    size_t most = extraction->plan->count + tree_piece_count(extraction->plan) + 1;
+    const char **names = calloc(most, sizeof *names);
+    target_range *targets = calloc(most, sizeof *targets);
+    flashstore_status status = names && targets ? FLASHSTORE_OK : FAIL_NO_MEMORY();
     if (status == FLASHSTORE_OK)
-        status = restore_regions(extraction, lineage, info->generation, names, bar);
-    free(names);
+        status = restore_regions(extraction, lineage, info->generation, names, targets, bar);
     flashstore_lineage_close(lineage);
+    free(targets);
+    free(names);
     return status;
 }
 
@@ -160,7 +169,7 @@ static flashstore_status extract_blob(const extraction_job *extraction,
         size_t size = left < BLOB_CHUNK_BYTES ? left : BLOB_CHUNK_BYTES;
         status = flashstore_snapshot_read(snapshot, entry->source, offset, chunk, size);
         if (status == FLASHSTORE_OK)
-            status = write_with_holes(&extraction->targets[file], offset, chunk, size);
+            status = write_with_holes(&(target_range){extraction, file, 0}, offset, chunk, size);
     }
     free(chunk);
     return status;
@@ -180,8 +189,6 @@ static flashstore_status extract(extraction_job *extraction, flashstore *store,
                                  const flashstore_snapshot *snapshot, progress_bar *bar)
 {
     const file_tree *plan = extraction->plan;
-    for (size_t i = 0; i < plan->count; i++)
-        extraction->targets[i].owner = extraction;
     TRY(open_files_create((file_opener){open_target, close_target, extraction},
                           &extraction->files));
 
@@ -189,7 +196,7 @@ static flashstore_status extract(extraction_job *extraction, flashstore *store,
     for (size_t i = 0; i < plan->count; i++) {
         if (plan->entries[i].region_kind == FLASHSTORE_REGION_BLOB)
             TRY(extract_blob(extraction, snapshot, i));
-        if (!entry_is_folder(&plan->entries[i]) && !extraction->targets[i].created)
+        if (!entry_is_folder(&plan->entries[i]) && !extraction->created[i])
             TRY(create_unwritten(extraction, i));
     }
     return open_files_close_all(extraction->files);
@@ -199,13 +206,12 @@ flashstore_status extract_files(flashstore *store, const flashstore_snapshot *sn
                                 const file_tree *plan, const restore_destination *destination,
                                 progress_bar *bar)
 {
-    extraction_job extraction = {.plan = plan,
-                                 .destination = destination,
-                                 .targets = calloc(plan->count + 1, sizeof(target_file))};
-    if (!extraction.targets)
+    extraction_job extraction = {
+        .plan = plan, .destination = destination, .created = calloc(plan->count + 1, sizeof(bool))};
+    if (!extraction.created)
         return FAIL_NO_MEMORY();
     flashstore_status status = extract(&extraction, store, snapshot, bar);
     open_files_destroy(extraction.files);
-    free(extraction.targets);
+    free(extraction.created);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "save/sources.h"
 
 #include "interrupt.h"
+#include "save/safetensors.h"
 #include "tree/open_files.h"
 #include "tree/tree_blob.h"
 
@@ -11,15 +12,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A region's context. Its place in the array is its entry's place in the tree. */
-typedef struct source_file {
+/* A region's context. */
+typedef struct source_range {
     source_files *owner;
-} source_file;
+    size_t file; /* its entry's place in the tree */
+    uint64_t offset;
+} source_range;
 
 struct source_files {
-    const file_tree *tree;
+    file_tree *tree;
     open_files *files;
-    source_file each[];
+    source_range *ranges;
+    size_t range_count;
 };
 
 static flashstore_status fail_changed(const tree_entry *entry, const char *how)
@@ -107,15 +111,15 @@ static flashstore_status read_exactly(const tree_entry *entry, int descriptor, u
 
 static flashstore_status read_source(void *context, uint64_t offset, void *buffer, size_t size)
 {
-    const source_file *source = context;
-    source_files *sources = source->owner;
-    size_t file = (size_t)(source - sources->each);
+    const source_range *range = context;
+    source_files *sources = range->owner;
+    size_t file = range->file;
     TRY(interrupt_check());
 
     int descriptor;
     TRY(open_files_acquire(sources->files, file, &descriptor));
-    flashstore_status status =
-        read_exactly(&sources->tree->entries[file], descriptor, offset, buffer, size);
+    flashstore_status status = read_exactly(&sources->tree->entries[file], descriptor,
+                                            range->offset + offset, buffer, size);
     open_files_release(sources->files, file);
     return status;
 }
@@ -135,14 +139,12 @@ static flashstore_status check_truly_empty(source_files *sources, size_t file)
     return status;
 }
 
-flashstore_status sources_create(const file_tree *tree, source_files **created)
+flashstore_status sources_create(file_tree *tree, source_files **created)
 {
-    source_files *sources = malloc(sizeof *sources + tree->count * sizeof(source_file));
+    source_files *sources = calloc(1, sizeof *sources);
     if (!sources)
         return FAIL_NO_MEMORY();
     sources->tree = tree;
-    for (size_t i = 0; i < tree->count; i++)
-        sources->each[i].owner = sources;
 
     flashstore_status status =
         open_files_create((file_opener){open_source, close_source, sources}, &sources->files);
@@ -159,16 +161,36 @@ static flashstore_status add_file(source_files *sources, size_t file, flashstore
     const tree_entry *entry = &sources->tree->entries[file];
     if (entry->size == 0)
         TRY(check_truly_empty(sources, file));
-    return flashstore_region_add(lineage,
-                                 &(flashstore_region){.struct_size = sizeof(flashstore_region),
-                                                      .name = entry->path,
-                                                      .size = entry->size,
-                                                      .read = read_source,
-                                                      .context = &sources->each[file]});
+    for (size_t i = 0; i <= entry->pieces.count; i++) {
+        file_piece piece = pieces_at(&entry->pieces, i, entry->path, entry->size);
+        source_range *range = &sources->ranges[sources->range_count++];
+        *range = (source_range){sources, file, piece.offset};
+        TRY(flashstore_region_add(lineage,
+                                  &(flashstore_region){.struct_size = sizeof(flashstore_region),
+                                                       .name = piece.region,
+                                                       .size = piece.size,
+                                                       .read = read_source,
+                                                       .context = range}));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status split_files(source_files *sources)
+{
+    for (size_t i = 0; i < sources->tree->count; i++) {
+        tree_entry *entry = &sources->tree->entries[i];
+        if (!entry_is_folder(entry) && safetensors_may_be(entry))
+            TRY(safetensors_split(entry, read_source, &(source_range){sources, i, 0}));
+    }
+    return FLASHSTORE_OK;
 }
 
 flashstore_status sources_add_to(source_files *sources, flashstore_lineage *lineage)
 {
+    TRY(split_files(sources));
+    size_t most_ranges = sources->tree->count + tree_piece_count(sources->tree);
+    if (!(sources->ranges = calloc(most_ranges + 1, sizeof(source_range))))
+        return FAIL_NO_MEMORY();
     for (size_t i = 0; i < sources->tree->count; i++)
         if (!entry_is_folder(&sources->tree->entries[i]))
             TRY(add_file(sources, i, lineage));
@@ -200,5 +222,6 @@ void sources_destroy(source_files *sources)
     if (!sources)
         return;
     open_files_destroy(sources->files);
+    free(sources->ranges);
     free(sources);
 }

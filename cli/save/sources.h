@@ -7,9 +7,10 @@
 typedef struct source_files source_files;
 
 /* `tree` comes from walk_paths(), and must outlive the sources. */
-MUST_CHECK flashstore_status sources_create(const file_tree *tree, source_files **sources);
+MUST_CHECK flashstore_status sources_create(file_tree *tree, source_files **sources);
 
-/* Adds a region for each file, and the tree blob. The sources must outlive the lineage's save. */
+/* Splits safetensors files into pieces, and adds a region for each file and piece, and the tree
+ * blob. The sources must outlive the lineage's save. */
 MUST_CHECK flashstore_status sources_add_to(source_files *sources, flashstore_lineage *lineage);
 
 /* FLASHSTORE_CONFLICT, naming the file, if one is no longer as the walk found it. */

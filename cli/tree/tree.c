@@ -37,8 +37,10 @@ flashstore_status tree_add(file_tree *tree, tree_entry entry, const char *path, 
         free(entry.source);
         return FAIL_NO_MEMORY();
     }
-    tree->entries[tree->count++] = entry;
-    return FLASHSTORE_OK;
+    tree_entry *added = &tree->entries[tree->count++];
+    *added = entry;
+    added->pieces = (piece_list){0};
+    return pieces_add_all(&added->pieces, &entry.pieces);
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -83,6 +85,14 @@ size_t tree_file_count(const file_tree *tree)
     return count;
 }
 
+size_t tree_piece_count(const file_tree *tree)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tree->count; i++)
+        count += tree->entries[i].pieces.count;
+    return count;
+}
+
 uint64_t tree_bytes(const file_tree *tree)
 {
     uint64_t bytes = 0;
@@ -96,6 +106,7 @@ void tree_free(file_tree *tree)
     for (size_t i = 0; i < tree->count; i++) {
         free(tree->entries[i].path);
         free(tree->entries[i].source);
+        pieces_free(&tree->entries[i].pieces);
     }
     free(tree->entries);
     *tree = (file_tree){0};

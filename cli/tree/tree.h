@@ -3,7 +3,7 @@
 #ifndef CLI_TREE_TREE_H
 #define CLI_TREE_TREE_H
 
-#include "failure.h"
+#include "tree/pieces.h"
 
 #include <sys/types.h>
 #include <time.h>
@@ -14,6 +14,7 @@ typedef struct tree_entry {
     char *source;
     flashstore_region_kind region_kind; /* 0 for a folder */
     uint64_t size;
+    piece_list pieces;
     /* False for a program's own regions, which have neither permissions nor a time. */
     bool has_metadata;
     uint16_t permissions;
@@ -44,7 +45,7 @@ static inline bool same_time(struct timespec a, struct timespec b)
 const char *entry_type_name(const tree_entry *entry);
 
 /* Appends `entry` with copies of the first `path_length` bytes of `path` and of `source`, which may
- * be NULL. The entry's own two strings are ignored. */
+ * be NULL. The entry's own two strings are ignored, and its pieces are copied. */
 MUST_CHECK flashstore_status tree_add(file_tree *tree, tree_entry entry, const char *path,
                                       size_t path_length, const char *source);
 
@@ -55,6 +56,7 @@ void tree_sort(file_tree *tree);
 tree_entry *tree_find(const file_tree *tree, const char *path, size_t length);
 
 size_t tree_file_count(const file_tree *tree);
+size_t tree_piece_count(const file_tree *tree); /* not counting the files' first */
 uint64_t tree_bytes(const file_tree *tree);
 
 void tree_free(file_tree *tree);

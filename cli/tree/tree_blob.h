@@ -1,5 +1,5 @@
-/* The blob that holds what regions cannot: folders, permissions and modification times.
- * docs/cli.md specifies its bytes. */
+/* The blob that holds what regions cannot: folders, permissions, modification times, and the order
+ * of a file's pieces. docs/cli.md specifies its bytes. */
 #ifndef CLI_TREE_TREE_BLOB_H
 #define CLI_TREE_TREE_BLOB_H
 
@@ -13,8 +13,8 @@
 /* Encodes a sorted tree. The caller frees `*blob`. */
 MUST_CHECK flashstore_status tree_blob_encode(const file_tree *tree, uint8_t **blob, size_t *size);
 
-/* Fills an empty tree, sorted, with paths that stay inside their folder. Sizes are left at 0.
- * Trusts nothing in `blob`. The caller frees the tree, after a failure too. */
+/* Fills an empty tree, sorted, with paths that stay inside their folder. Sizes and offsets are
+ * left at 0. Trusts nothing in `blob`. The caller frees the tree, after a failure too. */
 MUST_CHECK flashstore_status tree_blob_decode(const uint8_t *blob, size_t size, file_tree *tree);
 
 #endif

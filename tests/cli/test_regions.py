@@ -27,6 +27,10 @@ def entry(path, kind=FOLDER, permissions=0o755, seconds=0, nanoseconds=0):
     return struct.pack("<BHqIH", kind, permissions, seconds, nanoseconds, len(path)) + path
 
 
+def pieces(*names):
+    return struct.pack("<I", len(names)) + b"".join(struct.pack("<H", len(n)) + n for n in names)
+
+
 def tree_blob(*entries, version=1, count=None):
     header = struct.pack("<8sII", b"FLSHTREE", version, count or len(entries))
     return header + b"".join(entries)
@@ -107,7 +111,10 @@ def test_a_tree_blob_written_from_the_manual_is_understood(store):
         tree_blob(entry(b"d/" * 2048 + b"d")),
         tree_blob(entry(b"e"), entry(b"d")),
         tree_blob(entry(b"d"), entry(b"d")),
-        tree_blob(entry(b"d", kind=3)),
+        tree_blob(entry(b"d", kind=4)),
+        tree_blob(entry(b"region", kind=3) + pieces(b"/flashstore/pieces/absent")),
+        tree_blob(entry(b"region", kind=3) + pieces(b"region")),
+        tree_blob(entry(b"region", kind=3) + b"\xff" * 4),
         tree_blob(entry(b"d", permissions=0o10000)),
         tree_blob(entry(b"d", nanoseconds=10**9)),
         tree_blob(entry(b"region")),
@@ -118,6 +125,14 @@ def test_a_malformed_tree_blob_is_refused(store, blob):
     save_regions(store, {"region": b"x"}, {TREE_BLOB: blob})
     run("restore", store, "l", "out", status=3)
     assert not Path("out").exists()
+
+
+def test_a_file_in_pieces_written_from_the_manual_is_understood(store):
+    blob = tree_blob(entry(b"f", 3) + pieces(b"/flashstore/pieces/z", b"/flashstore/pieces/a"))
+    regions = {"f": b"1", "/flashstore/pieces/z": b"23", "/flashstore/pieces/a": b"4"}
+    save_regions(store, regions, {TREE_BLOB: blob})
+    run("restore", store, "l", "out")
+    assert files_in("out") == {"f": b"1234"}
 
 
 def test_a_tree_blob_of_a_later_version_asks_for_a_newer_release(store):

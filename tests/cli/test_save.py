@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from pauses import paused_opening
-from program import needs_backend, finish, names_in, refusal, run, run_json, snapshots
+from program import finish, names_in, needs_backend, refusal, run, run_json, snapshots
 from trees import PAGE, files_in, make, noise
 
 

@@ -1,0 +1,46 @@
+#include "tree/pieces.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+flashstore_status pieces_add(piece_list *pieces, const char *region, size_t length, uint64_t offset,
+                             uint64_t size)
+{
+    if (pieces->count == pieces->capacity) {
+        size_t capacity = 2 * pieces->capacity + 1;
+        file_piece *items = reallocarray(pieces->items, capacity, sizeof *items);
+        if (!items)
+            return FAIL_NO_MEMORY();
+        pieces->items = items;
+        pieces->capacity = capacity;
+    }
+    char *name = strndup(region, length);
+    if (!name)
+        return FAIL_NO_MEMORY();
+    pieces->items[pieces->count++] = (file_piece){name, offset, size};
+    return FLASHSTORE_OK;
+}
+
+flashstore_status pieces_add_all(piece_list *pieces, const piece_list *from)
+{
+    for (size_t i = 0; i < from->count; i++) {
+        const file_piece *piece = &from->items[i];
+        TRY(pieces_add(pieces, piece->region, strlen(piece->region), piece->offset, piece->size));
+    }
+    return FLASHSTORE_OK;
+}
+
+void pieces_free(piece_list *pieces)
+{
+    for (size_t i = 0; i < pieces->count; i++)
+        free(pieces->items[i].region);
+    free(pieces->items);
+    *pieces = (piece_list){0};
+}
+
+file_piece pieces_at(const piece_list *pieces, size_t index, char *name, uint64_t size)
+{
+    if (index > 0)
+        return pieces->items[index - 1];
+    return (file_piece){name, 0, pieces->count > 0 ? pieces->items[0].offset : size};
+}
