@@ -4,6 +4,7 @@
 
 #include <openssl/crypto.h>
 
+#include "format/move_note.h"
 #include "support/secret.h"
 
 static const char magic[8] = "FLSHROOT";
@@ -116,6 +117,8 @@ void record_encode(encoder *out, const keyring *keys, const store_root *root)
 
 flashstore_status record_decode(const void *record, size_t size, keyring *keys, store_root *root)
 {
+    if (is_move_note(record, size))
+        return move_note_refuse(record, size);
     decoder in = {.next = record, .left = size};
     char found[sizeof magic];
     decode_bytes(&in, found, sizeof found);

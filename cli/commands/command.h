@@ -44,7 +44,7 @@ struct cli_command {
 extern const cli_command init_command, save_command, restore_command, list_command, diff_command,
     stat_command, verify_command, scrub_command, forget_command, gc_command, repair_command,
     key_export_command, key_import_command, key_rotate_command, key_takeover_command,
-    doctor_command;
+    key_move_command, doctor_command;
 
 /* In the order of the help, up to a NULL. */
 extern const cli_command *const commands[];

@@ -86,7 +86,7 @@ static flashstore_status take_key_command(cli_invocation *invocation)
     snprintf(name, sizeof name, "key %s", word ? word : "");
     if ((invocation->command = command_find(name)) || (!word && invocation->wants_help))
         return FLASHSTORE_OK;
-    return FAIL_USAGE("key is followed by export, import, rotate or takeover");
+    return FAIL_USAGE("key is followed by export, import, rotate, takeover or move");
 }
 
 static flashstore_status refuse_command(const char *name)

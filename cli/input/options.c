@@ -18,7 +18,7 @@ const option_description options[OPTION_COUNT] = {
                       NULL,
                       "go on where it would refuse, as described above",
                       {&restore_command, &repair_command, &key_export_command,
-                       &key_takeover_command}},
+                       &key_takeover_command, &key_move_command}},
     [OPTION_KEEP] = {"keep",
                      "N",
                      "forget all but the lineage's last N snapshots",

@@ -26,7 +26,7 @@ typedef struct option_description {
     const char *name;
     const char *value; /* what the help calls its value, or NULL if it takes none */
     const char *summary;
-    const cli_command *only_for[5]; /* up to a NULL; none if every command takes it */
+    const cli_command *only_for[6]; /* up to a NULL; none if every command takes it */
 } option_description;
 
 extern const option_description options[OPTION_COUNT];

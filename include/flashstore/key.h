@@ -49,6 +49,27 @@ FLASHSTORE_CHECKED flashstore_status
 flashstore_take_over(const char *location, const flashstore_options *store_options,
                      const flashstore_takeover_options *options, flashstore_listing **recovered);
 
+typedef struct flashstore_move_options {
+    size_t struct_size;
+    /* The new authority. With `custom_authority`, it is only what messages call that. */
+    const char *authority;
+    const struct flashstore_authority *custom_authority;
+    /* Send a move that was cut short here, though it began towards another authority. Only if that
+     * one is gone for good: it may have the keys already, and two owners lose snapshots. */
+    bool force;
+} flashstore_move_options;
+
+/* Moves the keys of the store to a new authority, from the one that `store_options` names. It
+ * changes no object. The old record is frozen first, so at no time can both authorities commit;
+ * handles on the old one then fail with FLASHSTORE_NO_KEY. In the end the old one has no keys, only
+ * a note of where they went.
+ *
+ * After a failure or a kill the store may open with neither: the same call finishes the move.
+ * FLASHSTORE_EXISTS, with nothing changed, if the new authority knows a store at that location. */
+FLASHSTORE_CHECKED flashstore_status flashstore_key_move(const char *location,
+                                                         const flashstore_options *store_options,
+                                                         const flashstore_move_options *options);
+
 #ifdef __cplusplus
 }
 #endif

@@ -12,7 +12,7 @@ from trees import files_in, make
 
 COMMANDS = ["init", "save", "restore", "list", "diff", "stat", "verify", "scrub"]
 COMMANDS += ["forget", "gc", "repair", "key export", "key import", "key rotate", "key takeover"]
-COMMANDS += ["doctor"]
+COMMANDS += ["key move", "doctor"]
 
 
 def test_help_lists_every_command():
@@ -27,7 +27,8 @@ def test_each_command_has_help_with_its_own_options(command):
     text = run(*command.split(), "--help").stdout
     assert text == run("help", *command.split()).stdout
     assert text.startswith(f"Usage: flashstore {command} ")
-    assert ("--force" in text) == (command in ("restore", "repair", "key export", "key takeover"))
+    forcible = ("restore", "repair", "key export", "key takeover", "key move")
+    assert ("--force" in text) == (command in forcible)
     assert ("--page-size" in text) == (command == "init")
 
 
@@ -42,7 +43,7 @@ def test_version_is_the_librarys():
         ([], "name a command"),
         (["svae"], "did you mean save?"),
         (["help", "restor"], "did you mean restore?"),
-        (["key", "store"], "export, import, rotate or takeover"),
+        (["key", "store"], "export, import, rotate, takeover or move"),
         (["x" * 300], "there is no command"),
         (["list", "s", "--jsno"], "did you mean --json?"),
         (["list", "s", "-json"], "did you mean --json?"),

@@ -106,7 +106,8 @@ static flashstore_status read_newest(visit *self, void *record, size_t *size, ui
                     self->name);
     if (json_is_true(vault_reply_value(&self->reply, "data.metadata.destroyed")))
         return vault_link_fail(link, FLASHSTORE_NO_KEY, NULL,
-                               "has destroyed %s, the record of %s: only a backup has its root",
+                               "has destroyed %s, the record of %s: restore it from a backup, or "
+                               "delete its metadata and take the store over",
                                self->path, self->name);
     if (self->reply.status == 404)
         return fail_deleted(self, FLASHSTORE_NO_KEY, "has deleted the keys", *version);

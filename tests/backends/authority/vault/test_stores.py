@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from hosts import finish
+from hosts import finish, key_of
 
 
 def test_a_fresh_machine_restores_and_keeps_nothing(host, store, weights, tmp_path):
@@ -60,6 +60,25 @@ def test_a_commit_is_one_write_and_the_pause_makes_no_call(host, store, relay, s
         print(calls)
         assert calls["cut"] == []
         assert [made.count("write") for made in calls.values()] == [1, 0, 0, 1]
+
+
+def test_a_rotation_reaches_every_host(host, store, weights, tmp_path):
+    host().run("key", "rotate", store)
+    host().run("save", store, "model", weights)
+    host().run("forget", store, "model@1")
+    host().run("gc", store, "--now")
+    host().run("restore", store, "model@2", tmp_path / "out")
+    assert (tmp_path / "out/weights").read_bytes() == weights.read_bytes()
+
+
+def test_a_destroyed_record_is_replaced_by_a_takeover(host, vault, folder, store, tmp_path):
+    host().run("key", "export", store, tmp_path / "key")
+    secret = f"{folder}/{key_of(store)}"
+    vault.call("POST", f"flashstore/destroy/{secret}", versions=list(range(1, 20)))
+    assert "destroyed" in host().refusal("key", "takeover", store, tmp_path / "key")
+    vault.call("DELETE", f"flashstore/metadata/{secret}")
+    host().run("key", "takeover", store, tmp_path / "key")
+    assert host().generations(store) == [1]
 
 
 def test_the_program_names_the_authority(host, folder, tmp_path):
