@@ -57,6 +57,5 @@ flashstore_status flashstore_describe_gpu(uint32_t gpu, flashstore_gpu_info *inf
     REQUIRE(info);
     flashstore_gpu_info found = {0};
     TRY(cuda_describe_gpu(gpu, &found));
-    found.confidential_mode = confidential_mode_ask();
     return STRUCT_OUT(info, &found);
 }

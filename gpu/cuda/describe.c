@@ -1,21 +1,8 @@
 #include "gpu/cuda/describe.h"
 
-#include <dlfcn.h>
-
+#include "gpu/cuda/confidential.h"
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/slot_memory.h"
-
-/* NVML's nvmlConfComputeSystemState_t, which older toolkits do not declare. */
-typedef struct nvml_confidential_state {
-    unsigned environment;
-    unsigned feature; /* 0 disabled, 1 enabled */
-    unsigned developer_tools_mode;
-} nvml_confidential_state;
-
-enum {
-    NVML_SUCCEEDED = 0,
-    NVML_NOT_SUPPORTED = 3
-};
 
 flashstore_status cuda_count_gpus(uint32_t *count)
 {
@@ -61,33 +48,11 @@ flashstore_status describe_hardware(uint32_t gpu, CUdevice *handle, flashstore_g
     return FLASHSTORE_OK;
 }
 
-/* The mode is the whole machine's. NVML counts its users, so the application's is not disturbed. */
-static flashstore_confidential_mode ask_nvml(void *nvml)
-{
-    int (*start)(void) = (int (*)(void))dlsym(nvml, "nvmlInit_v2");
-    int (*stop)(void) = (int (*)(void))dlsym(nvml, "nvmlShutdown");
-    int (*ask)(nvml_confidential_state *) =
-        (int (*)(nvml_confidential_state *))dlsym(nvml, "nvmlSystemGetConfComputeState");
-    if (!start || !stop || !ask || start() != NVML_SUCCEEDED)
-        return FLASHSTORE_CONFIDENTIAL_UNKNOWN;
-    nvml_confidential_state state = {0};
-    int result = ask(&state);
-    stop();
-    if (result == NVML_SUCCEEDED && state.feature)
-        return FLASHSTORE_CONFIDENTIAL_ON;
-    return result == NVML_SUCCEEDED || result == NVML_NOT_SUPPORTED
-               ? FLASHSTORE_CONFIDENTIAL_OFF
-               : FLASHSTORE_CONFIDENTIAL_UNKNOWN;
-}
-
 flashstore_status cuda_describe_gpu(uint32_t gpu, flashstore_gpu_info *info)
 {
     CUdevice handle;
     TRY(describe_hardware(gpu, &handle, info));
-    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE);
-    info->confidential_mode = nvml ? ask_nvml(nvml) : FLASHSTORE_CONFIDENTIAL_UNKNOWN;
-    if (nvml)
-        dlclose(nvml);
+    info->confidential_mode = confidential_mode_ask();
     return FLASHSTORE_OK;
 }
 
