@@ -41,8 +41,8 @@ class Translator:
             return "None" if base == "void" else self.values[base]
         if base in self.callbacks:
             return base
-        if base == "char" and "const" in declaration:
-            pointer = "c_char_p"
+        if base == "char":  # c_char_p would lose the address of a string that must be freed
+            pointer = "c_char_p" if "const" in declaration else "c_void_p"
         else:
             pointer = f"POINTER({self.values[base]})" if base in self.values else "c_void_p"
         return "POINTER(" * (stars - 1) + pointer + ")" * (stars - 1)

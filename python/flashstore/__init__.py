@@ -26,11 +26,14 @@ from flashstore.errors import (
     TimedOutError,
     UnsupportedError,
 )
+from flashstore.keys import import_key, take_over
 from flashstore.lineage import Lineage, RegionStats, Stats
 from flashstore.memory import Memory, mark
+from flashstore.options import StoreOptions
 from flashstore.snapshot import RegionInfo, RegionKind, Snapshot, SnapshotInfo
 from flashstore.store import Store, StoreInfo
 from flashstore.system import GpuInfo, SystemInfo, describe_system
+from flashstore.upkeep import GcResult, RepairResult, Usage
 
 __all__ = [
     "CancelledError",
@@ -40,6 +43,7 @@ __all__ = [
     "DamagedError",
     "Error",
     "ExistsError",
+    "GcResult",
     "GpuError",
     "GpuInfo",
     "InvalidError",
@@ -56,6 +60,7 @@ __all__ = [
     "RegionInfo",
     "RegionKind",
     "RegionStats",
+    "RepairResult",
     "RolledBackError",
     "Snapshot",
     "SnapshotInfo",
@@ -63,12 +68,16 @@ __all__ = [
     "StorageError",
     "Store",
     "StoreInfo",
+    "StoreOptions",
     "SystemInfo",
     "TimedOutError",
     "UnsupportedError",
+    "Usage",
     "describe_system",
+    "import_key",
     "mark",
     "scrub",
+    "take_over",
 ]
 
 __version__: str = _c.version().decode()

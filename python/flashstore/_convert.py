@@ -21,11 +21,11 @@ def text(value: str, what: str) -> bytes:
     if not isinstance(value, str):
         raise TypeError(f"{what} must be a string, not {type(value).__name__}")
     if "\0" in value:
-        raise InvalidError(f"{what} {value!r} holds a zero byte")
+        raise InvalidError(f"{what} holds a zero byte")
     try:
         return value.encode(errors="surrogateescape")
     except UnicodeEncodeError:
-        raise InvalidError(f"{what} {value!r} is not valid Unicode") from None
+        raise InvalidError(f"{what} is not valid Unicode") from None
 
 
 def optional_text(value: str | None, what: str) -> bytes | None:

@@ -15,6 +15,7 @@ class Handle:
     def __init__(self, what: str, close: Callable[[Any], None], exclusive: bool = False) -> None:
         self.pointer = ctypes.c_void_p()
         self.kept: dict[object, object] = {}  # what the library uses until it is closed
+        self._held: set[Handle] = set()
         self._what, self._close, self._exclusive = what, close, exclusive
         self._lock = threading.RLock()  # a finalizer can run at any point, on any thread
         self._calls = 0
@@ -32,9 +33,7 @@ class Handle:
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._calls -= 1
-            is_last = self.is_closed and not self._calls
-        if is_last:
-            self._free()
+            self._free_if_unused()
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         with self as pointer:
@@ -45,17 +44,37 @@ class Handle:
         with self as pointer:
             opener(*arguments, pointer)
 
+    def beside(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Calls a function before this handle is freed or afterwards, but never meanwhile."""
+        with self._lock:
+            self._calls += 1
+        try:
+            return function(*arguments)
+        finally:
+            self.__exit__()
+
+    def hold(self, other: "Handle") -> ctypes.c_void_p:
+        """Keeps another handle from being freed before this one, and returns its pointer."""
+        with self._lock, self, other as pointer:
+            if other not in self._held:
+                other.__enter__()
+                self._held.add(other)
+            return pointer
+
     def close(self) -> None:
         with self._lock:
-            is_last = not self.is_closed and not self._calls
             self.is_closed = True
-        if is_last:
-            self._free()
+            self._free_if_unused()
 
-    def _free(self) -> None:
-        if self.pointer:
-            self._close(self.pointer)
+    def _free_if_unused(self) -> None:
+        if self._calls or not self.is_closed:
+            return
+        freed, self.pointer = self.pointer, ctypes.c_void_p()
+        if freed:
+            self._close(freed)
         self.kept.clear()
+        while self._held:
+            self._held.pop().__exit__()
 
 
 class Owner:

@@ -31,8 +31,8 @@ class CheckResult:
 Report = Callable[[Problem], object]
 
 
-def check_options(report: Report | None, switch: Switch) -> Any:
-    options = struct(c.check_options, **switch.fields)
+def check_options(kind: Any, report: Report | None, switch: Switch) -> Any:
+    options = struct(kind, **switch.fields)
     if report:
         tell = switch.guard(lambda problem: report(record(Problem, problem.contents)))
         options.report = type(options.report)(tell)
@@ -45,6 +45,7 @@ def scrub(
     """Compares every object with its checksum, with no key. It tells `report` of each problem, and
     raises DamagedError at the end if there was one."""
     switch, result = Switch(progress), struct(c.check_result)
-    arguments = _convert.location(location, "location"), None, check_options(report, switch), result
-    interruptibly(lambda: c.scrub(*arguments), switch)
+    where = _convert.location(location, "location")
+    options = check_options(c.check_options, report, switch)
+    interruptibly(lambda: c.scrub(where, None, options, result), switch)
     return record(CheckResult, result)

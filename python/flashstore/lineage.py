@@ -12,6 +12,7 @@ from flashstore._waiting import Progress, Switch, interruptibly
 from flashstore.checkpoint import Checkpoint
 from flashstore.errors import InvalidError, NotFoundError
 from flashstore.memory import Buffer, Memory, writable
+from flashstore.upkeep import retention
 
 Tracking = Literal["scan", "marks", "bitmap", "userfaultfd"]
 
@@ -128,6 +129,10 @@ class Lineage(Owner):
         with self._handle as lineage:
             c.blob_get(lineage, text(name, "name"), data, size)
             return (ctypes.c_char * size.value).from_address(data.value or 0).raw
+
+    def retain(self, *, keep_last: int | None = None, keep_seconds: float | None = None) -> None:
+        """Makes each later commit forget the snapshots that neither rule keeps."""
+        self._handle.call(c.lineage_retain, retention(keep_last, keep_seconds))
 
     def prepare(self) -> None:
         """Optional: makes the buffers now, so that the first save or restore runs at full speed."""

@@ -24,6 +24,7 @@ class SnapshotInfo:
     region_count: int
     logical_bytes: int
     added_bytes: int
+    rank_count: int
 
 
 class RegionKind(IntEnum):
@@ -40,13 +41,13 @@ class RegionInfo:
     kind: RegionKind
 
 
-def listed(store: Handle, function: Callable[..., None], *arguments: object) -> list[SnapshotInfo]:
+def listed(function: Callable[..., None], *arguments: object) -> list[SnapshotInfo]:
     """Calls a function whose last parameter gets a listing."""
 
     def work() -> list[SnapshotInfo]:
         listing = c_void_p()
         try:
-            store.call(function, *arguments, listing)
+            function(*arguments, listing)
             count = c.listing_count(listing)
             return [record(SnapshotInfo, c.listing_at(listing, i).contents) for i in range(count)]
         finally:

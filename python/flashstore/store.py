@@ -1,27 +1,32 @@
 """A store: sealed objects in some storage, with their keys and root in an authority."""
 
+import ctypes
+import math
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from typing import Unpack
 
 from flashstore import _convert
-from flashstore._convert import Location, choose, optional_text, record, struct
+from flashstore._convert import (
+    Location,
+    generation_number,
+    optional_text,
+    record,
+    struct,
+    text,
+    unsigned,
+)
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
 from flashstore._waiting import Progress, Switch, interruptibly
 from flashstore.check import CheckResult, Report, check_options
 from flashstore.lineage import Lineage
+from flashstore.options import Mode, StoreOptions, options_in_c
 from flashstore.snapshot import Snapshot, SnapshotInfo, listed
+from flashstore.upkeep import GcResult, RepairResult, Usage, retention
 
-Mode = Literal["open_or_create", "existing", "read_only", "create_new"]
-
-_MODES = {
-    "open_or_create": c.OPEN_OR_CREATE,
-    "existing": c.OPEN_EXISTING,
-    "read_only": c.OPEN_READ_ONLY,
-    "create_new": c.CREATE_NEW,
-}
+_EVERY_GENERATION = (1 << 64) - 1
 
 
 @dataclass(frozen=True)
@@ -37,47 +42,23 @@ class StoreInfo:
     pages: int
     logical_bytes: int
     stored_bytes: int
+    key_number: int
+    key_is_imported: bool
     authority_is_behind: bool
 
 
 class Store(Owner):
     """The store at a path or a URL. Any number of threads and processes may use one at once.
 
-    include/flashstore/store.h explains the options. Lineages and snapshots stay usable after the
-    store is closed.
+    Lineages and snapshots stay usable after the store is closed.
     """
 
     def __init__(
-        self,
-        location: Location,
-        mode: Mode = "open_or_create",
-        *,
-        authority: Location | None = None,
-        known_as: Location | None = None,
-        page_bytes: int | None = None,
-        gpu_buffer_bytes: int | None = None,
-        pinned_buffer_bytes: int | None = None,
-        host_buffer_bytes: int | None = None,
-        staging_bytes: int | None = None,
-        threads: int | None = None,
-        require_confidential: bool = False,
+        self, location: Location, mode: Mode = "open_or_create", **options: Unpack[StoreOptions]
     ) -> None:
         super().__init__(Handle("the store", c.close))
-        options = struct(
-            c.options,
-            mode=choose(_MODES, mode, "mode"),
-            authority=_convert.location(authority, "authority"),
-            known_as=_convert.location(known_as, "known_as"),
-            page_bytes=page_bytes,
-            gpu_buffer_bytes=gpu_buffer_bytes,
-            pinned_buffer_bytes=pinned_buffer_bytes,
-            host_buffer_bytes=host_buffer_bytes,
-            staging_bytes=staging_bytes,
-            threads=threads,
-            require_confidential=require_confidential,
-        )
-        where = _convert.location(location, "location")
-        interruptibly(lambda: self._handle.fill(c.open, where, options))
+        arguments = _convert.location(location, "location"), options_in_c(options, mode)
+        interruptibly(lambda: self._handle.fill(c.open, *arguments))
         self.location = os.fsdecode(self._handle.call(c.storage_location))
         found = self._handle.call(c.authority_location)
         self.authority = os.fsdecode(found) if found else None
@@ -92,7 +73,7 @@ class Store(Owner):
 
     def snapshots(self, lineage: str | None = None) -> list[SnapshotInfo]:
         """Lists a lineage's snapshots, or the whole store's, by lineage and then generation."""
-        return listed(self._handle, c.list, optional_text(lineage, "lineage"))
+        return listed(self._handle.call, c.list, optional_text(lineage, "lineage"))
 
     def stat(self) -> StoreInfo:
         info = struct(c.store_info)
@@ -105,9 +86,67 @@ class Store(Owner):
         """Authenticates every byte in use. It tells `report` of each problem, and raises
         DamagedError at the end if there was one."""
         switch, result = Switch(progress), struct(c.check_result)
-        options = check_options(report, switch)
+        options = check_options(c.check_options, report, switch)
         interruptibly(lambda: self._handle.call(c.verify, options, result), switch)
         return record(CheckResult, result)
+
+    def repair(
+        self, *, force: bool = False, report: Report | None = None, progress: Progress | None = None
+    ) -> RepairResult:
+        """Verifies the store and drops damaged packs, so that later saves store their pages again.
+        With `force`, what cannot be read counts as lost."""
+        switch, result = Switch(progress), struct(c.repair_result)
+        options = check_options(c.repair_options, report, switch)
+        options.force = force
+        interruptibly(lambda: self._handle.call(c.repair, options, result), switch)
+        return record(RepairResult, result)
+
+    def usage(self) -> Usage:
+        """Lists the storage, and adds up the store's objects."""
+        objects, size = ctypes.c_uint64(), ctypes.c_uint64()
+        interruptibly(lambda: self._handle.call(c.usage, objects, size))
+        return Usage(objects.value, size.value)
+
+    def _forget(self, lineage: str, generation: int) -> list[SnapshotInfo]:
+        return listed(self._handle.call, c.forget, text(lineage, "lineage"), generation)
+
+    def forget(self, lineage: str, generation: int) -> list[SnapshotInfo]:
+        """Unlists a snapshot, and returns what went. Its space comes back with gc()."""
+        return self._forget(lineage, generation_number(unsigned(generation, "generation")))
+
+    def forget_lineage(self, lineage: str) -> list[SnapshotInfo]:
+        return self._forget(lineage, _EVERY_GENERATION)
+
+    def retain(
+        self, lineage: str, *, keep_last: int | None = None, keep_seconds: float | None = None
+    ) -> list[SnapshotInfo]:
+        """Forgets the snapshots that neither rule keeps, never the newest, and returns them."""
+        rules = retention(keep_last, keep_seconds)
+        return listed(self._handle.call, c.retain, text(lineage, "lineage"), rules)
+
+    def gc(
+        self, *, grace_seconds: float | None = None, progress: Progress | None = None
+    ) -> GcResult:
+        """Deletes what no snapshot needs. Objects of saves that have not committed are left alone
+        for the grace period, by default a day."""
+        switch, result = Switch(progress), struct(c.gc_result)
+        seconds = None if grace_seconds is None else math.ceil(grace_seconds)
+        options = struct(c.gc_options, grace_seconds=seconds, now=seconds == 0, **switch.fields)
+        interruptibly(lambda: self._handle.call(c.gc, options, result), switch)
+        return record(GcResult, result)
+
+    def export_key(self) -> str:
+        """Whoever has this can read the store, and take it over. Python cannot wipe a string."""
+        key = ctypes.c_void_p()
+        interruptibly(lambda: self._handle.call(c.key_export, key))
+        try:
+            return ctypes.string_at(key).decode()
+        finally:
+            c.key_free(key)
+
+    def rotate_key(self) -> None:
+        """Draws a new key for all that is written from now on. Export it again afterwards."""
+        interruptibly(lambda: self._handle.call(c.key_rotate))
 
 
 def using(store: Store | Location, mode: Mode) -> AbstractContextManager[Store]:

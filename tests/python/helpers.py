@@ -22,7 +22,7 @@ def run_python(source, **options):
 
 
 def flip_a_bit_in_the_largest_file(folder):
-    file = max((each for each in Path(folder).rglob("*") if "pack" in str(each)), key=_size)
+    file = max((each for each in Path(folder).rglob("*") if "reserve" not in each.name), key=_size)
     data = bytearray(file.read_bytes())
     data[len(data) // 2] ^= 1
     file.chmod(0o600)

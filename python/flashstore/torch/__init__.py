@@ -18,9 +18,12 @@ from flashstore.torch.checkpointer import Checkpointer, LiveCheckpoint
 __all__ = ["Checkpointer", "LiveCheckpoint", "load", "load_into", "save"]
 
 
-def save(state: object, store: Store | Location, lineage: str) -> int:
-    """Saves the lineage's next generation, and returns its number once it is durable."""
-    with Checkpointer(state, store, lineage) as checkpointer:
+def save(
+    state: object, store: Store | Location, lineage: str, *, keep_last: int | None = None
+) -> int:
+    """Saves the lineage's next generation, and returns its number once it is durable. With
+    `keep_last`, older ones are forgotten in the same commit."""
+    with Checkpointer(state, store, lineage, keep_last=keep_last) as checkpointer:
         return checkpointer.save()
 
 

@@ -78,10 +78,13 @@ class Checkpointer:
     """Ties a state to a lineage, and keeps the buffers between saves. It looks at the state afresh
     each time, so tensors and values may come and go. For one thread at a time."""
 
-    def __init__(self, state: object, store: Store | Location, lineage: str) -> None:
+    def __init__(
+        self, state: object, store: Store | Location, lineage: str, *, keep_last: int | None = None
+    ) -> None:
         self.state = state
         with using(store, "open_or_create") as opened:
             self.lineage = opened.lineage(lineage)
+        self.lineage.retain(keep_last=keep_last)
         self._regions = Regions(self.lineage)
         self._live: LiveCheckpoint | None = None
 

@@ -138,6 +138,7 @@ def test_each_failure_has_its_exception(store, lineage):
         (lambda store: Store("new", "w"), InvalidError, "mode must be one of"),
         (lambda store: Store("new", threads=1 << 32), InvalidError, "threads must be from"),
         (lambda store: Store("new", staging_bytes=1e9), TypeError, "staging_bytes must be an"),
+        (lambda store: Store("new", thread=1), TypeError, "no option 'thread'"),
         (copy.deepcopy, TypeError, "cannot be copied"),
     ],
 )

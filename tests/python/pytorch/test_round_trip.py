@@ -141,6 +141,12 @@ def test_only_what_changed_is_stored_or_fetched(store, device):
     assert checkpointer.lineage.stats.page_bytes == PAGE
 
 
+def test_keeps_the_last_few(store):
+    for step in range(4):
+        save({"step": step}, store, "run", keep_last=2)
+    assert [load(store, "run", each.generation)["step"] for each in store.snapshots()] == [2, 3]
+
+
 def test_none_is_a_place_for_whatever_was_saved(store):
     save({"weights": torch.ones(2), "more": {"a": torch.ones(3)}}, store, "run")
     state = {"weights": torch.zeros(2), "more": None}
