@@ -25,6 +25,8 @@ static void note_problem(flashstore_status status, char *problem, size_t room)
 
 static const char *storage_backends(void)
 {
+    if (s3_libs3_built())
+        return rocksdb_storage_built() ? "memory uring s3 libs3 rocksdb" : "memory uring s3 libs3";
     if (s3_storage_built())
         return rocksdb_storage_built() ? "memory uring s3 rocksdb" : "memory uring s3";
     return rocksdb_storage_built() ? "memory uring rocksdb" : "memory uring";

@@ -36,7 +36,7 @@ static void fill_store(const sample *self, uint64_t pages_a_save)
             .name = name, .base = state.base + page * SHORT_PAGE_BYTES, .size = SHORT_PAGE_BYTES};
         MUST(flashstore_region_add(lineage, &region));
     }
-    for (uint64_t save = 0; save < self->pages / pages_a_save; save++) {
+    for (uint64_t save = 0; save * pages_a_save < self->pages; save++) {
         platform_host()->fill(state, save);
         MUST(flashstore_save(lineage, NULL, NULL));
     }

@@ -18,10 +18,7 @@ const char *const request_rows[] = {"requests-first", "requests-commit", NULL};
 
 static flashstore_lineage *open_lineage(const bench *self, const char *url, span state)
 {
-    flashstore *store;
-    flashstore_options settings = {.struct_size = sizeof settings,
-                                   .authority = self->scratch.authority};
-    MUST(flashstore_open(url, &settings, &store));
+    flashstore *store = storage_open_store(&self->scratch, url);
     flashstore_lineage *lineage = checkpoint_open_lineage(store, state);
     flashstore_close(store);
     return lineage;

@@ -33,10 +33,8 @@ static uint64_t bytes_written(void)
 
 static void use_store(const message *call, span state)
 {
-    flashstore *store;
-    flashstore_options settings = {.struct_size = sizeof settings,
-                                   .authority = call->scratch.authority};
-    MUST(flashstore_open(text_of("rocksdb://%s", call->scratch.files).text, &settings, &store));
+    flashstore *store =
+        storage_open_store(&call->scratch, text_of("rocksdb://%s", call->scratch.files).text);
     flashstore_lineage *lineage = checkpoint_open_lineage(store, state);
     MUST(call->kind == STEP_SAVE ? flashstore_save(lineage, NULL, NULL)
                                  : flashstore_restore(lineage, FLASHSTORE_LATEST, NULL));

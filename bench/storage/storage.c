@@ -33,6 +33,14 @@ const char *storage_lack(const char *location)
     return NULL;
 }
 
+flashstore *storage_open_store(const scratch *folder, const char *location)
+{
+    flashstore *store;
+    flashstore_options settings = {.struct_size = sizeof settings, .authority = folder->authority};
+    MUST(flashstore_open(location, &settings, &store));
+    return store;
+}
+
 void storage_warm_memory(uint64_t bytes)
 {
     size_t size = 2 * bytes;
@@ -55,13 +63,11 @@ long_text text_of(const char *format, ...)
     return made;
 }
 
-static const char *const rows[] = {"s3-save",         "s3-restore",
-                                   "s3-save-cpu",     "s3-restore-cpu",
-                                   "libs3-save",      "libs3-restore",
-                                   "requests-first",  "requests-commit",
-                                   "rocksdb-save",    "rocksdb-restore",
-                                   "rocksdb-written", "open-time",
-                                   "open-memory",     NULL};
+static const char *const rows[] = {
+    "s3-save",      "s3-restore",      "s3-save-cpu",     "s3-restore-cpu",
+    "libs3-save",   "libs3-restore",   "requests-first",  "requests-commit",
+    "rocksdb-save", "rocksdb-restore", "rocksdb-written", "gc-files",
+    "gc-rocksdb",   "open-time",       "open-memory",     NULL};
 
 static void run(bench *self)
 {
@@ -70,12 +76,13 @@ static void run(bench *self)
     measure_s3_transfers(self);
     measure_requests(self);
     measure_rocksdb(self);
+    measure_gc(self);
     measure_opening(self);
 }
 
 const benchmark storage_benchmark = {
     .name = "storage",
-    .summary = "S3 beside rclone and restic, RocksDB beside plain use, and a large store",
+    .summary = "S3 beside rclone and restic, RocksDB beside plain use, gc, and a large store",
     .rows = rows,
     .gpu_size_bytes = GIB,
     .host_size_bytes = GIB,

@@ -14,8 +14,12 @@ SIZE = 16 << 20
 def storage(folder, *options):
     command = [BENCH, "storage", "--host", "--size", SIZE, "--runs", "1", "--dir", folder, "--json"]
     # None of these may reach a client.
-    hostile = {"AWS_PROFILE": "missing", "RCLONE_DRY_RUN": "true", "RESTIC_PASSWORD_FILE": "missing"}
-    report = json.loads(run(*command, *options, env=hostile).stdout)
+    settings = {
+        "AWS_PROFILE": "missing",
+        "RCLONE_DRY_RUN": "true",
+        "RESTIC_PASSWORD_FILE": "missing",
+    }
+    report = json.loads(run(*command, *options, env=settings).stdout)
     assert list(folder.iterdir()) == []
     return {row["name"]: row for row in report["rows"]}
 
@@ -58,6 +62,12 @@ def test_a_small_commit_takes_few_requests(rows):
 
 def test_rocksdb_writes_each_byte_once(rows):
     assert 1 < measured(rows, "rocksdb-written")["median"] < 1.2
+
+
+@pytest.mark.parametrize("name", ["gc-files", "gc-rocksdb"])
+def test_gc_leaves_the_live_pages_and_little_more(rows, name):
+    reserves_mib = 4
+    assert 1 < measured(rows, name)["ratio"] < 1.1 + reserves_mib / (SIZE >> 20)
 
 
 def test_the_larger_store_takes_more_memory(rows):

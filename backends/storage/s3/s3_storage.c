@@ -214,3 +214,8 @@ bool s3_storage_built(void)
 {
     return true;
 }
+
+bool s3_libs3_built(void)
+{
+    return s3_libs3_client.perform != NULL;
+}

@@ -16,7 +16,8 @@ MUST_CHECK flashstore_status s3_canonical_location(const char *url, char **locat
 MUST_CHECK flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *options,
                                              flashstore_storage *storage);
 
-/* Whether this build has the backend. */
+/* Whether this build has the backend, and its second client. */
 bool s3_storage_built(void);
+bool s3_libs3_built(void);
 
 #endif

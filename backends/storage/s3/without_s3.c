@@ -16,3 +16,8 @@ bool s3_storage_built(void)
 {
     return false;
 }
+
+bool s3_libs3_built(void)
+{
+    return false;
+}
