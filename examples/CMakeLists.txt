@@ -7,6 +7,7 @@ function(flashstore_example name)
 endfunction()
 
 flashstore_example(host host.c)
+flashstore_example(s3 s3.c)
 if(FLASHSTORE_HAVE_CUDA)
   flashstore_example(cuda cuda.cu)
   flashstore_example(decode decode.cu)

@@ -2,7 +2,9 @@
 
 #include "output/text.h"
 
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 const cli_command *const commands[] = {
     &init_command,       &save_command,       &restore_command,
@@ -36,6 +38,13 @@ static void warn_if_authority_is_behind(flashstore *store)
                   "copy with --authority");
 }
 
+static bool is_rocksdb_folder(const char *path)
+{
+    char lock[PATH_MAX];
+    snprintf(lock, sizeof lock, "%s/flashstore.lock", path);
+    return access(lock, F_OK) == 0;
+}
+
 flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode mode,
                                      flashstore_status (*work)(cli_invocation *, flashstore *))
 {
@@ -48,6 +57,8 @@ flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode
             "if the store's keys are elsewhere, add --authority DIR; if it was "
             "moved, --known-as OLD_PATH; if init has since made another there, "
             "--known-as 'OLD_PATH#ID'; with an exported key, run key import or key takeover";
+    if (status == FLASHSTORE_NOT_FOUND && is_rocksdb_folder(invocation->operands[0]))
+        invocation->hint = "that folder holds a RocksDB database: to use it, write rocksdb://PATH";
     if (status == FLASHSTORE_DAMAGED)
         invocation->hint =
             "if its catalog cannot be brought back, flashstore repair --force rebuilds it";

@@ -30,6 +30,15 @@ def test_a_folder_comes_back_under_another_spelling(saved, scratch):
     run("scrub", STORE)
 
 
+def test_gc_gives_the_space_back(saved):
+    run("save", STORE, "large", make("large", {"weights": noise(200 * PAGE, seed=2)}))
+    before = sum(path.stat().st_size for path in Path("my db").iterdir())
+    run("forget", STORE, "large@1")
+    run("gc", STORE, "--now")
+    assert sum(path.stat().st_size for path in Path("my db").iterdir()) < before - 199 * PAGE
+    run("verify", STORE)
+
+
 def test_a_second_process_is_told_who_has_the_database(saved):
     with Path("my db/flashstore.lock").open("r+") as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX)
@@ -53,3 +62,9 @@ def test_an_old_copy_of_the_database_is_a_rollback(saved):
     shutil.rmtree("my db")
     shutil.move("old", "my db")
     run("list", STORE, status=4)
+
+
+def test_the_folder_without_its_scheme_is_not_taken_for_an_empty_place(saved):
+    before = fingerprint("my db")
+    assert "rocksdb://" in refusal("list", "my db")
+    assert fingerprint("my db") == before
