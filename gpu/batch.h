@@ -89,7 +89,10 @@ typedef struct lane_batch {
     const block_fragment *layout;
     block_place *places;
     const stream_mark *after; /* or NULL; the blocks are not touched before it is reached */
-    bool is_awaited;          /* its end is worth a busy core, to be seen sooner */
+    /* Or NULL. In place of `after`, a GPU waits for the batch that this lane was last started on.
+     */
+    const struct lane *behind;
+    bool is_awaited; /* its end is worth a busy core, to be seen sooner */
 } lane_batch;
 
 #endif

@@ -9,6 +9,7 @@
 
 typedef struct figures {
     series milliseconds;
+    series plain_milliseconds;
     series first_milliseconds;
     series put_calls;
     series get_calls;
@@ -44,12 +45,18 @@ static void time_get(const kv_blocks *blocks, const flashstore_kv_batch *batch, 
 static void measure(kv_blocks *blocks, uint32_t count, uint32_t bands, unsigned runs,
                     figures *found)
 {
+    const platform *on = blocks->bench->platform;
+    found->plain_milliseconds = (series){.name = "a plain copy", .unit = "ms"};
     for (unsigned run = 0; run < runs; run++) {
         flashstore_kv_batch batch = blocks_new_chain(blocks, run * count, count);
         uint64_t calls = blocks_stats(blocks).cuda_calls;
         blocks_move(blocks, flashstore_kv_put, &batch);
         found->put_calls.values[found->put_calls.count++] = calls_since(blocks, &calls);
-        blocks->bench->platform->poison(blocks->state);
+        double start = now_seconds();
+        on->copy((span){blocks->state.base, count * blocks->block_bytes}, blocks->bench->ring,
+                 FROM_RING);
+        series_add(&found->plain_milliseconds, (now_seconds() - start) * 1e3);
+        on->poison(blocks->state);
         time_get(blocks, &batch, bands, found);
         found->get_calls.values[found->get_calls.count++] = calls_since(blocks, &calls);
         blocks_prove(blocks, count);
@@ -87,6 +94,7 @@ void measure_latency(bench *self)
                       .get_calls = {.name = "calls-bands", .unit = "calls"}};
     figures single = {.milliseconds = {.name = "latency-block", .unit = "ms"},
                       .get_calls = {.name = "calls-block", .unit = "calls"}};
+    self->ring = bench_allocate_ring(self);
     kv_blocks *blocks = churned(self, false);
     uint64_t block_bytes = blocks->block_bytes;
     uint32_t count = (uint32_t)smaller(blocks->count, CONVERSATION_BYTES / block_bytes);
@@ -96,14 +104,22 @@ void measure_latency(bench *self)
     blocks = churned(self, true);
     measure(blocks, count, DOUBLING_BANDS, self->options.runs, &banded);
     blocks_destroy(blocks);
+    self->platform->release_ring(self->ring);
 
     uint64_t bytes = count * block_bytes;
     target_kind kind = bytes == CONVERSATION_BYTES ? AT_MOST : NO_TARGET;
-    bench_report(self, (row){&whole.milliseconds, NULL, {kind, 45, ON_GPU}, bytes, NULL});
-    bench_report(self, (row){&banded.milliseconds, NULL, {kind, 48, ON_GPU}, bytes, NULL});
+    bench_report(
+        self,
+        (row){&whole.milliseconds, &whole.plain_milliseconds, {kind, 45, ON_GPU}, bytes, NULL});
+    bench_report(
+        self,
+        (row){&banded.milliseconds, &banded.plain_milliseconds, {kind, 48, ON_GPU}, bytes, NULL});
     bench_report(self, (row){&banded.first_milliseconds, NULL, {kind, 3, ON_GPU}, bytes, NULL});
-    bench_report(self,
-                 (row){&single.milliseconds, NULL, {AT_MOST, 0.5, ON_GPU}, block_bytes, NULL});
+    bench_report(self, (row){&single.milliseconds,
+                             &single.plain_milliseconds,
+                             {AT_MOST, 0.5, ON_GPU},
+                             block_bytes,
+                             NULL});
     report_calls(self, &whole.put_calls, bytes, 0);
     report_calls(self, &whole.get_calls, bytes, 0);
     report_calls(self, &banded.get_calls, bytes, DOUBLING_BANDS);

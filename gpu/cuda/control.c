@@ -60,6 +60,11 @@ void *control_on_host(const control *self, size_t offset)
     return self->host + (offset - self->layout.id_key);
 }
 
+void *control_over_link(const control *self, size_t offset)
+{
+    return self->host_on_gpu ? self->host_on_gpu + (offset - self->layout.id_key) : NULL;
+}
+
 static void *on_gpu(const control *self, size_t offset)
 {
     return self->gpu + offset;
@@ -239,7 +244,8 @@ void control_pack_blocks(control *self, const lane_batch *work, bool sealing, bo
         .layout = on_gpu(self, layout->fragments),
         .inputs = on_gpu(self, layout->inputs),
         .tickets_taken = on_gpu(self, layout->tickets_taken),
-        .verdicts = on_gpu(self, layout->verdicts),
+        .verdicts = self->host_on_gpu ? control_over_link(self, layout->verdicts)
+                                      : on_gpu(self, layout->verdicts),
     };
 }
 

@@ -28,8 +28,9 @@ typedef struct control_layout {
 
 typedef struct control {
     /* These stay for the life of a lane. */
-    uint8_t *host; /* pinned; room for the largest layout from `id_key` on */
-    uint8_t *gpu;  /* room for all of the largest layout */
+    uint8_t *host;        /* pinned; room for the largest layout from `id_key` on */
+    uint8_t *host_on_gpu; /* the same as kernels reach it, or NULL */
+    uint8_t *gpu;         /* room for all of the largest layout */
     uint8_t *buffer;
     blake3_subtree *subtrees;
     uint32_t subtree_room;
@@ -52,6 +53,9 @@ uint32_t control_subtree_room(const lane_shape *shape);
 
 /* Where the host has the array at `offset` of the layout. */
 void *control_on_host(const control *self, size_t offset);
+
+/* The same, as kernels reach it. NULL if they do not. */
+void *control_over_link(const control *self, size_t offset);
 
 /* Lays out a checked batch in the host's copy, and fills in the kernels' arguments. */
 void control_pack(control *self, const lane_batch *work, lane_task task, const secret_key *id_key);

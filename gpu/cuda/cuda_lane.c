@@ -111,7 +111,9 @@ static flashstore_status acquire(cuda_lane *self)
     packed->gpu = packed->buffer + round_up(shape->slot_bytes, GPU_ALIGNMENT);
     packed->subtrees = (blake3_subtree *)(packed->gpu + control_largest_layout(shape).end);
     packed->subtree_room = control_subtree_room(shape);
-    return pinned_allocate(pinned_bytes(shape), device_of(self)->numa_node, &packed->host);
+    TRY(pinned_allocate(pinned_bytes(shape), device_of(self)->numa_node, &packed->host));
+    packed->host_on_gpu = pinned_address_on_gpu(packed->host);
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status create(device *owner, const lane_shape *shape, cuda_lane *leader,
@@ -234,7 +236,8 @@ static flashstore_status queue_blocks(cuda_lane *self, lane_task task)
     self->done = work->is_awaited ? self->spinners_event : self->sleepers_event;
     control_pack_blocks(&self->packed, work, task == LANE_SEAL_BLOCKS, new_keys);
     sequence steps = sequence_on(self, self->stream);
-    return sequence_queue_blocks(&steps, &leader->copies, new_keys);
+    CUevent after = work->behind ? ((const cuda_lane *)work->behind)->done : (CUevent)work->after;
+    return sequence_queue_blocks(&steps, &leader->copies, new_keys, after);
 }
 
 flashstore_status cuda_lane_start(lane *base, lane_task task)

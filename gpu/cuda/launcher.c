@@ -17,6 +17,7 @@ static const kernel_traits kernels[KERNEL_COUNT] = {
     [KERNEL_CIPHER] = {cipher_image, "cipher_pages", CIPHER_THREADS, sizeof(aes_tables)},
     [KERNEL_GATHER] = {move_image, "gather_fragments", MOVE_THREADS, 0},
     [KERNEL_SCATTER] = {move_image, "scatter_fragments", MOVE_THREADS, 0},
+    [KERNEL_UPLOAD] = {move_image, "upload_control", MOVE_THREADS, 0},
     [KERNEL_CHECKSUM] = {checksum_image, "sum_blocks", CHECKSUM_THREADS, 0},
     [KERNEL_SEAL_BLOCKS] = {blocks_image, "seal_blocks", CIPHER_THREADS, sizeof(aes_tables)},
     [KERNEL_OPEN_BLOCKS] = {blocks_image, "open_blocks", CIPHER_THREADS, sizeof(aes_tables)},

@@ -43,6 +43,17 @@ flashstore_status pinned_allocate(size_t size, int numa_node, uint8_t **memory)
     return FLASHSTORE_OK;
 }
 
+uint8_t *pinned_address_on_gpu(const uint8_t *memory)
+{
+    CUpointer_attribute question = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+    CUdeviceptr address = 0;
+    if (registering_unsupported ||
+        cuda_driver.cuPointerGetAttributes(1, &question, (void *[]){&address},
+                                           (CUdeviceptr)memory) != CUDA_SUCCESS)
+        return NULL;
+    return (uint8_t *)(uintptr_t)address;
+}
+
 void pinned_free(uint8_t *memory, size_t size)
 {
     if (!memory)

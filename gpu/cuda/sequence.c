@@ -24,7 +24,7 @@ static flashstore_status run(const sequence *self, kernel which, uint32_t warps,
                   arguments);
 }
 
-static flashstore_status upload_control(const sequence *self)
+static flashstore_status send_control(const sequence *self)
 {
     const control *packed = self->packed;
     return copy_in(self, packed->gpu + packed->layout.id_key, packed->host,
@@ -124,7 +124,7 @@ static flashstore_status queue_open(const sequence *self)
 
 static flashstore_status queue_task(sequence *self, lane_task task)
 {
-    TRY(upload_control(self));
+    TRY(send_control(self));
     if (task == LANE_STAGE)
         return run(self, KERNEL_GATHER, self->packed->move.tiles.unit_count, &self->packed->move);
     if (task == LANE_SEAL)
@@ -152,30 +152,54 @@ static void list_ciphertext(const sequence *self, copy_list *copies)
                       round_up(work->pages[i].length, PAGE_ALIGNMENT));
 }
 
-flashstore_status sequence_queue_blocks(const sequence *self, copy_list *copies, bool new_keys)
+static flashstore_status wait_for(const sequence *self, CUevent event)
+{
+    return event ? driver_check(cuda_driver.cuStreamWaitEvent(self->stream, event, 0),
+                                "follow a stream")
+                 : FLASHSTORE_OK;
+}
+
+/* A small copy against a batch's own direction would wait behind the large ones of batches that go
+ * that way. So where they can, kernels fetch a seal's control memory and deliver verdicts. */
+static flashstore_status send_blocks(const sequence *self, copy_list *copies, bool new_keys)
+{
+    const control *packed = self->packed;
+    size_t start = new_keys ? packed->layout.keys : packed->layout.inputs, end = packed->layout.ids;
+    if (packed->cipher.sealing && packed->host_on_gpu) {
+        upload_arguments upload = {(quad *)(packed->gpu + start), control_over_link(packed, start),
+                                   (uint32_t)((end - start) / sizeof(quad))};
+        return run(self, KERNEL_UPLOAD, (uint32_t)divide_up(upload.count, MOVE_THREADS), &upload);
+    }
+    list_control(self, copies, start, end);
+    if (!packed->cipher.sealing)
+        list_ciphertext(self, copies);
+    return copy_list_queue(copies, true, self->stream);
+}
+
+/* Opening reports verdicts alone: the right tag for a forged page must never leave the GPU. */
+static flashstore_status report_blocks(const sequence *self, copy_list *copies)
+{
+    const control *packed = self->packed;
+    if (packed->cipher.sealing) {
+        list_control(self, copies, packed->layout.tags, packed->layout.ids);
+        list_ciphertext(self, copies);
+    } else if (!packed->host_on_gpu) {
+        list_control(self, copies, packed->layout.verdicts, packed->layout.end);
+    }
+    return copy_list_queue(copies, false, self->stream);
+}
+
+flashstore_status sequence_queue_blocks(const sequence *self, copy_list *copies, bool new_keys,
+                                        CUevent after)
 {
     control *packed = self->packed;
-    const control_layout *layout = &packed->layout;
-    bool sealing = packed->cipher.sealing;
-    list_control(self, copies, new_keys ? layout->keys : layout->inputs, layout->ids);
-    if (!sealing)
-        list_ciphertext(self, copies);
-    TRY(copy_list_queue(copies, true, self->stream));
-
+    TRY(send_blocks(self, copies, new_keys));
     if (new_keys)
         TRY(prepare_keys(self));
-    if (self->work->after)
-        TRY(driver_check(cuda_driver.cuStreamWaitEvent(self->stream, (CUevent)self->work->after, 0),
-                         "follow a stream"));
-    TRY(run(self, sealing ? KERNEL_SEAL_BLOCKS : KERNEL_OPEN_BLOCKS,
+    TRY(wait_for(self, after));
+    TRY(run(self, packed->cipher.sealing ? KERNEL_SEAL_BLOCKS : KERNEL_OPEN_BLOCKS,
             packed->cipher.segments.unit_count, &packed->blocks));
-
-    /* Opening reports verdicts alone: the right tag for a forged page must never leave the GPU. */
-    list_control(self, copies, sealing ? layout->tags : layout->verdicts,
-                 sealing ? layout->ids : layout->end);
-    if (sealing)
-        list_ciphertext(self, copies);
-    TRY(copy_list_queue(copies, false, self->stream));
+    TRY(report_blocks(self, copies));
     return record_done(self);
 }
 

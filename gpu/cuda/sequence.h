@@ -20,8 +20,9 @@ typedef struct sequence {
  * download. The GPU's context must be current. After a failure some of it may be queued. */
 MUST_CHECK flashstore_status sequence_queue(sequence *self, lane_task task);
 
-/* The same for blocks. `copies` is empty, with room for one more than the pages. */
+/* The same for blocks. `copies` is empty, with room for one more than the pages. They
+ * are not touched before `after`, unless that is NULL. */
 MUST_CHECK flashstore_status sequence_queue_blocks(const sequence *self, copy_list *copies,
-                                                   bool new_keys);
+                                                   bool new_keys, CUevent after);
 
 #endif

@@ -54,6 +54,7 @@ typedef struct flashstore_kv_options {
     uint32_t event_capacity;
     /* After one bad tag, every page that is under way fails, and so does every later call. */
     bool bad_tag_is_fatal;
+    bool require_confidential; /* as a store's option does; it concerns the pool */
 
     /* The tier, below the pool. There is one if any of the next three is set. */
     /* Gives the tier this store's key, so that it outlives the process and is shared with all who

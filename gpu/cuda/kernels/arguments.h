@@ -1,4 +1,4 @@
-/* What the kernels take. Plain data, shared by C and CUDA; every pointer is to the GPU's memory. */
+/* What the kernels take. Plain data, shared by C and CUDA; pointers are as the GPU has them. */
 #ifndef GPU_CUDA_KERNELS_ARGUMENTS_H
 #define GPU_CUDA_KERNELS_ARGUMENTS_H
 
@@ -82,6 +82,12 @@ typedef struct move_arguments {
     uint32_t *verdicts;
     uint32_t page_count;
 } move_arguments;
+
+typedef struct upload_arguments {
+    quad *to;
+    const quad *from; /* pinned host memory */
+    uint32_t count;
+} upload_arguments;
 
 typedef struct checksum_arguments {
     const quad *buffer;

@@ -30,6 +30,14 @@ KERNEL(MOVE_THREADS, 4) gather_fragments(move_arguments arguments)
     }
 }
 
+KERNEL(MOVE_THREADS, 4) upload_control(upload_arguments arguments)
+{
+    FOR_EACH_THREAD(number, arguments.count)
+    {
+        arguments.to[number] = arguments.from[number];
+    }
+}
+
 MATH_FUNCTION page_verdict judge(const move_arguments *arguments, uint32_t page)
 {
     const batch_page *expected = &arguments->pages[page];

@@ -13,15 +13,23 @@ static job_batch *batch_at(conveyor *self, uint64_t number)
     return &self->batches[number % self->lane_count];
 }
 
+/* Where bands are signalled, each batch waits for the one before. Then one wait stands for all. */
+static bool is_chained(const conveyor *self, const kv_job *job)
+{
+    return self->direction == KV_GET && self->pool->geometry.band_count > 1 && job->batch_count > 1;
+}
+
 static void start(conveyor *self, job_batch *loaded)
 {
     kv_pool *pool = self->pool;
     kv_request *request = loaded->job->request;
     lane_batch *work = &loaded->lane->batch;
     bool sealing = self->direction == KV_PUT;
-    /* A job's later batches are behind one of these on their track. */
+    /* A job's later batches are behind one of these, or behind its first if they form a chain. */
     bool is_first_on_track = loaded->job->batch_count <= TRACKS;
     work->after = request->follows_mark && is_first_on_track ? request->line.mark : NULL;
+    loaded->is_chained = is_chained(self, loaded->job);
+    work->behind = loaded->is_chained ? batch_at(self, self->queued_count - 1)->lane : NULL;
     work->background_multiprocessors = sealing ? pool->put_multiprocessors : 0;
     work->is_awaited = !sealing && loaded->is_last;
 
@@ -132,18 +140,21 @@ static bool has_queued(const conveyor *self, const kv_request *request, uint32_t
     return true;
 }
 
-/* The last such batch on each track stands for those before it. */
+/* The last such batch on each track stands for those before it, and so does a chained one. */
 static flashstore_status precede(conveyor *self, const kv_request *request, uint32_t band,
                                  void *stream)
 {
-    bool is_covered[TRACKS] = {false};
+    bool is_covered[TRACKS] = {false}, next_covers = false;
     for (uint64_t number = self->queued_count; number-- > self->retired_count;) {
         const job_batch *queued = batch_at(self, number);
-        if (queued->job->request != request || queued->first_band > band || !queued->is_started ||
-            is_covered[number % TRACKS])
+        if (queued->job->request != request || queued->first_band > band || !queued->is_started) {
+            next_covers = false;
             continue;
+        }
+        if (!next_covers && !is_covered[number % TRACKS])
+            TRY(self->pool->device->functions->lane_precede(queued->lane, stream));
         is_covered[number % TRACKS] = true;
-        TRY(self->pool->device->functions->lane_precede(queued->lane, stream));
+        next_covers = queued->is_chained;
     }
     return FLASHSTORE_OK;
 }

@@ -143,6 +143,14 @@ static bool load_piece(kv_job *job, const kv_piece *piece, key_list *keys, job_b
     return true;
 }
 
+/* The engine waits for the first band of a large get, which should not wait for the second. */
+static bool has_enough_to_begin(const kv_job *job, const job_batch *loaded)
+{
+    uint64_t room = loaded->lane->shape.slot_bytes;
+    return job->batch_count == 0 && job->page == 0 && job->band > loaded->first_band &&
+           job->bytes >= 2 * room && loaded->lane->batch.slot_bytes >= room / 8;
+}
+
 void kv_job_load(kv_job *job, key_list *keys, job_batch *loaded)
 {
     lane_batch *work = &loaded->lane->batch;
@@ -150,7 +158,7 @@ void kv_job_load(kv_job *job, key_list *keys, job_batch *loaded)
     const kv_piece *piece = seek_piece(job);
     loaded->job = job;
     loaded->first_band = job->band;
-    while (piece && load_piece(job, piece, keys, loaded))
+    while (piece && !has_enough_to_begin(job, loaded) && load_piece(job, piece, keys, loaded))
         piece = seek_piece(job);
     loaded->is_last = !piece;
     job->batch_count++;

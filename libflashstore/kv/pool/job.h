@@ -62,6 +62,7 @@ typedef struct job_batch {
     uint32_t first_band;
     bool is_last;
     bool is_started;
+    bool is_chained; /* it ends after the batch before it */
 } job_batch;
 
 MUST_CHECK flashstore_status kv_job_create(kv_pool *pool, kv_request *request,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gpu/cuda/confidential.h"
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/host/host_device.h"
 #include "libflashstore/kv/pool/pool.h"
@@ -134,6 +135,8 @@ static flashstore_status set_up(kv_pool *pool, const flashstore_kv_options *thei
 {
     flashstore_kv_options options;
     TRY(kv_options_in(&options, theirs, &pool->geometry));
+    if (options.require_confidential)
+        TRY(confidential_mode_require());
     TRY(kv_geometry_deal_slots(&pool->geometry, options.pool_bytes));
     pool->bad_tag_is_fatal = options.bad_tag_is_fatal;
     pool->put_multiprocessors = options.put_multiprocessors;

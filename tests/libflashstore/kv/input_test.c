@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "gpu/cuda/confidential.h"
 #include "tests/libflashstore/kv/engine.h"
 
 static void assert_refused(const flashstore_kv_options *options, flashstore_status status,
@@ -51,6 +52,10 @@ static void bad_options_are_refused_with_the_way_out(void **state)
     assert_refused(&options, FLASHSTORE_INVALID, "no slot: raise it");
     options.pool_bytes = (uint64_t)SMALL_PAGE << 30;
     assert_refused(&options, FLASHSTORE_NO_MEMORY, "lower pool_bytes");
+    options = one->options;
+    options.require_confidential = true;
+    if (confidential_mode_ask() != FLASHSTORE_CONFIDENTIAL_ON)
+        assert_refused(&options, FLASHSTORE_GPU, "confidential");
     options = one->options;
     options.tier_bytes = SMALL_PAGE;
     assert_refused(&options, FLASHSTORE_INVALID, "there is no tier");

@@ -104,6 +104,8 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
                 entry->kind == ON_GPU ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_MAPPED)
             *(unsigned *)data[i] = 1;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+            *(CUdeviceptr *)data[i] = ptr;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
             *(void **)data[i] = entry->memory;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
