@@ -7,6 +7,7 @@ function(flashstore_example name)
 endfunction()
 
 flashstore_example(host host.c)
+flashstore_example(kv kv.c)
 flashstore_example(s3 s3.c)
 if(FLASHSTORE_HAVE_CUDA)
   flashstore_example(cuda cuda.cu)
@@ -14,7 +15,7 @@ if(FLASHSTORE_HAVE_CUDA)
 endif()
 
 add_executable(flashstore_demo
-  demo/demo.c demo/main.c demo/memory.c demo/mischief.c demo/model.c demo/stop.c)
+  demo/demo.c demo/main.c demo/memory.c demo/mischief.c demo/model.c demo/offload.c demo/stop.c)
 target_link_libraries(flashstore_demo PRIVATE flashstore::flashstore flashstore::jansson)
 set_target_properties(flashstore_demo PROPERTIES OUTPUT_NAME flashstore-demo)
 if(FLASHSTORE_HAVE_CUDA)

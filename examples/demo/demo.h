@@ -10,5 +10,7 @@ void save_twice(model *weights);
 void restore_and_compare(model *weights);
 void refuse_bad_storage(model *weights);
 void checkpoint_live(model *weights);
+void offload_kv(model *weights);
+void reload_kv(model *weights);
 
 #endif

@@ -10,10 +10,8 @@ static const struct {
     const char *name;
     void (*run)(model *weights);
 } steps[] = {
-    {"save", save_twice},
-    {"restore", restore_and_compare},
-    {"refuse", refuse_bad_storage},
-    {"live", checkpoint_live},
+    {"save", save_twice},      {"restore", restore_and_compare}, {"refuse", refuse_bad_storage},
+    {"live", checkpoint_live}, {"offload", offload_kv},          {"reload", reload_kv},
 };
 
 int main(int argc, char **argv)
@@ -29,6 +27,6 @@ int main(int argc, char **argv)
         model_close(&weights);
         return EXIT_SUCCESS;
     }
-    fputs("Usage: flashstore-demo save|restore|refuse|live FOLDER [FILE]\n", stderr);
+    fputs("Usage: flashstore-demo save|restore|refuse|live|offload|reload FOLDER [FILE]\n", stderr);
     return 2;
 }

@@ -55,6 +55,12 @@ void mischief_flip_bit(void)
         stop("the second save wrote no pack to tamper with");
 }
 
+void mischief_flip_kv_bit(void)
+{
+    if (ftw(KV_STORE_FOLDER "/kv", flip_bit_if_new, OPEN_FOLDERS) != FOUND)
+        stop("the KV tier has no pack to tamper with");
+}
+
 void mischief_roll_back(void)
 {
     if (rename(STORE_FOLDER, "newer-" STORE_FOLDER) != 0 ||

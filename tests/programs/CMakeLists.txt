@@ -1,4 +1,5 @@
 flashstore_pytest(bench test_bench.py)
+flashstore_pytest(bench_kv test_bench_kv.py)
 flashstore_pytest(bench_live test_bench_live.py)
 flashstore_pytest(bench_storage test_bench_storage.py)
 flashstore_pytest(demo test_demo.py)
@@ -35,3 +36,5 @@ flashstore_gpu_program(bench_on_gpu $<TARGET_FILE:flashstore_bench> checkpoint -
                        --only delta,regions,ring-back)
 flashstore_gpu_program(bench_pause_on_gpu $<TARGET_FILE:flashstore_bench> pause --size 16M --runs 2
                        --period 0.05 --only pause-marks,wide,peer)
+flashstore_gpu_program(bench_kv_on_gpu $<TARGET_FILE:flashstore_bench> kv --size 256MiB --runs 1
+                       --only both,calls,peer)

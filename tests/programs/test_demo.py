@@ -57,3 +57,10 @@ def test_a_live_checkpoint_holds_the_bytes_at_its_cut(tmp_path, file):
     assert int(re.search(r"rounds: (\d+)", output)[1]) >= 1
     assert float(re.search(r"a pause of [\d.]+ ms, ([\d.]+) MB staged", output)[1]) > 0
     assert f"All {sum(SIZES.values()) + (64 << 20)} bytes are as they were at the cut" in output
+
+
+def test_kv_blocks_come_back_in_a_new_process_but_for_the_tampered_one(tmp_path, file):
+    run(DEMO, "offload", tmp_path, file)
+    output = run(DEMO, "reload", tmp_path, file).stdout
+    assert "1 of 64 KV pages damaged" in output
+    assert "The other 63 came back" in output

@@ -1,1 +1,2 @@
 flashstore_pytest(reader test_reader.py)
+flashstore_pytest(kv_reader test_kv_reader.py)

@@ -213,7 +213,10 @@ def test_each_segment_is_at_least_twice_the_size_of_the_next(tmp_path):
 )
 def test_a_flipped_byte_is_refused(small, kind, offset, problem):
     store = small.open()
-    flip(store.path(kind, store.packs[0] if kind == PACK else store.snapshots[0].ranks[0].manifest), offset)
+    flip(
+        store.path(kind, store.packs[0] if kind == PACK else store.snapshots[0].ranks[0].manifest),
+        offset,
+    )
     with pytest.raises(Refused, match=problem):
         small.assert_all_comes_back()
 
