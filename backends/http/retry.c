@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 enum {
@@ -24,9 +25,7 @@ bool http_is_transient(http_failure failure, int status)
 
 uint64_t clock_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return clock_now_ns() / MILLISECOND_NS;
 }
 
 static uint64_t time_left_ms(const retry *tries, uint64_t limit_ms)

@@ -118,7 +118,10 @@ def test_requests_are_dated_in_english_whatever_the_programs_language(open_s3, c
     subprocess.run(["localedef", "-c", "-i", home / "source", home / "xx"], capture_output=True)
     if not (home / "xx/LC_TIME").exists():
         pytest.skip("localedef cannot make a locale: install the package locales")
-    open_s3(f"client={client}", LOCPATH=home, LC_TIME="xx", LC_ALL=None, LANG=None).count()
+    # glibc leaks its copy of $LOCPATH.
+    (home / "leaks").write_text("leak:argz_add_sep\n")
+    variables = {"LSAN_OPTIONS": f"suppressions={home}/leaks:print_suppressions=0", "LOCPATH": home}
+    open_s3(f"client={client}", **variables, LC_TIME="xx", LC_ALL=None, LANG=None).count()
     assert re.fullmatch(
         r"\d{8}T\d{6}Z|\w{3}, \d+ \w{3} .*", proxy.requests[0].headers["x-amz-date"]
     )
