@@ -4,6 +4,22 @@
 
 #include "support/array.h"
 
+void catalog_rank_encode(encoder *out, const catalog_rank *rank)
+{
+    encode_u64(out, rank->region_count);
+    encode_u64(out, rank->logical_bytes);
+    reference_encode(out, &rank->manifest);
+}
+
+catalog_rank catalog_rank_decode(decoder *in)
+{
+    catalog_rank rank = {.region_count = decode_u64(in)};
+    rank.logical_bytes = decode_u64(in);
+    rank.manifest = reference_decode(in);
+    decode_require(in, !reference_is_null(&rank.manifest));
+    return rank;
+}
+
 int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b)
 {
     int order = strcmp(a->lineage, b->lineage);

@@ -89,6 +89,9 @@ typedef struct catalog {
     size_t segment_count;
 } catalog;
 
+void catalog_rank_encode(encoder *out, const catalog_rank *rank);
+catalog_rank catalog_rank_decode(decoder *in);
+
 /* Orders by lineage, and then by generation. */
 int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b);
 

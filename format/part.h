@@ -21,4 +21,18 @@ typedef struct snapshot_part {
     size_t pack_count;
 } snapshot_part;
 
+/* A part as it travels to whoever commits the group. */
+typedef struct group_part {
+    char lineage[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 1];
+    uint32_t rank;
+    uint32_t rank_count;
+    uint64_t last_generation; /* of the lineage, when the part was begun */
+    snapshot_part stored;
+} group_part;
+
+void part_encode(encoder *out, const group_part *part);
+
+/* `part` is zeroed. The caller frees its packs, after a failure too. */
+MUST_CHECK flashstore_status part_decode(decoder *in, group_part *part);
+
 #endif

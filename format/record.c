@@ -43,11 +43,15 @@ flashstore_status keyring_add_key(keyring *keys)
     return FLASHSTORE_OK;
 }
 
+bool keyring_is_replica(const keyring *a, const keyring *b)
+{
+    return a->page_bytes == b->page_bytes &&
+           CRYPTO_memcmp(&a->id_key, &b->id_key, sizeof a->id_key) == 0;
+}
+
 bool keyring_is_same_store(const keyring *a, const keyring *b)
 {
-    return memcmp(a->store_id, b->store_id, STORE_ID_BYTES) == 0 &&
-           a->page_bytes == b->page_bytes &&
-           CRYPTO_memcmp(&a->id_key, &b->id_key, sizeof a->id_key) == 0;
+    return memcmp(a->store_id, b->store_id, STORE_ID_BYTES) == 0 && keyring_is_replica(a, b);
 }
 
 bool keyring_continues(const keyring *earlier, const keyring *later)

@@ -49,7 +49,10 @@ static inline const secret_key *keyring_current_key(const keyring *keys)
     return &keys->store_keys[keys->key_count - 1];
 }
 
-/* Whether both are of one store, whoever owns it. In constant time, as is the next. */
+/* Whether both give a page the same id. In constant time, as are the next two. */
+bool keyring_is_replica(const keyring *a, const keyring *b);
+
+/* Whether both are of one store, whoever owns it. */
 bool keyring_is_same_store(const keyring *a, const keyring *b);
 
 /* Whether `later` has all the store keys of `earlier`. */

@@ -56,11 +56,8 @@ static void encode_entry(encoder *out, const catalog_entry *entry)
     encode_u64(out, (uint64_t)entry->info.time_ns);
     encode_u64(out, entry->info.added_bytes);
     encode_bytes(out, &entry->id, sizeof entry->id);
-    for (uint32_t i = 0; i < entry->info.rank_count; i++) {
-        encode_u64(out, entry->ranks[i].region_count);
-        encode_u64(out, entry->ranks[i].logical_bytes);
-        reference_encode(out, &entry->ranks[i].manifest);
-    }
+    for (uint32_t i = 0; i < entry->info.rank_count; i++)
+        catalog_rank_encode(out, &entry->ranks[i]);
 }
 
 /* Each encodes one item, or returns false to leave it out. `parent` is what the segments below
@@ -180,12 +177,8 @@ static void decode_snapshot(decoder *in, catalog_entry *entry, catalog_rank *ran
     entry->info.time_ns = (int64_t)decode_u64(in);
     entry->info.added_bytes = decode_u64(in);
     decode_bytes(in, &entry->id, sizeof entry->id);
-    for (uint32_t i = 0; i < entry->info.rank_count; i++) {
-        ranks[i].region_count = decode_u64(in);
-        ranks[i].logical_bytes = decode_u64(in);
-        ranks[i].manifest = reference_decode(in);
-        decode_require(in, !reference_is_null(&ranks[i].manifest));
-    }
+    for (uint32_t i = 0; i < entry->info.rank_count; i++)
+        ranks[i] = catalog_rank_decode(in);
 }
 
 static flashstore_status apply_entry(decoder *in, catalog *list)

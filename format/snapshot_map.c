@@ -123,3 +123,28 @@ void snapshot_map_settle(snapshot_map *map)
     }
     map->sorted = map->count = kept;
 }
+
+flashstore_status snapshot_map_shape_like(snapshot_map *map, const snapshot_map *model)
+{
+    for (size_t i = 0; i < map->count; i++) {
+        flashstore_region_info gone = {map->regions[i]->name, 0, REGION_REMOVED};
+        if (!snapshot_map_find(model, gone.name))
+            TRY(snapshot_map_shape(map, &gone, &map->regions[i]));
+    }
+    for (size_t i = 0; i < model->count; i++) {
+        region_map *region = snapshot_map_find(map, model->regions[i]->name);
+        TRY(snapshot_map_shape(map, &model->regions[i]->info, &region));
+    }
+    snapshot_map_sort(map);
+    if (map->page_count > MAX_SNAPSHOT_PAGES)
+        return FAIL(FLASHSTORE_INVALID, "it would have over %" PRIu64 " pages: use larger ones",
+                    MAX_SNAPSHOT_PAGES);
+    return FLASHSTORE_OK;
+}
+
+void region_set_id(region_map *region, uint64_t page, const page_id *id)
+{
+    if (!page_id_equal(&region->ids[page], id))
+        bitmap_set(region->changed, page);
+    region->ids[page] = *id;
+}

@@ -49,6 +49,12 @@ void snapshot_map_sort(snapshot_map *map);
 /* Sorts, drops removed regions, and forgets what changed. */
 void snapshot_map_settle(snapshot_map *map);
 
+/* Gives the sorted `map` the regions of `model`, and no others. It leaves it sorted. */
+MUST_CHECK flashstore_status snapshot_map_shape_like(snapshot_map *map, const snapshot_map *model);
+
+/* Marks the page as changed, if it is. */
+void region_set_id(region_map *region, uint64_t page, const page_id *id);
+
 static inline uint32_t region_page_length(const region_map *region, uint64_t page,
                                           uint32_t page_bytes)
 {

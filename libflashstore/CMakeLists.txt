@@ -1,5 +1,2 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 flashstore_part(core SOURCES ${sources})
-foreach(source key_text.c segment.c tag_checker.c)
-  target_sources(flashstore_format PRIVATE ${PROJECT_SOURCE_DIR}/format/${source})
-endforeach()

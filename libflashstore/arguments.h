@@ -31,6 +31,9 @@
              ENDS_AT(flashstore_check_result, damaged_snapshots),                                  \
              ENDS_AT(flashstore_retention, keep_seconds), ENDS_AT(flashstore_gc_options, now),     \
              ENDS_AT(flashstore_gc_result, lacked_space),                                          \
+             ENDS_AT(flashstore_copy_options, retention),                                          \
+             ENDS_AT(flashstore_copy_result, was_resealed),                                        \
+             ENDS_AT(flashstore_follow_options, latest_only),                                      \
              ENDS_AT(flashstore_takeover_options, only_as_owner),                                  \
              ENDS_AT(flashstore_repair_options, force),                                            \
              ENDS_AT(flashstore_repair_result, damaged_snapshots),                                 \

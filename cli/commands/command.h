@@ -4,6 +4,7 @@
 #define CLI_COMMANDS_COMMAND_H
 
 #include "failure.h"
+#include "input/snapshot_name.h"
 
 #include <jansson.h>
 
@@ -18,6 +19,11 @@ typedef struct cli_invocation {
     flashstore_gc_options gc_options;
     flashstore_retention retention;
     bool has_retention;
+    chosen_rank rank;
+    const char *part_path;
+    const char *target_authority; /* these two are copy's */
+    const char *target_known_as;
+    bool follows;
     bool json;
     bool force;
     bool wants_help;
@@ -41,10 +47,10 @@ struct cli_command {
     flashstore_status (*run)(cli_invocation *invocation);
 };
 
-extern const cli_command init_command, save_command, restore_command, list_command, diff_command,
-    stat_command, verify_command, scrub_command, forget_command, gc_command, repair_command,
-    key_export_command, key_import_command, key_rotate_command, key_takeover_command,
-    key_move_command, doctor_command;
+extern const cli_command init_command, save_command, commit_command, copy_command, restore_command,
+    list_command, diff_command, stat_command, verify_command, scrub_command, forget_command,
+    gc_command, repair_command, key_export_command, key_import_command, key_rotate_command,
+    key_takeover_command, key_move_command, doctor_command;
 
 /* In the order of the help, up to a NULL. */
 extern const cli_command *const commands[];

@@ -146,6 +146,7 @@ static flashstore_status compare(cli_invocation *invocation, flashstore *store,
     snapshot_name from, to;
     TRY(snapshot_name_parse(invocation->operands[1], &from));
     TRY(snapshot_name_parse(invocation->operands[2], &to));
+    from.rank = to.rank = invocation->rank;
     TRY(contents_open(store, &from, &comparison->from));
     TRY(contents_open(store, &to, &comparison->to));
 

@@ -20,6 +20,7 @@ static void describe_snapshot(json_t *item, const flashstore_snapshot_info *info
     document_set_snapshot(item, info->lineage, info->generation);
     document_set_count(item, "parent_generation", info->parent_generation);
     document_set_text(item, "time", commit_time(info).text);
+    document_set_count(item, "ranks", info->rank_count);
     document_set_count(item, "regions", info->region_count);
     document_set_count(item, "logical_bytes", info->logical_bytes);
     document_set_count(item, "added_bytes", info->added_bytes);
@@ -101,6 +102,7 @@ static flashstore_status list(cli_invocation *invocation, flashstore *store)
         return list_snapshots(invocation, store, NULL);
     snapshot_name name;
     TRY(snapshot_name_parse(invocation->operands[1], &name));
+    name.rank = invocation->rank;
     if (!name.has_generation)
         return list_snapshots(invocation, store, name.lineage);
 

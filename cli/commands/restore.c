@@ -45,6 +45,10 @@ static flashstore_status restore_files(cli_invocation *invocation, flashstore *s
 {
     snapshot_name name;
     TRY(snapshot_name_parse(invocation->operands[1], &name));
+    name.rank = invocation->rank;
+    if (name.rank.is_given && name.generation == FLASHSTORE_LATEST)
+        return FAIL_USAGE(
+            "with --rank, name the generation, so that every rank restores the same one");
     TRY(contents_open(store, &name, &restore->contents));
     TRY(plan_restore(&restore->contents.tree, invocation->operands + 3,
                      invocation->operand_count - 3, &restore->plan));

@@ -7,8 +7,10 @@
 #include "output/text.h"
 #include "save/sources.h"
 #include "save/walk.h"
+#include "small_file.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 typedef struct save_job {
     excluded_folders exclusions;
@@ -40,11 +42,16 @@ static void report(cli_invocation *invocation, const save_job *save, const flash
     size_t files = tree_file_count(&save->tree);
     uint64_t bytes = tree_bytes(&save->tree);
     double seconds = progress_seconds(&save->bar);
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
-             "%s@%" PRIu64 " was committed", lineage, stats->generation);
+    char subject[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 32];
+    if (invocation->part_path)
+        snprintf(subject, sizeof subject, "rank %u's part of %s", invocation->rank.number, lineage);
+    else
+        snprintf(subject, sizeof subject, "%s@%" PRIu64, lineage, stats->generation);
+    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, "%s was %s", subject,
+             invocation->part_path ? "saved" : "committed");
     if (!invocation->json) {
-        text_line("Saved %s@%" PRIu64 ": %s, %s, in %.2f s; the store grew by %s.", lineage,
-                  stats->generation, count_text(files, "file").text, size_text(bytes).text, seconds,
+        text_line("Saved %s: %s, %s, in %.2f s; the store grew by %s.", subject,
+                  count_text(files, "file").text, size_text(bytes).text, seconds,
                   size_text(stats->storage_bytes).text);
         return;
     }
@@ -69,11 +76,16 @@ static flashstore_status save_paths(cli_invocation *invocation, flashstore_linea
 
     const flashstore_save_options options = {
         .struct_size = sizeof options, .progress = watch, .context = save};
-    flashstore_status status = flashstore_save(lineage, &options, NULL);
+    flashstore_part part = {0};
+    flashstore_status status = invocation->part_path
+                                   ? flashstore_save_part(lineage, &options, &part)
+                                   : flashstore_save(lineage, &options, NULL);
     progress_clear(&save->bar);
     if (save->veto != FLASHSTORE_OK)
         return flashstore_fail(save->veto, "%s", save->veto_message);
     TRY(status);
+    if (invocation->part_path)
+        TRY(small_file_write(invocation->part_path, part.bytes, part.size, true));
     report(invocation, save, flashstore_lineage_stats(lineage));
     return FLASHSTORE_OK;
 }
@@ -83,7 +95,8 @@ static flashstore_status save_to(cli_invocation *invocation, flashstore *store)
     TRY(snapshot_name_check_lineage(invocation->operands[1], store));
     interrupt_catch();
     flashstore_lineage *lineage;
-    TRY(flashstore_lineage_open(store, invocation->operands[1], &lineage));
+    TRY(flashstore_lineage_open_rank(store, invocation->operands[1], invocation->rank.number,
+                                     invocation->part_path ? invocation->rank.count : 1, &lineage));
     save_job save = {.exclusions = exclusions_of_store(store), .bar = progress_start("Saving")};
     flashstore_status status = save_paths(invocation, lineage, &save);
     flashstore_lineage_close(lineage);
@@ -94,6 +107,16 @@ static flashstore_status save_to(cli_invocation *invocation, flashstore *store)
 
 static flashstore_status run(cli_invocation *invocation)
 {
+    if ((invocation->part_path || invocation->rank.is_given) &&
+        (!invocation->part_path || invocation->rank.count == 0))
+        return FAIL_USAGE("a rank of a group needs both --rank R/N and --part FILE");
+    if (invocation->part_path && invocation->has_retention)
+        return FAIL_USAGE("a group's --keep and --keep-within go with its commit");
+    /* Emptied first, so that after a failure no earlier part passes for this one. */
+    struct stat about;
+    if (invocation->part_path &&
+        (stat(invocation->part_path, &about) != 0 || S_ISREG(about.st_mode)))
+        TRY(small_file_write(invocation->part_path, "", 0, true));
     return command_with_store(invocation, FLASHSTORE_OPEN_EXISTING, save_to);
 }
 

@@ -2,6 +2,8 @@
 
 #include "input/numbers.h"
 
+#include <string.h>
+
 enum {
     LEAST_PAGE_BYTES = 4 << 10,
     MOST_PAGE_BYTES = 2 << 20,
@@ -22,11 +24,11 @@ const option_description options[OPTION_COUNT] = {
     [OPTION_KEEP] = {"keep",
                      "N",
                      "forget all but the lineage's last N snapshots",
-                     {&forget_command, &save_command}},
+                     {&forget_command, &save_command, &commit_command, &copy_command}},
     [OPTION_KEEP_WITHIN] = {"keep-within",
                             "TIME",
                             "forget all but those younger than 90m, 12h, 7d, ...",
-                            {&forget_command, &save_command}},
+                            {&forget_command, &save_command, &commit_command, &copy_command}},
     [OPTION_NOW] = {"now",
                     NULL,
                     "no grace period: saves that are under way start again",
@@ -35,6 +37,26 @@ const option_description options[OPTION_COUNT] = {
                       "TIME",
                       "how long a save may take undisturbed (default: 1d)",
                       {&gc_command}},
+    [OPTION_RANK] = {"rank",
+                     "R[/N]",
+                     "a group's rank R, from 0, of N",
+                     {&save_command, &restore_command, &list_command, &diff_command}},
+    [OPTION_PART] = {"part",
+                     "FILE",
+                     "with --rank R/N: write a part for commit to FILE",
+                     {&save_command}},
+    [OPTION_FOLLOW] = {"follow",
+                       NULL,
+                       "go on copying new snapshots, until it is stopped",
+                       {&copy_command}},
+    [OPTION_TO_AUTHORITY] = {"to-authority",
+                             "DIR",
+                             "TO's authority (default: FROM's)",
+                             {&copy_command}},
+    [OPTION_TO_KNOWN_AS] = {"to-known-as",
+                            "STORE",
+                            "where TO was made, if it has moved",
+                            {&copy_command}},
     [OPTION_JSON] = {"json", NULL, "print the result, or the error, as JSON"},
     [OPTION_AUTHORITY] = {"authority", "DIR",
                           "where keys are kept: a folder, or vault://MOUNT/PATH (default: "
@@ -97,6 +119,21 @@ static flashstore_status set_seconds(option_id id, const char *value, uint64_t *
     return FLASHSTORE_OK;
 }
 
+static flashstore_status set_rank(const char *value, chosen_rank *rank)
+{
+    char first[24];
+    const char *slash = strchrnul(value, '/');
+    snprintf(first, sizeof first, "%.*s", (int)(slash - value), value);
+    uint64_t number, count = FLASHSTORE_MAX_RANKS;
+    if (!parse_count(first, &number) || (*slash && !parse_count(slash + 1, &count)) ||
+        number >= count || count > FLASHSTORE_MAX_RANKS)
+        return FAIL_USAGE(
+            "--rank takes a rank, from 0, and maybe the group's size, as in 3/4, not \"%s\"",
+            value);
+    *rank = (chosen_rank){true, (uint32_t)number, *slash ? (uint32_t)count : 0};
+    return FLASHSTORE_OK;
+}
+
 flashstore_status option_apply(option_id id, const char *value, cli_invocation *invocation)
 {
     /* An unset shell variable must not quietly select the default. */
@@ -120,6 +157,20 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
         return set_seconds(id, value, &invocation->retention.keep_seconds);
     case OPTION_GRACE:
         return set_seconds(id, value, &invocation->gc_options.grace_seconds);
+    case OPTION_RANK:
+        return set_rank(value, &invocation->rank);
+    case OPTION_PART:
+        invocation->part_path = value;
+        break;
+    case OPTION_FOLLOW:
+        invocation->follows = true;
+        break;
+    case OPTION_TO_AUTHORITY:
+        invocation->target_authority = value;
+        break;
+    case OPTION_TO_KNOWN_AS:
+        invocation->target_known_as = value;
+        break;
     case OPTION_NOW:
         invocation->gc_options.now = true;
         break;

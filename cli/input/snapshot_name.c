@@ -53,7 +53,20 @@ flashstore_status snapshot_name_open(const snapshot_name *name, flashstore *stor
         return FAIL(FLASHSTORE_NOT_FOUND,
                     "there is no lineage \"%s\"; for the lineage \"%s\", write %s@latest",
                     name->lineage, name->typed, name->typed);
-    return flashstore_snapshot_open(store, name->lineage, name->generation, snapshot);
+    if (name->rank.is_given)
+        return flashstore_snapshot_open_rank(store, name->lineage, name->generation,
+                                             name->rank.number, snapshot);
+    flashstore_status status =
+        flashstore_snapshot_open(store, name->lineage, name->generation, snapshot);
+    if (status == FLASHSTORE_INVALID &&
+        flashstore_snapshot_open_rank(store, name->lineage, name->generation, 0, snapshot) ==
+            FLASHSTORE_OK) {
+        uint32_t count = flashstore_snapshot_describe(*snapshot)->rank_count;
+        flashstore_snapshot_close(*snapshot);
+        *snapshot = NULL;
+        return FAIL_USAGE("a group of %u ranks saved %s: name one with --rank", count, name->typed);
+    }
+    return status;
 }
 
 flashstore_status snapshot_name_check_lineage(const char *lineage, flashstore *store)

@@ -5,11 +5,18 @@
 
 #include "failure.h"
 
+typedef struct chosen_rank {
+    bool is_given;
+    uint32_t number;
+    uint32_t count; /* 0 if it was not typed */
+} chosen_rank;
+
 typedef struct snapshot_name {
     const char *typed;
     char lineage[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 1];
     uint64_t generation; /* FLASHSTORE_LATEST unless a number was typed */
     bool has_generation;
+    chosen_rank rank; /* none, until the caller sets it */
 } snapshot_name;
 
 /* `typed` must outlive the name. */

@@ -143,7 +143,7 @@ static flashstore_status extract_regions(const extraction_job *extraction, flash
                                          const flashstore_snapshot_info *info, progress_bar *bar)
 {
     flashstore_lineage *lineage;
-    TRY(flashstore_lineage_open(store, info->lineage, &lineage));
+    TRY(flashstore_lineage_open_rank(store, info->lineage, info->rank, info->rank_count, &lineage));
     size_t most = extraction->plan->count + tree_piece_count(extraction->plan) + 1;
     const char **names = calloc(most, sizeof *names);
     target_range *targets = calloc(most, sizeof *targets);

@@ -20,6 +20,9 @@
 
 #include <flashstore/check.h>
 #include <flashstore/checkpoint.h>
+#include <flashstore/copy.h>
+#include <flashstore/group.h>
+#include <flashstore/key.h>
 #include <flashstore/kv.h>
 #include <flashstore/kv_parts.h>
 #include <flashstore/lineage.h>
@@ -31,5 +34,6 @@
 #include <flashstore/sys/dirty_source.h>
 #include <flashstore/sys/storage.h>
 #include <flashstore/system.h>
+#include <flashstore/upkeep.h>
 
 #endif

@@ -21,6 +21,7 @@ typedef struct flashstore_snapshot_info {
     uint64_t logical_bytes;
     uint64_t added_bytes; /* of the packs and the manifest that its commit wrote */
     uint32_t rank_count;  /* 1, unless a group saved it */
+    uint32_t rank; /* of an open snapshot, whose regions and bytes are then that rank's alone */
 } flashstore_snapshot_info;
 
 /* Lists a lineage's snapshots, or with NULL the whole store's, by lineage and then generation. A

@@ -2,9 +2,7 @@
 #ifndef FLASHSTORE_SYSTEM_H
 #define FLASHSTORE_SYSTEM_H
 
-#include <flashstore/key.h>
 #include <flashstore/status.h>
-#include <flashstore/upkeep.h>
 
 #define FLASHSTORE_VERSION "0.1.0"
 

@@ -179,6 +179,27 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
     return FLASHSTORE_OK;
 }
 
+flashstore_status capture_hand_over(capture *self, flashstore_part *part)
+{
+    flashstore_lineage *lineage = self->lineage;
+    TRY(progress_finish(&self->progress));
+    group_part made = {.rank = lineage->rank,
+                       .rank_count = lineage->rank_count,
+                       .last_generation = lineage->last_generation,
+                       .stored = self->part};
+    memcpy(made.lineage, lineage->name, strlen(lineage->name));
+    free(lineage->part.bytes);
+    lineage->part = (encoder){0};
+    part_encode(&lineage->part, &made);
+    TRY(tail_seal(lineage->store->keys, &(object_draft){.kind = OBJECT_PART}, &lineage->part,
+                  &(object_reference){0}));
+    *part = (flashstore_part){lineage->part.bytes, lineage->part.size};
+    /* If the group never commits, the next snapshot finds that its parent is not listed. */
+    self->keeps_objects = true;
+    settle(self, 0);
+    return FLASHSTORE_OK;
+}
+
 void capture_end(capture *self)
 {
     if (!self)

@@ -27,7 +27,7 @@ typedef struct capture {
     catalog_index *index;    /* what it takes to be stored */
     snapshot_part part;
     uint64_t damage_seen;
-    bool keeps_objects; /* a swap was sent */
+    bool keeps_objects; /* a swap was sent, or a part handed over */
     bool was_overtaken; /* its commit failed because of gc, and a new one need not */
     progress progress;
     flashstore_stats stats;
@@ -62,6 +62,9 @@ MUST_CHECK flashstore_status capture_make_durable(capture *self);
 
 /* Then makes them the lineage's next generation, and the figures the lineage's. */
 MUST_CHECK flashstore_status capture_commit(capture *self, uint64_t *generation);
+
+/* In place of that: hands them over as a part, which is the lineage's until its next. */
+MUST_CHECK flashstore_status capture_hand_over(capture *self, flashstore_part *part);
 
 /* Waits for what is under way, and deletes the objects of a snapshot that cannot have been
  * committed. Leaves this thread's error message as it is. NULL is fine. */

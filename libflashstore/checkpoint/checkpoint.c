@@ -147,16 +147,33 @@ flashstore_status flashstore_checkpoint_cut(flashstore_checkpoint *checkpoint, v
     return flashstore_checkpoint_cut_streams(checkpoint, &stream, 1);
 }
 
+/* Hands it over or, with a NULL `part`, commits it. */
+static flashstore_status finish(flashstore_checkpoint *self, flashstore_part *part,
+                                uint64_t *generation)
+{
+    join_background(self, false);
+    flashstore_status status = error_raise(&self->failure);
+    if (status == FLASHSTORE_OK)
+        status = part ? capture_hand_over(self->capture, part)
+                      : capture_commit(self->capture, generation);
+    end(self);
+    return status;
+}
+
 flashstore_status flashstore_checkpoint_commit(flashstore_checkpoint *checkpoint,
                                                uint64_t *generation)
 {
     TRY(enter(checkpoint, true));
-    join_background(checkpoint, false);
-    flashstore_status status = error_raise(&checkpoint->failure);
-    if (status == FLASHSTORE_OK)
-        status = capture_commit(checkpoint->capture, generation);
-    end(checkpoint);
-    return status;
+    TRY(lineage_require_single(checkpoint->lineage));
+    return finish(checkpoint, NULL, generation);
+}
+
+flashstore_status flashstore_checkpoint_part(flashstore_checkpoint *checkpoint,
+                                             flashstore_part *part)
+{
+    TRY(enter(checkpoint, true));
+    REQUIRE(part);
+    return finish(checkpoint, part, NULL);
 }
 
 void flashstore_checkpoint_abort(flashstore_checkpoint *checkpoint)

@@ -42,18 +42,13 @@ static flashstore_status fail_in_region(const filler *self, span_page at, flashs
 /* Under the index's lock. */
 static flashstore_status locate_page(const filler *self, span_page at, page_location *location)
 {
-    const catalog_index *index = self->index;
     const region_map *region = self->list->spans[at.span].region;
-    uint32_t length = region_page_length(region, at.page, self->list->page_bytes);
     *location = (page_location){.pack = ZEROS_PACK};
-    if (!page_id_is_zero(&region->ids[at.page]) &&
-        (!page_index_find(&index->pages, &region->ids[at.page], location) ||
-         page_index_entry(&index->pages, *location)->length != length))
-        return fail_in_region(self, at,
-                              index->unread_packs
-                                  ? error_raise(&index->first_failure)
-                                  : FAIL(FLASHSTORE_DAMAGED, "no pack has that page"));
-    return FLASHSTORE_OK;
+    if (page_id_is_zero(&region->ids[at.page]))
+        return FLASHSTORE_OK;
+    flashstore_status status =
+        catalog_index_locate(self->index, region, at.page, self->list->page_bytes, location);
+    return status == FLASHSTORE_OK ? status : fail_in_region(self, at, status);
 }
 
 static flashstore_status want_page(filler *self, size_t load, span_page at)

@@ -13,17 +13,28 @@
 flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
                                           flashstore_lineage **lineage)
 {
+    return flashstore_lineage_open_rank(store, name, 0, 1, lineage);
+}
+
+flashstore_status flashstore_lineage_open_rank(flashstore *store, const char *name, uint32_t rank,
+                                               uint32_t rank_count, flashstore_lineage **lineage)
+{
     REQUIRE(lineage);
     *lineage = NULL;
     TRY(store_enter(store));
     TRY(check_name("lineage", name, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
+    if (rank >= rank_count || rank_count > FLASHSTORE_MAX_RANKS)
+        return FAIL(FLASHSTORE_INVALID,
+                    "there is no rank %u of %u: ranks count from 0, and a group has at most %d",
+                    rank, rank_count, FLASHSTORE_MAX_RANKS);
     size_t name_bytes = strlen(name) + 1;
     flashstore_lineage *opened = calloc(1, sizeof *opened + name_bytes);
     if (!opened)
         return FAIL_NO_MEMORY();
     memcpy(opened->name, name, name_bytes);
     opened->store = store_hold(store);
-    opened->rank_count = 1;
+    opened->rank = rank;
+    opened->rank_count = rank_count;
     opened->baseline = resolved_snapshot_empty(store);
     *lineage = opened;
     return FLASHSTORE_OK;
@@ -35,6 +46,7 @@ void flashstore_lineage_close(flashstore_lineage *lineage)
         return;
     flashstore_checkpoint_abort(lineage->checkpoint);
     free(lineage->checkpoint);
+    free(lineage->part.bytes);
     member_set_free(&lineage->regions);
     member_set_free(&lineage->blobs);
     resolved_snapshot_clear(&lineage->baseline);
@@ -55,6 +67,15 @@ flashstore_status lineage_enter_idle(const flashstore_lineage *lineage)
                     "lineage '%s' has a checkpoint under way: commit or abort that first",
                     lineage->name);
     return FLASHSTORE_OK;
+}
+
+flashstore_status lineage_require_single(const flashstore_lineage *lineage)
+{
+    if (lineage->rank_count == 1)
+        return FLASHSTORE_OK;
+    return FAIL(FLASHSTORE_INVALID,
+                "rank %u of '%s' cannot commit alone: it gives a part to the group's commit",
+                lineage->rank, lineage->name);
 }
 
 member *lineage_find(const flashstore_lineage *lineage, const char *name)
@@ -229,6 +250,10 @@ flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
                           parent.info.rank_count == lineage->rank_count;
     if (reads_baseline)
         TRY(read_baseline(lineage, &parent));
+
+    pthread_mutex_lock(&store->root_lock);
+    lineage->last_generation = catalog_last_generation(&store->catalog, lineage->name);
+    pthread_mutex_unlock(&store->root_lock);
 
     manifest_chain *chain = &lineage->baseline.chain;
     taken->parent = chain->head;

@@ -24,8 +24,10 @@ struct flashstore_lineage {
         BASELINE_SETTLED,
         BASELINE_CHANGED
     } baseline_state;
-    uint64_t damage_seen;  /* the store's count, when its last snapshot began */
-    random_id repair_seen; /* the last whose losses the baseline is known to have dropped */
+    uint64_t damage_seen;     /* the store's count, when its last snapshot began */
+    random_id repair_seen;    /* the last whose losses the baseline is known to have dropped */
+    uint64_t last_generation; /* that the lineage had when its last snapshot began */
+    encoder part;             /* the last that it handed out */
     flashstore_stats stats;
     char name[];
 };
@@ -35,6 +37,9 @@ MUST_CHECK flashstore_status lineage_enter(const flashstore_lineage *lineage);
 
 /* The same, for a call that cannot be made during a checkpoint. */
 MUST_CHECK flashstore_status lineage_enter_idle(const flashstore_lineage *lineage);
+
+/* For a call that commits the lineage's snapshot by itself. */
+MUST_CHECK flashstore_status lineage_require_single(const flashstore_lineage *lineage);
 
 /* The region or blob of that name, or NULL. */
 member *lineage_find(const flashstore_lineage *lineage, const char *name);

@@ -113,6 +113,9 @@ static flashstore_status replace_blobs(restorer *self)
 static flashstore_status restore(restorer *self)
 {
     flashstore *store = self->lineage->store;
+    if (self->entry.info.rank_count != self->lineage->rank_count)
+        return FAIL(FLASHSTORE_INVALID, "its ranks number %u, and the lineage was opened for %u",
+                    self->entry.info.rank_count, self->lineage->rank_count);
     /* It is often the very snapshot, and two maps at once would cost too much memory a page. */
     lineage_give_up_baseline(self->lineage, &self->snapshot);
     TRY(snapshot_resolve(store, &self->entry.manifest, &self->snapshot));
@@ -147,6 +150,12 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
     TRY(STRUCT_IN(&self.options, options));
     if (self.options.name_count > 0)
         REQUIRE(self.options.names);
+    if (generation == FLASHSTORE_LATEST && lineage->rank_count > 1)
+        return FAIL(
+            FLASHSTORE_INVALID,
+            "the ranks of '%s' must all restore one generation: let one of them ask for the "
+            "latest, and tell the others",
+            lineage->name);
     TRY(store_find_snapshot(lineage->store, lineage->name, generation, lineage->rank, &self.entry));
 
     flashstore_status status = fail_reading(lineage->store, restore(&self), "restore", &self.entry);

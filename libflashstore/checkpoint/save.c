@@ -1,4 +1,5 @@
-/* flashstore_save(): a whole snapshot in one call, for a caller that is quiet. */
+/* flashstore_save() and flashstore_save_part(): a whole snapshot in one call, for a caller that is
+ * quiet. */
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/passes.h"
 #include "libflashstore/store/catalog_index.h"
@@ -7,20 +8,20 @@ enum {
     MAX_ATTEMPTS = 10
 };
 
-static flashstore_status save(capture *snapshot, uint64_t *generation)
+/* Hands it over or, with a NULL `part`, commits it. */
+static flashstore_status attempt(capture *snapshot, flashstore_part *part, uint64_t *generation)
 {
     TRY(capture_prepare(snapshot));
     TRY(spans_drain(&snapshot->regions.spans));
     TRY(capture_take_blobs(snapshot));
     TRY(pass_while_quiet(snapshot));
     TRY(capture_make_durable(snapshot));
-    return capture_commit(snapshot, generation);
+    return part ? capture_hand_over(snapshot, part) : capture_commit(snapshot, generation);
 }
 
-flashstore_status flashstore_save(flashstore_lineage *lineage,
-                                  const flashstore_save_options *options, uint64_t *generation)
+static flashstore_status save(flashstore_lineage *lineage, const flashstore_save_options *options,
+                              flashstore_part *part, uint64_t *generation)
 {
-    TRY(lineage_enter_idle(lineage));
     flashstore_save_options given;
     TRY(STRUCT_IN(&given, options));
     flashstore_checkpoint_options settled = {
@@ -30,7 +31,7 @@ flashstore_status flashstore_save(flashstore_lineage *lineage,
     for (int attempts = 0; was_overtaken && attempts < MAX_ATTEMPTS; attempts++) {
         capture *snapshot = NULL;
         TRY(capture_begin(lineage, &settled, &snapshot));
-        status = save(snapshot, generation);
+        status = attempt(snapshot, part, generation);
         was_overtaken = snapshot->was_overtaken;
         capture_end(snapshot);
     }
@@ -39,4 +40,21 @@ flashstore_status flashstore_save(flashstore_lineage *lineage,
     if (status == FLASHSTORE_OK)
         IGNORE(store_load_index(lineage->store, NULL, NULL));
     return status;
+}
+
+flashstore_status flashstore_save(flashstore_lineage *lineage,
+                                  const flashstore_save_options *options, uint64_t *generation)
+{
+    TRY(lineage_enter_idle(lineage));
+    TRY(lineage_require_single(lineage));
+    return save(lineage, options, NULL, generation);
+}
+
+flashstore_status flashstore_save_part(flashstore_lineage *lineage,
+                                       const flashstore_save_options *options,
+                                       flashstore_part *part)
+{
+    TRY(lineage_enter_idle(lineage));
+    REQUIRE(part);
+    return save(lineage, options, part, NULL);
 }

@@ -13,8 +13,20 @@ struct flashstore_snapshot {
     char lineage[];
 };
 
-flashstore_status flashstore_snapshot_open(flashstore *store, const char *lineage,
-                                           uint64_t generation, flashstore_snapshot **snapshot)
+static flashstore_status resolve(flashstore_snapshot *self, bool takes_group)
+{
+    const flashstore_snapshot_info *info = &self->entry.info;
+    if (info->rank_count > 1 && !takes_group)
+        return FAIL(FLASHSTORE_INVALID, "a group of %u ranks saved it: name one", info->rank_count);
+    if (info->rank >= info->rank_count)
+        return FAIL(FLASHSTORE_NOT_FOUND, "it has no rank %u: its last is %u", info->rank,
+                    info->rank_count - 1);
+    return snapshot_resolve(self->store, &self->entry.manifest, &self->resolved);
+}
+
+/* With a NULL `rank`, it must have only one. */
+static flashstore_status open_snapshot(flashstore *store, const char *lineage, uint64_t generation,
+                                       const uint32_t *rank, flashstore_snapshot **snapshot)
 {
     REQUIRE(snapshot);
     *snapshot = NULL;
@@ -28,17 +40,28 @@ flashstore_status flashstore_snapshot_open(flashstore *store, const char *lineag
     opened->store = store_hold(store);
     opened->resolved = resolved_snapshot_empty(store);
     flashstore_status status =
-        store_find_snapshot(store, opened->lineage, generation, 0, &opened->entry);
+        store_find_snapshot(store, opened->lineage, generation, rank ? *rank : 0, &opened->entry);
     if (status == FLASHSTORE_OK)
-        status =
-            fail_reading(store, snapshot_resolve(store, &opened->entry.manifest, &opened->resolved),
-                         "read", &opened->entry);
+        status = fail_reading(store, resolve(opened, rank), "read", &opened->entry);
     snapshot_map_settle(&opened->resolved.map);
     if (status == FLASHSTORE_OK)
         *snapshot = opened;
     else
         flashstore_snapshot_close(opened);
     return status;
+}
+
+flashstore_status flashstore_snapshot_open(flashstore *store, const char *lineage,
+                                           uint64_t generation, flashstore_snapshot **snapshot)
+{
+    return open_snapshot(store, lineage, generation, NULL, snapshot);
+}
+
+flashstore_status flashstore_snapshot_open_rank(flashstore *store, const char *lineage,
+                                                uint64_t generation, uint32_t rank,
+                                                flashstore_snapshot **snapshot)
+{
+    return open_snapshot(store, lineage, generation, &rank, snapshot);
 }
 
 void flashstore_snapshot_close(flashstore_snapshot *snapshot)

@@ -7,6 +7,7 @@
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/snapshot_load.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 #define RECOVERED "recovered"
@@ -125,7 +126,7 @@ static flashstore_status take_manifest(salvager *self, const listed_object *obje
     for (size_t i = 0; i < rank.region_count; i++)
         rank.logical_bytes += self->snapshot.map.regions[i]->info.size;
     catalog_entry entry = {
-        .info = {.lineage = RECOVERED, .time_ns = nanoseconds_now(), .rank_count = 1},
+        .info = {.lineage = RECOVERED, .time_ns = (int64_t)clock_wall_ns(), .rank_count = 1},
         .ranks = &rank};
     TRY(random_fill(&entry.id, sizeof entry.id));
     return add_snapshot(self, &entry);

@@ -13,6 +13,7 @@
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 enum {
@@ -152,7 +153,7 @@ static flashstore_status write_catalog(takeover *self, store_root *root)
     memcpy(root->kv_salt, state->kv_salt, KV_SALT_BYTES);
     root->sequence = state->sequence =
         larger(newest, smaller(self->heads.listed_sequence, newest + MOST_SKIPPED_SEQUENCES)) + 1;
-    state->time_ns = nanoseconds_now();
+    state->time_ns = (int64_t)clock_wall_ns();
     catalog_commit own = {.sequence = state->sequence};
     TRY(random_fill(&own.id, sizeof own.id));
     state->collection = state->repair = own.id;

@@ -27,10 +27,8 @@ flashstore_status wanted_pages_add(wanted_pages *wanted, page_location location,
 
 static int compare_locations(const void *a, const void *b)
 {
-    page_location x = ((const wanted_page *)a)->location, y = ((const wanted_page *)b)->location;
-    if (x.pack != y.pack)
-        return x.pack < y.pack ? -1 : 1;
-    return x.entry < y.entry ? -1 : x.entry > y.entry;
+    return page_location_compare(((const wanted_page *)a)->location,
+                                 ((const wanted_page *)b)->location);
 }
 
 static void sort_by_location(wanted_pages *wanted)
@@ -72,8 +70,12 @@ static flashstore_status judge_page(page_reader *reader, const pack_read *read,
                     page->verdict == PAGE_BAD_TAG  ? "fails authentication"
                     : page->verdict == PAGE_BAD_ID ? "does not match its id"
                                                    : "is not padded with zeros");
-    return reader->on_damage(reader->context, wanted, FLASHSTORE_DAMAGED,
-                             page->verdict != PAGE_GOOD);
+    size_t i = (size_t)(wanted - read->wanted);
+    do
+        TRY(reader->on_damage(reader->context, &read->wanted[i], FLASHSTORE_DAMAGED,
+                              page->verdict != PAGE_GOOD));
+    while (++i < read->wanted_count && repeats_page(read->wanted, i));
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status judge_pages(page_reader *reader, const read_plan *plan,

@@ -4,14 +4,6 @@
 
 #include "support/array.h"
 
-static const pack_table *table_of(page_index *index, uint32_t pack)
-{
-    pthread_rwlock_rdlock(&index->lock);
-    const pack_table *table = index->contents.packs[pack];
-    pthread_rwlock_unlock(&index->lock);
-    return table;
-}
-
 /* Pages that are neighbours in their pack share a piece. */
 static void add_page(read_plan *plan, pack_read *read, const pack_entry *entry)
 {
@@ -77,7 +69,7 @@ flashstore_status read_plan_create(page_index *index, const lane_shape *shape,
     for (uint32_t keys = 0; plan->wanted_count < count && plan->read_count < MAX_PLAN_PACKS;) {
         const wanted_page *next = &wanted[plan->wanted_count];
         size_t left = count - plan->wanted_count;
-        const pack_table *table = table_of(index, next->location.pack);
+        const pack_table *table = page_index_table(index, next->location.pack);
         keys += table->summary.key_count;
         if (keys > shape->keys || deserves_next_slot(plan, table, shape, next, left))
             break;

@@ -256,36 +256,42 @@ static flashstore_status start_put(repacking *self)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status collect_puts(repacking *self, bool wait)
+static flashstore_status collect_put(repacking *self, bool wait, bool *collected)
 {
-    kept_error failure = {0};
     flashstore_status outcome;
-    for (transfer *put; (put = transfer_collect(&self->puts, wait, &outcome));) {
-        new_pack *pack = put->request.owner;
-        error_keep(&failure, outcome == FLASHSTORE_OK
-                                 ? pack_list_add(self->task->written, &pack->summary)
-                                 : outcome);
-        new_pack_free(pack);
-    }
-    return error_raise(&failure);
+    transfer *put = transfer_collect(&self->puts, wait, &outcome);
+    if (!(*collected = put))
+        return FLASHSTORE_OK;
+    new_pack *pack = put->request.owner;
+    if (outcome == FLASHSTORE_OK)
+        outcome = pack_list_add(self->task->written, &pack->summary);
+    new_pack_free(pack);
+    return outcome;
+}
+
+static flashstore_status start_pack(repacking *self, const page_locations *pages, size_t *done)
+{
+    void *slot = self->slot;
+    if (!slot)
+        TRY(pool_take(&self->ring->slots, &slot));
+    self->slot = slot;
+    *done += plan_pack(self, &pages->items[*done], pages->count - *done);
+    TRY(read_pages(self));
+    TRY(fill_table(self));
+    return self->table.summary.page_count > 0 ? start_put(self) : FLASHSTORE_OK;
 }
 
 static flashstore_status move_all(repacking *self, const page_locations *pages)
 {
     repacker *task = self->task;
-    for (size_t done = 0; done < pages->count;) {
-        void *slot = self->slot;
-        if (!slot)
-            TRY(pool_take(&self->ring->slots, &slot));
-        self->slot = slot;
-        done += plan_pack(self, &pages->items[done], pages->count - done);
-        TRY(read_pages(self));
-        TRY(fill_table(self));
-        if (self->table.summary.page_count > 0)
-            TRY(start_put(self));
-        TRY(collect_puts(self, false));
+    for (size_t done = 0; done < pages->count || self->puts.uncollected > 0;) {
         if (task->on_pause)
             TRY(task->on_pause(task->context));
+        bool collected = true;
+        TRY(done < pages->count ? start_pack(self, pages, &done)
+                                : collect_put(self, true, &collected));
+        while (collected)
+            TRY(collect_put(self, false, &collected));
         TRY(progress_report(task->progress));
     }
     return FLASHSTORE_OK;
@@ -312,7 +318,8 @@ flashstore_status repacker_run(repacker *task, const page_locations *pages)
         error_keep(&failure, move_all(self, pages));
     if (self->slot)
         pool_give(&self->ring->slots, self->slot);
-    error_keep(&failure, collect_puts(self, true));
+    for (bool collected = true; collected;)
+        error_keep(&failure, collect_put(self, true, &collected));
     transfer_queue_free(&self->puts);
     tag_checker_free(self->checker);
     secret_free(self->table.keys, MAX_PACK_KEYS * sizeof(secret_key));

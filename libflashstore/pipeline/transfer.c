@@ -157,13 +157,6 @@ flashstore_status storage_list(const flashstore_storage *storage, object_kind ki
     return storage_list_prefix(storage, kind, &folder, list);
 }
 
-flashstore_status storage_list_all(const flashstore_storage *storage, object_list *list)
-{
-    for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++)
-        TRY(storage_list(storage, kind, list));
-    return FLASHSTORE_OK;
-}
-
 const listed_object *object_list_find(const object_list *list, const object_name *name)
 {
     if (list->count == 0)

@@ -82,8 +82,6 @@ MUST_CHECK flashstore_status storage_list_prefix(const flashstore_storage *stora
                                                  object_kind kind, const object_name *prefix,
                                                  object_list *list);
 
-MUST_CHECK flashstore_status storage_list_all(const flashstore_storage *storage, object_list *list);
-
 /* NULL if it is not listed. */
 const listed_object *object_list_find(const object_list *list, const object_name *name);
 

@@ -34,11 +34,14 @@ flashstore_status store_set_record_aside(flashstore *store)
 
 /* The record comes first, with an empty root. So whoever sees a store's objects finds its record,
  * and any writer can finish a creation that was cut short. */
-static flashstore_status create_record(flashstore *store, const flashstore_options *options)
+static flashstore_status create_record(flashstore *store, uint32_t page_bytes,
+                                       const keyring *original)
 {
     if (store->record_version != 0)
         TRY(store_set_record_aside(store));
-    TRY(keyring_generate(store->keys, options->page_bytes));
+    TRY(keyring_generate(store->keys, page_bytes));
+    if (original)
+        store->keys->id_key = original->id_key;
     return record_swap(store, store->keys, &(store_root){0});
 }
 
@@ -61,7 +64,7 @@ static flashstore_status refuse_existing(const flashstore *store)
 
 /* FLASHSTORE_CONFLICT if another process was creating the store too. */
 static flashstore_status take_keys(flashstore *store, const location *known_as,
-                                   const flashstore_options *options)
+                                   const flashstore_options *options, const keyring *original)
 {
     store_root root;
     flashstore_status found = store_find_record(store, known_as, &root);
@@ -87,13 +90,14 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
     if (found == FLASHSTORE_OK && root.sequence > 0 && options->known_as && *options->known_as)
         return FAIL(FLASHSTORE_EXISTS, "the authority already knows a store as %s",
                     store->record_name);
+    uint32_t page_bytes = original ? original->page_bytes : options->page_bytes;
     /* A creation that is under way is joined, lest its objects land among a second store's. */
     if (found == FLASHSTORE_OK && root.sequence == 0 &&
-        store->scratch->keys.page_bytes == options->page_bytes) {
+        store->scratch->keys.page_bytes == page_bytes) {
         *store->keys = store->scratch->keys;
         return FLASHSTORE_OK;
     }
-    return create_record(store, options);
+    return create_record(store, page_bytes, original);
 }
 
 /* A catalog that was written from the root after this one shows that there was such a root. The
@@ -131,11 +135,10 @@ static flashstore_status finish_creating(flashstore *store, bool must_be_new)
 flashstore_status store_attach(flashstore *store, const location *known_as,
                                const flashstore_options *options, void *context)
 {
-    (void)context;
     flashstore_status status;
     int attempts_left = 8;
     do
-        status = take_keys(store, known_as, options);
+        status = take_keys(store, known_as, options, context);
     while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
            --attempts_left > 0);
     TRY(status);

@@ -15,7 +15,8 @@ MUST_CHECK flashstore_status store_open_with(const char *text, const flashstore_
                                              store_attacher *attach, void *context,
                                              flashstore **store);
 
-/* The usual one: gives the store its root and catalog too, as `options->mode` says. */
+/* The usual one: gives the store its root and catalog too, as `options->mode` says. Its context is
+ * NULL, or the keyring of the store that a new one is a replica of. */
 MUST_CHECK store_attacher store_attach;
 
 /* Leaves the record in the store's scratch. Without one, it fails with FLASHSTORE_NOT_FOUND, and

@@ -43,6 +43,17 @@ void catalog_index_release(catalog_index *index)
     free(index);
 }
 
+flashstore_status catalog_index_locate(const catalog_index *index, const region_map *region,
+                                       uint64_t page, uint32_t page_bytes, page_location *location)
+{
+    if (page_index_find(&index->pages, &region->ids[page], location) &&
+        page_index_entry(&index->pages, *location)->length ==
+            region_page_length(region, page, page_bytes))
+        return FLASHSTORE_OK;
+    return index->unread_packs ? error_raise(&index->first_failure)
+                               : FAIL(FLASHSTORE_DAMAGED, "no pack has that page");
+}
+
 bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map)
 {
     bool has_all = true;

@@ -22,6 +22,11 @@ catalog_index *catalog_index_hold(catalog_index *index);
 /* The last holder frees it. NULL is fine. */
 void catalog_index_release(catalog_index *index);
 
+/* Finds a page that is not zeros, or says why it is lost. Hold the index's lock. */
+MUST_CHECK flashstore_status catalog_index_locate(const catalog_index *index,
+                                                  const region_map *region, uint64_t page,
+                                                  uint32_t page_bytes, page_location *location);
+
 /* Whether each stored page of `map` is in the index, or in `own`, which may be NULL. */
 bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map);
 

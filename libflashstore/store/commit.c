@@ -9,6 +9,7 @@
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 enum {
@@ -27,13 +28,6 @@ typedef struct committer {
     commit_verdict verdict;
     bool lost_race;
 } committer;
-
-int64_t nanoseconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 flashstore_status commit_add_packs(catalog *list, const pack_summary *packs, size_t count,
                                    bool early)
@@ -140,7 +134,7 @@ static flashstore_status change_catalog(committer *self)
     catalog *list = &self->store->catalog;
     change->root = self->store->root;
     list->state.sequence = ++change->root.sequence;
-    list->state.time_ns = nanoseconds_now();
+    list->state.time_ns = (int64_t)clock_wall_ns();
     memcpy(list->state.kv_salt, change->root.kv_salt, KV_SALT_BYTES);
     TRY(catalog_add_commit(list, &(catalog_commit){list->state.sequence, change->id}));
     return change->apply ? change->apply(change, list, &self->verdict) : FLASHSTORE_OK;
@@ -172,6 +166,14 @@ static flashstore_status back_off(int attempts)
     return FLASHSTORE_OK;
 }
 
+static void tell_followers(flashstore *store)
+{
+    pthread_mutex_lock(&store->news_lock);
+    store->own_commits++;
+    pthread_cond_broadcast(&store->news);
+    pthread_mutex_unlock(&store->news_lock);
+}
+
 flashstore_status store_commit(flashstore *store, commit *change)
 {
     TRY(random_fill(&change->id, sizeof change->id));
@@ -190,6 +192,7 @@ flashstore_status store_commit(flashstore *store, commit *change)
             self.is_short_of_space = true;
             store_remove_superseded(store, true);
         } else {
+            tell_followers(store);
             return status;
         }
     }

@@ -46,7 +46,4 @@ MUST_CHECK flashstore_status commit_check_fence(const catalog *list, uint64_t se
 MUST_CHECK flashstore_status commit_add_packs(catalog *list, const pack_summary *packs,
                                               size_t count, bool early);
 
-/* Since 1970. */
-int64_t nanoseconds_now(void);
-
 #endif

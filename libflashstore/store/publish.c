@@ -5,6 +5,7 @@
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/retention.h"
 #include "libflashstore/store/snapshot_load.h"
+#include "support/array.h"
 
 flashstore_status store_take_footing(flashstore *store, uint32_t rank, footing *taken,
                                      uint64_t *parent_generation, catalog_index **index)
@@ -115,7 +116,10 @@ static flashstore_status check_footings(publication *self, const catalog *list,
                     lineage);
     for (uint32_t rank = 0; rank < self->entry.info.rank_count; rank++) {
         const footing *each = &self->parts[rank].footing;
-        flashstore_status status = commit_check_fence(list, each->sequence);
+        uint64_t oldest = each->sequence;
+        for (size_t i = 0; i < self->parts[rank].pack_count; i++)
+            oldest = smaller(oldest, self->parts[rank].packs[i].reference.id.sequence);
+        flashstore_status status = commit_check_fence(list, oldest);
         self->was_overtaken = status != FLASHSTORE_OK;
         if (self->was_overtaken)
             return flashstore_fail(status, "cannot commit a snapshot of '%s': %s", lineage,
@@ -139,6 +143,8 @@ static flashstore_status list_snapshot(publication *self, catalog *list)
     for (uint32_t rank = 0; rank < entry.info.rank_count; rank++)
         TRY(commit_add_packs(list, self->parts[rank].packs, self->parts[rank].pack_count, false));
     TRY(catalog_add_snapshot(list, &entry));
+    if (self->wished_generation && self->wished_generation != entry.info.generation)
+        list->entries[list->count.entries - 1].info.parent_generation = 0;
     self->entry.info.generation = entry.info.generation;
     return retention_apply(list, entry.info.lineage, &self->retention, NULL);
 }

@@ -70,49 +70,63 @@ flashstore_status fail_no_snapshot(const flashstore *store, const char *lineage,
                 latest->info.generation);
 }
 
-static flashstore_status copy_entry(const flashstore *store, const char *lineage,
-                                    uint64_t generation, uint32_t rank, found_snapshot *found)
+static void copy_entry(const catalog_entry *entry, const char *lineage, uint32_t rank,
+                       found_snapshot *found)
 {
-    const catalog_entry *entry = catalog_find(&store->catalog, lineage, generation);
-    if (!entry)
-        return fail_no_snapshot(store, lineage, generation);
     catalog_rank own = rank < entry->info.rank_count ? entry->ranks[rank] : (catalog_rank){0};
-    *found = (found_snapshot){entry->info, entry->id, own.manifest};
+    *found = (found_snapshot){.info = entry->info, .id = entry->id, .manifest = own.manifest};
+    memcpy(found->numbered_by, entry->numbered_by, sizeof found->numbered_by);
     found->info.lineage = lineage;
+    found->info.rank = rank;
     found->info.region_count = own.region_count;
     found->info.logical_bytes = own.logical_bytes;
-    return FLASHSTORE_OK;
+}
+
+/* By its id or, if that is NULL, its generation. */
+static flashstore_status find(flashstore *store, const char *lineage, const random_id *id,
+                              uint64_t generation, uint32_t rank, found_snapshot *found)
+{
+    TRY(check_name("lineage", lineage, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = store_refresh(store);
+    const catalog_entry *entry = id ? catalog_find_id(&store->catalog, lineage, id)
+                                    : catalog_find(&store->catalog, lineage, generation);
+    if (status == FLASHSTORE_OK && entry)
+        copy_entry(entry, lineage, rank, found);
+    else if (status == FLASHSTORE_OK)
+        status = id ? FAIL(FLASHSTORE_NOT_FOUND, "%s lacks that snapshot", store->location)
+                    : fail_no_snapshot(store, lineage, generation);
+    pthread_mutex_unlock(&store->root_lock);
+    return status;
 }
 
 flashstore_status store_find_snapshot(flashstore *store, const char *lineage, uint64_t generation,
                                       uint32_t rank, found_snapshot *found)
 {
-    TRY(check_name("lineage", lineage, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
-    pthread_mutex_lock(&store->root_lock);
-    flashstore_status status = store_refresh(store);
-    if (status == FLASHSTORE_OK)
-        status = copy_entry(store, lineage, generation, rank, found);
-    pthread_mutex_unlock(&store->root_lock);
-    return status;
+    return find(store, lineage, NULL, generation, rank, found);
 }
 
-bool store_has_forgotten(flashstore *store, const char *lineage, const random_id *id)
+flashstore_status store_find_snapshot_id(flashstore *store, const char *lineage,
+                                         const random_id *id, uint32_t rank, found_snapshot *found)
+{
+    return find(store, lineage, id, 0, rank, found);
+}
+
+static bool was_forgotten(flashstore *store, const found_snapshot *snapshot)
 {
     kept_error before;
     error_message_save(&before);
-    pthread_mutex_lock(&store->root_lock);
-    bool is_gone =
-        store_refresh(store) == FLASHSTORE_OK && !catalog_find_id(&store->catalog, lineage, id);
-    pthread_mutex_unlock(&store->root_lock);
+    found_snapshot again;
+    flashstore_status status =
+        store_find_snapshot_id(store, snapshot->info.lineage, &snapshot->id, 0, &again);
     error_message_restore(&before);
-    return is_gone;
+    return status == FLASHSTORE_NOT_FOUND;
 }
 
 flashstore_status fail_reading(flashstore *store, flashstore_status status, const char *verb,
                                const found_snapshot *snapshot)
 {
-    if (status == FLASHSTORE_DAMAGED &&
-        store_has_forgotten(store, snapshot->info.lineage, &snapshot->id))
+    if (status == FLASHSTORE_DAMAGED && was_forgotten(store, snapshot))
         status = FAIL(FLASHSTORE_NOT_FOUND, "it was forgotten meanwhile");
     return fail_on_snapshot(status, verb, &snapshot->info);
 }

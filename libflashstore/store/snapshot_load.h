@@ -26,6 +26,7 @@ MUST_CHECK flashstore_status snapshot_resolve(flashstore *store, const object_re
 typedef struct found_snapshot {
     flashstore_snapshot_info info; /* with the rank's own regions and bytes */
     random_id id;
+    uint8_t numbered_by[AUTHORITY_ID_BYTES];
     object_reference manifest;
 } found_snapshot;
 
@@ -35,12 +36,14 @@ MUST_CHECK flashstore_status store_find_snapshot(flashstore *store, const char *
                                                  uint64_t generation, uint32_t rank,
                                                  found_snapshot *found);
 
+/* The same, by its id. */
+MUST_CHECK flashstore_status store_find_snapshot_id(flashstore *store, const char *lineage,
+                                                    const random_id *id, uint32_t rank,
+                                                    found_snapshot *found);
+
 /* Says why the catalog lacks that snapshot. Hold the root lock. */
 MUST_CHECK flashstore_status fail_no_snapshot(const flashstore *store, const char *lineage,
                                               uint64_t generation);
-
-/* Refreshes the store, and leaves this thread's error message as it is. */
-bool store_has_forgotten(flashstore *store, const char *lineage, const random_id *id);
 
 /* For a reader that failed with `status`: returns that, unless it missed an object and the snapshot
  * has been forgotten since, which is FLASHSTORE_NOT_FOUND. Names the snapshot as the next does. */

@@ -73,6 +73,8 @@ static flashstore_status store_create(const flashstore_options *options, flashst
     atomic_init(&store->holders, 1);
     pthread_mutex_init(&store->root_lock, NULL);
     pthread_mutex_init(&store->suspects_lock, NULL);
+    pthread_mutex_init(&store->news_lock, NULL);
+    pthread_cond_init(&store->news, NULL);
     page_index_init(&store->committed);
     workspaces_init(&store->spaces, &keys->id_key, threads,
                     &(buffer_budget){options->gpu_buffer_bytes, options->pinned_buffer_bytes,
@@ -128,6 +130,15 @@ flashstore_status flashstore_open(const char *text, const flashstore_options *op
     return store_open_with(text, options, store_attach, NULL, store);
 }
 
+flashstore_status flashstore_open_replica(flashstore *original, const char *text,
+                                          const flashstore_options *options, flashstore **store)
+{
+    REQUIRE(store);
+    *store = NULL;
+    TRY(store_enter(original));
+    return store_open_with(text, options, store_attach, original->keys, store);
+}
+
 void flashstore_close(flashstore *store)
 {
     if (!store || store_is_inherited(store) || atomic_fetch_sub(&store->holders, 1) > 1)
@@ -138,6 +149,8 @@ void flashstore_close(flashstore *store)
     page_index_free(&store->committed);
     id_set_clear(&store->suspect_packs);
     pthread_mutex_destroy(&store->suspects_lock);
+    pthread_mutex_destroy(&store->news_lock);
+    pthread_cond_destroy(&store->news);
     catalog_free(&store->catalog);
     flashstore_storage_close(&store->storage);
     flashstore_authority_close(&store->authority);

@@ -42,6 +42,10 @@ struct flashstore {
     _Atomic uint64_t damage_count;
     pthread_mutex_t suspects_lock;
     id_set suspect_packs;
+    /* For followers, whose state the lock guards too. */
+    pthread_mutex_t news_lock;
+    pthread_cond_t news;
+    uint64_t own_commits;
 
     /* Guards what follows. It is held across calls to the storage and the authority, but never
      * while pages move or the application is called. Lookups in the index need only its own lock,

@@ -9,6 +9,7 @@
 #include "libflashstore/upkeep/repack_plan.h"
 #include "libflashstore/upkeep/sweep.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 enum {
@@ -143,7 +144,7 @@ static flashstore_status has_use_for_commit(collector *self, bool *has_use)
     const catalog *list = &self->use.view.list;
     catalog_state next = list->state;
     next.sequence++;
-    next.time_ns = nanoseconds_now();
+    next.time_ns = (int64_t)clock_wall_ns();
     move_fence(self, &next);
     self->fence = list->state.fence;
     sweep_rule rule = {self->use.view.root.sequence, next.fence, list->segment_count,

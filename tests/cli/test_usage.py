@@ -10,9 +10,9 @@ from pauses import Terminal
 from program import finish, refusal, run, run_json, snapshots, start
 from trees import files_in, make
 
-COMMANDS = ["init", "save", "restore", "list", "diff", "stat", "verify", "scrub"]
-COMMANDS += ["forget", "gc", "repair", "key export", "key import", "key rotate", "key takeover"]
-COMMANDS += ["key move", "doctor"]
+COMMANDS = ["init", "save", "commit", "restore", "list", "diff", "stat", "verify", "scrub"]
+COMMANDS += ["forget", "gc", "copy", "repair", "key export", "key import", "key rotate"]
+COMMANDS += ["key takeover", "key move", "doctor"]
 
 
 def test_help_lists_every_command():

@@ -135,6 +135,7 @@ def test_the_catalog_agrees_with_list(history):
             "generation": snapshot.generation,
             "parent_generation": snapshot.parent_generation,
             "time": snapshot.time // 10**9,
+            "ranks": len(snapshot.ranks),
             "regions": snapshot.ranks[0].region_count,
             "logical_bytes": snapshot.ranks[0].logical_bytes,
             "added_bytes": snapshot.added_bytes,

@@ -1,0 +1,57 @@
+#include "format/part.h"
+
+#include <stdlib.h>
+
+static void footing_encode(encoder *out, const footing *each)
+{
+    encode_u64(out, each->sequence);
+    encode_bytes(out, &each->mark.collection, sizeof each->mark.collection);
+    encode_u64(out, each->mark.pack_count);
+    reference_encode(out, &(object_reference){.id = each->mark.last_pack});
+    encode_bytes(out, &each->repair, sizeof each->repair);
+    reference_encode(out, &each->parent);
+}
+
+static void footing_decode(decoder *in, footing *each)
+{
+    each->sequence = decode_u64(in);
+    decode_bytes(in, &each->mark.collection, sizeof each->mark.collection);
+    each->mark.pack_count = decode_u64(in);
+    each->mark.last_pack = reference_decode(in).id;
+    decode_bytes(in, &each->repair, sizeof each->repair);
+    each->parent = reference_decode(in);
+}
+
+void part_encode(encoder *out, const group_part *part)
+{
+    const snapshot_part *stored = &part->stored;
+    encode_name(out, part->lineage);
+    encode_u32(out, part->rank);
+    encode_u32(out, part->rank_count);
+    encode_u64(out, part->last_generation);
+    encode_u64(out, stored->parent_generation);
+    footing_encode(out, &stored->footing);
+    catalog_rank_encode(out, &stored->rank);
+    encode_u32(out, (uint32_t)stored->pack_count);
+    for (size_t i = 0; i < stored->pack_count; i++)
+        pack_summary_encode(out, &stored->packs[i]);
+}
+
+flashstore_status part_decode(decoder *in, group_part *part)
+{
+    snapshot_part *stored = &part->stored;
+    decode_name(in, part->lineage, sizeof part->lineage);
+    part->rank = decode_u32(in);
+    part->rank_count = decode_u32(in);
+    decode_require(in, part->rank < part->rank_count);
+    part->last_generation = decode_u64(in);
+    stored->parent_generation = decode_u64(in);
+    footing_decode(in, &stored->footing);
+    stored->rank = catalog_rank_decode(in);
+    stored->pack_count = decode_count(in, PACK_SUMMARY_BYTES);
+    if (!(stored->packs = calloc(stored->pack_count + 1, sizeof *stored->packs)))
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < stored->pack_count; i++)
+        stored->packs[i] = pack_summary_decode(in);
+    return decode_finish(in);
+}

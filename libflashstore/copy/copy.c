@@ -1,0 +1,204 @@
+/* flashstore_copy(): for each rank, its pages and a manifest of the target's own; then one commit.
+ */
+#include <stdlib.h>
+
+#include "libflashstore/arguments.h"
+#include "libflashstore/copy/delivery.h"
+#include "libflashstore/store/objects.h"
+#include "libflashstore/store/publish.h"
+#include "libflashstore/store/snapshot_load.h"
+
+enum {
+    MAX_ATTEMPTS = 20
+};
+
+typedef struct copier {
+    delivery out;
+    flashstore_retention retention;
+    found_snapshot source;
+    flashstore_copy_result result;
+    /* Of the attempt. */
+    snapshot_part *parts;
+    bool keeps_manifests;
+    /* Of the rank. */
+    found_snapshot parent; /* in the target; the snapshot itself, if it was there */
+    resolved_snapshot original, earlier, copy;
+} copier;
+
+static flashstore_status unless_missing(flashstore_status status)
+{
+    return status == FLASHSTORE_NOT_FOUND || is_loss(status) ? FLASHSTORE_OK : status;
+}
+
+/* Leaves the copy as its parent is, or empty. */
+static flashstore_status take_parent(copier *self, uint32_t rank)
+{
+    delivery *out = &self->out;
+    footing *taken = &self->parts[rank].footing;
+    uint64_t generation = self->result.was_there ? self->result.generation : FLASHSTORE_LATEST;
+    self->parent = (found_snapshot){.info.generation = 0};
+    TRY(unless_missing(
+        store_find_snapshot(out->to, self->source.info.lineage, generation, rank, &self->parent)));
+    taken->parent = self->parent.manifest;
+    catalog_index_release(out->index);
+    out->index = NULL;
+    TRY(store_take_footing(out->to, rank, taken, &(uint64_t){0}, &out->index));
+    out->sequence = taken->sequence;
+    flashstore_status status = snapshot_resolve(out->to, &taken->parent, &self->copy);
+    snapshot_map_settle(&self->copy.map);
+    return self->result.was_there ? status : unless_missing(status);
+}
+
+/* The original of the copy's parent, as far as the source still has it. */
+static flashstore_status resolve_earlier(copier *self, uint32_t rank)
+{
+    found_snapshot earlier;
+    resolved_snapshot_clear(&self->earlier);
+    if (self->copy.chain.length == 0)
+        return FLASHSTORE_OK;
+    TRY(store_find_snapshot_id(self->out.from, self->source.info.lineage, &self->parent.id, rank,
+                               &earlier));
+    TRY(snapshot_resolve(self->out.from, &earlier.manifest, &self->earlier));
+    snapshot_map_settle(&self->earlier.map);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status send_pages(copier *self, uint32_t rank)
+{
+    delivery *out = &self->out;
+    found_snapshot source;
+    flashstore_status status = store_find_snapshot_id(out->from, self->source.info.lineage,
+                                                      &self->source.id, rank, &source);
+    TRY(status == FLASHSTORE_NOT_FOUND ? FAIL(FLASHSTORE_NOT_FOUND, "it was forgotten meanwhile")
+                                       : status);
+    self->parts[rank].rank = (catalog_rank){.region_count = source.info.region_count,
+                                            .logical_bytes = source.info.logical_bytes};
+    TRY(snapshot_resolve(out->from, &source.manifest, &self->original));
+    snapshot_map_settle(&self->original.map);
+    TRY(snapshot_map_shape_like(&self->copy.map, &self->original.map));
+    if (!self->result.was_resealed)
+        return deliver_unopened(out, &self->original.map, &self->copy.map);
+    TRY(unless_missing(resolve_earlier(self, rank)));
+    return deliver_resealed(out, &self->original.map, &self->earlier.map, &self->copy.map);
+}
+
+static flashstore_status write_manifest(copier *self, snapshot_part *part)
+{
+    if (manifest_chain_is_full(&self->copy.chain, &self->copy.map))
+        part->footing.parent = (object_reference){0};
+    encoder body = {0};
+    manifest_encode(&body, &self->copy.map, &part->footing.parent);
+    part->footing.sequence = self->out.sequence;
+    part->parent_generation = self->source.info.parent_generation;
+    return object_store(self->out.to, OBJECT_MANIFEST, part->footing.sequence, &body,
+                        &part->rank.manifest);
+}
+
+static flashstore_status copy_rank(copier *self, uint32_t rank)
+{
+    /* So that it shares pages with the ranks before it. */
+    TRY(delivery_list_packs(&self->out));
+    resolved_snapshot_clear(&self->copy);
+    TRY(take_parent(self, rank));
+    if (self->result.was_there && catalog_index_covers(self->out.index, NULL, &self->copy.map))
+        return FLASHSTORE_OK;
+    TRY(send_pages(self, rank));
+    return self->result.was_there ? FLASHSTORE_OK : write_manifest(self, &self->parts[rank]);
+}
+
+static flashstore_status publish(copier *self)
+{
+    delivery *out = &self->out;
+    snapshot_part *last = &self->parts[self->source.info.rank_count - 1];
+    last->packs = out->unlisted.items;
+    last->pack_count = out->unlisted.count;
+    publication news = {.store = out->to,
+                        .entry = {.info = self->source.info, .id = self->source.id},
+                        .wished_generation = self->source.info.generation,
+                        .parts = self->parts,
+                        .retention = self->retention};
+    memcpy(news.entry.numbered_by, self->source.numbered_by, sizeof news.entry.numbered_by);
+    news.entry.info.added_bytes = out->listed_bytes;
+    flashstore_status status = store_publish(&news);
+    out->was_overtaken = news.was_overtaken;
+    if ((self->keeps_manifests = news.change.swap_sent))
+        out->unlisted.count = 0;
+    TRY(status);
+    /* Another copy of it may have come first. */
+    pack_list_abandon(&out->unlisted, &out->to->storage);
+    self->result.generation = news.entry.info.generation;
+    self->result.sent_bytes = news.entry.info.added_bytes;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status attempt(copier *self)
+{
+    found_snapshot known;
+    flashstore_status status = store_find_snapshot_id(self->out.to, self->source.info.lineage,
+                                                      &self->source.id, 0, &known);
+    if (status != FLASHSTORE_NOT_FOUND)
+        TRY(status);
+    if ((self->result.was_there = status == FLASHSTORE_OK))
+        self->result.generation = known.info.generation;
+    for (uint32_t rank = 0; rank < self->source.info.rank_count; rank++)
+        TRY(copy_rank(self, rank));
+    TRY(progress_finish(&self->out.progress));
+    if (!self->result.was_there)
+        return publish(self);
+    TRY(delivery_list_packs(&self->out));
+    self->result.sent_bytes = self->out.listed_bytes;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status copy(copier *self)
+{
+    delivery *out = &self->out;
+    size_t rank_count = self->source.info.rank_count;
+    for (int attempts = 1;; attempts++) {
+        memset(self->parts, 0, rank_count * sizeof *self->parts);
+        self->keeps_manifests = out->was_overtaken = false;
+        out->progress.total_bytes = out->progress.done_bytes;
+        kept_error failure = {0};
+        error_keep(&failure, attempt(self));
+        bool tries_again = out->was_overtaken && attempts < MAX_ATTEMPTS;
+        IGNORE(delivery_list_packs(out));
+        for (size_t rank = 0; !self->keeps_manifests && rank < rank_count; rank++)
+            storage_abandon(&out->to->storage, OBJECT_MANIFEST, &self->parts[rank].rank.manifest);
+        if (failure.status == FLASHSTORE_OK || !tries_again)
+            return error_raise(&failure);
+    }
+}
+
+flashstore_status flashstore_copy(flashstore *from, flashstore *to, const char *lineage,
+                                  uint64_t generation, const flashstore_copy_options *options,
+                                  flashstore_copy_result *result)
+{
+    TRY(store_enter(from));
+    TRY(store_enter_to_write(to));
+    flashstore_copy_options given;
+    TRY(STRUCT_IN(&given, options));
+    copier self = {
+        .out = {from, to, .progress = {.callback = given.progress, .context = given.context}},
+        .result.was_resealed = !keyring_is_replica(from->keys, to->keys),
+        .original = resolved_snapshot_empty(from),
+        .earlier = resolved_snapshot_empty(from),
+        .copy = resolved_snapshot_empty(to)};
+    TRY(STRUCT_IN(&self.retention, given.retention));
+    if (result)
+        TRY(STRUCT_OUT(result, &self.result));
+    TRY(store_find_snapshot(from, lineage, generation, 0, &self.source));
+    self.result.source_generation = self.source.info.generation;
+    self.parts = calloc(self.source.info.rank_count, sizeof *self.parts);
+
+    flashstore_status status =
+        fail_reading(from, self.parts ? copy(&self) : FAIL_NO_MEMORY(), "copy", &self.source);
+    resolved_snapshot_clear(&self.original);
+    resolved_snapshot_clear(&self.earlier);
+    resolved_snapshot_clear(&self.copy);
+    catalog_index_release(self.out.index);
+    free(self.out.unlisted.items);
+    free(self.parts);
+    if (result)
+        TRY(STRUCT_OUT(result, &self.result));
+    return status;
+}
