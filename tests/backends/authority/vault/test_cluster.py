@@ -48,7 +48,7 @@ def test_a_standbys_redirect_is_followed_once(host, cluster):
 
 
 def test_no_update_is_lost_or_doubled_while_the_active_node_steps_down(host, cluster):
-    authority = client_of(host, cluster[0])
+    authority = client_of(host, cluster[0], VAULT_CLIENT_TIMEOUT="5m")
     authority.swap(0, b"\0")
     term = cluster[0].call("GET", "sys/leader")["active_time"]
     authority.send("count", "store")
