@@ -135,7 +135,8 @@ static flashstore_status begin_round(collector *self)
     id_set_clear(&self->dropped_packs);
     self->listed.count = self->written.count = 0;
     TRY(sweep_list(self->store, &self->listed));
-    return census_update(&self->use);
+    TRY(census_update(&self->use));
+    return sweep_check_root(self->store, &self->listed, &self->use.view.root);
 }
 
 /* A commit makes every handle index the store again, so there is none without a use. */

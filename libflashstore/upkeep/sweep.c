@@ -1,6 +1,7 @@
 #include "libflashstore/upkeep/sweep.h"
 
 #include "libflashstore/store/objects.h"
+#include "libflashstore/store/refusal.h"
 
 flashstore_status sweep_list(const flashstore *store, object_list *listed)
 {
@@ -14,6 +15,18 @@ flashstore_status sweep_list(const flashstore *store, object_list *listed)
                         "written: if it has taken %s over, run gc there; if not, move its objects "
                         "out",
                         object->name.text, store->location);
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status sweep_check_root(const flashstore *store, const object_list *listed,
+                                   const store_root *root)
+{
+    for (size_t i = 0; i < listed->count; i++) {
+        object_id id = object_id_of(listed->objects[i].kind, &listed->objects[i].name);
+        if (id.sequence > root->sequence &&
+            memcmp(id.authority, store->keys->authority_id, AUTHORITY_ID_BYTES) == 0)
+            return refuse_authority_behind(store);
     }
     return FLASHSTORE_OK;
 }

@@ -21,6 +21,11 @@ typedef struct sweep {
 /* Lists the store's objects into the empty `listed`. Fails at one of an unknown authority. */
 MUST_CHECK flashstore_status sweep_list(const flashstore *store, object_list *listed);
 
+/* Refuses if `listed`, which is older than `root`, shows that the store had come further. What the
+ * authority takes for unused could then be in use. */
+MUST_CHECK flashstore_status sweep_check_root(const flashstore *store, const object_list *listed,
+                                              const store_root *root);
+
 /* Moves to the front of `listed`, which is older than the rule's root, the objects that neither
  * that root nor a later one can refer to. */
 MUST_CHECK flashstore_status sweep_sort(const census *use, const sweep_rule *rule,

@@ -1,6 +1,7 @@
 """Forgetting snapshots, and getting their space back."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,14 @@ def test_gc_stops_at_objects_of_another_authority(model, store):
     before = files_in(store)
     assert pack.name in refusal("gc", store, "--now")
     assert files_in(store) == before
+
+
+def test_gc_stops_if_its_authority_is_an_old_copy(model, store):
+    shutil.copytree(os.environ["FLASHSTORE_AUTHORITY"], "old")
+    save_versions(store, 3)
+    for catalog in store.glob("catalogs/*-0000000000000003-*"):
+        catalog.unlink()
+    assert "older than the store" in refusal("gc", store, "--now", "--authority=old", status=4)
 
 
 def test_gc_stops_where_damage_hides_what_is_in_use(model, store):

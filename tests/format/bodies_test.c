@@ -1,5 +1,6 @@
 /* The parsers, behind the authentication: what they are given here was never sealed. */
 #include "format/manifest.h"
+#include "format/part.h"
 #include "format/record.h"
 #include "format/segment.h"
 #include "support/array.h"
@@ -191,6 +192,26 @@ static void records_are_parsed_within_bounds(void **state)
     exercise(parse_record, &body);
 }
 
+static flashstore_status parse_part(decoder *in)
+{
+    group_part part = {0};
+    flashstore_status status = part_decode(in, &part);
+    free(part.stored.packs);
+    return status;
+}
+
+static void parts_are_parsed_within_bounds(void **state)
+{
+    (void)state;
+    group_part part = {"model", .rank_count = 2,
+                       .stored = {.rank.manifest = some_reference(1),
+                                  .packs = &(pack_summary){some_reference(2), 1, 2},
+                                  .pack_count = 1}};
+    encoder body = {0};
+    part_encode(&body, &part);
+    exercise(parse_part, &body);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +220,7 @@ int main(void)
         cmocka_unit_test(catalog_segments_are_parsed_within_bounds),
         cmocka_unit_test(a_catalogs_chain_and_its_cost_grow_logarithmically),
         cmocka_unit_test(pack_tables_are_parsed_within_bounds),
+        cmocka_unit_test(parts_are_parsed_within_bounds),
         cmocka_unit_test(records_are_parsed_within_bounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -264,6 +264,26 @@ static void gc_that_fails_at_any_request_loses_nothing(void **state)
     }
 }
 
+static void thousands_of_tiny_commits_are_merged_and_open_in_few_requests(void **state)
+{
+    fixture *test = *state;
+    if (strcmp(test->location, test->path) != 0)
+        skip();
+    uint64_t value = 1;
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    add_region(lineage, "data", &value, sizeof value);
+    for (; value <= 2100; value++)
+        save(lineage);
+    flashstore_lineage_close(lineage);
+    collect(test, true);
+    assert_int_equal(count_files(test, "packs"), 3);
+    assert_int_equal(count_files(test, "catalogs"), 2);
+    test->reads = 0;
+    assert_ok(restore_data(test, "model", 1500, &(uint64_t){1500}, 8));
+    assert_in_range(test->reads, 1, 12);
+    assert_verifies(test);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -278,6 +298,7 @@ int main(void)
         FIXTURE_TEST(verify_beside_gc_finds_no_damage),
         FIXTURE_TEST(strays_go_once_the_grace_period_has_passed),
         FIXTURE_TEST(gc_that_fails_at_any_request_loses_nothing),
+        FIXTURE_TEST(thousands_of_tiny_commits_are_merged_and_open_in_few_requests),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -191,6 +191,33 @@ def test_what_is_left_comes_back_after_each_forget_and_gc(tmp_path):
     assert store.last_generations == {b"l": 12} and store.fence > 0
 
 
+def test_it_all_comes_back_after_a_rotation_a_takeover_and_a_copy(small):
+    small.run("key rotate")
+    small.save("small", {"other": b"other"})
+    before = small.open()
+    small.run("key takeover")
+    small.assert_all_comes_back()
+    assert len(before.store_keys) == 2 and small.open().former_authorities == [before.authority_id]
+
+    for name in ("small@2", "small@1"):
+        small.run("copy", small.folder / "replica", name)
+    small.location = small.folder / "replica"
+    small.assert_all_comes_back()
+    replica = small.open()
+    assert replica.id_key == before.id_key and not set(replica.store_keys) & set(before.store_keys)
+
+
+def test_each_rank_of_a_group_comes_back(tmp_path):
+    writer, parts = Writer(tmp_path), [tmp_path / "0.part", tmp_path / "1.part"]
+    for rank, part in enumerate(parts):
+        (tmp_path / "shard").write_bytes(b"rank %d" % rank)
+        writer.run("save", "tp", tmp_path / "shard", f"--rank={rank}/2", "--part", part)
+    writer.run("commit", "tp", *parts)
+    store = writer.open()
+    (snapshot,) = store.snapshots
+    assert [store.read(snapshot, rank)[b"shard"] for rank in (0, 1)] == [b"rank 0", b"rank 1"]
+
+
 def test_each_segment_is_at_least_twice_the_size_of_the_next(tmp_path):
     writer, longest = Writer(tmp_path), 0
     for commits in range(2, 18):
