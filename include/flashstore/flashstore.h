@@ -11,8 +11,8 @@
  *   as it was.
  *
  * Caveats
- * - Whoever loses the authority loses the keys, and with them the store. A backup of it
- *   opens only the snapshots that existed when it was made.
+ * - Whoever loses the authority loses the keys, and with them the store, unless they were exported
+ *   since the last rotation.
  * - A handle belongs to the process that opened it. After fork() the child's calls on it fail.
  * - A restore that fails has written only authentic bytes, but maybe not all of them. */
 #ifndef FLASHSTORE_FLASHSTORE_H
