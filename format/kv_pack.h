@@ -37,15 +37,6 @@ static inline size_t kv_seal_bytes(uint32_t piece_count)
     return sizeof(kv_seal) + (size_t)piece_count * TAG_BYTES;
 }
 
-/* Counts a nonce up, as a little-endian number. */
-static inline void nonce_advance(uint8_t nonce[NONCE_BYTES], uint64_t steps)
-{
-    for (int i = 0; i < NONCE_BYTES && steps; i++, steps >>= 8) {
-        steps += nonce[i];
-        nonce[i] = (uint8_t)steps;
-    }
-}
-
 typedef struct kv_record {
     const kv_label *label;
     const kv_seal *seal;

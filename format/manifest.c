@@ -1,5 +1,6 @@
 #include "format/manifest.h"
 
+#include "format/extents.h"
 #include "support/array.h"
 #include "support/bitmap.h"
 
@@ -7,6 +8,8 @@ enum {
     RUN_OF_ZEROS = 0,
     RUN_OF_PAGES = 1,
     MIN_RUN_BYTES = 9,
+    EXTENT_PLACE_BYTES = 16,
+    EXTENT_BYTES = EXTENT_PLACE_BYTES + sizeof(page_id),
     MIN_REGION_BYTES = 16,
     MOST_CHAIN_BYTES_PER_ITEM = 1024
 };
@@ -37,14 +40,21 @@ static uint64_t next_listed(const region_map *region, bool is_base, uint64_t fro
     return from;
 }
 
-static void encode_region(encoder *out, const region_map *region, bool is_base)
+/* These two return how many they wrote. */
+static uint32_t encode_extents(encoder *out, const region_map *region, bool is_base)
 {
-    encode_name(out, region->name);
-    encode_u8(out, (uint8_t)region->info.kind);
-    encode_u64(out, region->info.size);
-    size_t count_position = out->size;
-    encode_u32(out, 0);
+    uint32_t count = 0;
+    for (uint64_t i = 0; (i = next_listed(region, is_base, i)) < region->page_count; i++, count++) {
+        encode_u64(out, region->extents[i].start);
+        encode_u32(out, region->extents[i].length);
+        encode_u32(out, region->extents[i].page_offset);
+        encode_bytes(out, &region->ids[i], sizeof(page_id));
+    }
+    return count;
+}
 
+static uint32_t encode_runs(encoder *out, const region_map *region, bool is_base)
+{
     uint32_t runs = 0;
     for (uint64_t first = next_listed(region, is_base, 0); first < region->page_count; runs++) {
         bool zeros = page_id_is_zero(&region->ids[first]);
@@ -59,7 +69,19 @@ static void encode_region(encoder *out, const region_map *region, bool is_base)
             encode_bytes(out, &region->ids[first], (end - first) * sizeof(page_id));
         first = next_listed(region, is_base, end);
     }
-    encode_u32_at(out, count_position, runs);
+    return runs;
+}
+
+static void encode_region(encoder *out, const region_map *region, bool is_base)
+{
+    encode_name(out, region->name);
+    encode_u8(out, (uint8_t)region->info.kind);
+    encode_u64(out, region->info.size);
+    size_t count_position = out->size;
+    encode_u32(out, 0);
+    uint32_t count =
+        (region_has_extents(region) ? encode_extents : encode_runs)(out, region, is_base);
+    encode_u32_at(out, count_position, count);
 }
 
 static bool is_listed(const region_map *region, bool is_base)
@@ -114,6 +136,37 @@ static void apply_runs(decoder *in, region_map *region)
     }
 }
 
+static flashstore_status decode_extents(decoder *in, uint64_t region_bytes, extent_list *list)
+{
+    uint64_t end = 0;
+    for (uint32_t left = decode_count(in, EXTENT_BYTES); left > 0; left--) {
+        extent part = {.start = decode_u64(in)};
+        part.length = decode_u32(in);
+        part.page_offset = decode_u32(in);
+        page_id id;
+        decode_bytes(in, &id, sizeof id);
+        if (!decode_require(
+                in, part.start >= end && part.start < region_bytes && part.length > 0 &&
+                        part.length <= region_bytes - part.start &&
+                        (uint64_t)part.page_offset + part.length <= MAX_PAGE_BYTES &&
+                        (page_id_is_zero(&id) ? part.page_offset == 0 : page_id_is_message(&id))))
+            break;
+        end = part.start + part.length;
+        TRY(extent_list_add(list, part, &id));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status apply_extents(decoder *in, snapshot_map *map, region_map *region)
+{
+    extent_list listed = {0};
+    flashstore_status status = decode_extents(in, region->info.size, &listed);
+    if (status == FLASHSTORE_OK)
+        status = region_overlay(map, region, &listed);
+    extent_list_free(&listed);
+    return decode_require(in, status != FLASHSTORE_INVALID) ? status : FLASHSTORE_OK;
+}
+
 flashstore_status manifest_apply(decoder *in, snapshot_map *map)
 {
     char name[FLASHSTORE_MAX_REGION_NAME_BYTES + 1];
@@ -122,7 +175,8 @@ flashstore_status manifest_apply(decoder *in, snapshot_map *map)
         decode_name(in, name, sizeof name);
         flashstore_region_info info = {.name = name, .kind = decode_u8(in)};
         info.size = decode_u64(in);
-        if (!decode_require(in, strcmp(previous, name) < 0 && info.kind <= FLASHSTORE_REGION_BLOB &&
+        if (!decode_require(in, strcmp(previous, name) < 0 &&
+                                    info.kind <= FLASHSTORE_REGION_CIPHERTEXT &&
                                     (info.kind != REGION_REMOVED || info.size == 0)))
             break;
         region_map *region = snapshot_map_find(map, name);
@@ -130,7 +184,10 @@ flashstore_status manifest_apply(decoder *in, snapshot_map *map)
         if (!decode_require(in, status != FLASHSTORE_INVALID))
             break;
         TRY(status);
-        apply_runs(in, region);
+        if (region_has_extents(region))
+            TRY(apply_extents(in, map, region));
+        else
+            apply_runs(in, region);
         previous = region->name;
     }
     snapshot_map_sort(map);
@@ -149,11 +206,24 @@ static flashstore_status visit_runs(decoder *in, page_ids_fn *visit, void *conte
     return FLASHSTORE_OK;
 }
 
+static flashstore_status visit_extents(decoder *in, page_ids_fn *visit, void *context)
+{
+    for (uint32_t left = decode_count(in, EXTENT_BYTES); left > 0; left--) {
+        decode_span(in, EXTENT_PLACE_BYTES);
+        const page_id *id = decode_span(in, sizeof *id);
+        if (!page_id_is_zero(id))
+            TRY(visit(context, id, 1));
+    }
+    return FLASHSTORE_OK;
+}
+
 flashstore_status manifest_visit(decoder *in, page_ids_fn *visit, void *context)
 {
     for (uint32_t left = decode_count(in, MIN_REGION_BYTES); left > 0; left--) {
-        decode_span(in, decode_u16(in) + sizeof(uint8_t) + sizeof(uint64_t));
-        TRY(visit_runs(in, visit, context));
+        decode_span(in, decode_u16(in));
+        bool has_extents = decode_u8(in) == FLASHSTORE_REGION_CIPHERTEXT;
+        decode_u64(in);
+        TRY((has_extents ? visit_extents : visit_runs)(in, visit, context));
     }
     return decode_finish(in);
 }

@@ -16,7 +16,7 @@ enum {
     TAG_BYTES = 16
 };
 
-/* Keyed BLAKE3-256 of the plaintext, or all zeros for a page of zeros. */
+/* Keyed BLAKE3-256 of the plaintext, or all zeros for a page of zeros, or see message.h. */
 typedef struct page_id {
     uint8_t bytes[32];
 } page_id;
@@ -35,6 +35,25 @@ static inline bool page_id_is_zero(const page_id *id)
 {
     static const page_id zero = {{0}};
     return page_id_equal(id, &zero);
+}
+
+/* The last two words of a message's id, which is no hash of its plaintext: "MESSAGE1". */
+#define MESSAGE_MARK_LOW 0x5353454dU
+#define MESSAGE_MARK_HIGH 0x31454741U
+
+static inline bool page_id_is_message(const page_id *id)
+{
+    const uint32_t mark[] = {MESSAGE_MARK_LOW, MESSAGE_MARK_HIGH};
+    return memcmp(id->bytes + sizeof *id - sizeof mark, mark, sizeof mark) == 0;
+}
+
+/* Counts a nonce up, as a little-endian number. */
+static inline void nonce_advance(uint8_t nonce[NONCE_BYTES], uint64_t steps)
+{
+    for (int i = 0; i < NONCE_BYTES && steps; i++, steps >>= 8) {
+        steps += nonce[i];
+        nonce[i] = (uint8_t)steps;
+    }
 }
 
 #endif

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "format/extents.h"
 #include "support/array.h"
 #include "support/bitmap.h"
 
 static void region_free(region_map *region)
 {
     free(region->ids);
+    free(region->extents);
     free(region->changed);
     free(region);
 }
@@ -62,7 +64,7 @@ static flashstore_status set_page_count(region_map *region, uint64_t page_count)
         return FAIL_NO_MEMORY();
     }
     array_expect_use(ids, page_count * sizeof *ids);
-    uint64_t kept = smaller(page_count, region->page_count);
+    uint64_t kept = region_has_extents(region) ? 0 : smaller(page_count, region->page_count);
     if (region->ids) {
         memcpy(ids, region->ids, kept * sizeof *ids);
         bitmap_merge(changed, region->changed, kept);
@@ -71,10 +73,32 @@ static flashstore_status set_page_count(region_map *region, uint64_t page_count)
     /* Even if they stay zeros: the last manifest may still hold ids there from before a shrink. */
     bitmap_set_range(changed, kept, page_count);
     free(region->ids);
+    free(region->extents);
     free(region->changed);
+    region->extents = NULL;
     region->ids = ids;
     region->changed = changed;
     region->page_count = page_count;
+    return FLASHSTORE_OK;
+}
+
+/* While a manifest is applied, regions that it has yet to remove still count. */
+flashstore_status snapshot_map_check_room(const char *name, uint64_t other_pages, uint64_t pages)
+{
+    if (pages > MAX_SNAPSHOT_PAGES || other_pages + pages > 2 * MAX_SNAPSHOT_PAGES)
+        return FAIL(FLASHSTORE_INVALID, "region '%s' takes the snapshot past %" PRIu64 " pages",
+                    name, MAX_SNAPSHOT_PAGES);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status shape_pages(snapshot_map *map, region_map *region, uint64_t size)
+{
+    uint64_t page_count = divide_up(size, map->page_bytes);
+    uint64_t other_pages = map->page_count - region->page_count;
+    TRY(snapshot_map_check_room(region->name, other_pages, page_count));
+    if (page_count != region->page_count || !region->ids || region_has_extents(region))
+        TRY(set_page_count(region, page_count));
+    map->page_count = other_pages + page_count;
     return FLASHSTORE_OK;
 }
 
@@ -82,17 +106,12 @@ flashstore_status snapshot_map_shape(snapshot_map *map, const flashstore_region_
                                      region_map **shaped)
 {
     region_map *region = *shaped;
-    uint64_t page_count = divide_up(info->size, map->page_bytes);
-    uint64_t other_pages = map->page_count - (region ? region->page_count : 0);
-    /* While a manifest is applied, regions that it has yet to remove still count. */
-    if (page_count > MAX_SNAPSHOT_PAGES || other_pages + page_count > 2 * MAX_SNAPSHOT_PAGES)
-        return FAIL(FLASHSTORE_INVALID, "region '%s' takes the snapshot past %" PRIu64 " pages",
-                    info->name, MAX_SNAPSHOT_PAGES);
     if (!region)
         TRY(add_region(map, info->name, &region));
-    if (page_count != region->page_count || !region->ids)
-        TRY(set_page_count(region, page_count));
-    map->page_count = other_pages + page_count;
+    if (info->kind != FLASHSTORE_REGION_CIPHERTEXT)
+        TRY(shape_pages(map, region, info->size));
+    else if (!region_has_extents(region) || info->size != region->info.size)
+        TRY(region_start_extents(map, region, info->size));
     region->reshaped |= info->size != region->info.size || info->kind != region->info.kind;
     region->info.size = info->size;
     region->info.kind = info->kind;

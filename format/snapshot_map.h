@@ -13,10 +13,18 @@
 
 #define MAX_SNAPSHOT_PAGES (UINT64_C(1) << 27)
 
+/* Some of a region, and where that lies in its page. At most MAX_PAGE_BYTES long. */
+typedef struct extent {
+    uint64_t start;
+    uint32_t length;
+    uint32_t page_offset;
+} extent;
+
 typedef struct region_map {
     flashstore_region_info info;
     uint64_t page_count;
     page_id *ids;
+    extent *extents;   /* for each page, in a region of ready ciphertext; see extents.h */
     uint64_t *changed; /* a bitmap of pages */
     bool reshaped;     /* it is new, or its kind or size changed */
     char name[];
@@ -39,10 +47,16 @@ void snapshot_map_clear(snapshot_map *map);
 region_map *snapshot_map_find(const snapshot_map *map, const char *name);
 
 /* Gives the map's region `*shaped` the kind and size in `info`. If that is NULL, adds one with the
- * name in `info`, which the map must not have. The pages that it gains are zeros, and changed. */
+ * name in `info`, which the map must not have. The pages that it gains are zeros, and changed.
+ * So is all of a region of ready ciphertext that changes its size, or becomes or ceases to be one.
+ */
 MUST_CHECK flashstore_status snapshot_map_shape(snapshot_map *map,
                                                 const flashstore_region_info *info,
                                                 region_map **shaped);
+
+/* For a region of `pages`, in a map that has `other_pages`. */
+MUST_CHECK flashstore_status snapshot_map_check_room(const char *name, uint64_t other_pages,
+                                                     uint64_t pages);
 
 void snapshot_map_sort(snapshot_map *map);
 
@@ -55,11 +69,34 @@ MUST_CHECK flashstore_status snapshot_map_shape_like(snapshot_map *map, const sn
 /* Marks the page as changed, if it is. */
 void region_set_id(region_map *region, uint64_t page, const page_id *id);
 
+static inline bool region_has_extents(const region_map *region)
+{
+    return region->info.kind == FLASHSTORE_REGION_CIPHERTEXT;
+}
+
+static inline extent region_page_extent(const region_map *region, uint64_t page,
+                                        uint32_t page_bytes)
+{
+    if (region_has_extents(region))
+        return region->extents[page];
+    uint64_t left = region->info.size - page * page_bytes;
+    extent whole = {page * page_bytes, left < page_bytes ? (uint32_t)left : page_bytes, 0};
+    return whole;
+}
+
 static inline uint32_t region_page_length(const region_map *region, uint64_t page,
                                           uint32_t page_bytes)
 {
-    uint64_t left = region->info.size - page * page_bytes;
-    return left < page_bytes ? (uint32_t)left : page_bytes;
+    return region_page_extent(region, page, page_bytes).length;
+}
+
+/* Whether a stored page of that length can be this one. */
+static inline bool region_page_fits(const region_map *region, uint64_t page, uint32_t page_bytes,
+                                    uint32_t stored_length)
+{
+    extent part = region_page_extent(region, page, page_bytes);
+    return region_has_extents(region) ? part.page_offset + part.length <= stored_length
+                                      : part.length == stored_length;
 }
 
 #endif

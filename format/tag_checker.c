@@ -84,3 +84,8 @@ flashstore_status tag_checker_check(tag_checker *self, const secret_key *key,
     secret_wipe(tag, sizeof tag);
     return FLASHSTORE_OK;
 }
+
+void tag_checker_forget_key(tag_checker *self)
+{
+    self->key = NULL;
+}

@@ -13,9 +13,11 @@ MUST_CHECK flashstore_status tag_checker_create(tag_checker **created);
 void tag_checker_free(tag_checker *self);
 
 /* Sets `*holds`. It is quickest for runs of pages with one length and the same `key` pointer, whose
- * bytes must not change while the checker lives. */
+ * bytes may change only after tag_checker_forget_key(). */
 MUST_CHECK flashstore_status tag_checker_check(tag_checker *self, const secret_key *key,
                                                const pack_entry *entry, const uint8_t *ciphertext,
                                                bool *holds);
+
+void tag_checker_forget_key(tag_checker *self);
 
 #endif

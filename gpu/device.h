@@ -22,9 +22,10 @@ typedef enum lane_task {
      * Fills `slot_bytes` of the slot, with zeros in the gaps, and writes `checksums`. Each page
      * starts at the first aligned offset after the one before, and the slot's bytes end there. */
     LANE_SEAL,
-    /* Copies the ciphertext into trusted memory, and there checks each page's tag, then its id, and
-     * writes its verdict. Only a good page goes to its fragments: any number of them, each any part
-     * of it. A bad page is not a failure of the lane. Pages may lie apart, and may be none. */
+    /* Copies the ciphertext into trusted memory, and there checks each page's tag, then its id
+     * unless it is a message's, and writes its verdict. Only a good page goes to its fragments: any
+     * number of them, each any part of it. A bad page is not a failure of the lane. Pages may lie
+     * apart, and may be none. */
     LANE_OPEN,
     /* Copies the fragments to `staging`, each to the first aligned address after the one before.
      * Uses no pages and no slot. */

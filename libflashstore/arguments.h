@@ -22,25 +22,26 @@
 /* What a struct_size of 0 stands for, and the least that it can be. These never change. A new field
  * must start past the old sizeof, since a caller leaves anything in its padding. */
 #define FIRST_SIZE(pointer)                                                                        \
-    _Generic(pointer, ENDS_AT(flashstore_options, custom_authority),                               \
-             ENDS_AT(flashstore_store_info, authority_is_behind),                                  \
-             ENDS_AT(flashstore_region, dirty_source), ENDS_AT(flashstore_save_options, context),  \
-             ENDS_AT(flashstore_restore_options, overwrite),                                       \
-             ENDS_AT(flashstore_checkpoint_options, max_rounds),                                   \
-             ENDS_AT(flashstore_check_options, context),                                           \
-             ENDS_AT(flashstore_check_result, damaged_snapshots),                                  \
-             ENDS_AT(flashstore_retention, keep_seconds), ENDS_AT(flashstore_gc_options, now),     \
-             ENDS_AT(flashstore_gc_result, lacked_space),                                          \
-             ENDS_AT(flashstore_copy_options, retention),                                          \
-             ENDS_AT(flashstore_copy_result, was_resealed),                                        \
-             ENDS_AT(flashstore_follow_options, latest_only),                                      \
-             ENDS_AT(flashstore_takeover_options, only_as_owner),                                  \
-             ENDS_AT(flashstore_repair_options, force),                                            \
-             ENDS_AT(flashstore_repair_result, damaged_snapshots),                                 \
-             ENDS_AT(flashstore_move_options, force),                                              \
-             ENDS_AT(flashstore_system_info, confidential_problem),                                \
-             ENDS_AT(flashstore_gpu_info, confidential_mode), ENDS_AT(flashstore_storage, close),  \
-             ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close))
+    _Generic(                                                                                      \
+        pointer, ENDS_AT(flashstore_options, custom_authority),                                    \
+        ENDS_AT(flashstore_store_info, authority_is_behind),                                       \
+        ENDS_AT(flashstore_region, ciphertext_source),                                             \
+        ENDS_AT(flashstore_ciphertext_source, check_every_tag),                                    \
+        ENDS_AT(flashstore_save_options, context), ENDS_AT(flashstore_restore_options, overwrite), \
+        ENDS_AT(flashstore_checkpoint_options, max_rounds),                                        \
+        ENDS_AT(flashstore_check_options, context),                                                \
+        ENDS_AT(flashstore_check_result, damaged_snapshots),                                       \
+        ENDS_AT(flashstore_retention, keep_seconds), ENDS_AT(flashstore_gc_options, now),          \
+        ENDS_AT(flashstore_gc_result, lacked_space), ENDS_AT(flashstore_copy_options, retention),  \
+        ENDS_AT(flashstore_copy_result, was_resealed),                                             \
+        ENDS_AT(flashstore_follow_options, latest_only),                                           \
+        ENDS_AT(flashstore_takeover_options, only_as_owner),                                       \
+        ENDS_AT(flashstore_repair_options, force),                                                 \
+        ENDS_AT(flashstore_repair_result, damaged_snapshots),                                      \
+        ENDS_AT(flashstore_move_options, force),                                                   \
+        ENDS_AT(flashstore_system_info, confidential_problem),                                     \
+        ENDS_AT(flashstore_gpu_info, confidential_mode), ENDS_AT(flashstore_storage, close),       \
+        ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close))
 
 /* Copies the caller's struct, which may be NULL, to ours. Fields that it lacks are zero; fields
  * that we lack must be. */

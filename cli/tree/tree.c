@@ -12,6 +12,8 @@ const char *entry_type_name(const tree_entry *entry)
         return "gpu";
     case FLASHSTORE_REGION_HOST:
         return "host";
+    case FLASHSTORE_REGION_CIPHERTEXT:
+        return "ciphertext";
     case FLASHSTORE_REGION_BLOB:
         return "blob";
     default:

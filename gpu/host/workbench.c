@@ -133,14 +133,19 @@ static flashstore_status write_zeros(workbench *self, const lane_batch *work, co
     return mover_finish(&writer);
 }
 
+static bool needs_id_check(const batch_page *page)
+{
+    return page->verdict == PAGE_GOOD && !page_id_is_message(&page->id);
+}
+
 static void check_ids(workbench *self, batch_page *pages, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (pages[i].verdict == PAGE_GOOD)
+        if (needs_id_check(&pages[i]))
             page_hasher_add(&self->hasher, self->places[i], pages[i].length, &self->ids[i]);
     page_hasher_finish(&self->hasher);
     for (uint32_t i = 0; i < count; i++)
-        if (pages[i].verdict == PAGE_GOOD && !page_id_equal(&self->ids[i], &pages[i].id))
+        if (needs_id_check(&pages[i]) && !page_id_equal(&self->ids[i], &pages[i].id))
             pages[i].verdict = PAGE_BAD_ID;
 }
 

@@ -2,7 +2,8 @@
  *
  * Two stores are replicas if one was created from the other. They share the key that gives pages
  * their ids, and no other, so between them ciphertext moves unopened. To any other store pages are
- * opened and sealed again in host memory, and share no key with the first. */
+ * opened and sealed again in host memory, and share no key with the first. Only ready ciphertext is
+ * never opened, and so keeps the keys that it came with. */
 #ifndef FLASHSTORE_COPY_H
 #define FLASHSTORE_COPY_H
 

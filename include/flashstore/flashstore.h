@@ -31,6 +31,7 @@
 #include <flashstore/status.h>
 #include <flashstore/store.h>
 #include <flashstore/sys/authority.h>
+#include <flashstore/sys/ciphertext_source.h>
 #include <flashstore/sys/dirty_source.h>
 #include <flashstore/sys/storage.h>
 #include <flashstore/system.h>

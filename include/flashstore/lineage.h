@@ -68,6 +68,9 @@ typedef struct flashstore_region {
     void *bitmap;
     uint64_t bitmap_granularity;
     const struct flashstore_dirty_source *dirty_source; /* for FLASHSTORE_TRACK_CUSTOM */
+    /* Saves ask this for the bytes, ready encrypted. `base` may then be NULL, unless the region is
+     * to be marked or restored. */
+    const struct flashstore_ciphertext_source *ciphertext_source;
 } flashstore_region;
 
 /* Adds a region to the next snapshots. Regions and blobs share one set of names. For a GPU region
@@ -138,7 +141,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_restore(flashstore_lineage *line
 typedef struct flashstore_stats {
     uint64_t generation;    /* that was saved or restored */
     uint64_t logical_bytes; /* of its regions and blobs */
-    uint64_t scanned_bytes; /* hashed to find what changed */
+    uint64_t scanned_bytes; /* hashed to find what changed, or read from a source */
     uint64_t changed_bytes; /* that differed: from the parent in a save, from memory in a restore */
     uint64_t page_bytes;    /* of the pages that were sealed or opened */
     uint64_t storage_bytes; /* a save: all that it wrote; a restore: all that it read of pages */

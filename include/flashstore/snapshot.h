@@ -42,7 +42,8 @@ typedef enum flashstore_region_kind {
     FLASHSTORE_REGION_HOST = 1,
     FLASHSTORE_REGION_GPU = 2,
     FLASHSTORE_REGION_STREAMED = 3,
-    FLASHSTORE_REGION_BLOB = 4
+    FLASHSTORE_REGION_BLOB = 4,
+    FLASHSTORE_REGION_CIPHERTEXT = 5 /* from a ciphertext source */
 } flashstore_region_kind;
 
 typedef struct flashstore_region_info {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/checkpoint/ciphertext.h"
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/objects.h"
 #include "support/array.h"
@@ -11,8 +12,17 @@ static flashstore_status take_regions(capture *self)
 {
     flashstore_lineage *lineage = self->lineage;
     TRY(store_enter_to_write(lineage->store));
-    TRY(page_set_take(&self->regions, &lineage->regions, lineage->store->keys->page_bytes));
-    return spans_locate(&self->regions.spans, &lineage->store->spaces, SPANS_READ);
+    uint32_t page_bytes = lineage->store->keys->page_bytes;
+    TRY(page_set_take(&self->regions, &lineage->regions, PAGED_REGIONS, page_bytes));
+    TRY(page_set_take(&self->ciphertext, &lineage->regions, CIPHERTEXT_REGIONS, page_bytes));
+    TRY(spans_locate(&self->regions.spans, &lineage->store->spaces, SPANS_READ));
+    return spans_locate(&self->ciphertext.spans, &lineage->store->spaces, SPANS_READ);
+}
+
+flashstore_status capture_drain(const capture *self)
+{
+    TRY(spans_drain(&self->regions.spans));
+    return spans_drain(&self->ciphertext.spans);
 }
 
 flashstore_status capture_begin(flashstore_lineage *lineage,
@@ -43,7 +53,9 @@ static flashstore_status shape(capture *self, page_set *set)
     bool store_is_damaged =
         index->unread_packs > 0 || self->damage_seen != self->lineage->damage_seen;
     pthread_rwlock_unlock(&index->pages.lock);
-    TRY(page_set_shape(set, &self->lineage->baseline.map, set == &self->blobs, store_is_damaged));
+    TRY(page_set_shape(set, &self->lineage->baseline.map, store_is_damaged));
+    if (set == &self->ciphertext)
+        ciphertext_note_unsure(self, store_is_damaged);
     for (size_t i = 0; i < set->spans.count; i++)
         self->stats.logical_bytes += set->spans.spans[i].memory.size;
     return FLASHSTORE_OK;
@@ -57,6 +69,7 @@ flashstore_status capture_prepare(capture *self)
     self->writer.sequence = self->part.footing.sequence;
     self->lineage->baseline_state = BASELINE_CHANGED;
     TRY(shape(self, &self->regions));
+    TRY(shape(self, &self->ciphertext));
     /* Blobs are left out, so that the total never changes. */
     self->progress.total_bytes = self->stats.logical_bytes;
     return FLASHSTORE_OK;
@@ -64,7 +77,8 @@ flashstore_status capture_prepare(capture *self)
 
 flashstore_status capture_take_blobs(capture *self)
 {
-    return page_set_take(&self->blobs, &self->lineage->blobs, self->regions.spans.page_bytes);
+    return page_set_take(&self->blobs, &self->lineage->blobs, BLOBS,
+                         self->regions.spans.page_bytes);
 }
 
 flashstore_status capture_prepare_blobs(capture *self)
@@ -108,7 +122,8 @@ flashstore_status capture_make_durable(capture *self)
     TRY(object_store(self->lineage->store, OBJECT_MANIFEST, self->writer.sequence, &body,
                      &part->rank.manifest));
     TRY(capture_wait_for_packs(self));
-    part->rank.region_count = self->regions.spans.count + self->blobs.spans.count;
+    part->rank.region_count =
+        self->regions.spans.count + self->ciphertext.spans.count + self->blobs.spans.count;
     part->rank.logical_bytes = self->stats.logical_bytes;
     part->parent_generation = self->lineage->parent_generation;
     catalog_index_release(self->index);
@@ -118,9 +133,9 @@ flashstore_status capture_make_durable(capture *self)
 
 static uint64_t changed_bytes(const region_map *region, uint32_t page_bytes)
 {
-    uint64_t count = region->page_count, bytes = bitmap_count(region->changed, count) * page_bytes;
-    if (count > 0 && bitmap_has(region->changed, count - 1))
-        bytes -= page_bytes - region_page_length(region, count - 1, page_bytes);
+    uint64_t count = region->page_count, bytes = 0;
+    for (uint64_t page = 0; (page = bitmap_next(region->changed, page, count)) < count; page++)
+        bytes += region_page_length(region, page, page_bytes);
     return bytes;
 }
 
@@ -145,6 +160,7 @@ static void settle(capture *self, uint64_t other_storage_bytes)
     flashstore_lineage *lineage = self->lineage;
     const snapshot_part *part = &self->part;
     count_changes(self, &self->regions);
+    count_changes(self, &self->ciphertext);
     count_changes(self, &self->blobs);
     snapshot_map_settle(&lineage->baseline.map);
     manifest_chain_extend(&lineage->baseline.chain, &part->rank.manifest,
@@ -212,6 +228,7 @@ void capture_end(capture *self)
     catalog_index_release(self->index);
     free(self->part.packs);
     page_set_free(&self->regions);
+    page_set_free(&self->ciphertext);
     page_set_free(&self->blobs);
     free(self);
 }

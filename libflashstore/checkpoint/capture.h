@@ -17,10 +17,12 @@ typedef struct capture {
     flashstore_checkpoint_options options; /* a save has no background, and so no limits */
     double start;
     page_set regions;
+    page_set ciphertext;
     page_set blobs;
     stager stager;
     pack_writer writer;
     uint64_t torn_pages_seen;
+    uint64_t ciphertext_round_bytes; /* that the last round of pre-copy read from sources */
     double paced_until;      /* when what was stored in the background will have been paid for */
     atomic_bool interrupted; /* asks background work to stop */
     bool was_interrupted;    /* it did, and that is why it failed */
@@ -37,6 +39,9 @@ typedef struct capture {
 MUST_CHECK flashstore_status capture_begin(flashstore_lineage *lineage,
                                            const flashstore_checkpoint_options *options,
                                            capture **begun);
+
+/* Waits for the work that the application has queued on the regions' GPUs. */
+MUST_CHECK flashstore_status capture_drain(const capture *self);
 
 /* Catches up with the store, and shapes the baseline like the regions. */
 MUST_CHECK flashstore_status capture_prepare(capture *self);

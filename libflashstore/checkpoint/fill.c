@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "format/extents.h"
 #include "libflashstore/dirty/marks.h"
 #include "libflashstore/pipeline/page_reader.h"
 #include "libflashstore/pipeline/scanner.h"
@@ -34,9 +35,10 @@ static size_t load_of(const filler *self, const workspace *space)
 
 static flashstore_status fail_in_region(const filler *self, span_page at, flashstore_status cause)
 {
-    return flashstore_fail(cause, "region '%s', at byte %" PRIu64 ": %s",
-                           self->list->spans[at.span].region->name,
-                           (uint64_t)at.page * self->list->page_bytes, flashstore_error_message());
+    const region_map *region = self->list->spans[at.span].region;
+    return flashstore_fail(cause, "region '%s', at byte %" PRIu64 ": %s", region->name,
+                           region_page_extent(region, at.page, self->list->page_bytes).start,
+                           flashstore_error_message());
 }
 
 /* Under the index's lock. */
@@ -88,12 +90,19 @@ static flashstore_status want_differing(void *context, const scanned_pages *scan
     return progress_report(self->reports);
 }
 
+static uint64_t page_at(const region_map *region, uint64_t offset, uint32_t page_bytes)
+{
+    return region_has_extents(region) ? region_extent_at(region, offset) : offset / page_bytes;
+}
+
 static flashstore_status want_whole_span(filler *self, uint32_t number)
 {
     const span *whole = &self->list->spans[number];
     size_t load = load_of(self, whole->space);
-    uint64_t end = divide_up(whole->offset + whole->memory.size, self->list->page_bytes);
-    for (uint64_t page = whole->offset / self->list->page_bytes; page < end;) {
+    uint64_t end =
+        page_at(whole->region, whole->offset + whole->memory.size - 1, self->list->page_bytes) + 1;
+    for (uint64_t page = page_at(whole->region, whole->offset, self->list->page_bytes);
+         page < end;) {
         span_page pages[512];
         size_t count = 0;
         while (count < COUNT_OF(pages) && page < end)

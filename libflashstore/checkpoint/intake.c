@@ -25,7 +25,7 @@ static flashstore_status check_interruption(const pass *now)
     return now->in_background ? capture_check_interruption(now->capture) : FLASHSTORE_OK;
 }
 
-static flashstore_status keep_pace(const pass *now, uint64_t stored_bytes)
+flashstore_status intake_keep_pace(const pass *now, uint64_t stored_bytes)
 {
     capture *self = now->capture;
     if (!now->in_background || self->options.background_bytes_per_second == 0)
@@ -57,7 +57,7 @@ static flashstore_status store_page(const pass *now, span_page at)
     }
     bitmap_unset(owner->unsure, at.page);
     owner->sealed_bytes += self->writer.added_bytes - before;
-    return keep_pace(now, self->writer.added_bytes - before);
+    return intake_keep_pace(now, self->writer.added_bytes - before);
 }
 
 static void report_missed(const pass *now, span_page at)

@@ -18,6 +18,9 @@ typedef struct pass {
 /* Pages that it seals may be read until intake_flush() returns. */
 MUST_CHECK flashstore_status intake_scan(pass *now);
 
+/* In the background: holds to the limit of bandwidth, and notices an interruption. */
+MUST_CHECK flashstore_status intake_keep_pace(const pass *now, uint64_t stored_bytes);
+
 /* Seals what is left. A page that changed between its scan and its sealing becomes unsure again,
  * as do those with its id; if `is_last`, that is FLASHSTORE_CONFLICT. */
 MUST_CHECK flashstore_status intake_flush(capture *self, bool is_last);

@@ -89,7 +89,10 @@ static flashstore_status check_region(const flashstore_region *region)
     TRY(check_name("region", region->name, FLASHSTORE_MAX_REGION_NAME_BYTES));
     if (is_streamed(region) && region->base)
         return FAIL(FLASHSTORE_INVALID, "region '%s' has both a base and functions", region->name);
-    if (!is_streamed(region) && !region->base && region->size > 0)
+    if (is_streamed(region) && region->ciphertext_source)
+        return FAIL(FLASHSTORE_INVALID, "region '%s' has both a ciphertext source and functions",
+                    region->name);
+    if (!is_streamed(region) && !region->ciphertext_source && !region->base && region->size > 0)
         return FAIL(FLASHSTORE_INVALID, "region '%s' has %" PRIu64 " bytes at NULL", region->name,
                     region->size);
     if (region->size > (uint64_t)INT64_MAX || region->size > UINTPTR_MAX - (uintptr_t)region->base)
@@ -112,6 +115,11 @@ flashstore_status flashstore_region_add(flashstore_lineage *lineage,
     flashstore_region memory;
     TRY(STRUCT_IN(&memory, region));
     TRY(check_region(&memory));
+    flashstore_ciphertext_source source;
+    TRY(STRUCT_IN(&source, memory.ciphertext_source));
+    if (memory.ciphertext_source && !source.read)
+        return FAIL(FLASHSTORE_INVALID, "region '%s': a ciphertext source needs a read function",
+                    memory.name);
     member *added = lineage_find(lineage, memory.name);
     if (added)
         return fail_name_taken(lineage, added);
@@ -123,6 +131,8 @@ flashstore_status flashstore_region_add(flashstore_lineage *lineage,
     /* The caller keeps the source of a region that was not added. */
     if (status != FLASHSTORE_OK && added->tracker && memory.dirty_source)
         added->tracker->source.close = NULL;
+    if (status == FLASHSTORE_OK)
+        added->source = source;
     member_release(added);
     return status == FLASHSTORE_OK ? status
                                    : flashstore_fail(status, "region '%s': %s", memory.name,
@@ -286,7 +296,7 @@ flashstore_status flashstore_lineage_prepare(flashstore_lineage *lineage)
     TRY(lineage_enter_idle(lineage));
     page_set regions = {0};
     flashstore_status status =
-        page_set_take(&regions, &lineage->regions, lineage->store->keys->page_bytes);
+        page_set_take(&regions, &lineage->regions, ANY_MEMBERS, lineage->store->keys->page_bytes);
     if (status == FLASHSTORE_OK)
         status = spans_locate(&regions.spans, &lineage->store->spaces, SPANS_PLAN);
     workspace_loads loads = spans_by_workspace(&regions.spans);

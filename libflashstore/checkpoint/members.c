@@ -42,6 +42,8 @@ void member_release(member *released)
     if (released->is_blob)
         free(released->memory.base);
     tracker_free(released->tracker);
+    if (released->source.close)
+        released->source.close(released->source.context);
     free(released);
 }
 

@@ -2,6 +2,8 @@
 #ifndef LIBFLASHSTORE_CHECKPOINT_MEMBERS_H
 #define LIBFLASHSTORE_CHECKPOINT_MEMBERS_H
 
+#include <flashstore/sys/ciphertext_source.h>
+
 #include <stdatomic.h>
 
 #include "libflashstore/dirty/tracker.h"
@@ -9,8 +11,9 @@
 typedef struct member {
     flashstore_region memory; /* its name is the one below; a blob's base is its own */
     bool is_blob;
-    atomic_uint holders; /* its set, and a snapshot in the making */
-    tracker *tracker;    /* NULL if it is simply scanned */
+    atomic_uint holders;                 /* its set, and a snapshot in the making */
+    tracker *tracker;                    /* NULL if it is simply scanned */
+    flashstore_ciphertext_source source; /* with no `read` if it has none */
     flashstore_region_stats stats;
     double heat; /* the share of its pages that last changed between pre-copy and the cut */
 

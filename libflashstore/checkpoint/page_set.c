@@ -6,17 +6,38 @@
 #include "support/array.h"
 #include "support/bitmap.h"
 
-flashstore_status page_set_take(page_set *set, member_set *members, uint32_t page_bytes)
+static member_class class_of_member(const member *each)
 {
+    return each->is_blob ? BLOBS : each->source.read ? CIPHERTEXT_REGIONS : PAGED_REGIONS;
+}
+
+static member_class class_of_region(const region_map *region)
+{
+    return region->info.kind == FLASHSTORE_REGION_BLOB ? BLOBS
+           : region_has_extents(region)                ? CIPHERTEXT_REGIONS
+                                                       : PAGED_REGIONS;
+}
+
+/* What tracking counts in, whether or not the region is stored so. */
+static uint64_t tracked_pages(const span_list *list, size_t number)
+{
+    return divide_up(list->spans[number].memory.size, list->page_bytes);
+}
+
+flashstore_status page_set_take(page_set *set, member_set *members, member_class kind,
+                                uint32_t page_bytes)
+{
+    set->kind = kind;
     TRY(member_set_sort(members));
     span_list *list = &set->spans;
     *list =
         (span_list){.spans = calloc(members->count + 1, sizeof(span)), .page_bytes = page_bytes};
     if (!list->spans)
         return FAIL_NO_MEMORY();
-    for (; list->count < members->count; list->count++) {
-        member *each = member_hold(members->in_order[list->count]);
-        list->spans[list->count] = (span){.memory = each->memory, .owner = each};
+    for (size_t i = 0; i < members->count; i++) {
+        member *each = members->in_order[i];
+        if (kind == ANY_MEMBERS || kind == class_of_member(each))
+            list->spans[list->count++] = (span){.memory = each->memory, .owner = member_hold(each)};
     }
     return FLASHSTORE_OK;
 }
@@ -25,6 +46,8 @@ static flashstore_region_kind kind_of(const span *located)
 {
     if (((const member *)located->owner)->is_blob)
         return FLASHSTORE_REGION_BLOB;
+    if (located->memory.ciphertext_source)
+        return FLASHSTORE_REGION_CIPHERTEXT;
     if (is_streamed(&located->memory))
         return FLASHSTORE_REGION_STREAMED;
     return located->space && located->space->gpu != NOT_ON_A_GPU ? FLASHSTORE_REGION_GPU
@@ -35,7 +58,7 @@ static flashstore_region_kind kind_of(const span *located)
 static flashstore_status check_page_count(const span_list *list, uint64_t pages)
 {
     for (size_t i = 0; i < list->count; i++) {
-        pages += divide_up(list->spans[i].memory.size, list->page_bytes);
+        pages += tracked_pages(list, i);
         if (pages > MAX_SNAPSHOT_PAGES)
             return FAIL(FLASHSTORE_INVALID,
                         "'%s' takes the snapshot past the limit of %" PRIu64
@@ -46,7 +69,7 @@ static flashstore_status check_page_count(const span_list *list, uint64_t pages)
 }
 
 /* Walks the baseline's regions and the spans side by side: both are in order of name. */
-static flashstore_status shape_regions(span_list *list, snapshot_map *map, bool blobs)
+static flashstore_status shape_regions(span_list *list, snapshot_map *map, member_class kind)
 {
     size_t old_count = map->count, old = 0, next = 0;
     while (old < old_count || next < list->count) {
@@ -59,7 +82,7 @@ static flashstore_status shape_regions(span_list *list, snapshot_map *map, bool 
             flashstore_region_info info = {each->memory.name, each->memory.size, kind_of(each)};
             TRY(snapshot_map_shape(map, &info, &region));
             list->spans[next++].region = region;
-        } else if ((region->info.kind == FLASHSTORE_REGION_BLOB) == blobs) {
+        } else if (class_of_region(region) == kind) {
             TRY(snapshot_map_shape(map, &(flashstore_region_info){region->name, 0, REGION_REMOVED},
                                    &region));
         }
@@ -71,29 +94,30 @@ static flashstore_status note_unsure_pages(page_set *set, bool doubt_all)
 {
     size_t words = 1;
     for (size_t i = 0; i < set->spans.count; i++)
-        words += bitmap_words(set->spans.spans[i].region->page_count);
+        words += bitmap_words(tracked_pages(&set->spans, i));
     uint64_t *bits = set->unsure_bits = calloc(words, sizeof *bits);
     if (!bits)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < set->spans.count; i++) {
         const region_map *region = set->spans.spans[i].region;
         owner_of(set, i)->unsure = bits;
-        bitmap_merge(bits, region->changed, region->page_count);
-        if (doubt_all)
+        if (!region_has_extents(region) && doubt_all)
             bitmap_set_range(bits, 0, region->page_count);
-        bits += bitmap_words(region->page_count);
+        else if (!region_has_extents(region))
+            bitmap_merge(bits, region->changed, region->page_count);
+        bits += bitmap_words(tracked_pages(&set->spans, i));
     }
     return FLASHSTORE_OK;
 }
 
-flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool blobs, bool doubt_all)
+flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool doubt_all)
 {
     uint64_t other_pages = 0;
-    for (size_t i = 0; blobs && i < baseline->count; i++)
-        if (baseline->regions[i]->info.kind != FLASHSTORE_REGION_BLOB)
+    for (size_t i = 0; i < baseline->count; i++)
+        if (class_of_region(baseline->regions[i]) < set->kind)
             other_pages += baseline->regions[i]->page_count;
     TRY(check_page_count(&set->spans, other_pages));
-    flashstore_status status = shape_regions(&set->spans, baseline, blobs);
+    flashstore_status status = shape_regions(&set->spans, baseline, set->kind);
     snapshot_map_sort(baseline);
     TRY(status);
     return note_unsure_pages(set, doubt_all);
@@ -125,7 +149,7 @@ flashstore_status page_set_select(page_set *set, bool paused, bool whole)
             continue;
         any_tracked = true;
         tracker_collect(owner->tracker, scan, paused);
-        bitmap_merge(owner->tracker->dirty, owner->unsure, each->region->page_count);
+        bitmap_merge(owner->tracker->dirty, owner->unsure, tracked_pages(&set->spans, i));
         each->selected = whole ? NULL : owner->tracker->dirty;
     }
     workspace_loads loads = spans_by_workspace(&set->spans);

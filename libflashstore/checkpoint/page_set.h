@@ -5,9 +5,18 @@
 
 #include "libflashstore/checkpoint/members.h"
 
+/* In the order in which a snapshot shapes them. */
+typedef enum member_class {
+    PAGED_REGIONS,
+    CIPHERTEXT_REGIONS,
+    BLOBS,
+    ANY_MEMBERS
+} member_class;
+
 /* Zeroed, it is empty. */
 typedef struct page_set {
     span_list spans; /* each is owned by a member, which the set holds */
+    member_class kind;
     uint64_t *unsure_bits;
 } page_set;
 
@@ -16,14 +25,15 @@ static inline member *owner_of(const page_set *set, size_t span_number)
     return set->spans.spans[span_number].owner;
 }
 
-/* Takes the members as they are now, in order of name. Their spans are not yet located. */
-MUST_CHECK flashstore_status page_set_take(page_set *set, member_set *members, uint32_t page_bytes);
+/* Takes the members of a class as they are now, in order of name. Their spans are not yet located.
+ */
+MUST_CHECK flashstore_status page_set_take(page_set *set, member_set *members, member_class kind,
+                                           uint32_t page_bytes);
 
-/* Gives the baseline a region like each located span, and removes its others that are blobs, or
- * that are not. A page that was found changed before, and never committed, starts as unsure; with
- * `doubt_all`, every page does. */
-MUST_CHECK flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool blobs,
-                                            bool doubt_all);
+/* Gives the baseline a region like each located span, and removes its others of that class. A page
+ * that was found changed before, and never committed, starts as unsure; with `doubt_all`, every
+ * page does. In ready ciphertext none does yet. */
+MUST_CHECK flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool doubt_all);
 
 /* Puts the regions that change most last. */
 void page_set_sort_by_heat(page_set *set);

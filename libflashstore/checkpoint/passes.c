@@ -1,6 +1,6 @@
 #include "libflashstore/checkpoint/passes.h"
 
-#include "libflashstore/checkpoint/intake.h"
+#include "libflashstore/checkpoint/ciphertext.h"
 #include "support/bitmap.h"
 
 /* In pages. */
@@ -19,6 +19,10 @@ flashstore_status pass_while_running(capture *self)
     self->was_interrupted = false;
     TRY(intake_flush(self, false));
     self->was_interrupted = status != FLASHSTORE_OK;
+    pass sources = {.capture = self, .in_background = true};
+    if (status == FLASHSTORE_OK)
+        status = ciphertext_pass(&sources);
+    self->ciphertext_round_bytes = sources.scanned_bytes;
     self->stats.precopy_bytes = self->writer.added_bytes;
     return status;
 }
@@ -61,12 +65,15 @@ static flashstore_status scan_paused(capture *self, bool stages)
 {
     pass now = {
         .capture = self, .set = &self->regions, .stages = stages, .audits = self->options.audit};
+    TRY(ciphertext_pass(&now));
     TRY(page_set_select(&self->regions, true, now.audits));
     if (stages)
         TRY(stage_tracked_regions(self));
     uint64_t unscanned_bytes = self->stager.staged_bytes;
     TRY(intake_scan(&now));
-    self->stats.skipped_bytes = self->progress.total_bytes - now.scanned_bytes - unscanned_bytes;
+    self->stats.skipped_bytes =
+        self->progress.total_bytes -
+        smaller(self->progress.total_bytes, now.scanned_bytes + unscanned_bytes);
     return FLASHSTORE_OK;
 }
 

@@ -13,6 +13,9 @@ static const double shrinking = 0.75;
  * for pinning to hold it up. */
 #define SPILL_BYTES (UINT64_C(1) << 30)
 
+/* Ready ciphertext cannot be staged, so rounds go on until a pause would read about this much. */
+#define CIPHERTEXT_CUT_BYTES (UINT64_C(16) << 20)
+
 static double changed_share(const span *scanned)
 {
     const member *owner = scanned->owner;
@@ -78,7 +81,7 @@ static flashstore_status run_rounds(capture *self, const workspace_loads *loads)
         /* So that the cut finds the ring empty. */
         TRY(capture_wait_for_packs(self));
 
-        bool fits = true;
+        bool fits = self->ciphertext_round_bytes <= CIPHERTEXT_CUT_BYTES;
         for (size_t i = 0; i < loads->count; i++)
             fits &= round_fits(self, loads->items[i].space);
         uint64_t bytes = self->writer.added_bytes - before;

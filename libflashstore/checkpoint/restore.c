@@ -38,7 +38,8 @@ static flashstore_status add_span(restorer *self, region_map *region)
     self->list.spans[self->list.count++] =
         (span){.memory = target->memory,
                .region = region,
-               .skipped = self->options.overwrite || target->is_blob || unreadable};
+               .skipped = self->options.overwrite || target->is_blob || unreadable ||
+                          region_has_extents(region)};
     return FLASHSTORE_OK;
 }
 

@@ -12,7 +12,7 @@ enum {
 static flashstore_status attempt(capture *snapshot, flashstore_part *part, uint64_t *generation)
 {
     TRY(capture_prepare(snapshot));
-    TRY(spans_drain(&snapshot->regions.spans));
+    TRY(capture_drain(snapshot));
     TRY(capture_take_blobs(snapshot));
     TRY(pass_while_quiet(snapshot));
     TRY(capture_make_durable(snapshot));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "format/extents.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/fill.h"
 #include "libflashstore/store/snapshot_load.h"
@@ -132,6 +133,10 @@ uint64_t flashstore_snapshot_changed_bytes(const flashstore_snapshot *from,
                                            const flashstore_snapshot *to, const char *name)
 {
     const region_map *before = find(from, name), *after = find(to, name);
+    if (after && (region_has_extents(after) || (before && region_has_extents(before))))
+        return before && before->info.kind == after->info.kind
+                   ? region_differing_bytes(before, after)
+                   : after->info.size;
     uint64_t bytes = 0;
     for (uint64_t page = 0; after && page < after->page_count; page++) {
         uint32_t page_bytes = to->resolved.map.page_bytes;

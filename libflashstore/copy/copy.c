@@ -76,8 +76,9 @@ static flashstore_status send_pages(copier *self, uint32_t rank)
     TRY(snapshot_resolve(out->from, &source.manifest, &self->original));
     snapshot_map_settle(&self->original.map);
     TRY(snapshot_map_shape_like(&self->copy.map, &self->original.map));
+    TRY(deliver_unopened(out, &self->original.map, &self->copy.map, !self->result.was_resealed));
     if (!self->result.was_resealed)
-        return deliver_unopened(out, &self->original.map, &self->copy.map);
+        return FLASHSTORE_OK;
     TRY(unless_missing(resolve_earlier(self, rank)));
     return deliver_resealed(out, &self->original.map, &self->earlier.map, &self->copy.map);
 }

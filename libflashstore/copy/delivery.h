@@ -26,9 +26,10 @@ bool delivery_is_due(const delivery *self);
 MUST_CHECK flashstore_status delivery_list_packs(delivery *self);
 
 /* Two ways to give `copy`, which is shaped like `original`, its ids, and to send the pages that the
- * target lacks. The first is for replicas. */
+ * target lacks. The first takes all regions to a replica, and otherwise those of ready ciphertext.
+ * The second takes the rest. */
 MUST_CHECK flashstore_status deliver_unopened(delivery *self, const snapshot_map *original,
-                                              snapshot_map *copy);
+                                              snapshot_map *copy, bool to_replica);
 
 /* `copy` comes with the ids of its parent, of which `earlier` is the original, or is empty. */
 MUST_CHECK flashstore_status deliver_resealed(delivery *self, const snapshot_map *original,

@@ -148,7 +148,8 @@ static flashstore_status want_region(resealer *self, region_map *original,
     for (uint64_t page = 0; page < copy->page_count; page++) {
         if (is_aligned && page_id_is_zero(&original->ids[page]))
             region_set_id(copy, page, &original->ids[page]);
-        else if (!is_aligned || !earlier || page >= earlier->page_count ||
+        else if (!is_aligned || !earlier || region_has_extents(earlier) ||
+                 page >= earlier->page_count ||
                  !page_id_equal(&earlier->ids[page], &original->ids[page]) ||
                  !store_has_page(out->to, out->index, &copy->ids[page]))
             TRY(want_page(self, original, copy, page));
@@ -163,11 +164,13 @@ static flashstore_status reseal(resealer *self, const snapshot_map *original,
     TRY(workspaces_get(&self->out->from->spaces, NOT_ON_A_GPU, &self->source_space));
     TRY(workspaces_get(&self->out->to->spaces, NOT_ON_A_GPU, &self->target_space));
     for (size_t i = 0; i < original->count; i++)
-        self->out->progress.total_bytes += original->regions[i]->info.size;
+        if (!region_has_extents(original->regions[i]))
+            self->out->progress.total_bytes += original->regions[i]->info.size;
     for (size_t i = 0; i < original->count; i++) {
         const char *name = original->regions[i]->name;
-        TRY(want_region(self, original->regions[i], snapshot_map_find(earlier, name),
-                        snapshot_map_find(copy, name)));
+        if (!region_has_extents(original->regions[i]))
+            TRY(want_region(self, original->regions[i], snapshot_map_find(earlier, name),
+                            snapshot_map_find(copy, name)));
     }
     if (self->list.count > 0)
         TRY(empty_window(self));

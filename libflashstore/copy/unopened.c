@@ -1,12 +1,15 @@
-/* Between replicas: ids stay as they are, and ciphertext moves from pack to pack. */
+/* Between replicas, and for ready ciphertext: ids stay as they are, and ciphertext moves from pack
+ * to pack. */
 #include <stdlib.h>
 
+#include "format/extents.h"
 #include "libflashstore/copy/delivery.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/root.h"
 
 typedef struct mover {
     delivery *out;
+    bool takes_all;
     catalog_index *index; /* the source's */
     catalog_mark mark;
     page_locations pages;
@@ -25,8 +28,12 @@ static flashstore_status want_page(mover *self, const region_map *region, uint64
     return page_locations_add(&self->pages, at);
 }
 
-static flashstore_status want_region(mover *self, const region_map *original, region_map *copy)
+static flashstore_status want_region(mover *self, const region_map *original, snapshot_map *map)
 {
+    region_map *copy = snapshot_map_find(map, original->name);
+    extent_list all = extents_of(original);
+    if (region_has_extents(original))
+        TRY(region_overlay(map, copy, &all));
     for (uint64_t page = 0; page < original->page_count; page++) {
         const page_id *id = &original->ids[page];
         region_set_id(copy, page, id);
@@ -58,8 +65,8 @@ static flashstore_status move(mover *self, const snapshot_map *original, snapsho
     delivery *out = self->out;
     TRY(store_load_index(out->from, &self->index, &self->mark));
     for (size_t i = 0; i < original->count; i++)
-        TRY(want_region(self, original->regions[i],
-                        snapshot_map_find(copy, original->regions[i]->name)));
+        if (self->takes_all || region_has_extents(original->regions[i]))
+            TRY(want_region(self, original->regions[i], copy));
     page_locations_sort(&self->pages);
     pthread_rwlock_rdlock(&self->index->pages.lock);
     for (size_t i = 0; i < self->pages.count; i++)
@@ -80,9 +87,10 @@ static flashstore_status move(mover *self, const snapshot_map *original, snapsho
     return repacker_run(&self->packs, &self->pages);
 }
 
-flashstore_status deliver_unopened(delivery *out, const snapshot_map *original, snapshot_map *copy)
+flashstore_status deliver_unopened(delivery *out, const snapshot_map *original, snapshot_map *copy,
+                                   bool to_replica)
 {
-    mover self = {.out = out};
+    mover self = {.out = out, .takes_all = to_replica};
     flashstore_status status = move(&self, original, copy);
     catalog_index_release(self.index);
     free(self.pages.items);

@@ -21,6 +21,9 @@ static flashstore_status check_fields(const flashstore_region *region)
         return FAIL(FLASHSTORE_INVALID, "FLASHSTORE_TRACK_CUSTOM and a dirty source go together");
     if (kind == FLASHSTORE_TRACK_MARKS && is_streamed(region))
         return FAIL(FLASHSTORE_INVALID, "a streamed region has no address to mark");
+    if ((kind == FLASHSTORE_TRACK_MARKS || kind == FLASHSTORE_TRACK_USERFAULTFD) &&
+        region->ciphertext_source && !region->base)
+        return FAIL(FLASHSTORE_INVALID, "that tracking needs a base");
     return FLASHSTORE_OK;
 }
 
@@ -46,7 +49,7 @@ static flashstore_status start_watching(tracker *self, uint32_t page_bytes, work
     const flashstore_region *region = &self->memory;
     mark_target *marks = &self->marks;
     *marks = (mark_target){.start = (uintptr_t)region->base,
-                           .size = is_streamed(region) ? 0 : region->size,
+                           .size = region->base ? region->size : 0,
                            .page_bytes = page_bytes,
                            .page_count = divide_up(region->size, page_bytes)};
     /* Host memory is checked by each snapshot, all at once. */

@@ -30,21 +30,39 @@ static void new_pack_free(new_pack *pack)
     free(pack);
 }
 
+flashstore_status pack_writer_add_table(pack_writer *writer, uint32_t key_count, uint32_t page_room,
+                                        uint32_t *number, pack_table **table)
+{
+    *number = (uint32_t)writer->packs.contents.pack_count;
+    pack_summary room = {.key_count = key_count, .page_count = page_room};
+    TRY(page_index_new_table(&writer->packs, &room, table));
+    (*table)->summary.page_count = 0;
+    flashstore_status status = page_index_reserve(&writer->packs, (size_t)*number + 1, 0);
+    if (status == FLASHSTORE_OK)
+        page_index_set_pack(&writer->packs, *number, *table);
+    else
+        pack_table_discard(*table);
+    return status;
+}
+
 /* Each pack has a key of its own, which so stays far below the limit of what a key may seal. */
 static flashstore_status add_table(pack_writer *writer, new_pack *pack)
 {
-    pack->number = (uint32_t)writer->packs.contents.pack_count;
-    pack_summary room = {.key_count = 1, .page_count = pack->space->shape.pages};
-    TRY(page_index_new_table(&writer->packs, &room, &pack->table));
-    pack->table->summary.page_count = 0;
-    flashstore_status status = random_fill(pack->table->keys, sizeof(secret_key));
-    if (status == FLASHSTORE_OK)
-        status = page_index_reserve(&writer->packs, (size_t)pack->number + 1, 0);
-    if (status == FLASHSTORE_OK)
-        page_index_set_pack(&writer->packs, pack->number, pack->table);
-    else
-        pack_table_discard(pack->table);
-    return status;
+    TRY(pack_writer_add_table(writer, 1, pack->space->shape.pages, &pack->number, &pack->table));
+    return random_fill(pack->table->keys, sizeof(secret_key));
+}
+
+/* A copy, not realloc(): the large block is then reused whole, and the heap stays compact. */
+static flashstore_status shrink_table(pack_table *table)
+{
+    size_t entry_bytes = table->summary.page_count * sizeof *table->entries;
+    pack_entry *entries = malloc(entry_bytes);
+    if (!entries)
+        return FAIL_NO_MEMORY();
+    memcpy(entries, table->entries, entry_bytes);
+    free(table->entries);
+    table->entries = entries;
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status open_pack(pack_writer *writer, workspace *space, new_pack **opened)
@@ -78,21 +96,18 @@ static flashstore_status take_results(pack_writer *writer, new_pack *pack,
             page_index_insert(&writer->packs, (page_location){pack->number, i});
         }
     }
-    object_draft draft = {.kind = OBJECT_PACK,
-                          .sequence = writer->sequence,
-                          .data_bytes = pack->data_bytes,
-                          .data_sums = results->checksums};
-    pack_table_encode(&pack->tail, pack->table);
-    return tail_seal(writer->keys, &draft, &pack->tail, &pack->table->summary.reference);
+    return FLASHSTORE_OK;
 }
 
-static flashstore_status put_sealed(void *context, lane_batch *results, void *work,
-                                    flashstore_status outcome)
+/* Takes the pack, and frees it if `outcome` is a failure already. */
+static flashstore_status put_pack(pack_writer *writer, new_pack *pack, const checksum *sums,
+                                  flashstore_status outcome)
 {
-    pack_writer *writer = context;
-    new_pack *pack = work;
-    if (outcome == FLASHSTORE_OK)
-        outcome = take_results(writer, pack, results);
+    if (outcome == FLASHSTORE_OK) {
+        object_draft draft = {OBJECT_PACK, writer->sequence, pack->data_bytes, sums};
+        pack_table_encode(&pack->tail, pack->table);
+        outcome = tail_seal(writer->keys, &draft, &pack->tail, &pack->table->summary.reference);
+    }
     if (outcome != FLASHSTORE_OK) {
         new_pack_free(pack);
         return outcome;
@@ -109,14 +124,36 @@ static flashstore_status put_sealed(void *context, lane_batch *results, void *wo
     return FLASHSTORE_OK;
 }
 
+static flashstore_status put_sealed(void *context, lane_batch *results, void *work,
+                                    flashstore_status outcome)
+{
+    if (outcome == FLASHSTORE_OK)
+        outcome = take_results(context, work, results);
+    return put_pack(context, work, results->checksums, outcome);
+}
+
+flashstore_status pack_writer_put_filled(pack_writer *writer, const filled_pack *filled)
+{
+    new_pack *pack = malloc(sizeof *pack);
+    if (!pack) {
+        pool_give(&filled->space->ring->slots, filled->slot);
+        return FAIL_NO_MEMORY();
+    }
+    *pack = (new_pack){.space = filled->space,
+                       .table = filled->table,
+                       .data_bytes = filled->data_bytes,
+                       .page_bytes = filled->page_bytes,
+                       .slot = filled->slot};
+    return put_pack(writer, pack, filled->sums, shrink_table(pack->table));
+}
+
 static flashstore_status assign_nonces(pack_table *table)
 {
     uint8_t nonce[NONCE_BYTES];
     TRY(random_fill(nonce, sizeof nonce));
     for (uint32_t i = 0; i < table->summary.page_count; i++) {
         memcpy(table->entries[i].nonce, nonce, sizeof nonce);
-        for (size_t digit = 0; digit < sizeof nonce && ++nonce[digit] == 0; digit++)
-            continue;
+        nonce_advance(nonce, 1);
     }
     return FLASHSTORE_OK;
 }
@@ -141,19 +178,10 @@ static void describe_batch(const pack_writer *writer, const new_pack *pack, lane
 
 static flashstore_status borrow_buffers(pack_writer *writer, new_pack *pack, void **borrowed)
 {
-    /* A copy, not realloc(): the large block is then reused whole, and the heap stays compact. */
-    pack_table *table = pack->table;
-    size_t entry_bytes = table->summary.page_count * sizeof *table->entries;
-    pack_entry *entries = malloc(entry_bytes);
-    if (!entries)
-        return FAIL_NO_MEMORY();
-    memcpy(entries, table->entries, entry_bytes);
-    free(table->entries);
-    table->entries = entries;
-
+    TRY(shrink_table(pack->table));
     TRY(pack_writer_poll(writer));
     TRY(lane_queue_borrow(&writer->lanes, &pack->space->ring->slots, &pack->slot));
-    TRY(assign_nonces(table));
+    TRY(assign_nonces(pack->table));
     return lane_queue_borrow(&writer->lanes, &pack->space->cipher_lanes, borrowed);
 }
 

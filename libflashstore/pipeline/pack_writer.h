@@ -39,6 +39,23 @@ void pack_writer_free(pack_writer *writer, bool remove_packs);
 MUST_CHECK flashstore_status pack_writer_add(pack_writer *writer, workspace *space,
                                              const fragment *source, const page_id *id);
 
+/* For a caller that fills a pack itself: a table in the writer's index, with no pages yet. */
+MUST_CHECK flashstore_status pack_writer_add_table(pack_writer *writer, uint32_t key_count,
+                                                   uint32_t page_room, uint32_t *number,
+                                                   pack_table **table);
+
+typedef struct filled_pack {
+    workspace *space;
+    pack_table *table;
+    void *slot; /* of that workspace's ring */
+    uint32_t data_bytes;
+    uint32_t page_bytes; /* the same, without padding */
+    const checksum *sums;
+} filled_pack;
+
+/* Starts to put such a pack. It takes the slot, after a failure too. */
+MUST_CHECK flashstore_status pack_writer_put_filled(pack_writer *writer, const filled_pack *filled);
+
 /* Moves finished work along, without waiting. */
 MUST_CHECK flashstore_status pack_writer_poll(pack_writer *writer);
 

@@ -100,18 +100,19 @@ static uint64_t fingerprint_of(const page_id *id)
     return (uint64_t)id->bytes[8] << 8 | id->bytes[9];
 }
 
-/* Whether the full `slot` is this page's. */
-static bool slot_holds(const page_index *index, uint64_t slot, const page_id *id,
-                       page_location *location)
+/* Whether the full `slot` is that of a page whose id starts with so many bytes of this one. */
+static inline bool slot_holds(const page_index *index, uint64_t slot, const page_id *id,
+                              size_t bytes, page_location *location)
 {
     if (slot >> LOCATION_BITS != fingerprint_of(id))
         return false;
     location->pack = (uint32_t)(slot >> ENTRY_BITS & ((1 << PACK_BITS) - 1)) - 1;
     location->entry = (uint32_t)(slot & ((1 << ENTRY_BITS) - 1));
-    return page_id_equal(&page_index_entry(index, *location)->id, id);
+    return memcmp(&page_index_entry(index, *location)->id, id, bytes) == 0;
 }
 
-bool page_index_find(const page_index *index, const page_id *id, page_location *location)
+static inline bool find(const page_index *index, const page_id *id, size_t bytes,
+                        page_location *location)
 {
     const contents *held = &index->contents;
     if (held->slot_count == 0)
@@ -121,9 +122,20 @@ bool page_index_find(const page_index *index, const page_id *id, page_location *
         uint64_t slot = held->slots[at];
         if (slot == 0)
             return false;
-        if (slot_holds(index, slot, id, location ? location : &unwanted))
+        if (slot_holds(index, slot, id, bytes, location ? location : &unwanted))
             return true;
     }
+}
+
+bool page_index_find(const page_index *index, const page_id *id, page_location *location)
+{
+    return find(index, id, sizeof *id, location);
+}
+
+bool page_index_find_start(const page_index *index, const page_id *id, size_t bytes,
+                           page_location *location)
+{
+    return find(index, id, bytes, location);
 }
 
 const pack_table *page_index_table(page_index *index, uint32_t pack)
@@ -151,7 +163,7 @@ void page_index_insert(page_index *index, page_location location)
         if (slot == 0 && atomic_compare_exchange_strong(&held->slots[at], &slot, filled))
             return;
         page_location other;
-        if (!slot_holds(index, slot, id, &other))
+        if (!slot_holds(index, slot, id, sizeof(page_id), &other))
             continue;
         /* Equal ids have equal fingerprints, so the higher value is in the later pack. */
         while (slot < filled && !atomic_compare_exchange_weak(&held->slots[at], &slot, filled))

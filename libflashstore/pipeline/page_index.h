@@ -71,6 +71,10 @@ void page_index_insert(page_index *index, page_location location);
 /* Returns false if the index lacks the page. `location` may be NULL. */
 bool page_index_find(const page_index *index, const page_id *id, page_location *location);
 
+/* The same, for any page whose id starts with so many bytes of this one: 10 at least. */
+bool page_index_find_start(const page_index *index, const page_id *id, size_t bytes,
+                           page_location *location);
+
 /* Starts to fetch from memory what a lookup of that id will need. */
 void page_index_prefetch(const page_index *index, const page_id *id);
 

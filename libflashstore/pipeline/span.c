@@ -31,7 +31,8 @@ static flashstore_status locate(locator *self, span *located)
 {
     int gpu;
     located->space = NULL;
-    if (located->memory.size == 0)
+    if (located->memory.size == 0 ||
+        (!located->memory.base && located->memory.ciphertext_source && self->use != SPANS_WRITE))
         return FLASHSTORE_OK;
     TRY(find_gpu(self, &located->memory, &gpu));
     if (!self->last_space || self->last_space->gpu != gpu)

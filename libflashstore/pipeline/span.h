@@ -18,7 +18,7 @@ typedef struct span {
     flashstore_region memory; /* its name, and a size that is the span's */
     uint64_t offset;          /* of the span in the region */
     region_map *region;
-    workspace *space;          /* NULL for an empty span */
+    workspace *space;          /* NULL for an empty span, or one that only a source reaches */
     const uint64_t *selected;  /* a bitmap of the pages that a scan reads, or NULL for all */
     const staged_copy *staged; /* if set, it is read in place of `memory` */
     void *owner;               /* for whoever made the list */
@@ -79,9 +79,9 @@ static inline page_id *span_page_id(const span_list *list, span_page at)
 static inline fragment span_fragment(const span_list *list, span_page at)
 {
     const span *owner = &list->spans[at.span];
-    uint64_t page_start = (uint64_t)at.page * list->page_bytes;
-    uint64_t start = larger(page_start, owner->offset);
-    uint64_t end = smaller(page_start + list->page_bytes, owner->offset + owner->memory.size);
+    extent whole = region_page_extent(owner->region, at.page, list->page_bytes);
+    uint64_t start = larger(whole.start, owner->offset);
+    uint64_t end = smaller(whole.start + whole.length, owner->offset + owner->memory.size);
     if (owner->staged) {
         uint64_t earlier = owner->staged->pages[at.page / 64] & ((UINT64_C(1) << at.page % 64) - 1);
         uint64_t rank =
@@ -91,7 +91,7 @@ static inline fragment span_fragment(const span_list *list, span_page at)
     }
     return (fragment){.address = (uintptr_t)owner->memory.base + (start - owner->offset),
                       .length = (uint32_t)(end - start),
-                      .page_offset = (uint32_t)(start - page_start),
+                      .page_offset = whole.page_offset + (uint32_t)(start - whole.start),
                       .stream = is_streamed(&owner->memory) ? at.span + 1 : 0};
 }
 

@@ -47,8 +47,8 @@ flashstore_status catalog_index_locate(const catalog_index *index, const region_
                                        uint64_t page, uint32_t page_bytes, page_location *location)
 {
     if (page_index_find(&index->pages, &region->ids[page], location) &&
-        page_index_entry(&index->pages, *location)->length ==
-            region_page_length(region, page, page_bytes))
+        region_page_fits(region, page, page_bytes,
+                         page_index_entry(&index->pages, *location)->length))
         return FLASHSTORE_OK;
     return index->unread_packs ? error_raise(&index->first_failure)
                                : FAIL(FLASHSTORE_DAMAGED, "no pack has that page");

@@ -180,8 +180,8 @@ static bool page_is_there(const verifier *self, const region_map *region, uint64
         return false;
     const uint64_t *lost = self->packs[at.pack].lost_pages;
     return !(lost && bitmap_has(lost, at.entry)) &&
-           page_index_entry(index, at)->length ==
-               region_page_length(region, page, self->view.store->keys->page_bytes);
+           region_page_fits(region, page, self->view.store->keys->page_bytes,
+                            page_index_entry(index, at)->length);
 }
 
 /* Checks the pages that are marked as changed, and leaves only the lost ones marked. So the next

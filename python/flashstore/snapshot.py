@@ -32,6 +32,7 @@ class RegionKind(IntEnum):
     GPU = c.REGION_GPU
     STREAMED = c.REGION_STREAMED
     BLOB = c.REGION_BLOB
+    CIPHERTEXT = c.REGION_CIPHERTEXT
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,5 @@
-add_library(test_fixture STATIC fixture.c live_suite.c upkeep_fixture.c)
-target_link_libraries(test_fixture PUBLIC test_harness)
+add_library(test_fixture STATIC copy_engine.c fixture.c live_suite.c upkeep_fixture.c)
+target_link_libraries(test_fixture PUBLIC test_harness OpenSSL::Crypto)
 
 # flashstore_test_on_other_storages(<name>...)
 # Runs each flashstore_test() again: as <name>_on_rocksdb, and through each S3 client as

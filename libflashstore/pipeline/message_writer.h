@@ -1,0 +1,46 @@
+/* Fills packs with ready ciphertext, for a pack writer to put. No device is involved. For one
+ * thread at a time. */
+#ifndef LIBFLASHSTORE_PIPELINE_MESSAGE_WRITER_H
+#define LIBFLASHSTORE_PIPELINE_MESSAGE_WRITER_H
+
+#include "gpu/host/page_cipher.h"
+#include "libflashstore/pipeline/pack_writer.h"
+
+enum {
+    PLAIN_MESSAGE_BYTES = DEFAULT_PAGE_BYTES
+};
+
+/* Zeroed but for its first three fields, it is empty. */
+typedef struct message_writer {
+    pack_writer *packs;
+    workspace *host;
+    workers *workers;
+    /* The pack that is filling, if there is a slot. */
+    uint8_t *slot;
+    pack_table *table;
+    uint32_t number;
+    uint32_t data_bytes;
+    uint32_t page_bytes;
+    uint32_t copied_count;   /* of its messages; the others are still in the caller's memory */
+    const uint8_t **sources; /* for each */
+    struct plain_sealer *sealer;
+} message_writer;
+
+/* Adds a message whose entry has its id, nonce, tag and length, and which the pack writer lacks.
+ * Its bytes may be read until message_writer_copy() returns. */
+MUST_CHECK flashstore_status message_writer_add(message_writer *self, const pack_entry *entry,
+                                                const secret_key *key, const uint8_t *ciphertext);
+
+/* Seals up to PLAIN_MESSAGE_BYTES, and adds that. */
+MUST_CHECK flashstore_status message_writer_seal(message_writer *self, const uint8_t *plaintext,
+                                                 uint32_t length, page_id *id);
+
+MUST_CHECK flashstore_status message_writer_copy(message_writer *self);
+
+/* Starts to put the pack that is filling. Until then it holds a slot of the host's ring, so the
+ * pack writer must not be given a page. */
+MUST_CHECK flashstore_status message_writer_flush(message_writer *self);
+
+void message_writer_free(message_writer *self);
+
+#endif
