@@ -56,6 +56,14 @@ void kv_cache_unpin(kv_cache *cache, const flashstore_kv_page *page)
     cache->groups[page->group].working_pins--;
 }
 
+static void on_errands_told(void *context)
+{
+    kv_cache *cache = context;
+    pthread_mutex_lock(&cache->lock);
+    kv_cache_advance_fetches(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
 static flashstore_status set_up_groups(kv_cache *cache, bool write_back)
 {
     const kv_geometry *geometry = &cache->pool->geometry;
@@ -77,6 +85,7 @@ static flashstore_status set_up(kv_cache *cache, const flashstore_kv_options *th
     TRY(KV_STRUCT_IN(&options, theirs));
     TRY(kv_events_init(&cache->events, options.event_capacity));
     TRY(flashstore_kv_pool_open(theirs, &cache->pool));
+    cache->pool->listener = (kv_listener){on_errands_told, cache};
     TRY(kv_directory_init(&cache->directory, &cache->pool->geometry, &cache->events));
     TRY(set_up_groups(cache, options.write_back));
     if (!kv_options_have_tier(&options))

@@ -55,7 +55,7 @@ MUST_CHECK flashstore_status kv_cache_enter(const kv_cache *cache,
 flashstore_kv_place kv_cache_reserve(kv_cache *cache, const kv_label *label, kv_reserving *batch,
                                      flashstore_kv_page *page);
 
-/* Working pins. After unpinning, call kv_cache_advance_fetches(). */
+/* Working pins. After unpinning, see kv_cache_advance_fetches(). */
 void kv_cache_pin(kv_cache *cache, const flashstore_kv_page *page);
 void kv_cache_unpin(kv_cache *cache, const flashstore_kv_page *page);
 

@@ -32,7 +32,6 @@ static void on_read(void *context, kv_request *request, uint32_t number,
     kv_cache *cache = self->cache;
     pthread_mutex_lock(&cache->lock);
     settle_read(self, &self->pages[number], outcome);
-    kv_cache_advance_fetches(cache);
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -159,8 +158,19 @@ void kv_cache_advance_fetches(kv_cache *cache)
     }
 }
 
+static int compare_turns(const void *a, const void *b)
+{
+    const fetched_page *first = a, *second = b;
+    if (first->has_slot != second->has_slot)
+        return first->has_slot ? -1 : 1;
+    return (first->index > second->index) - (first->index < second->index);
+}
+
 void kv_cache_start_fetch(fetch *started)
 {
+    /* A page that has its slot goes first, since one that waits for a slot may need that one. */
+    if (started->count > 1)
+        qsort(started->pages, started->count, sizeof *started->pages, compare_turns);
     fetch **link = &started->cache->fetches;
     while (*link)
         link = &(*link)->next;

@@ -30,7 +30,8 @@ typedef struct fetch {
 /* Takes the fetch, and sees each of its pages to its end. */
 void kv_cache_start_fetch(fetch *started);
 
-/* Call it when a slot may have become free, or one that was filling is ready or dropped. */
+/* Call it when a slot may have become free, or one that was filling is ready or dropped. It visits
+ * every fetch, so errands leave it to the pool's listener. */
 void kv_cache_advance_fetches(kv_cache *cache);
 
 #endif

@@ -30,7 +30,6 @@ static void on_opened(void *context, kv_request *request, uint32_t index,
         drop_damaged(cache, &request->pages[index]);
     kv_cache_unpin(cache, &request->pages[index]);
     kv_request_end(NULL, request, index, outcome);
-    kv_cache_advance_fetches(cache);
     pthread_mutex_unlock(&cache->lock);
 }
 

@@ -20,7 +20,6 @@ static void on_sealed(void *context, kv_request *request, uint32_t index,
     kv_cache *cache = context;
     pthread_mutex_lock(&cache->lock);
     settle(cache, request, index, outcome);
-    kv_cache_advance_fetches(cache);
     pthread_mutex_unlock(&cache->lock);
 }
 

@@ -1,7 +1,5 @@
 #include "libflashstore/kv/cache/write_down.h"
 
-#include "libflashstore/kv/cache/fetch.h"
-
 static void let_go(kv_cache *cache, const flashstore_kv_page *page)
 {
     kv_directory_entry(&cache->directory, page)->note &= (uint8_t)~GOES_TO_TIER;
@@ -17,7 +15,6 @@ static void on_written(void *context, kv_request *request, uint32_t slot,
     const cache_group *group = context;
     pthread_mutex_lock(&group->cache->lock);
     let_go(group->cache, &(flashstore_kv_page){.group = group->number, .slot = slot});
-    kv_cache_advance_fetches(group->cache);
     pthread_mutex_unlock(&group->cache->lock);
 }
 

@@ -7,6 +7,18 @@
 #include "libflashstore/kv/pool/slots.h"
 #include "support/workers.h"
 
+/* Told once after each run of errands for a pool's pages, as they were: with no lock held. */
+typedef struct kv_listener {
+    void (*errands_told)(void *context); /* or NULL */
+    void *context;
+} kv_listener;
+
+static inline void kv_listener_tell(kv_listener listener)
+{
+    if (listener.errands_told)
+        listener.errands_told(listener.context);
+}
+
 struct flashstore_kv_pool {
     /* Fixed once it is open. */
     pid_t process;
@@ -18,6 +30,7 @@ struct flashstore_kv_pool {
     uint32_t put_multiprocessors;
     uint64_t blocks_start; /* all blocks lie between these addresses */
     uint64_t blocks_end;
+    kv_listener listener; /* its owner may set this before the first request */
 
     kv_chunks chunks;
     kv_slots slots;

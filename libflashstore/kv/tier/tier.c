@@ -27,6 +27,9 @@ void tier_end_moves(kv_tier *tier, move_list *moves, kv_direction direction)
         tier->counts.tier_unwritten_pages -= direction == KV_PUT;
     }
     pthread_mutex_unlock(&tier->lock);
+    /* A tier whose pool has a listener serves no other. Any other pool may go with its last page.
+     */
+    kv_listener listener = moves->first->pool->listener;
     for (tier_move *move; (move = move_list_take(moves)); free(move)) {
         if (direction == KV_PUT)
             kv_slots_end_read(&move->pool->slots, &move->page, false);
@@ -35,6 +38,7 @@ void tier_end_moves(kv_tier *tier, move_list *moves, kv_direction direction)
         move->errand.ended(move->errand.context, move->errand.request, move->errand.index,
                            move->outcome);
     }
+    kv_listener_tell(listener);
     pthread_mutex_lock(&tier->lock);
 }
 

@@ -176,6 +176,23 @@ static void snapshots_and_the_tier_share_a_store(void **state)
     free(data);
 }
 
+/* The tail is still on its way into the pool, and takes every slot that the prefix could have. */
+static void a_get_does_not_wait_for_slots_that_it_holds_itself(void **state)
+{
+    engine *one = engine_open(tiered_engine(*state, 4));
+    store_chain(one, 1, 6);
+    for (int attempt = 0; attempt < 20; attempt++) {
+        flashstore_kv_request *request;
+        flashstore_kv_batch *tail = chain(one, 3, 4), *whole = chain(one, 1, 6);
+        engine_compute(engine_open(one), NULL);
+        assert_ok(flashstore_kv_prefetch(one->cache, tail, NULL));
+        assert_ok(flashstore_kv_get(one->cache, whole, &request));
+        assert_string_equal(outcomes_of(request, 6), "DDDDDD");
+        engine_check(one, whole, "DDDDDD");
+    }
+    engine_destroy(one);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +207,7 @@ int main(void)
         FIXTURE_TEST(a_private_key_shares_nothing_and_leaves_nothing),
         FIXTURE_TEST(the_capacity_holds_and_the_newest_pages_stay),
         FIXTURE_TEST(snapshots_and_the_tier_share_a_store),
+        FIXTURE_TEST(a_get_does_not_wait_for_slots_that_it_holds_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
