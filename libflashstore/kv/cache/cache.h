@@ -17,6 +17,7 @@ enum {
 /* A page that write-back has yet to give to the tier. */
 typedef struct unwritten_page {
     uint64_t reservation; /* the group's count of them when it came */
+    uint64_t epoch;       /* the tier's then: it stays out of a tier that was cleared since */
     uint32_t slot;
 } unwritten_page;
 

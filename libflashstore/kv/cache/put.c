@@ -56,6 +56,8 @@ flashstore_status flashstore_kv_put(flashstore_kv *cache, const flashstore_kv_ba
         /* With a tier to keep the prefixes, a conversation may be longer than the pool. */
         kv_reserving reserving = {.keeps_parents = !cache->writes_to_tier};
         pthread_mutex_lock(&cache->lock);
+        if (cache->writes_to_tier)
+            kv_slots_follow_epoch(&cache->pool->slots, kv_tier_epoch(cache->tier));
         for (uint32_t i = 0; i < begun->page_count; i++)
             add_page(cache, job, &reserving, i);
         kv_directory_touch(&cache->directory, begun->pages, begun->page_count);

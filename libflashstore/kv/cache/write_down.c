@@ -46,7 +46,8 @@ void write_down(kv_cache *cache, const flashstore_kv_page *page)
     kv_cache_pin(cache, page);
     if (group->unwritten)
         group->unwritten[(group->first_unwritten + group->unwritten_count++) %
-                         slot_count_of(group)] = (unwritten_page){group->reservations, page->slot};
+                         slot_count_of(group)] =
+            (unwritten_page){group->reservations, kv_tier_epoch(cache->tier), page->slot};
     else
         hand_over(group, page->slot);
 }
@@ -59,7 +60,11 @@ static void write_down_followed_by(cache_group *group, uint64_t reservations)
             return;
         group->first_unwritten = (group->first_unwritten + 1) % slot_count_of(group);
         group->unwritten_count--;
-        hand_over(group, oldest.slot);
+        if (oldest.epoch == kv_tier_epoch(group->cache->tier))
+            hand_over(group, oldest.slot);
+        else
+            let_go(group->cache,
+                   &(flashstore_kv_page){.group = group->number, .slot = oldest.slot});
     }
 }
 

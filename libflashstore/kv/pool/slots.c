@@ -58,6 +58,15 @@ void kv_slots_free(kv_slots *self)
     pthread_mutex_destroy(&self->lock);
 }
 
+void kv_slots_follow_epoch(kv_slots *self, uint64_t epoch)
+{
+    pthread_mutex_lock(&self->lock);
+    if (self->epoch != 0 && self->epoch != epoch)
+        self->key_bytes = self->key_limit_bytes;
+    self->epoch = epoch;
+    pthread_mutex_unlock(&self->lock);
+}
+
 bool kv_slots_begin_fill(kv_slots *self, const flashstore_kv_page *page)
 {
     slot_record *record = record_of(self, page);

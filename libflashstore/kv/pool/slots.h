@@ -21,6 +21,7 @@ typedef struct kv_slots {
     secret_key *key;
     uint64_t key_limit_bytes;
     uint64_t key_bytes; /* sealed under it so far */
+    uint64_t epoch;     /* of the tier whose tables may hold it; 0 if none is known */
     _Atomic uint64_t key_rotations;
 } kv_slots;
 
@@ -28,6 +29,9 @@ typedef struct kv_slots {
 MUST_CHECK flashstore_status kv_slots_init(kv_slots *self, const kv_geometry *geometry);
 
 void kv_slots_free(kv_slots *self);
+
+/* Retires the key if a tier's epoch has changed, so that its old tables open no later page. */
+void kv_slots_follow_epoch(kv_slots *self, uint64_t epoch);
 
 /* Empties the slot for a filler, unless anyone is using it. */
 bool kv_slots_begin_fill(kv_slots *self, const flashstore_kv_page *page);

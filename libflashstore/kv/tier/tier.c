@@ -47,6 +47,14 @@ bool kv_tier_is_writable(const kv_tier *tier)
     return !tier->is_read_only;
 }
 
+uint64_t kv_tier_epoch(kv_tier *tier)
+{
+    pthread_mutex_lock(&tier->lock);
+    uint64_t epoch = tier->epoch;
+    pthread_mutex_unlock(&tier->lock);
+    return epoch;
+}
+
 static uint32_t find_ready(const kv_tier *tier, const kv_name *name)
 {
     uint32_t entry = kv_index_find(&tier->held.index, name);

@@ -16,6 +16,9 @@ MUST_CHECK flashstore_status kv_tier_open(const flashstore_kv_options *options, 
 
 bool kv_tier_is_writable(const kv_tier *tier);
 
+/* It changes with the tier's secret: at a clear, or when the store's key is rotated. */
+uint64_t kv_tier_epoch(kv_tier *tier);
+
 /* Whether the page can be read. Unless `pin` is NULL, it is then kept until kv_tier_unpin(). */
 bool kv_tier_find(kv_tier *tier, const kv_name *name, uint32_t *pin);
 

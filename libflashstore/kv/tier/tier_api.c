@@ -62,6 +62,8 @@ static flashstore_status move(kv_tier *tier, kv_pool *pool, kv_direction directi
         return FAIL(FLASHSTORE_READ_ONLY, "the KV tier is read-only");
     kv_batch batch;
     TRY(kv_batch_in(&batch, theirs, &pool->geometry, NEEDS_NAMES | NEEDS_SLOTS | NEEDS_VERSIONS));
+    if (direction == KV_PUT)
+        kv_slots_follow_epoch(&pool->slots, kv_tier_epoch(tier));
     kv_request *request;
     TRY(kv_request_begin(&tier->ledger, (kv_line){.direction = direction, .is_timed = true}, &batch,
                          tier->geometry.group_count, &request));

@@ -1,6 +1,7 @@
 /* A cache with a tier, on every storage. Two handles stand for two processes. */
 #include <unistd.h>
 
+#include "libflashstore/kv/cache/cache.h"
 #include "tests/libflashstore/kv/tier_tools.h"
 
 static void pages_are_found_again_after_a_restart(void **state)
@@ -193,6 +194,49 @@ static void a_get_does_not_wait_for_slots_that_it_holds_itself(void **state)
     engine_destroy(one);
 }
 
+static void write_back_does_not_undo_the_clear_of_another(void **state)
+{
+    engine *one = tiered_engine(*state, 16), *other = engine_open(tiered_engine(*state, 16));
+    one->options.write_back = true;
+    one->options.tier_refresh_ms = 5;
+    one->options.event_capacity = 64;
+    assert_all(put(engine_open(one), chain(one, 1, 3)), 'D');
+    assert_ok(flashstore_kv_clear(other->cache));
+    flashstore_kv_event event = {0};
+    for (size_t waited = 0, count; event.kind != FLASHSTORE_KV_CLEARED; waited++) {
+        assert_ok(flashstore_kv_events(one->cache, &event, 1, &count));
+        require(waited < PATIENCE_MS && usleep(1000) == 0);
+    }
+    store_chain(one, 4, 1);
+    assert_string_equal(places(engine_open(other), chain(other, 1, 4)), "---t");
+    engine_destroy(other);
+    engine_destroy(one);
+}
+
+static secret_key key_of_new_page(engine *one, uint64_t number)
+{
+    flashstore_kv_page *page = chain(one, number, 1)->pages;
+    store_chain(one, number, 1);
+    slot_of(one, page);
+    return kv_slots_seal(&one->cache->pool->slots, page)->key;
+}
+
+/* Whoever has the store's old key can read the old packs' tables, and the data keys in them. */
+static void an_old_table_has_no_key_to_later_pages(void **state)
+{
+    engine *one = engine_open(tiered_engine(*state, 16));
+    secret_key first = key_of_new_page(one, 1), second = key_of_new_page(one, 2);
+    assert_memory_equal(&first, &second, sizeof first);
+    assert_ok(flashstore_key_rotate(one->options.store));
+    flush(one);
+    secret_key rotated = key_of_new_page(one, 3);
+    assert_memory_not_equal(&first, &rotated, sizeof first);
+    assert_ok(flashstore_kv_clear(one->cache));
+    secret_key cleared = key_of_new_page(one, 4);
+    assert_memory_not_equal(&rotated, &cleared, sizeof first);
+    engine_destroy(one);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -208,6 +252,8 @@ int main(void)
         FIXTURE_TEST(the_capacity_holds_and_the_newest_pages_stay),
         FIXTURE_TEST(snapshots_and_the_tier_share_a_store),
         FIXTURE_TEST(a_get_does_not_wait_for_slots_that_it_holds_itself),
+        FIXTURE_TEST(write_back_does_not_undo_the_clear_of_another),
+        FIXTURE_TEST(an_old_table_has_no_key_to_later_pages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
