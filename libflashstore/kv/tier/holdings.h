@@ -32,6 +32,7 @@ typedef struct tier_pack {
     uint64_t live_bytes; /* with their records */
     bool must_go;        /* it has a copy of a page that was removed */
     bool is_stuck;       /* deleting it has failed since the last refresh */
+    bool is_unreadable;  /* reading it for a rewrite has failed, so it is not chosen again */
     bool is_listed;
     bool is_linked; /* its pages know their parents */
 } tier_pack;

@@ -43,7 +43,8 @@ static void begin_round(keeper *self)
         end_ns + larger(tier->refresh_ns, REST_PER_REFRESH * (end_ns - start_ns));
     tier->refreshed_round = round;
     bell_ring(&tier->reader.bell);
-    tier_mark_removed(tier);
+    if (status == FLASHSTORE_OK)
+        tier_mark_removed(tier);
     self->is_purging = !tier->is_read_only;
 }
 

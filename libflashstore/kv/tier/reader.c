@@ -100,11 +100,12 @@ static void handle_failure(kv_tier *tier, tier_move *move, flashstore_status sta
         /* Dropped after any failure, so that lookups stop promising what gets cannot bring. */
         if (status != FLASHSTORE_NO_MEMORY)
             holdings_drop(&tier->held, move->entry);
-        kv_request_note_failure(move->errand.request, status);
         end_as(ended, move,
                status == FLASHSTORE_NOT_FOUND ? FLASHSTORE_KV_MISSING
                : status == FLASHSTORE_DAMAGED ? FLASHSTORE_KV_DAMAGED
                                               : FLASHSTORE_KV_FAILED);
+        if (move->outcome == FLASHSTORE_KV_FAILED)
+            kv_request_note_failure(move->errand.request, status);
     }
 }
 

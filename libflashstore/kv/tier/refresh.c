@@ -138,7 +138,7 @@ static flashstore_status start_table_read(transfer_queue *queue, table_read *rea
     return FLASHSTORE_OK;
 }
 
-/* Keeps the first failure that may pass. */
+/* Keeps the first failure that is not the pack's own, such as a refusal. */
 static void read_tables(const kv_tier *tier, const secret_key *secret, table_read *reads,
                         size_t count, kept_error *failure)
 {
@@ -150,7 +150,7 @@ static void read_tables(const kv_tier *tier, const secret_key *secret, table_rea
     for (table_read *read; (read = (table_read *)transfer_collect(&queue, true, &status));) {
         if (status == FLASHSTORE_OK)
             status = kv_table_open(&read->table, secret, &read->transfer.name, read->piece.offset);
-        else if (status != FLASHSTORE_DAMAGED && status != FLASHSTORE_NOT_FOUND)
+        else if (!is_loss(status) && status != FLASHSTORE_NOT_FOUND)
             error_keep(failure, status);
         read->status = status;
     }

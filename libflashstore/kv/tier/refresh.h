@@ -8,8 +8,7 @@
  * page is dropped. Call it without the lock. */
 MUST_CHECK flashstore_status tier_take_secret(kv_tier *tier);
 
-/* The keeper's. Releases the lock. A table that cannot be read for now fails it, but the others
- * are taken, and that one is tried again next time. */
+/* The keeper's. Releases the lock. A table that cannot be read is tried again next time. */
 MUST_CHECK flashstore_status tier_refresh(kv_tier *tier);
 
 #endif

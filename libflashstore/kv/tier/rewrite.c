@@ -9,6 +9,7 @@ typedef struct rewrite {
     uint8_t *data;
     flashstore_piece *sources;       /* for each page, its place in its old pack */
     uint32_t ends[MAX_CHOSEN_PACKS]; /* of each old pack's pages */
+    tier_pack *unreadable;           /* or NULL */
 } rewrite;
 
 static uint64_t live_record_bytes(const tier_pack *pack)
@@ -26,7 +27,8 @@ bool tier_choose_packs(const kv_tier *tier, pack_test *test, uint64_t argument, 
     chosen->count = 0;
     for (size_t i = 0; i < tier->held.pack_count && chosen->count < MAX_CHOSEN_PACKS; i++) {
         tier_pack *pack = tier->held.packs[i];
-        if (pack->live_bytes == 0 || !test(tier, pack, argument))
+        if (pack->live_bytes == 0 || pack->is_unreadable || !test(tier, pack, argument) ||
+            sum.data_bytes + sum.record_bytes + pack->live_bytes > tier->pack_bytes)
             continue;
         uint64_t record_bytes = live_record_bytes(pack);
         if (!new_pack_has_room(tier, &sum, pack->live_bytes - record_bytes, record_bytes))
@@ -68,12 +70,16 @@ static flashstore_status copy(const flashstore_storage *storage, const pack_choi
         transfer read = {
             .name = kv_pack_name(&chosen->packs[i]->id),
             .request = {.pieces = self->sources + first, .piece_count = self->ends[i] - first}};
-        TRY(storage_run(storage, storage->read, &read));
+        flashstore_status status = storage_run(storage, storage->read, &read);
+        if (status != FLASHSTORE_OK) {
+            self->unreadable = chosen->packs[i];
+            return status;
+        }
     }
     return storage_run(storage, storage->put, &self->pack.put);
 }
 
-flashstore_status tier_rewrite(kv_tier *tier, const pack_choice *chosen)
+flashstore_status tier_rewrite(kv_tier *tier, pack_choice *chosen)
 {
     rewrite self = {0};
     flashstore_status status = plan(tier, chosen, &self);
@@ -81,6 +87,10 @@ flashstore_status tier_rewrite(kv_tier *tier, const pack_choice *chosen)
         pthread_mutex_unlock(&tier->lock);
         status = copy(&tier->storage, chosen, &self);
         pthread_mutex_lock(&tier->lock);
+    }
+    if (self.unreadable) {
+        self.unreadable->is_unreadable = true;
+        *chosen = (pack_choice){{self.unreadable}, 1, self.unreadable->live_bytes};
     }
     /* Then another process has been at the same packs. */
     if (status == FLASHSTORE_NOT_FOUND)

@@ -21,7 +21,8 @@ typedef bool pack_test(const kv_tier *tier, const tier_pack *pack, uint64_t argu
 bool tier_choose_packs(const kv_tier *tier, pack_test *test, uint64_t argument,
                        pack_choice *chosen);
 
-/* Releases the lock. After a failure the packs are as they were. */
-MUST_CHECK flashstore_status tier_rewrite(kv_tier *tier, const pack_choice *chosen);
+/* Releases the lock. After a failure the packs have their pages still. If one of them could not be
+ * read, `chosen` is left with that one alone. */
+MUST_CHECK flashstore_status tier_rewrite(kv_tier *tier, pack_choice *chosen);
 
 #endif

@@ -92,17 +92,18 @@ static bool evict_pages_of(kv_tier *tier, const tier_pack *pack, bool pinned_too
     return tier->counts.tier_evictions > before;
 }
 
-/* What cannot be rewritten is evicted. Returns whether anything was gained. */
-static bool compact(kv_tier *tier, const pack_choice *chosen)
+/* What cannot be rewritten is evicted, unless another process has moved it. Returns whether it is
+ * worth going on. */
+static bool compact(kv_tier *tier, pack_choice *chosen)
 {
     if (must_wait_to_rewrite(tier))
         return false;
-    if (tier_rewrite(tier, chosen) == FLASHSTORE_OK)
-        return true;
-    bool has_evicted = false;
-    for (size_t i = 0; i < chosen->count; i++)
-        has_evicted |= evict_pages_of(tier, chosen->packs[i], false);
-    return has_evicted;
+    flashstore_status status = tier_rewrite(tier, chosen);
+    bool may_go_on = status == FLASHSTORE_OK || chosen->packs[0]->is_unreadable;
+    if (status != FLASHSTORE_OK && status != FLASHSTORE_NOT_FOUND)
+        for (size_t i = 0; i < chosen->count; i++)
+            may_go_on |= evict_pages_of(tier, chosen->packs[i], false);
+    return may_go_on;
 }
 
 typedef struct survey {
@@ -184,9 +185,11 @@ room_outlook tier_make_room(kv_tier *tier, uint64_t bytes)
     }
 }
 
-/* 0 for a pack that is not small. */
+/* 0 for a pack that is not small, or cannot be merged. */
 static uint64_t class_of(const kv_tier *tier, const tier_pack *pack)
 {
+    if (pack->is_unreadable)
+        return 0;
     uint64_t size_class = 0;
     uint64_t table_bytes = pack->table.tail_bytes;
     for (uint64_t bytes = pack->live_bytes; bytes > 0 &&
@@ -231,6 +234,10 @@ void tier_mark_removed(kv_tier *tier)
         return;
     }
     tier->removed = empty;
+    /* Nobody can say what these have, so they go whole. */
+    for (size_t i = 0; i < tier->held.pack_count; i++)
+        if (tier->held.packs[i]->state == PACK_UNREAD)
+            holdings_hold(&tier->held, tier->held.packs[i]);
     pthread_mutex_unlock(&tier->lock);
     for (size_t i = 0; i < tier->held.pack_count; i++) {
         tier_pack *pack = tier->held.packs[i];
@@ -257,7 +264,7 @@ bool tier_purge_some(kv_tier *tier)
 {
     pack_choice chosen;
     if (!tier_choose_packs(tier, must_go, 0, &chosen)) {
-        /* Any that is left is another writer's, and too large to rewrite here. */
+        /* Any that is left is unreadable, or another writer's and too large to rewrite here. */
         for (size_t i = 0; i < tier->held.pack_count; i++)
             if (tier->held.packs[i]->must_go)
                 evict_pages_of(tier, tier->held.packs[i], true);

@@ -21,7 +21,8 @@ void tier_finish_delete(kv_tier *tier, transfer *ended, flashstore_status status
 /* Merges packs of about one small size, if there are many. */
 void tier_merge_small(kv_tier *tier);
 
-/* Marks as `must_go` each pack that has a copy of a removed page. */
+/* Marks as `must_go` each pack that has a copy of a removed page. Call it after a refresh that has
+ * not failed. */
 void tier_mark_removed(kv_tier *tier);
 
 /* Rewrites some packs that must go, if deletes leave room for that. False if none is left. */

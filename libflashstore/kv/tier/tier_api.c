@@ -119,8 +119,10 @@ flashstore_status flashstore_kv_tier_flush(flashstore_kv_tier *tier, int timeout
 {
     TRY(enter(tier));
     uint64_t deadline_ns = deadline_after_ms(timeout_ms);
-    TRY(kv_tier_flush(tier, deadline_ns));
-    return kv_ledger_wait(&tier->ledger, deadline_ns);
+    /* The requests first: a flush that reports a lost write has finished with their pools too. */
+    kv_tier_hurry(tier);
+    TRY(kv_ledger_wait(&tier->ledger, deadline_ns));
+    return kv_tier_flush(tier, deadline_ns);
 }
 
 flashstore_status flashstore_kv_tier_stat(flashstore_kv_tier *tier, flashstore_kv_stats *stats)

@@ -146,6 +146,85 @@ static void a_failed_read_names_its_cause(void **state)
     engine_destroy(one);
 }
 
+static void an_unreadable_pack_is_a_miss_until_it_can_be_read(void **state)
+{
+    fixture *test = *state;
+    engine *one = with_one_pack(test);
+    file_list *packs = list_files(test, "kv");
+    store_chain(one, 7, 2);
+    test->unreachable = strrchr(packs->paths[0], '/');
+    flush(engine_open(one));
+    assert_string_equal(places(one, chain(one, 1, 8)), "------tt");
+    assert_int_not_equal(stats_of(one).tier_errors, 0);
+    test->unreachable = NULL;
+    flush(one);
+    assert_all(get(one, chain(one, 1, 8)), 'D');
+    free(packs);
+    engine_destroy(one);
+}
+
+static void a_removed_page_does_not_return_from_a_pack_that_was_unreadable(void **state)
+{
+    fixture *test = *state;
+    engine *one = engine_open(tiered_engine(test, 32)), *other = with_one_pack(test);
+    test->unreachable = "kv/";
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 3, 1)));
+    IGNORE(flashstore_kv_flush(one->cache, PATIENCE_MS));
+    test->unreachable = NULL;
+    flush(one);
+    assert_string_equal(places(one, chain(one, 3, 1)), "-");
+    engine_destroy(other);
+    engine_destroy(one);
+}
+
+static void list_unless_unreachable(void *context, flashstore_request *request)
+{
+    const fixture *test = context;
+    if (test->unreachable)
+        request->done(request, FLASHSTORE_IO, "a planted failure");
+    else
+        test->real_storage.list(test->real_storage.context, request);
+}
+
+static void a_removed_page_does_not_return_after_a_failed_listing(void **state)
+{
+    fixture *test = *state;
+    test->storage.list = list_unless_unreachable;
+    engine *one = engine_open(tiered_engine(test, 32)), *other = with_one_pack(test);
+    test->unreachable = "kv/";
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 3, 1)));
+    assert_fails(flashstore_kv_flush(one->cache, PATIENCE_MS), FLASHSTORE_IO, "planted");
+    test->unreachable = NULL;
+    flush(one);
+    assert_string_equal(places(engine_open(other), chain(other, 1, 6)), "tt-ttt");
+    engine_destroy(other);
+    engine_destroy(one);
+}
+
+static void a_pack_that_cannot_be_rewritten_takes_no_other_with_it(void **state)
+{
+    engine *one = with_one_pack(*state);
+    store_chain(one, 7, 3);
+    engine_open(one);
+    shell(*state, "truncate -s 100 store/kv/$(ls store/kv | head -1)");
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 6, 2)));
+    flush(one);
+    assert_string_equal(get(engine_open(one), chain(one, 1, 9)), "MMMMMMMDD");
+    engine_destroy(one);
+}
+
+static void a_pack_that_cannot_be_read_does_not_stop_merging(void **state)
+{
+    engine *one = engine_open(tiered_engine(*state, 16));
+    store_chain(one, 0, 1);
+    shell(*state, "truncate -s 100 store/kv/*");
+    for (uint64_t first = 1; first < 60; first++)
+        store_chain(one, first, 1);
+    assert_in_range(list_tier(*state).count, 1, 24);
+    assert_int_equal(stats_of(one).tier_errors, 1);
+    engine_destroy(one);
+}
+
 static struct {
     pthread_mutex_t lock;
     bool is_shut;
@@ -251,6 +330,11 @@ int main(int count, char **arguments)
         FIXTURE_TEST(a_failed_read_names_its_cause),
         FIXTURE_TEST(a_stalled_tier_pushes_back_and_a_flush_keeps_its_deadline),
         FIXTURE_TEST(writers_that_are_killed_leave_their_pages_and_keep_the_capacity),
+        FIXTURE_TEST(an_unreadable_pack_is_a_miss_until_it_can_be_read),
+        FIXTURE_TEST(a_removed_page_does_not_return_from_a_pack_that_was_unreadable),
+        FIXTURE_TEST(a_removed_page_does_not_return_after_a_failed_listing),
+        FIXTURE_TEST(a_pack_that_cannot_be_rewritten_takes_no_other_with_it),
+        FIXTURE_TEST(a_pack_that_cannot_be_read_does_not_stop_merging),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
