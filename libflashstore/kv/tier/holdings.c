@@ -33,9 +33,13 @@ void holdings_free(holdings *self)
 
 int pack_id_compare(const kv_pack_id *a, const kv_pack_id *b)
 {
-    if (a->time_ns != b->time_ns)
-        return a->time_ns < b->time_ns ? -1 : 1;
-    return strcmp(kv_pack_name(a).text, kv_pack_name(b).text);
+    /* After the time, in the order of their names. */
+    const uint64_t first[] = {a->time_ns, a->owner, a->epoch, a->tail_bytes, a->random};
+    const uint64_t second[] = {b->time_ns, b->owner, b->epoch, b->tail_bytes, b->random};
+    for (size_t i = 0; i < COUNT_OF(first); i++)
+        if (first[i] != second[i])
+            return first[i] < second[i] ? -1 : 1;
+    return 0;
 }
 
 flashstore_status holdings_add_pack(holdings *self, const kv_pack_id *id, uint64_t bytes,

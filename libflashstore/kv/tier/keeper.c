@@ -7,7 +7,7 @@
 enum {
     /* Writers see each other's packs at a refresh, so this bounds what they overshoot together. */
     REFRESHES_PER_CAPACITY = 64,
-    /* A slow listing is repeated more seldom, so that it leaves the keeper time to write. */
+    /* A slow round is repeated more seldom, so that it leaves the keeper time to write. */
     REST_PER_REFRESH = 10
 };
 
@@ -38,14 +38,14 @@ static void begin_round(keeper *self)
     flashstore_status status = tier_refresh(tier);
     if (round <= tier->flushed_round)
         error_keep(&tier->failure, status);
-    uint64_t end_ns = clock_now_ns();
-    self->next_refresh_ns =
-        end_ns + larger(tier->refresh_ns, REST_PER_REFRESH * (end_ns - start_ns));
     tier->refreshed_round = round;
     bell_ring(&tier->reader.bell);
     if (status == FLASHSTORE_OK)
         tier_mark_removed(tier);
     self->is_purging = !tier->is_read_only;
+    uint64_t end_ns = clock_now_ns();
+    self->next_refresh_ns =
+        end_ns + larger(tier->refresh_ns, REST_PER_REFRESH * (end_ns - start_ns));
 }
 
 /* Returns whether the round is over. Until it is, no write is started, so the purge gets room. */

@@ -10,6 +10,7 @@ enum {
      * together are down to the second. */
     SPARSE_PERCENT = 25,
     LEAST_LIVE_PERCENT = 70,
+    PACKS_PER_SURVEY = 64,
     /* Small packs are classed by powers of this, and a class is merged once it has so many. */
     CLASS_RATIO = 4,
     CLASS_COUNT = 32,
@@ -132,36 +133,56 @@ static tier_page *coldest_page(holdings *held)
     return entry == NO_ENTRY ? NULL : holdings_page(held, entry);
 }
 
-/* Makes a pack dead, one way or another. False if it cannot, for now. */
-static bool free_a_pack(kv_tier *tier)
+typedef enum progress {
+    NO_PROGRESS, /* for now */
+    SURVEY_HOLDS,
+    SURVEY_AGAIN
+} progress;
+
+/* Makes a pack dead, one way or another. */
+static progress free_a_pack(kv_tier *tier, survey *found)
 {
-    survey found = survey_packs(&tier->held);
     const tier_pack *last = NULL;
     for (bool may_compact = true;;) {
         tier_page *victim = coldest_page(&tier->held);
-        tier_pack *foreign = found.oldest_foreign;
+        tier_pack *foreign = found->oldest_foreign;
         if (foreign && (!victim || foreign->age_ns <= victim->pack->age_ns)) {
             holdings_hold(&tier->held, foreign);
-            return true;
+            return SURVEY_AGAIN;
         }
-        bool is_thin = !victim || found.live_bytes * 100 <= found.bytes * LEAST_LIVE_PERCENT;
+        bool is_thin = !victim || found->live_bytes * 100 <= found->bytes * LEAST_LIVE_PERCENT;
         if (may_compact &&
             (is_thin || (last && last != victim->pack && is_live_at_most(last, SPARSE_PERCENT)))) {
             pack_choice chosen;
             if (tier_choose_packs(tier, is_sparse, SPARSE_PERCENT, &chosen) ||
                 (is_thin && tier_choose_packs(tier, is_sparse, LEAST_LIVE_PERCENT, &chosen)))
-                return compact(tier, &chosen);
+                return compact(tier, &chosen) ? SURVEY_AGAIN : NO_PROGRESS;
             may_compact = false;
         }
         if (!victim)
-            return false;
+            return NO_PROGRESS;
         last = victim->pack;
-        found.live_bytes -= stored_bytes_of(victim->record->length, victim->record->piece_count);
+        found->live_bytes -= stored_bytes_of(victim->record->length, victim->record->piece_count);
         holdings_drop(&tier->held, victim->entry);
         tier->counts.tier_evictions++;
-        if (pack_is_dead(last))
-            return true;
+        if (pack_is_dead(last)) {
+            found->bytes -= last->bytes;
+            return SURVEY_HOLDS;
+        }
     }
+}
+
+/* Of about so many bytes, or as many as share one survey. False if none can go, for now. */
+static bool free_packs(kv_tier *tier, uint64_t bytes)
+{
+    survey found = survey_packs(&tier->held);
+    uint64_t bytes_before = found.bytes;
+    for (int freed = 0; freed < PACKS_PER_SURVEY && bytes_before - found.bytes < bytes; freed++) {
+        progress made = free_a_pack(tier, &found);
+        if (made != SURVEY_HOLDS)
+            return made == SURVEY_AGAIN || freed > 0;
+    }
+    return true;
 }
 
 static bool has_stuck_pack(const holdings *held)
@@ -177,10 +198,11 @@ room_outlook tier_make_room(kv_tier *tier, uint64_t bytes)
     for (;;) {
         tier_delete_dead(tier);
         uint64_t total = tier->held.bytes + bytes, limit = limit_bytes(tier);
-        if (total - tier->leaving_bytes + tier->pack_bytes <= limit)
+        uint64_t needed = total - tier->leaving_bytes + tier->pack_bytes;
+        if (needed <= limit)
             return total <= limit ? ROOM_NOW : ROOM_SOON;
         /* Where deletes fail, evicting would lose every page and gain nothing. */
-        if (has_stuck_pack(&tier->held) || !free_a_pack(tier))
+        if (has_stuck_pack(&tier->held) || !free_packs(tier, needed - limit))
             return tier->keeper.transfers.uncollected > 0 ? ROOM_SOON : ROOM_NEVER;
     }
 }
