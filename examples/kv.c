@@ -90,8 +90,9 @@ int main(int argc, char **argv)
 
     /* An engine's hashes cover each block's tokens and all before them. */
     flashstore_kv_page pages[PROMPT_BLOCKS];
-    for (uint8_t i = 0; i < PROMPT_BLOCKS; i++)
-        pages[i] = (flashstore_kv_page){.hash = {(uint8_t)(i + 1)}, .parent = {i}, .block = i};
+    for (uint32_t i = 0; i < PROMPT_BLOCKS; i++)
+        pages[i] =
+            (flashstore_kv_page){.hash = {(uint8_t)(i + 1)}, .parent = {(uint8_t)i}, .block = i};
     flashstore_kv_namespace space = {.model = "example", .weights = "v1", .dtype = "uint8"};
     flashstore_kv_batch prompt = {.space = &space, .pages = pages, .page_count = PROMPT_BLOCKS};
 

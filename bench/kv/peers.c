@@ -17,7 +17,7 @@ static double copy_fragments(const kv_blocks *blocks, span ring, uint32_t count,
     double start = now_seconds();
     for (uint32_t i = 0; i < count; i++) {
         for (const flashstore_kv_fragment *part = blocks->fragments;
-             part < blocks->fragments + KV_FRAGMENTS; part++) {
+             part < blocks->fragments + (size_t)KV_FRAGMENTS; part++) {
             span own = {(uint8_t *)part->base + (size_t)blocks->order[i] * part->bytes,
                         part->bytes};
             if (way == TO_RING)

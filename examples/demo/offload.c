@@ -39,8 +39,9 @@ static flashstore_kv *open_cache(const tensor *blocks)
 static flashstore_kv_batch conversation(void)
 {
     static flashstore_kv_page pages[BLOCKS];
-    for (uint8_t i = 0; i < BLOCKS; i++)
-        pages[i] = (flashstore_kv_page){.hash = {(uint8_t)(i + 1)}, .parent = {i}, .block = i};
+    for (uint32_t i = 0; i < BLOCKS; i++)
+        pages[i] =
+            (flashstore_kv_page){.hash = {(uint8_t)(i + 1)}, .parent = {(uint8_t)i}, .block = i};
     return (flashstore_kv_batch){.space = &space, .pages = pages, .page_count = BLOCKS};
 }
 
