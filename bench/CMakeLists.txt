@@ -1,9 +1,10 @@
 add_executable(flashstore_bench
-  benchmark.c fatal.c ledger.c live.c main.c options.c parallel.c parts.c process.c raw_uring.c
+  benchmark.c fatal.c gcm.c ledger.c live.c main.c options.c parallel.c parts.c process.c raw_uring.c
   row.c scratch.c state.c step_times.c
   chain/chain.c chain/restores.c
   checkpoint/checkpoint.c checkpoint/files.c checkpoint/instant_storage.c checkpoint/memory.c
   checkpoint/regions.c checkpoint/ring.c checkpoint/trial.c
+  ciphertext/ciphertext.c ciphertext/messages.c
   kv/blocks.c kv/decode.c kv/kv.c kv/latency.c kv/peers.c kv/rates.c kv/tier.c kv/trace.c
   pause/copying_peers.c pause/cut.c pause/decode.c pause/decode_loop.c pause/driver_peer.c
   pause/pause.c pause/server.c

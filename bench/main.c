@@ -6,13 +6,18 @@
 #include "benchmark.h"
 #include "chain/chain.h"
 #include "checkpoint/checkpoint.h"
+#include "ciphertext/ciphertext.h"
 #include "kv/kv.h"
 #include "pause/pause.h"
 #include "storage/storage.h"
 
-static const benchmark *const benchmarks[] = {&checkpoint_benchmark, &pause_benchmark,
-                                              &chain_benchmark,      &kv_benchmark,
-                                              &storage_benchmark,    NULL};
+static const benchmark *const benchmarks[] = {&checkpoint_benchmark,
+                                              &pause_benchmark,
+                                              &chain_benchmark,
+                                              &kv_benchmark,
+                                              &ciphertext_benchmark,
+                                              &storage_benchmark,
+                                              NULL};
 
 static void print_help(FILE *stream)
 {
@@ -44,7 +49,7 @@ int main(int count, char **arguments)
         return given.help ? EXIT_SUCCESS : EXIT_USAGE;
     }
     const benchmark *chosen = find_benchmark(given.benchmark);
-    if (given.child) {
+    if (given.child && chosen->serve_call) {
         chosen->serve_call();
         return EXIT_SUCCESS;
     }

@@ -81,7 +81,7 @@ static double run(const char *folder, span ring, uint64_t bytes, bool writing)
     slot slots[RING_SLOTS];
     unsigned in_flight = 0;
     double start = now_seconds();
-    for (size_t i = 0; i < smaller(RING_SLOTS, ring.size / SLOT_BYTES); i++) {
+    for (size_t i = 0; i < smaller(RING_SLOTS, larger(1, ring.size / SLOT_BYTES)); i++) {
         slots[i].data = ring.base + i * SLOT_BYTES;
         in_flight += start_file(&self, &slots[i]);
     }
@@ -98,6 +98,11 @@ static double write_afresh(bench *self, uint64_t bytes)
     scratch_start_afresh(&self->scratch);
     scratch_free_space(&self->scratch);
     return run(self->scratch.files, self->ring, bytes, true);
+}
+
+bool raw_uring_write(const char *folder, span source)
+{
+    return isfinite(run(folder, source, source.size, true));
 }
 
 raw_rates raw_rates_empty(void)

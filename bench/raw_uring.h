@@ -16,6 +16,9 @@ raw_rates raw_rates_empty(void);
  * the scratch folder held. */
 void raw_uring_measure(bench *self, uint64_t bytes, raw_rates *rates);
 
+/* Writes that many bytes, from the first slots of `source`. False if io_uring is forbidden. */
+bool raw_uring_write(const char *folder, span source);
+
 /* Makes sure that the last write to the scratch folder was at least this large: a virtual machine
  * is slow to touch memory for the first time. */
 void raw_uring_warm_up(bench *self, uint64_t bytes);

@@ -1,8 +1,8 @@
 /* The two plain ways to offload: a copy for each fragment, in the clear; and encrypting on the CPU.
  */
-#include <openssl/evp.h>
 #include <string.h>
 
+#include "gcm.h"
 #include "kv/blocks.h"
 #include "kv/kv.h"
 #include "parallel.h"
@@ -51,16 +51,9 @@ static void measure_fragments(bench *self, span ring, uint64_t fragment_bytes, c
 static void encrypt_message(void *lap, size_t number)
 {
     static const uint8_t key[32] = {1};
-    uint8_t nonce[12] = {0}, tag[16], *message = (uint8_t *)lap + number * MESSAGE_BYTES;
+    uint8_t nonce[12] = {0}, tag[16];
     memcpy(nonce, &number, sizeof number);
-    int length;
-    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    if (!cipher || !EVP_EncryptInit_ex(cipher, EVP_aes_256_gcm(), NULL, key, nonce) ||
-        !EVP_EncryptUpdate(cipher, message, &length, message, MESSAGE_BYTES) ||
-        !EVP_EncryptFinal_ex(cipher, tag, &length) ||
-        !EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, sizeof tag, tag))
-        fatal("OpenSSL cannot encrypt");
-    EVP_CIPHER_CTX_free(cipher);
+    gcm_seal(key, nonce, (uint8_t *)lap + number * MESSAGE_BYTES, MESSAGE_BYTES, tag);
 }
 
 /* At its best: nothing is gathered, and all cores encrypt one lap while the next is copied. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/cuda/confidential.h"
 #include "gpu/cuda/cuda_lane.h"
 #include "gpu/cuda/describe.h"
 #include "gpu/cuda/pinned_memory.h"
@@ -152,6 +153,16 @@ flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **o
     else
         close_device(&self->base);
     return status;
+}
+
+/* Starting NVML is slow, so it is asked only of a driver that behaves as confidential mode makes
+ * it. */
+bool cuda_link_is_encrypted(device *gpu)
+{
+    uint8_t *page;
+    if (slot_allocate(gpu, 1, &page) == FLASHSTORE_OK)
+        slot_free(gpu, page, 1);
+    return pinned_registering_is_refused() && gpu_is_confidential();
 }
 
 bool cuda_built(void)

@@ -40,6 +40,10 @@ MUST_CHECK flashstore_status cuda_wait_for_stream(void *stream);
 
 MUST_CHECK flashstore_status cuda_device_open(const secret_key *id_key, int gpu, device **opened);
 
+/* Whether the driver encrypts what crosses the link to this GPU, which makes each call and each
+ * pinned byte costly. */
+bool cuda_link_is_encrypted(device *gpu);
+
 /* How many calls this thread has made to the driver for the library. */
 uint64_t cuda_calls_of_thread(void);
 

@@ -43,6 +43,11 @@ flashstore_status pinned_allocate(size_t size, int numa_node, uint8_t **memory)
     return FLASHSTORE_OK;
 }
 
+bool pinned_registering_is_refused(void)
+{
+    return registering_unsupported;
+}
+
 uint8_t *pinned_address_on_gpu(const uint8_t *memory)
 {
     CUpointer_attribute question = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;

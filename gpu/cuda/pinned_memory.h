@@ -12,6 +12,9 @@ MUST_CHECK flashstore_status pinned_allocate(size_t size, int numa_node, uint8_t
 /* NULL is fine. */
 void pinned_free(uint8_t *memory, size_t size);
 
+/* Known once something has been allocated. */
+bool pinned_registering_is_refused(void);
+
 /* Where kernels reach it over the link. NULL if they cannot, as in confidential mode. */
 uint8_t *pinned_address_on_gpu(const uint8_t *memory);
 

@@ -36,6 +36,12 @@ uint64_t cuda_calls_of_thread(void)
     return 0;
 }
 
+bool cuda_link_is_encrypted(device *gpu)
+{
+    (void)gpu;
+    return false;
+}
+
 bool cuda_built(void)
 {
     return false;

@@ -39,7 +39,7 @@ typedef struct flashstore_options {
      * less to spare gets smaller buffers. */
     uint64_t gpu_buffer_bytes;
     /* The most pinned host memory for the ring that all GPUs share: at least 64 MiB. Default:
-     * 2 GiB. */
+     * 2 GiB, or 384 MiB in confidential mode. */
     uint64_t pinned_buffer_bytes;
     /* The most host memory for the buffers that host regions pass through: at least 64 MiB.
      * Default: 512 MiB. */

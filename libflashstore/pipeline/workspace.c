@@ -8,6 +8,7 @@
 
 enum {
     FULL_PACK_BYTES = 64 << 20,
+    CONFIDENTIAL_PACK_BYTES = 128 << 20,
     MIN_LANE_BYTES = 2 * MAX_PAGE_BYTES,
     BATCH_PAGES = FULL_PACK_BYTES / MIN_PAGE_BYTES,
     HOST_READ_BYTES = 16 << 20,
@@ -17,6 +18,8 @@ enum {
     MIN_LANES = 3,
     MAX_LANES = 4
 };
+
+#define DEFAULT_PINNED_BYTES (UINT64_C(2) << 30)
 
 static const lane_shape scan_shape = {.fragments = SCAN_FRAGMENTS};
 
@@ -35,10 +38,10 @@ static void destroy_slot(void *context, void *slot)
     self->allocator->functions->slot_free(self->allocator, slot, self->slot_bytes);
 }
 
-static void ring_init(ring *self, uint64_t budget_bytes)
+static void ring_init(ring *self, uint64_t budget_bytes, uint64_t pack_bytes)
 {
     uint64_t share = budget_bytes / MIN_RING_SLOTS / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
-    *self = (ring){.slot_bytes = (uint32_t)smaller(FULL_PACK_BYTES, share)};
+    *self = (ring){.slot_bytes = (uint32_t)smaller(pack_bytes, share)};
     pool_init(&self->slots, &(pool_maker){create_slot, destroy_slot, self},
               budget_bytes / self->slot_bytes);
 }
@@ -133,6 +136,16 @@ static void workspace_free(workspace *space)
     free(space);
 }
 
+/* In confidential mode each call costs tens of microseconds, and pinning a gigabyte many seconds.
+ */
+static void size_pinned_ring(workspaces *all, bool is_confidential)
+{
+    uint64_t usual =
+        is_confidential ? (uint64_t)MIN_RING_SLOTS * CONFIDENTIAL_PACK_BYTES : DEFAULT_PINNED_BYTES;
+    ring_init(&all->pinned_ring, all->budget.pinned_bytes ? all->budget.pinned_bytes : usual,
+              is_confidential ? CONFIDENTIAL_PACK_BYTES : FULL_PACK_BYTES);
+}
+
 static flashstore_status workspace_create(workspaces *all, int gpu, workspace **created)
 {
     bool on_host = gpu == NOT_ON_A_GPU;
@@ -145,6 +158,10 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     if (!space) {
         opened->functions->close(opened);
         return FAIL_NO_MEMORY();
+    }
+    if (!on_host && !all->pinned_ring.allocator && cuda_link_is_encrypted(opened)) {
+        pool_free(&all->pinned_ring.slots);
+        size_pinned_ring(all, true);
     }
     space->gpu = gpu;
     space->device = opened;
@@ -189,8 +206,8 @@ void workspaces_init(workspaces *all, const secret_key *id_key, workers *threads
     *all = (workspaces){.id_key = id_key, .workers = threads, .budget = *budget};
     pthread_mutex_init(&all->lock, NULL);
     /* An eighth is left for lanes and for the workers' own pages. */
-    ring_init(&all->host_ring, budget->host_bytes / 8 * 7);
-    ring_init(&all->pinned_ring, budget->pinned_bytes);
+    ring_init(&all->host_ring, budget->host_bytes / 8 * 7, FULL_PACK_BYTES);
+    size_pinned_ring(all, false);
 }
 
 void workspaces_free(workspaces *all)

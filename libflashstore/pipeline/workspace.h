@@ -45,7 +45,7 @@ typedef struct workspace {
 
 typedef struct buffer_budget {
     uint64_t gpu_bytes;
-    uint64_t pinned_bytes;
+    uint64_t pinned_bytes; /* or 0 for the default */
     uint64_t host_bytes;
     uint64_t staging_bytes; /* or 0 for the default */
 } buffer_budget;

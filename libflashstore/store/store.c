@@ -47,7 +47,9 @@ flashstore_status store_options_in(flashstore_options *ours, const flashstore_op
         return FAIL(FLASHSTORE_INVALID, "%u threads is over the limit of %d", ours->threads,
                     MAX_THREADS);
     TRY(settle_budget("GPU", &ours->gpu_buffer_bytes, 512));
-    TRY(settle_budget("pinned", &ours->pinned_buffer_bytes, 2048));
+    /* Its default depends on the GPU. */
+    if (ours->pinned_buffer_bytes)
+        TRY(settle_budget("pinned", &ours->pinned_buffer_bytes, 0));
     return settle_budget("host", &ours->host_buffer_bytes, 512);
 }
 

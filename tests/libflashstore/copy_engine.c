@@ -133,3 +133,37 @@ void copy_engine_write(copy_engine *self, size_t offset, size_t size, flashstore
     memset(self->kinds + offset / RESIDENCY_BYTES, (int)kind, divide_up(size, RESIDENCY_BYTES));
     assert_ok(flashstore_mark(&(flashstore_range){self->memory + offset, size}, 1, NULL));
 }
+
+void check_ciphertext_on(fixture *test, const subject *memory, size_t size)
+{
+    copy_engine *engine = copy_engine_create(size + 3, 1);
+    flashstore_lineage *saver = open_engine_lineage(test, engine, FLASHSTORE_TRACK_MARKS);
+    save(saver);
+    copy_engine_write(engine, MIB, PAGE, FLASHSTORE_MESSAGE_SEALED);
+    copy_engine_write(engine, MIB + 2 * PAGE, PAGE, FLASHSTORE_MESSAGE_ABSENT);
+    copy_engine_write(engine, MIB + 4 * PAGE, 1, FLASHSTORE_MESSAGE_PLAIN);
+    save(saver);
+    flashstore_lineage_close(saver);
+
+    uint64_t address = memory->allocate(engine->size);
+    uint8_t *found = seeded_bytes(engine->size, 2), *junk = seeded_bytes(engine->size, 2);
+    flashstore_lineage *restorer = open_lineage(test, "model");
+    add_region(restorer, "data", (void *)(uintptr_t)address, engine->size);
+    memory->write(address, junk, engine->size);
+    assert_ok(flashstore_restore(restorer, 2, NULL));
+    memory->read(address, found, engine->size);
+    require(memcmp(found, engine->memory, engine->size) == 0);
+
+    file_list *packs = list_files(test, "packs");
+    flip_bit(packs->paths[packs->count - 1], 9);
+    memory->write(address, junk, engine->size);
+    assert_fails(flashstore_restore(restorer, 2, NULL), FLASHSTORE_DAMAGED, "at byte 1048576");
+    memory->read(address, found, engine->size);
+    require(memcmp(found + MIB, junk + MIB, PAGE) == 0);
+    flashstore_lineage_close(restorer);
+    memory->release(address);
+    free(packs);
+    free(junk);
+    free(found);
+    copy_engine_destroy(engine);
+}

@@ -3,6 +3,7 @@
 #ifndef TESTS_LIBFLASHSTORE_COPY_ENGINE_H
 #define TESTS_LIBFLASHSTORE_COPY_ENGINE_H
 
+#include "tests/gpu/suite/device_suite.h"
 #include "tests/libflashstore/fixture.h"
 
 enum {
@@ -43,5 +44,8 @@ flashstore_lineage *open_engine_lineage(fixture *test, copy_engine *engine,
 
 /* Gives whole units of residency new bytes, or if they are absent zeros, and marks them. */
 void copy_engine_write(copy_engine *self, size_t offset, size_t size, flashstore_message_kind kind);
+
+/* Restores a delta on messages to that memory, whole and then with one of them changed. */
+void check_ciphertext_on(fixture *test, const subject *memory, size_t size);
 
 #endif

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "tests/gpu/cuda/application.h"
+#include "tests/libflashstore/copy_engine.h"
 #include "tests/libflashstore/live_suite.h"
 
 static CUstream serving;
@@ -92,6 +93,12 @@ static void a_tampered_page_never_reaches_the_gpu(void **state)
     release(memory);
     free(packs);
     free(data);
+}
+
+static void the_gpu_opens_ready_ciphertext(void **state)
+{
+    use_gpu();
+    check_ciphertext_on(*state, &gpu_memory, 200 * MIB);
 }
 
 static void a_region_past_its_allocation_is_refused(void **state)
@@ -236,6 +243,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(gpu_and_host_restore_each_others_snapshots),
         FIXTURE_TEST(a_tampered_page_never_reaches_the_gpu),
+        FIXTURE_TEST(the_gpu_opens_ready_ciphertext),
         FIXTURE_TEST(a_region_past_its_allocation_is_refused),
         FIXTURE_TEST(a_gpu_that_is_nearly_full_gets_smaller_buffers),
         FIXTURE_TEST(a_mark_is_cleared_only_after_its_write_and_a_cut_waits_for_its_stream),

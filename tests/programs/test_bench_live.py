@@ -1,4 +1,4 @@
-"""The reports of `pause` and `chain`, at a size too small for their figures to matter."""
+"""The reports of `pause`, `chain` and `ciphertext`, at a size too small for their figures to matter."""
 
 import json
 import resource
@@ -9,7 +9,7 @@ from programs import BIN, run
 
 BENCH = BIN / "flashstore-bench"
 SIZE = 16 << 20
-TINY = {"pause": ["--period", "0.05"], "chain": ["--generations", "30"]}
+TINY = {"pause": ["--period", "0.05"], "chain": ["--generations", "30"], "ciphertext": []}
 
 
 def measure(name, folder, *options, **settings):
@@ -98,3 +98,10 @@ def test_a_row_that_fails_leaves_the_others(tmp_path):
     rows = measure("pause", tmp_path, *only, status=1, preexec_fn=forbid_packs)
     assert "failed" in rows["pause-scan"]
     assert len(rows["peer-full-copy"]["runs"]) == 3
+
+
+def test_ready_ciphertext_is_stored_beside_its_peers_and_restored(tmp_path):
+    rows = measure("ciphertext", tmp_path)
+    assert list(rows) == listed_rows("ciphertext")
+    assert rows["store-cpu"]["ceiling"]["median"] > 0
+    assert len(rows["restore"]["runs"]) == 3

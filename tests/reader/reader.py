@@ -21,6 +21,8 @@ FOLDERS = {PACK: "packs", MANIFEST: "manifests", SEGMENT: "catalogs"}
 VERSION = (1).to_bytes(2, "little")
 TRAILER_BYTES = 102
 ZERO_ID = bytes(32)
+MESSAGE_MARK = b"MESSAGE1"
+CIPHERTEXT = 5
 
 Reference = namedtuple("Reference", "name data_bytes tail_bytes tail_hash")
 Snapshot = namedtuple(
@@ -93,6 +95,20 @@ def read_record(authority, location):
     heading = b"flashstore authority record 1\n" + name + b"\n"
     require(file.startswith(heading), "another store's record")
     return Cursor(file[len(heading) + 8 : -32])
+
+
+class Extents(list):
+    """In the order in which they are laid over one another."""
+
+
+def read_extents(body, size):
+    extents, end = [], 0
+    for _ in range(body.number(32)):
+        start = body.number(64, end)
+        length = body.number(32, 1, min(2**21, size - start))
+        extents.append((start, length, body.number(32, 0, 2**21 - length), body.take(32)))
+        end = start + length
+    return extents
 
 
 def read_entry(body):
@@ -192,8 +208,12 @@ class Store:
             length, key = table.number(32, 1, 2**21), keys[table.number(16, 0, len(keys) - 1)]
             page = unseal(key, nonce, data.take(length), tag)
             require(not any(data.take(-length % 16)), "padding is not zeros")
-            require(page != bytes(length), "a page of zeros is stored")
-            require(blake3(page, key=self.id_key).digest() == page_id, "wrong page id")
+            if page_id.endswith(MESSAGE_MARK):
+                start = sha256(b"flashstore" + key + nonce).digest()[:16]
+                require(page_id == start + tag[:8] + MESSAGE_MARK, "wrong message id")
+            else:
+                require(page != bytes(length), "a page of zeros is stored")
+                require(blake3(page, key=self.id_key).digest() == page_id, "wrong page id")
             self.seals.append((key, nonce))
             self.pages[page_id] = page
         table.end()
@@ -228,11 +248,16 @@ class Store:
     def apply_manifest(self, body, regions):
         previous = b""
         for _ in range(body.number(32)):
-            name, kind = body.name(4095), body.number(8, 0, 4)
+            name, kind = body.name(4095), body.number(8, 0, CIPHERTEXT)
             require(name > previous, "regions are out of order")
             previous, size = name, body.number(64, 0, 2**27 * self.page_size if kind else 0)
+            old_size, old = regions.pop(name, (0, []))
+            if kind == CIPHERTEXT:
+                kept = old if isinstance(old, Extents) and old_size == size else []
+                regions[name] = size, Extents(kept + read_extents(body, size))
+                continue
             page_count, covered = -(-size // self.page_size), 0
-            ids = regions.pop(name)[1][:page_count] if name in regions else []
+            ids = [] if isinstance(old, Extents) else old[:page_count]
             ids += [ZERO_ID] * (page_count - len(ids))
             for _ in range(body.number(32)):
                 has_ids, first = body.number(8, 0, 1), body.number(32, covered)
@@ -248,15 +273,25 @@ class Store:
         require(len(page) == length, "no pack has a page of that id and length")
         return page
 
+    def contents(self, size, parts):
+        if not isinstance(parts, Extents):
+            step = self.page_size
+            return b"".join(
+                self.page(id_, min(step, size - n * step)) for n, id_ in enumerate(parts)
+            )
+        region = bytearray(size)
+        for start, length, offset, id_ in parts:
+            # A message that later extents cover whole may be gone.
+            part = self.pages.get(id_, b"")[offset : offset + length]
+            region[start : start + length] = part.ljust(length, b"\0")
+        return bytes(region)
+
     def read(self, snapshot, rank=0):
         """Returns the bytes of the regions of one of the snapshot's ranks, by name."""
-        regions, step, share = {}, self.page_size, snapshot.ranks[rank]
+        regions, share = {}, snapshot.ranks[rank]
         for _, body in self.chain(MANIFEST, share.manifest, 32):
             self.apply_manifest(body, regions)
         require(sum(len(ids) for _, ids in regions.values()) <= 2**27, "too many pages")
         totals = len(regions), sum(size for size, _ in regions.values())
         require(totals == (share.region_count, share.logical_bytes), "wrong totals")
-        return {
-            name: b"".join(self.page(id_, min(step, size - n * step)) for n, id_ in enumerate(ids))
-            for name, (size, ids) in regions.items()
-        }
+        return {name: self.contents(*region) for name, region in regions.items()}
