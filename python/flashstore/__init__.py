@@ -30,6 +30,7 @@ from flashstore.keys import import_key, take_over
 from flashstore.lineage import Lineage, RegionStats, Stats
 from flashstore.memory import Memory, mark
 from flashstore.options import StoreOptions
+from flashstore.replication import CopyResult, Follower, copy
 from flashstore.snapshot import RegionInfo, RegionKind, Snapshot, SnapshotInfo
 from flashstore.store import Store, StoreInfo
 from flashstore.system import GpuInfo, SystemInfo, describe_system
@@ -40,9 +41,11 @@ __all__ = [
     "CheckResult",
     "Checkpoint",
     "ConflictError",
+    "CopyResult",
     "DamagedError",
     "Error",
     "ExistsError",
+    "Follower",
     "GcResult",
     "GpuError",
     "GpuInfo",
@@ -73,6 +76,7 @@ __all__ = [
     "TimedOutError",
     "UnsupportedError",
     "Usage",
+    "copy",
     "describe_system",
     "import_key",
     "mark",

@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import math
 import operator
 import os
 from collections.abc import Mapping
@@ -52,6 +53,10 @@ def generation_number(generation: int | None) -> int:
     if not 0 < operator.index(generation) < 1 << 63:
         raise InvalidError(f"generations count from 1, and None is the newest: not {generation}")
     return operator.index(generation)
+
+
+def milliseconds(timeout: float | None) -> int:
+    return -1 if timeout is None else math.ceil(min(max(timeout * 1000, 0), (1 << 31) - 1))
 
 
 def choose(choices: Mapping[str, Choice], word: str, what: str) -> Choice:

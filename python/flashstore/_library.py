@@ -15,10 +15,15 @@ from flashstore import errors
 LIBRARIES = Path(__file__).parent / "lib"
 
 
+def failure(status: int) -> errors.Error:
+    """The exception for the status of this thread's last call."""
+    kind = errors.BY_STATUS.get(c.status_name(status).decode(), errors.Error)
+    return kind(c.error_message().decode(errors="backslashreplace"))
+
+
 def _raise_on_failure(status: int, *_: object) -> None:
     if status != c.OK:
-        kind = errors.BY_STATUS.get(c.status_name(status).decode(), errors.Error)
-        raise kind(c.error_message().decode(errors="backslashreplace"))
+        raise failure(status)
 
 
 def _load() -> Any:

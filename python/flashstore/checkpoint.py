@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from flashstore._handle import Handle
@@ -9,6 +10,12 @@ from flashstore._library import c
 from flashstore._waiting import Switch, interruptibly
 from flashstore.errors import Error, InvalidError
 from flashstore.memory import Stream, stream_handle
+
+
+def take_part(function: Callable[..., None], *arguments: object) -> bytes:
+    part = c.part()
+    function(*arguments, part)
+    return ctypes.string_at(part.bytes, part.size)
 
 
 class Checkpoint:
@@ -56,6 +63,12 @@ class Checkpoint:
         generation = ctypes.c_uint64()
         interruptibly(lambda: self._call(c.checkpoint_commit, generation), self._switch)
         return generation.value
+
+    def part(self) -> bytes:
+        """In place of commit(): returns this rank's receipt, for `Store.commit_group()`."""
+        taking = partial(take_part, c.checkpoint_part)
+        receipt: bytes = interruptibly(lambda: self._call(taking), self._switch)
+        return receipt
 
     def abort(self) -> None:
         """Stops it, and deletes what it stored. Once it is over, this does nothing."""

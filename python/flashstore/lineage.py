@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from flashstore._convert import choose, generation_number, record, struct, text
+from flashstore._convert import choose, generation_number, record, struct, text, unsigned
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
 from flashstore._waiting import Progress, Switch, interruptibly
-from flashstore.checkpoint import Checkpoint
+from flashstore.checkpoint import Checkpoint, take_part
 from flashstore.errors import InvalidError, NotFoundError
 from flashstore.memory import Buffer, Memory, writable
 from flashstore.upkeep import retention
@@ -78,10 +78,11 @@ def _bitmap(name: str, region: Memory, bitmap: Buffer, granularity: int) -> Memo
 class Lineage(Owner):
     """From `Store.lineage()`. For one thread at a time; different lineages may be used at once."""
 
-    def __init__(self, store: Handle, name: str) -> None:
+    def __init__(self, store: Handle, name: str, rank: int, rank_count: int) -> None:
         super().__init__(Handle(f"lineage {name!r}", c.lineage_close, exclusive=True))
-        self._handle.fill(store.call, c.lineage_open, text(name, "lineage"))
-        self.name = name
+        place = unsigned(rank, "rank", 32), unsigned(rank_count, "rank_count", 32)
+        self._handle.fill(store.call, c.lineage_open_rank, text(name, "lineage"), *place)
+        self.name, self.rank = name, rank
         self._readonly: dict[str, Memory] = {}
 
     def add(
@@ -145,6 +146,17 @@ class Lineage(Owner):
         options = struct(c.save_options, audit=_audit_function(audit, switch), **switch.fields)
         interruptibly(lambda: self._handle.call(c.save, options, generation), switch)
         return generation.value
+
+    def save_part(self, *, progress: Progress | None = None, audit: Audit | None = None) -> bytes:
+        """A save up to its commit. Returns this rank's receipt, for `Store.commit_group()`."""
+        switch = Switch(progress)
+        options = struct(c.save_options, audit=_audit_function(audit, switch), **switch.fields)
+
+        def work() -> bytes:
+            with self._handle as lineage:
+                return take_part(c.save_part, lineage, options)
+
+        return interruptibly(work, switch)
 
     def restore(
         self,

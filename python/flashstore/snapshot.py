@@ -60,10 +60,18 @@ def listed(function: Callable[..., None], *arguments: object) -> list[SnapshotIn
 class Snapshot(Owner):
     """From `Store.snapshot()`. It never changes, and any thread may use it."""
 
-    def __init__(self, store: Handle, lineage: str, generation: int | None) -> None:
+    def __init__(
+        self, store: Handle, lineage: str, generation: int | None, rank: int | None
+    ) -> None:
         super().__init__(Handle(f"the snapshot of {lineage!r}", c.snapshot_close))
-        which = text(lineage, "lineage"), generation_number(generation)
-        interruptibly(lambda: self._handle.fill(store.call, c.snapshot_open, *which))
+        opening: tuple[object, ...] = (
+            c.snapshot_open,
+            text(lineage, "lineage"),
+            generation_number(generation),
+        )
+        if rank is not None:
+            opening = c.snapshot_open_rank, *opening[1:], unsigned(rank, "rank", 32)
+        interruptibly(lambda: self._handle.fill(store.call, *opening))
         self.info = record(SnapshotInfo, self._handle.call(c.snapshot_describe).contents)
 
     @cached_property

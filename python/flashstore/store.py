@@ -3,8 +3,10 @@
 import ctypes
 import math
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Unpack
 
 from flashstore import _convert
@@ -22,6 +24,7 @@ from flashstore._library import c
 from flashstore._waiting import Progress, Switch, interruptibly
 from flashstore.check import CheckResult, Report, check_options
 from flashstore.lineage import Lineage
+from flashstore.memory import Memory
 from flashstore.options import Mode, StoreOptions, options_in_c
 from flashstore.snapshot import Snapshot, SnapshotInfo, listed
 from flashstore.upkeep import GcResult, RepairResult, Usage, retention
@@ -54,22 +57,58 @@ class Store(Owner):
     """
 
     def __init__(
-        self, location: Location, mode: Mode = "open_or_create", **options: Unpack[StoreOptions]
+        self,
+        location: Location,
+        mode: Mode = "open_or_create",
+        *,
+        replica_of: "Store | None" = None,
+        **options: Unpack[StoreOptions],
     ) -> None:
+        """If this creates the store, copies between it and `replica_of` need not open pages."""
         super().__init__(Handle("the store", c.close))
         arguments = _convert.location(location, "location"), options_in_c(options, mode)
-        interruptibly(lambda: self._handle.fill(c.open, *arguments))
+        opener = partial(replica_of._handle.call, c.open_replica) if replica_of else c.open
+        interruptibly(lambda: self._handle.fill(opener, *arguments))
         self.location = os.fsdecode(self._handle.call(c.storage_location))
         found = self._handle.call(c.authority_location)
         self.authority = os.fsdecode(found) if found else None
 
-    def lineage(self, name: str) -> Lineage:
-        """Opens a lineage, which need not exist yet: its first save creates it."""
-        return Lineage(self._handle, name)
+    def lineage(self, name: str, *, rank: int = 0, rank_count: int = 1) -> Lineage:
+        """Opens a lineage, which need not exist yet: its first save creates it. One of several
+        ranks saves only parts, and restores only a generation that is named."""
+        return Lineage(self._handle, name, rank, rank_count)
 
-    def snapshot(self, lineage: str, generation: int | None = None) -> Snapshot:
-        """Opens a snapshot, by default the lineage's newest, without reading its pages."""
-        return Snapshot(self._handle, lineage, generation)
+    def commit_group(
+        self,
+        lineage: str,
+        parts: Sequence[bytes],
+        *,
+        keep_last: int | None = None,
+        keep_seconds: float | None = None,
+    ) -> int:
+        """Makes one part of each rank the lineage's next generation, and returns its number."""
+        name, rules = text(lineage, "lineage"), retention(keep_last, keep_seconds)
+        held = [Memory.of(memoryview(part), "a part") for part in parts]
+
+        def work() -> int:
+            given = (c.part * len(held))(*(c.part(each.address, each.size) for each in held))
+            generation = ctypes.c_uint64()
+            self._handle.call(c.group_commit, name, given, len(given), rules, generation)
+            return generation.value
+
+        return interruptibly(work)
+
+    def latest_generation(self, lineage: str) -> int:
+        name, generation = text(lineage, "lineage"), ctypes.c_uint64()
+        interruptibly(lambda: self._handle.call(c.latest_generation, name, generation))
+        return generation.value
+
+    def snapshot(
+        self, lineage: str, generation: int | None = None, *, rank: int | None = None
+    ) -> Snapshot:
+        """Opens a snapshot, by default the newest, without reading its pages. A group's is opened
+        one rank at a time."""
+        return Snapshot(self._handle, lineage, generation, rank)
 
     def snapshots(self, lineage: str | None = None) -> list[SnapshotInfo]:
         """Lists a lineage's snapshots, or the whole store's, by lineage and then generation."""

@@ -1,5 +1,6 @@
 """What keeping a store small and whole takes and gives. include/flashstore/upkeep.h explains it."""
 
+import ctypes
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -39,4 +40,4 @@ def retention(keep_last: int | None, keep_seconds: float | None) -> Any:
     if keep_last == 0 or keep_seconds == 0:
         raise InvalidError("keep_last and keep_seconds must be above 0, or None")
     seconds = None if keep_seconds is None else math.ceil(keep_seconds)
-    return struct(c.retention, keep_last=keep_last, keep_seconds=seconds)
+    return ctypes.pointer(struct(c.retention, keep_last=keep_last, keep_seconds=seconds))

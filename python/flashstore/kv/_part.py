@@ -4,14 +4,14 @@ import ctypes
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
-from flashstore._convert import choose, record, struct
+from flashstore._convert import choose, milliseconds, record, struct
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
 from flashstore._waiting import interruptibly
 from flashstore.kv.batch import Batch
 from flashstore.kv.monitoring import Event, Stats, prometheus_text
 from flashstore.kv.options import Options
-from flashstore.kv.request import Request, milliseconds
+from flashstore.kv.request import Request
 from flashstore.memory import Stream
 
 Match = Literal["prefix", "each"]

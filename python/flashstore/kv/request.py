@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import partial
 from typing import Any
 
-from flashstore._convert import unsigned
+from flashstore._convert import milliseconds, unsigned
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
 from flashstore._waiting import SIGNAL_CHECK_SECONDS
@@ -32,10 +32,6 @@ class Outcome(IntEnum):
 
 _OUTCOMES = tuple(Outcome)
 _NOT_FAILED = frozenset({Outcome.PENDING, Outcome.DONE, Outcome.PRESENT})
-
-
-def milliseconds(timeout: float | None) -> int:
-    return -1 if timeout is None else math.ceil(min(max(timeout * 1000, 0), (1 << 31) - 1))
 
 
 class Request(Owner):

@@ -37,8 +37,9 @@ def load(
     """Returns a saved state, by default the newest, in new tensors on `device`, or with None on
     those that they were saved from. Modules and optimizers come back as their state dicts."""
     with using(store, "read_only") as opened, opened.lineage(lineage) as source:
-        loader = Loader(read_description(source, generation))
-        state = loader.allocate(loader.saved.state, device)
+        saved = read_description(source, generation)
+        loader = Loader(saved.generation)
+        state = loader.allocate(saved.state, device)
         loader.run(Regions(source), overwrite=True)
         return state
 

@@ -198,23 +198,17 @@ class Saved:
     optimizers: dict[str, list[list[int]]]  # their parameters' shapes
 
 
-def read_document(lineage: Lineage, generation: int | None, blob: str) -> tuple[int, Any]:
+def read_description(lineage: Lineage, generation: int | None, blob: str = BLOB) -> Saved:
     try:
         generation = lineage.restore(generation, names=[blob])
     except NotFoundError as error:
         if blob not in str(error):
             raise
         raise NotFoundError(f"{error}, so it was saved in some other way") from None
-    document = json.loads(lineage.get_blob(blob))
+    name, document = f"{lineage.name}@{generation}", json.loads(lineage.get_blob(blob))
     if document["version"] != VERSION:
         raise UnsupportedError(
-            f"{lineage.name}@{generation} describes its state in version {document['version']}, "
-            f"and this release reads version {VERSION}: use a newer flashstore"
+            f"{name} describes its state in version {document['version']}, and this release reads "
+            f"version {VERSION}: use a newer flashstore"
         )
-    return generation, document
-
-
-def read_description(lineage: Lineage, generation: int | None) -> Saved:
-    generation, document = read_document(lineage, generation, BLOB)
-    name = f"{lineage.name}@{generation}"
     return Saved(name, generation, _decode(document["state"]), document["optimizers"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from flashstore.torch._description import Saved, SavedTensor, identity
+from flashstore.torch._description import SavedTensor, identity
 from flashstore.torch._regions import Regions
 from flashstore.torch._tensors import is_row_major, require_memory, row_major_like, wait_for_gpus
 
@@ -14,8 +14,8 @@ Device = torch.device | str | int | None
 
 
 class Loader:
-    def __init__(self, saved: Saved) -> None:
-        self.saved = saved
+    def __init__(self, generation: int) -> None:
+        self._generation = generation
         self._targets: dict[object, tuple[torch.Tensor, str]] = {}
         self._allocated: dict[tuple[str, Device], torch.Tensor] = {}
 
@@ -54,7 +54,7 @@ class Loader:
                 receivers[region] = tensor if is_row_major(tensor) else row_major_like(tensor)
             if receivers[region] is not tensor:
                 copies.append((tensor, region))
-        regions.restore(receivers, self.saved.generation, overwrite)
+        regions.restore(receivers, self._generation, overwrite)
 
         wait_for_gpus(tensor for tensor, _ in copies)
         with torch.inference_mode():

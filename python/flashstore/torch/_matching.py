@@ -12,6 +12,7 @@ from flashstore.errors import MismatchError
 from flashstore.torch._description import (
     MAX_DEPTH,
     Path,
+    Saved,
     SavedTensor,
     is_stateful,
     name_of,
@@ -77,12 +78,12 @@ class _Place:
 
 
 class Plan:
-    def __init__(self, state: object, loader: Loader, strict: bool) -> None:
-        self._loader, self._strict = loader, strict
+    def __init__(self, state: object, saved: Saved, loader: Loader, strict: bool) -> None:
+        self._saved, self._loader, self._strict = saved, loader, strict
         self._mismatches: list[str] = []
         self._updates: list[Callable[[], object]] = []
-        self._match(state, loader.saved.state, _Place())
-        raise_mismatches(loader.saved.name, self._mismatches)
+        self._match(state, saved.state, _Place())
+        raise_mismatches(saved.name, self._mismatches)
 
     def update_plain_values(self) -> None:
         """Follows the loading of the tensors."""
@@ -139,7 +140,7 @@ class Plan:
                 f"{place} has groups of {sizes} parameters, but was saved with {saved_sizes}"
             )
             return False
-        shapes = self._loader.saved.optimizers.get(name_of(place.path), [])
+        shapes = self._saved.optimizers.get(name_of(place.path), [])
         for index, (parameter, shape) in enumerate(zip(parameters_of(own), shapes, strict=False)):
             if list(parameter.shape) != shape:
                 self._mismatches.append(

@@ -120,11 +120,12 @@ class Checkpointer:
         A wrong shape or dtype raises MismatchError before anything is written, and if `strict`, so
         does a key that only one side has."""
         self._require_idle()
-        loader = Loader(read_description(self.lineage, generation))
-        plan = Plan(self.state, loader, strict)
+        saved = read_description(self.lineage, generation)
+        loader = Loader(saved.generation)
+        plan = Plan(self.state, saved, loader, strict)
         loader.run(self._regions, overwrite=False)
         plan.update_plain_values()
-        return loader.saved.generation
+        return saved.generation
 
     def checkpoint(
         self,

@@ -5,7 +5,7 @@ import torch
 from states import frozen, queue_a_slow_write
 
 import flashstore
-from flashstore import InvalidError, Memory
+from flashstore import InvalidError, Memory, kv
 from flashstore.torch import Checkpointer, load, save
 
 
@@ -84,3 +84,20 @@ def test_a_load_comes_after_the_writes_queued_before_it(store, kind):
     checkpointer.load()
     torch.cuda.synchronize()
     assert tensor.eq(1).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
+def test_kv_pages_move_between_views_of_a_tensor_in_stream_order(device, dtype):
+    memory = torch.rand(4, 32, 2, 16, 4, 128, device=device).to(dtype)
+    bits = memory.view(torch.uint8)
+    halves = [layer[:, half].transpose(1, 2) for layer in memory for half in range(2)]
+    space, hashes = kv.Namespace("model"), [b"a", b"b"]
+    with kv.Cache(kv.Options([kv.Group.of(halves, bands=2)], pool_bytes=32 << 20)) as cache:
+        stream = queue_a_slow_write(bits[:, 3], 7) if device == "cuda" else None
+        if stream is None:
+            bits[:, 3] = 7
+        cache.put(kv.Batch.chain(space, hashes, [3, 4]), stream).wait()
+        request = cache.get(kv.Batch(space, hashes, torch.tensor([20, 9])))
+        request.order(torch.cuda.current_stream() if device == "cuda" else None)
+        assert bits[:, 20].eq(7).all() and torch.equal(bits[:, 9], bits[:, 4])
+        request.wait()

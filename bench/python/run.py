@@ -1,0 +1,84 @@
+"""Measures the Python package, on the GPU if PyTorch finds one.
+
+overhead     against flashstore-bench, on the same bytes
+weights      saving and loading a model, against safetensors
+resume       checkpoints while a model decodes; a new process must go on with the same tokens
+first-token  with a prefix from the KV cache, against one that is in place
+
+The model has Qwen2.5-7B's architecture and random weights. On a CPU, give --tiny.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import first_token
+import overhead
+import resume
+import torch
+import weights
+from measuring import Row, Settings
+
+import flashstore
+
+BENCHMARKS = {
+    "overhead": overhead.measure,
+    "weights": weights.measure,
+    "resume": resume.measure,
+    "first-token": first_token.measure,
+}
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--dir", type=Path, default=Path("/dev/shm"), help="where to write")
+    parser.add_argument("--runs", type=positive, default=3)
+    parser.add_argument("--peer-runs", type=positive, help="of safetensors; default: as many")
+    parser.add_argument(
+        "--mib", type=positive, help="for overhead; default: 8192, or 1024 on a CPU"
+    )
+    parser.add_argument("--tiny", action="store_true", help="a model of 28 narrow layers")
+    parser.add_argument("--json", action="store_true")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
+    if gpu and not flashstore.describe_system().gpus:
+        raise SystemExit("PyTorch finds a GPU, but flashstore does not: build it with CUDA")
+    if not gpu and not arguments.tiny and arguments.only != ["overhead"]:
+        raise SystemExit("PyTorch finds no GPU: give --tiny, or --only overhead")
+    torch.set_grad_enabled(False)
+    rows: list[Row] = []
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory(prefix="flashstore-bench.", dir=arguments.dir) as folder:
+            settings = Settings(
+                device="cuda" if gpu else "cpu",
+                folder=Path(folder),
+                runs=arguments.runs,
+                peer_runs=arguments.peer_runs or arguments.runs,
+                size=(arguments.mib or (8192 if gpu else 1024)) << 20,
+                tiny=arguments.tiny,
+            )
+            for row in BENCHMARKS[name](settings):
+                print(row, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+                rows.append(row)
+    if arguments.json:
+        print(json.dumps({"gpu": gpu, "rows": [asdict(row) for row in rows]}, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""One rank of test_distributed.py: `two_ranks.py RANK`. Its model is sharded by the real FSDP."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from states import frozen
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Shard, distribute_tensor
+
+import flashstore.torch
+from flashstore.torch.distributed import Reader, Writer
+
+
+class Job:
+    def __init__(self, seed):
+        torch.manual_seed(seed)
+        # The last layer has one row, so one rank's shard of it is empty.
+        layers = torch.nn.Linear(301, 257), torch.nn.Linear(257, 1)
+        self.model = fully_shard(torch.nn.Sequential(*layers), mesh=MESH)
+        self.optimizer, self.step = torch.optim.AdamW(self.model.parameters()), 0
+
+    def train(self):
+        self.step += 1
+        batch = torch.rand(4, 301, generator=torch.Generator().manual_seed(2 * self.step + RANK))
+        self.model(batch).square().sum().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def state(self):
+        model, optimizer = get_state_dict(self.model, self.optimizer)
+        return {"model": model, "optimizer": optimizer, "step": self.step}
+
+    def load(self, reader):
+        state = self.state()
+        dcp.load(state, storage_reader=reader)
+        loaded = {"model_state_dict": state["model"], "optim_state_dict": state["optimizer"]}
+        set_state_dict(self.model, self.optimizer, **loaded)
+        self.step = state["step"]
+
+    def whole(self):
+        return torch.utils._pytree.tree_map_only(DTensor, DTensor.full_tensor, self.state())
+
+
+def resumes_bit_for_bit(job, writer):
+    dcp.save(job.state(), storage_writer=writer)
+    resumed = Job(2)
+    resumed.load(Reader("store", "run"))
+    job.train()
+    resumed.train()
+    assert frozen(resumed.whole()) == frozen(job.whole())
+
+
+def an_asynchronous_save_misses_later_writes(job, writer):
+    expected = job.whole()
+    saving = dcp.async_save(job.state(), storage_writer=writer, process_group=dist.new_group())
+    if RANK == 0:
+        flashstore.torch.save(expected, "store", "expected")
+    job.train()
+    saving.result()
+
+
+def loads_into_columns_what_was_saved_in_rows():
+    weight = distribute_tensor(torch.zeros(257, 301), MESH, [Shard(1)])
+    dcp.load({"model": {"0.weight": weight}}, storage_reader=Reader("store", "run", strict=False))
+    expected = flashstore.torch.load("store", "expected")["model"]["0.weight"]
+    assert torch.equal(weight.full_tensor(), expected)
+    with pytest.raises(flashstore.InvalidError, match=r"is a DTensor.*torch\.distributed"):
+        flashstore.torch.save({"weight": weight}, "store", "sharded")
+
+
+def a_rank_that_fails_commits_nothing(job):
+    store = flashstore.Store("store", "read_only" if RANK == 1 else "existing")
+    with pytest.raises(dcp.CheckpointException, match="ReadOnlyError"):
+        dcp.save(job.state(), storage_writer=Writer(store, "run"))
+    assert store.latest_generation("run") == 2
+
+
+def ranks_never_mix_generations(job):
+    before = frozen(job.whole())
+    with pytest.raises(dcp.CheckpointException, match=r"generations \[1, 2\]"):
+        job.load(Reader("store", "run", RANK + 1))
+    assert frozen(job.whole()) == before
+
+
+if __name__ == "__main__":
+    RANK = int(sys.argv[1])
+    meeting = Path("meeting").resolve().as_uri()
+    dist.init_process_group("gloo", init_method=meeting, rank=RANK, world_size=2)
+    MESH = init_device_mesh("cpu", (2,))
+    job, writer = Job(1), Writer("store", "run")
+    job.train()
+    resumes_bit_for_bit(job, writer)
+    an_asynchronous_save_misses_later_writes(job, writer)
+    loads_into_columns_what_was_saved_in_rows()
+    a_rank_that_fails_commits_nothing(job)
+    ranks_never_mix_generations(job)
+    dist.destroy_process_group()
