@@ -9,6 +9,7 @@ The model has Qwen2.5-7B's architecture and random weights. On a CPU, give --tin
 """
 
 import argparse
+import gc
 import json
 import sys
 import tempfile
@@ -76,6 +77,8 @@ def main() -> None:
             for row in BENCHMARKS[name](settings):
                 print(row, file=sys.stderr if arguments.json else sys.stdout, flush=True)
                 rows.append(row)
+        gc.collect()
+        torch.cuda.empty_cache()
     if arguments.json:
         print(json.dumps({"gpu": gpu, "rows": [asdict(row) for row in rows]}, indent=2))
 

@@ -67,10 +67,13 @@ class Description:
         key = identity(tensor)
         if key not in self._regions:
             self._regions[key] = self._new_region(tensor, path)
+        # Fused optimizers need their state laid out as its parameter is.
+        like = None if tensor.is_contiguous() else torch.empty_like(tensor, device="meta")
         return {
             "region": self._regions[key],
             "dtype": dtype_name(tensor.dtype),
             "shape": tensor.shape,
+            "strides": None if like is None else like.stride(),
             "device": str(tensor.device),
         }
 
@@ -95,6 +98,8 @@ class Description:
         return {"array": self._tensor(tensor, path)}
 
     def _encode(self, value: Any, path: Path) -> object:
+        if type(value) in (str, int):  # most of a module's values, and this is part of the pause
+            return value
         if len(path) > MAX_DEPTH:
             raise InvalidError(f"{name_of(path[:5])!r} holds itself, or is nested too deeply")
         if isinstance(value, torch.Tensor):
@@ -148,13 +153,15 @@ class SavedTensor:
     region: str
     dtype: torch.dtype
     shape: torch.Size
+    strides: list[int] | None
     device: torch.device
     is_array: bool
 
 
 def _saved_tensor(fields: dict[str, Any], is_array: bool) -> SavedTensor:
     dtype, shape = dtype_named(fields["dtype"]), torch.Size(fields["shape"])
-    return SavedTensor(fields["region"], dtype, shape, torch.device(fields["device"]), is_array)
+    device = torch.device(fields["device"])
+    return SavedTensor(fields["region"], dtype, shape, fields["strides"], device, is_array)
 
 
 def _decode_items(items: list[list[object]]) -> dict[Any, Any]:

@@ -26,7 +26,12 @@ class Loader:
     def _new_tensor(self, saved: SavedTensor, device: Device) -> torch.Tensor:
         place = "cpu" if saved.is_array else saved.device if device is None else device
         if (saved.region, place) not in self._allocated:
-            tensor = torch.empty(saved.shape, dtype=saved.dtype, device=place)
+            if saved.strides:
+                tensor = torch.empty_strided(
+                    saved.shape, saved.strides, dtype=saved.dtype, device=place
+                )
+            else:
+                tensor = torch.empty(saved.shape, dtype=saved.dtype, device=place)
             require_memory(tensor, saved.region)
             self._allocated[saved.region, place] = tensor
             self.fill(tensor, saved.region)

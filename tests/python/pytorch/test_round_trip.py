@@ -45,6 +45,8 @@ def test_every_kind_of_tensor_loads_anew_and_in_place(store, device):
     for wanted, expected in (("cpu", {"cpu"}), (device, {device}), (None, {device, "cpu"})):
         loaded = load(store, "run", device=wanted)
         assert frozen(loaded) == frozen(saved)
+        for name in ("transposed", "channels_last"):
+            assert loaded[name].stride() == saved[name].stride()
         assert {each.device.type for each in loaded.values()} == expected
 
 
