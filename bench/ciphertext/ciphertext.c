@@ -11,9 +11,12 @@
 
 #define STORING_BYTES (4 * GIB)
 #define WINDOW_BYTES GIB
+#define WINDOW_MESSAGES (WINDOW_BYTES / FLASHSTORE_MAX_MESSAGE_BYTES)
+#define FEW_MESSAGES 16
 
 typedef struct handover {
     message_window window;
+    size_t at_once; /* messages */
     bool is_sealed; /* the window holds all of the region already */
 } handover;
 
@@ -32,7 +35,9 @@ static flashstore_status hand_over(void *context, flashstore_ciphertext_request 
     for (uint64_t offset = request->offset; offset < end; offset += window->buffer.size) {
         if (!self->is_sealed)
             window_seal(window, offset, end);
-        MUST(request->deliver(request, window->messages, window->count, &window->keys, 1));
+        for (size_t done = 0; done < window->count; done += self->at_once)
+            MUST(request->deliver(request, window->messages + done,
+                                  smaller(self->at_once, window->count - done), &window->keys, 1));
     }
     return FLASHSTORE_OK;
 }
@@ -93,13 +98,15 @@ static void measure_storing(bench *self)
 {
     series ready = {.name = "store-cpu", .unit = "GB/CPU s"},
            checked = {.name = "store-checked", .unit = "GB/CPU s"},
+           copied = {.name = "store-copied", .unit = "GB/CPU s"},
            rates = {.name = "store-rate", .unit = "GB/s"},
            saved = {.name = "decrypting and saving", .unit = "GB/CPU s"},
            bare = {.name = "bare OpenSSL twice, and writing", .unit = "GB/CPU s"};
-    if (!bench_wants(self, &ready) && !bench_wants(self, &checked) && !bench_wants(self, &rates))
+    if (!bench_wants(self, &ready) && !bench_wants(self, &checked) && !bench_wants(self, &copied) &&
+        !bench_wants(self, &rates))
         return;
     uint64_t size = smaller(self->options.size_bytes, STORING_BYTES);
-    handover source = {window_create(size), true};
+    handover source = {window_create(size), WINDOW_MESSAGES, true};
     window_seal(&source.window, 0, size);
     span plain = platform_host()->allocate(size);
     platform_host()->poison(plain);
@@ -109,12 +116,16 @@ static void measure_storing(bench *self)
                    gigabytes_per_second(size, store_ready(self, &source, size, false, &rates)));
         series_add(&checked,
                    gigabytes_per_second(size, store_ready(self, &source, size, true, NULL)));
+        handover in_small_lots = {source.window, FEW_MESSAGES, true};
+        series_add(&copied, gigabytes_per_second(
+                                size, store_ready(self, &in_small_lots, size, false, NULL)));
         series_add(&bare, gigabytes_per_second(size, recrypt_barely(self, &source, plain)));
         series_add(&saved, gigabytes_per_second(size, decrypt_and_save(self, &source, plain)));
     }
     state_verify(platform_host(), plain, MESSAGES_SEED);
     bench_report(self, (row){&ready, &saved, {RATIO_AT_LEAST, 2, ANYWHERE}, size, &bare});
     bench_report(self, (row){&checked, &saved, .bytes = size});
+    bench_report(self, (row){&copied, &saved, .bytes = size});
     bench_report(self, (row){&rates, .bytes = size});
     platform_host()->release(plain);
     window_destroy(&source.window);
@@ -142,7 +153,7 @@ static void measure_restoring(bench *self)
     uint64_t size = self->options.size_bytes;
     scratch_require_room(&self->scratch, size);
     span state = self->platform->allocate(size);
-    handover source = {window_create(smaller(size, WINDOW_BYTES)), false};
+    handover source = {window_create(smaller(size, WINDOW_BYTES)), WINDOW_MESSAGES, false};
     raw_rates raw = raw_rates_empty();
     for (unsigned run = 0; run < self->options.runs; run++) {
         raw_uring_measure(self, size, &raw);
@@ -163,7 +174,8 @@ static void run(bench *self)
 const benchmark ciphertext_benchmark = {
     .name = "ciphertext",
     .summary = "store ready ciphertext, which OpenSSL makes, and restore it",
-    .rows = (const char *const[]){"store-cpu", "store-checked", "store-rate", "restore", NULL},
+    .rows = (const char *const[]){"store-cpu", "store-checked", "store-copied", "store-rate",
+                                  "restore", NULL},
     .gpu_size_bytes = 64 * GB,
     .host_size_bytes = GIB,
     .runs = 3,

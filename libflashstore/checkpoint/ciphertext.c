@@ -141,6 +141,19 @@ static flashstore_status take_message(receiver *self, const flashstore_message *
     return FLASHSTORE_OK;
 }
 
+static flashstore_status take_messages(receiver *self, const flashstore_message *messages,
+                                       size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        flashstore_status status = take_message(self, &messages[i]);
+        if (status != FLASHSTORE_OK)
+            return flashstore_fail(
+                status, "the message of %" PRIu64 " bytes at byte %" PRIu64 ": %s",
+                messages[i].size, messages[i].offset, flashstore_error_message());
+    }
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status take_delivery(receiver *self, const flashstore_message *messages,
                                        size_t count, const flashstore_key_bundle *keys,
                                        size_t key_count)
@@ -150,14 +163,8 @@ static flashstore_status take_delivery(receiver *self, const flashstore_message 
         return FAIL(FLASHSTORE_INVALID, "the messages or the key bundles are NULL");
     TRY(bundles_take(self->keys, keys, key_count));
     uint64_t before = snapshot->writer.added_bytes;
-    for (size_t i = 0; i < count; i++) {
-        flashstore_status status = take_message(self, &messages[i]);
-        if (status != FLASHSTORE_OK)
-            return flashstore_fail(
-                status, "the message of %" PRIu64 " bytes at byte %" PRIu64 ": %s",
-                messages[i].size, messages[i].offset, flashstore_error_message());
-    }
-    TRY(message_writer_copy(&self->writer));
+    message_writer_begin(&self->writer, count ? messages[count - 1].offset - messages->offset : 0);
+    TRY(message_writer_end(&self->writer, take_messages(self, messages, count)));
     TRY(intake_keep_pace(self->now, snapshot->writer.added_bytes - before));
     return self->now->stages ? FLASHSTORE_OK
                              : capture_report(snapshot, snapshot->stats.scanned_bytes);

@@ -8,8 +8,9 @@
 
 enum {
     PACK_KEYS = 64,
-    STEP_BYTES = 1 << 20, /* what one worker copies or sums at a time */
-    STEP_BLOCKS = STEP_BYTES / CHECKSUM_BLOCK_BYTES,
+    STEP_BLOCKS = 32, /* what one worker copies and sums at a time */
+    /* A delivery of so many would mostly wait for the storage anyway, so it is not copied first. */
+    BORROWED_PACKS = 8,
     PLAIN_MESSAGES_A_KEY = 1 << 16
 };
 
@@ -22,85 +23,112 @@ typedef struct plain_sealer {
     uint8_t bytes[PLAIN_MESSAGE_BYTES];
 } plain_sealer;
 
-typedef struct summing {
-    const message_writer *writer;
-    checksum *sums;
-} summing;
-
-/* The first message that starts at or after that byte. */
-static uint32_t message_from(const message_writer *self, uint64_t offset)
+/* The message that holds that byte of the pack, or the padding there. */
+static uint32_t message_at(const pack_table *table, uint64_t offset)
 {
-    uint32_t first = self->copied_count, end = self->table->summary.page_count;
-    while (first < end) {
-        uint32_t middle = first + (end - first) / 2;
-        if (self->table->entries[middle].offset < offset)
-            first = middle + 1;
-        else
-            end = middle;
+    uint32_t found = 0;
+    for (uint32_t left = table->summary.page_count; left > 1; left -= left / 2)
+        if (table->entries[found + left / 2].offset <= offset)
+            found += left / 2;
+    return found;
+}
+
+static void copy_range(const message_writer *self, uint64_t from, uint64_t to)
+{
+    for (uint32_t i = message_at(self->table, from); from < to; i++) {
+        const pack_entry *entry = &self->table->entries[i];
+        uint64_t end = smaller(to, entry->offset + entry->length);
+        if (self->sources[i] && from < end)
+            memcpy(self->slot + from, self->sources[i] + (from - entry->offset), end - from);
+        from = larger(from, end);
+        end = smaller(to, entry->offset + padded_length(entry->length));
+        memset(self->slot + from, 0, end - from);
+        from = end;
     }
-    return first;
 }
 
-static uint32_t first_uncopied_byte(const message_writer *self)
+static uint64_t first_open_block(const message_writer *self)
 {
-    return self->table->entries[self->copied_count].offset;
+    return self->settled_bytes / CHECKSUM_BLOCK_BYTES;
 }
 
-static flashstore_status copy_step(void *context, size_t step, uint32_t worker)
+/* Each block is summed while it is in the cache. */
+static flashstore_status settle_step(void *context, size_t step, uint32_t worker)
 {
     (void)worker;
     const message_writer *self = context;
-    uint64_t start = first_uncopied_byte(self) + step * STEP_BYTES;
-    for (uint32_t i = message_from(self, start), end = message_from(self, start + STEP_BYTES);
-         i < end; i++) {
-        const pack_entry *entry = &self->table->entries[i];
-        uint8_t *place = self->slot + entry->offset;
-        if (self->sources[i])
-            memcpy(place, self->sources[i], entry->length);
-        memset(place + entry->length, 0, padded_length(entry->length) - entry->length);
+    uint64_t first = first_open_block(self) + step * STEP_BLOCKS;
+    uint64_t end = smaller(first + STEP_BLOCKS, divide_up(self->data_bytes, CHECKSUM_BLOCK_BYTES));
+    for (uint64_t block = first; block < end; block++) {
+        uint64_t from = block * CHECKSUM_BLOCK_BYTES,
+                 to = smaller(from + CHECKSUM_BLOCK_BYTES, self->data_bytes);
+        if (!self->borrowed)
+            copy_range(self, larger(from, self->settled_bytes), to);
+        self->sums[block] =
+            checksum_of((self->borrowed ? self->borrowed : self->slot) + from, to - from);
     }
     return FLASHSTORE_OK;
 }
 
-flashstore_status message_writer_copy(message_writer *self)
+static flashstore_status settle(message_writer *self)
 {
-    if (!self->slot || self->copied_count == self->table->summary.page_count)
+    if (self->settled_bytes == self->data_bytes)
         return FLASHSTORE_OK;
-    size_t steps = divide_up(self->data_bytes - first_uncopied_byte(self), STEP_BYTES);
-    TRY(steps == 1 ? copy_step(self, 0, 0) : workers_run(self->workers, steps, copy_step, self));
-    self->copied_count = self->table->summary.page_count;
+    size_t steps = divide_up(
+        divide_up(self->data_bytes, CHECKSUM_BLOCK_BYTES) - first_open_block(self), STEP_BLOCKS);
+    TRY(steps == 1 ? settle_step(self, 0, 0)
+                   : workers_run(self->workers, steps, settle_step, self));
+    self->settled_bytes = self->data_bytes;
     return FLASHSTORE_OK;
 }
 
-static flashstore_status sum_step(void *context, size_t step, uint32_t worker)
+static bool lies_as_in_pack(const message_writer *self)
 {
-    (void)worker;
-    const summing *self = context;
-    size_t start = step * STEP_BYTES;
-    checksum_blocks(self->writer->slot + start,
-                    smaller(STEP_BYTES, self->writer->data_bytes - start),
-                    &self->sums[step * STEP_BLOCKS]);
-    return FLASHSTORE_OK;
+    for (uint32_t i = 0; i < self->table->summary.page_count; i++) {
+        const pack_entry *entry = &self->table->entries[i];
+        if (!self->sources[i] || entry->length % PAGE_ALIGNMENT != 0 ||
+            (uintptr_t)self->sources[i] - (uintptr_t)self->sources[0] != entry->offset)
+            return false;
+    }
+    return self->settled_bytes == 0;
 }
 
 flashstore_status message_writer_flush(message_writer *self)
 {
     if (!self->slot)
         return FLASHSTORE_OK;
-    TRY(message_writer_copy(self));
-    size_t steps = divide_up(self->data_bytes, STEP_BYTES);
-    summing work = {self, calloc(steps * STEP_BLOCKS, sizeof(checksum))};
-    flashstore_status status =
-        work.sums ? workers_run(self->workers, steps, sum_step, &work) : FAIL_NO_MEMORY();
-    if (status == FLASHSTORE_OK) {
-        status = pack_writer_put_filled(self->packs, &(filled_pack){self->host, self->table,
-                                                                    self->slot, self->data_bytes,
-                                                                    self->page_bytes, work.sums});
-        self->slot = NULL;
-    }
-    free(work.sums);
-    TRY(status);
+    self->borrowed = self->may_borrow && lies_as_in_pack(self) ? self->sources[0] : NULL;
+    TRY(settle(self));
+    filled_pack filled = {self->host,       self->table,
+                          self->slot,       self->borrowed ? self->borrowed : self->slot,
+                          self->data_bytes, self->page_bytes,
+                          self->sums};
+    self->has_borrowed |= self->borrowed != NULL;
+    self->slot = NULL;
+    self->borrowed = NULL;
+    TRY(pack_writer_put_filled(self->packs, &filled));
     return pack_writer_poll(self->packs);
+}
+
+void message_writer_begin(message_writer *self, uint64_t bytes)
+{
+    const ring *own = self->host->ring;
+    self->may_borrow = bytes >= (uint64_t)BORROWED_PACKS * own->slot_bytes;
+}
+
+flashstore_status message_writer_end(message_writer *self, flashstore_status so_far)
+{
+    kept_error failure = {0};
+    error_keep(&failure, so_far);
+    self->may_borrow = false;
+    self->borrowed = NULL;
+    if (so_far == FLASHSTORE_OK && self->slot)
+        error_keep(&failure, settle(self));
+    for (bool all_durable = !self->has_borrowed; !all_durable;
+         all_durable = self->packs->puts.uncollected == 0)
+        error_keep(&failure, pack_writer_wait(self->packs, &all_durable));
+    self->has_borrowed = false;
+    return error_raise(&failure);
 }
 
 static flashstore_status open_pack(message_writer *self)
@@ -108,11 +136,14 @@ static flashstore_status open_pack(message_writer *self)
     workspace *host = self->host;
     if (!self->sources && !(self->sources = calloc(host->shape.pages, sizeof *self->sources)))
         return FAIL_NO_MEMORY();
+    if (!self->sums &&
+        !(self->sums = calloc(host->ring->slot_bytes / CHECKSUM_BLOCK_BYTES, sizeof *self->sums)))
+        return FAIL_NO_MEMORY();
     workspace_expect(host, 2 * self->packs->added_bytes);
     TRY(pack_writer_add_table(self->packs, PACK_KEYS, host->shape.pages, &self->number,
                               &self->table));
     self->table->summary.key_count = 0;
-    self->data_bytes = self->page_bytes = self->copied_count = 0;
+    self->data_bytes = self->page_bytes = self->settled_bytes = 0;
     void *slot = NULL;
     TRY(lane_queue_borrow(&self->packs->lanes, &host->ring->slots, &slot));
     self->slot = slot;
@@ -206,4 +237,5 @@ void message_writer_free(message_writer *self)
         page_cipher_release(&self->sealer->cipher);
     secret_free(self->sealer, sizeof *self->sealer);
     free((void *)self->sources);
+    free(self->sums);
 }

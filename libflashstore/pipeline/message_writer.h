@@ -21,13 +21,20 @@ typedef struct message_writer {
     uint32_t number;
     uint32_t data_bytes;
     uint32_t page_bytes;
-    uint32_t copied_count;   /* of its messages; the others are still in the caller's memory */
-    const uint8_t **sources; /* for each */
+    uint32_t settled_bytes;  /* copied and summed; the rest is still in the caller's memory */
+    const uint8_t **sources; /* for each message */
+    checksum *sums;
+    const uint8_t *borrowed; /* where it is put from, if that is not the slot */
+    bool may_borrow;
+    bool has_borrowed;
     struct plain_sealer *sealer;
 } message_writer;
 
+/* Begins a delivery of about so many bytes. */
+void message_writer_begin(message_writer *self, uint64_t bytes);
+
 /* Adds a message whose entry has its id, nonce, tag and length, and which the pack writer lacks.
- * Its bytes may be read until message_writer_copy() returns. */
+ * Its bytes may be read until message_writer_end() returns. */
 MUST_CHECK flashstore_status message_writer_add(message_writer *self, const pack_entry *entry,
                                                 const secret_key *key, const uint8_t *ciphertext);
 
@@ -35,7 +42,8 @@ MUST_CHECK flashstore_status message_writer_add(message_writer *self, const pack
 MUST_CHECK flashstore_status message_writer_seal(message_writer *self, const uint8_t *plaintext,
                                                  uint32_t length, page_id *id);
 
-MUST_CHECK flashstore_status message_writer_copy(message_writer *self);
+/* Ends the delivery, after a failure too, and returns the first. */
+MUST_CHECK flashstore_status message_writer_end(message_writer *self, flashstore_status so_far);
 
 /* Starts to put the pack that is filling. Until then it holds a slot of the host's ring, so the
  * pack writer must not be given a page. */

@@ -16,6 +16,7 @@ typedef struct new_pack {
     uint32_t data_bytes;
     uint32_t page_bytes; /* the same, without padding */
     void *slot;
+    const void *data; /* or NULL, for the slot */
     encoder tail;
     flashstore_piece pieces[2];
     transfer put;
@@ -112,7 +113,8 @@ static flashstore_status put_pack(pack_writer *writer, new_pack *pack, const che
         new_pack_free(pack);
         return outcome;
     }
-    pack->pieces[0] = (flashstore_piece){0, pack->slot, pack->data_bytes};
+    pack->pieces[0] =
+        (flashstore_piece){0, pack->data ? (void *)pack->data : pack->slot, pack->data_bytes};
     pack->pieces[1] = (flashstore_piece){pack->data_bytes, pack->tail.bytes, pack->tail.size};
     pack->put = (transfer){
         .request = {.pieces = pack->pieces, .piece_count = COUNT_OF(pack->pieces), .owner = pack},
@@ -143,7 +145,8 @@ flashstore_status pack_writer_put_filled(pack_writer *writer, const filled_pack 
                        .table = filled->table,
                        .data_bytes = filled->data_bytes,
                        .page_bytes = filled->page_bytes,
-                       .slot = filled->slot};
+                       .slot = filled->slot,
+                       .data = filled->data};
     return put_pack(writer, pack, filled->sums, shrink_table(pack->table));
 }
 

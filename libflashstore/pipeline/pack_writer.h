@@ -47,7 +47,8 @@ MUST_CHECK flashstore_status pack_writer_add_table(pack_writer *writer, uint32_t
 typedef struct filled_pack {
     workspace *space;
     pack_table *table;
-    void *slot; /* of that workspace's ring */
+    void *slot;       /* of that workspace's ring */
+    const void *data; /* the slot, or memory that lasts until the pack is durable */
     uint32_t data_bytes;
     uint32_t page_bytes; /* the same, without padding */
     const checksum *sums;

@@ -68,6 +68,49 @@ static void ciphertext_is_stored_unchanged_and_all_else_is_sealed_or_absent(void
     copy_engine_destroy(engine);
 }
 
+static struct {
+    void (*put)(void *context, flashstore_request *request);
+    const uint8_t *start, *end;
+    int direct_puts;
+} watched;
+
+static void note_delivery(copy_engine *self, flashstore_message *messages, size_t *count)
+{
+    (void)self;
+    watched.start = messages[0].data;
+    watched.end = messages[*count - 1].data;
+}
+
+static void watch_put(void *context, flashstore_request *request)
+{
+    const uint8_t *data = request->pieces[0].data;
+    watched.direct_puts += data >= watched.start && data <= watched.end;
+    watched.put(context, request);
+}
+
+/* The engine overwrites its buffer as soon as each delivery has returned. */
+static void a_large_delivery_goes_to_the_storage_with_no_copy(void **state)
+{
+    fixture *test = *state;
+    watched.put = test->storage.put;
+    test->storage.put = watch_put;
+    copy_engine *engine = copy_engine_create(160 * MIB + 7, 1);
+    engine->messages_at_once = 81;
+    engine->hook = note_delivery;
+    flashstore_lineage *lineage = open_engine_lineage(test, engine, FLASHSTORE_TRACK_SCAN);
+    assert_ok(flashstore_lineage_prepare(lineage));
+    test->requests_left = 4;
+    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_IO, "planted");
+    test->requests_left = LONG_MAX;
+    watched.direct_puts = 0;
+    save(lineage);
+    assert_in_range(watched.direct_puts, 8, 9);
+    assert_ok(restore_data(test, "model", 1, engine->memory, engine->size));
+    assert_ok(flashstore_scrub(test->path, NULL, NULL, NULL));
+    flashstore_lineage_close(lineage);
+    copy_engine_destroy(engine);
+}
+
 static void a_delta_replaces_part_of_a_message(void **state)
 {
     copy_engine *engine = copy_engine_create(6 * MIB, 1);
@@ -429,6 +472,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(ciphertext_is_stored_unchanged_and_all_else_is_sealed_or_absent),
+        FIXTURE_TEST(a_large_delivery_goes_to_the_storage_with_no_copy),
         FIXTURE_TEST(a_delta_replaces_part_of_a_message),
         FIXTURE_TEST(every_generation_of_a_seeded_history_comes_back),
         FIXTURE_TEST(keys_last_as_long_as_their_pages_and_through_a_rotation),

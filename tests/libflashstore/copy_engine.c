@@ -4,10 +4,6 @@
 
 #include "support/array.h"
 
-enum {
-    DELIVERY_MESSAGES = 7
-};
-
 static void rotate_if_due(copy_engine *self)
 {
     if (self->key_count > 0 &&
@@ -60,13 +56,13 @@ static flashstore_status read_range(void *context, flashstore_ciphertext_request
         start -= start % self->longest_message;
         end = smaller(self->size, round_up(end, self->longest_message));
     }
-    uint8_t *buffer = malloc((size_t)DELIVERY_MESSAGES * self->longest_message);
+    uint8_t *buffer = malloc(self->messages_at_once * self->longest_message);
     require(buffer);
     flashstore_status status = FLASHSTORE_OK;
     while (start < end && status == FLASHSTORE_OK) {
-        flashstore_message messages[DELIVERY_MESSAGES];
+        flashstore_message messages[MOST_DELIVERED];
         size_t count = 0;
-        for (; count < DELIVERY_MESSAGES && start < end; start += messages[count++].size) {
+        for (; count < self->messages_at_once && start < end; start += messages[count++].size) {
             messages[count] = next_message(self, start, end);
             if (messages[count].kind == FLASHSTORE_MESSAGE_SEALED)
                 encrypt(self, &messages[count], buffer + count * self->longest_message);
@@ -75,7 +71,7 @@ static flashstore_status read_range(void *context, flashstore_ciphertext_request
             self->hook(self, messages, &count);
         status = request->deliver(request, messages, count, self->keys, self->key_count);
         /* The library must have finished with it. */
-        memset(buffer, 0xee, (size_t)DELIVERY_MESSAGES * self->longest_message);
+        memset(buffer, 0xee, self->messages_at_once * self->longest_message);
     }
     free(buffer);
     return status;
@@ -97,6 +93,7 @@ copy_engine *copy_engine_create(size_t size, uint64_t seed)
                       .kinds = memset(kinds, FLASHSTORE_MESSAGE_SEALED, size / RESIDENCY_BYTES + 1),
                       .longest_message = FLASHSTORE_MAX_MESSAGE_BYTES,
                       .messages_a_key = 5,
+                      .messages_at_once = 7,
                       .seed = seed,
                       .source = {.context = self, .read = read_range, .close = count_close}};
     return self;

@@ -8,6 +8,7 @@
 
 enum {
     ENGINE_KEYS = 256,
+    MOST_DELIVERED = 128,
     RESIDENCY_BYTES = 4096
 };
 
@@ -23,6 +24,7 @@ struct copy_engine {
     uint32_t longest_message;
     bool whole_messages; /* they are aligned to that length, and so overhang what is asked for */
     uint32_t messages_a_key;
+    size_t messages_at_once;
     delivery_hook *hook;
     flashstore_key_bundle keys[ENGINE_KEYS];
     size_t key_count;

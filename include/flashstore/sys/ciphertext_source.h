@@ -54,6 +54,7 @@ struct flashstore_ciphertext_request {
     /* Call it any number of times, on the thread that was asked. Together the messages follow one
      * another with no gap. The first may start before the range, and the last end after it. It has
      * finished with all that it was given when it returns; after a failure, return that.
+     * Over 512 MiB at once that lie side by side go to the storage with no copy.
      *
      * FLASHSTORE_NO_KEY for a key bundle that is missing, or fails the first tag under it.
      * FLASHSTORE_INVALID for messages that do not add up, or for a nonce that the store has under
