@@ -26,7 +26,7 @@ from flashstore.errors import (
     TimedOutError,
     UnsupportedError,
 )
-from flashstore.keys import import_key, take_over
+from flashstore.keys import import_key, move_key, take_over
 from flashstore.lineage import Lineage, RegionStats, Stats
 from flashstore.memory import Memory, mark
 from flashstore.options import StoreOptions
@@ -80,6 +80,7 @@ __all__ = [
     "describe_system",
     "import_key",
     "mark",
+    "move_key",
     "scrub",
     "take_over",
 ]

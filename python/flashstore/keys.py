@@ -34,3 +34,12 @@ def take_over(
         only_as_owner=only_as_owner,
     )
     return listed(c.take_over, _convert.location(location, "location"), options_in_c(options), how)
+
+
+def move_key(
+    location: Location, to: Location, *, force: bool = False, **options: Unpack[StoreOptions]
+) -> None:
+    """Moves the store's keys to the authority `to`. After a failure, the same call finishes it."""
+    move = struct(c.move_options, authority=_convert.location(to, "to"), force=force)
+    where = _convert.location(location, "location")
+    interruptibly(partial(c.key_move, where, options_in_c(options), move))

@@ -25,6 +25,7 @@ class SystemInfo:
     cuda_built: bool
     gpus: tuple[GpuInfo, ...]
     gpu_problem: str
+    confidential_problem: str
     io_uring_problem: str
     default_authority: str
 

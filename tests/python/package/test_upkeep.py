@@ -76,3 +76,11 @@ def test_a_refused_key_is_not_quoted(store):
     with pytest.raises(flashstore.InvalidError) as raised:
         flashstore.import_key("store", key + "\0", authority="reader")
     assert key[-20:] not in str(raised.value)
+
+
+def test_a_key_moves_to_another_authority(store):
+    save_noise(store, [1])
+    flashstore.move_key("store", "new")
+    assert Store("store", authority="new").lineage("run").save() == 2
+    with pytest.raises(flashstore.NoKeyError):
+        Store("store")
