@@ -146,9 +146,10 @@ void snapshot_map_settle(snapshot_map *map)
 flashstore_status snapshot_map_shape_like(snapshot_map *map, const snapshot_map *model)
 {
     for (size_t i = 0; i < map->count; i++) {
-        flashstore_region_info gone = {map->regions[i]->name, 0, REGION_REMOVED};
+        region_map *region = map->regions[i];
+        flashstore_region_info gone = {region->info.name, 0, REGION_REMOVED};
         if (!snapshot_map_find(model, gone.name))
-            TRY(snapshot_map_shape(map, &gone, &map->regions[i]));
+            TRY(snapshot_map_shape(map, &gone, &region));
     }
     for (size_t i = 0; i < model->count; i++) {
         region_map *region = snapshot_map_find(map, model->regions[i]->name);

@@ -59,6 +59,19 @@ def test_gc_never_deletes_what_is_not_the_stores(model, store):
     assert others.items() <= files_in(store).items()
 
 
+def test_puts_that_land_long_after_they_timed_out_are_harmless(store):
+    save_versions(store, 2)
+    late = files_in(store)
+    run("forget", store, "l@1")
+    run("gc", store, "--now")
+    tidy = set(files_in(store))
+    make(store, late)
+    assert snapshots(store) == [("l", 2)]
+    run("verify", store)
+    run("gc", store, "--now")
+    assert {name for name in set(files_in(store)) ^ tidy if "catalogs/" not in name} == set()
+
+
 def test_gc_stops_at_objects_of_another_authority(model, store):
     run("init", "other")
     run("save", "other", "model", model)

@@ -151,7 +151,9 @@ def test_a_takeover_keeps_both_snapshots_of_writers_that_raced(key, model, store
     assert recovered == [{"lineage": "model.recovered", "generation": 1}]
     run("restore", store, "model.recovered", "first", ELSEWHERE)
     run("restore", store, "model@2", "second", ELSEWHERE)
-    assert files_in("first/model") == files_in(model) and files_in("second/next") == files_in("next")
+    assert files_in("first/model") == files_in(model) and files_in("second/next") == files_in(
+        "next"
+    )
 
 
 def test_only_a_forced_takeover_goes_back_behind_the_export(model, store):
