@@ -85,6 +85,6 @@ uint8_t *slot_of(engine *self, flashstore_kv_page *page);
 #define assert_all(letters, letter) assert_string_equal(skip_letter(letters, letter), "")
 
 /* What follows the first run of that letter; or all, if it does not start with one. */
-const char *skip_letter(const char *letters, char letter);
+const char *skip_letter(const char *text, char letter);
 
 #endif

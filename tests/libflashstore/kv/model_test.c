@@ -93,6 +93,11 @@ static void do_get(user *self, call *chosen, bool pinning)
     if (pinning)
         assert_ok(flashstore_kv_lookup(self->one->cache, &chosen->batch, FLASHSTORE_KV_PREFIX,
                                        &hits, &pins));
+    /* The blocks may still hold these very pages, which would hide a get that did nothing. */
+    for (size_t i = 0; i < chosen->batch.page_count; i++)
+        visit_block(self->one,
+                    &(flashstore_kv_page){.hash = {[7] = 1}, .block = chosen->pages[i].block},
+                    true);
     flashstore_kv_request *request;
     assert_ok(flashstore_kv_get(self->one->cache, &chosen->batch, &request));
     const char *outcomes = outcomes_of(request, chosen->batch.page_count);
@@ -118,7 +123,7 @@ static void *use(void *argument)
 {
     user *self = argument;
     for (int step = 0; step < STEPS; step++) {
-        call chosen;
+        call chosen = {0};
         choose(self, &chosen);
         uint64_t choice = seeded_below(&self->seed, 40);
         if (choice < 14) {

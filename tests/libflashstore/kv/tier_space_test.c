@@ -46,7 +46,7 @@ static void pages_in_use_outlive_their_packs(void **state)
             assert_string_not_equal(places(one, chain(one, 8 * earlier, 1)), "-");
         assert_in_range(list_tier(*state).bytes, 1, CAPACITY);
     }
-    assert_in_range(stats_of(one).tier_written_bytes, 1, 80 * 8 * SMALL_PAGE * 3 / 2);
+    assert_in_range(stats_of(one).tier_written_bytes, 1, SMALL_PAGE * 80 * 8 * 3 / 2);
     engine_open(one);
     for (uint64_t round = 0; round < 80; round++)
         assert_string_equal(get(one, chain(one, 8 * round, 1)), "D");
@@ -109,7 +109,7 @@ static void thousands_of_flushes_leave_few_files(void **state)
     for (uint64_t first = 0; first < 1000; first++)
         store_chain(one, first, 1);
     assert_in_range(list_tier(*state).count, 1, 48);
-    assert_in_range(stats_of(one).tier_written_bytes, 1, 4 * 1000 * SMALL_PAGE);
+    assert_in_range(stats_of(one).tier_written_bytes, 1, SMALL_PAGE * 4 * 1000);
     assert_all(places(engine_open(one), chain(one, 0, 1000)), 't');
     assert_all(get(one, chain(one, 480, 64)), 'D');
     engine_destroy(one);
