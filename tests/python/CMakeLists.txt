@@ -30,3 +30,6 @@ find_program(FLASHSTORE_GPU_PYTHON python3 DOC "A Python whose PyTorch was built
 flashstore_pytest_in(pytorch pytorch pytorch NEEDS torch)
 flashstore_pytest_in(pytorch pytorch_on_gpu pytorch NEEDS torch LABELS gpu)
 flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llama-cpp)
+flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
+flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
+flashstore_pytest_in(vllm vllm vllm_engine NEEDS vllm LABELS engine:vllm)

@@ -110,6 +110,7 @@ class Options:
     threads: int | None = None
     event_capacity: int | None = None
     bad_tag_is_fatal: bool = False
+    require_confidential: bool = False
     store: Store | None = None
     tier_location: Location | None = None
     tier_bytes: int | None = None

@@ -1,0 +1,152 @@
+"""Runs `vllm serve` on loopback with this build of flashstore, for the benchmark and the tests."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+import tomllib
+import urllib.request
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+ROOT = Path(__file__).parents[1]
+START_SECONDS = 900
+
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "VLLM_TARGET_DEVICE": "cpu",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    # On a CPU, vLLM would want whole cores for each rank and one more for itself.
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_WAIT_POLICY": "passive",
+    "KMP_BLOCKTIME": "0",
+}
+
+
+def declare_plug_in(folder: Path) -> None:
+    """Gives a folder of the Python path the entry point that installing the package would."""
+    group = "vllm.general_plugins"
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    record = folder / "flashstore-0.dist-info"
+    record.mkdir(parents=True, exist_ok=True)
+    (record / "METADATA").write_text("Name: flashstore\nVersion: 0\n")
+    target = project["entry-points"][group]["flashstore"]
+    (record / "entry_points.txt").write_text(f"[{group}]\nflashstore = {target}\n")
+
+
+def connector(**settings: object) -> dict[str, Any]:
+    return {
+        "kv_connector": "FlashstoreConnector",
+        "kv_connector_module_path": "flashstore.vllm",
+        "kv_role": "kv_both",
+        "kv_load_failure_policy": "recompute",
+        "kv_connector_extra_config": settings,
+    }
+
+
+@dataclass
+class Answer:
+    tokens: list[int]
+    logprobs: list[float]
+    cached_tokens: int
+    seconds: float
+
+
+class Server:
+    """`options` are those of `vllm serve`. Its output goes to a new file in `folder`."""
+
+    def __init__(self, model: str | Path, folder: Path, options: Mapping[str, object]) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self._url, self._log = f"http://127.0.0.1:{port}", folder / f"vllm-{port}.log"
+        self._http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        # The command `vllm` fails in a package that has another name, such as vllm-cpu.
+        command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"]
+        command += [f"--model={model}"]
+        command += ["--host=127.0.0.1", f"--port={port}", "--enable-prompt-tokens-details"]
+        for name, value in options.items():
+            command.append("--" + name.replace("_", "-"))
+            if value is not True:
+                command.append(json.dumps(value) if isinstance(value, dict) else str(value))
+        declare_plug_in(folder / "site")
+        build = Path(os.environ.get("FLASHSTORE_BUILD", ROOT / "build")).resolve()
+        path = [str(folder / "site"), str(build / "python"), os.environ.get("PYTHONPATH", "")]
+        environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.started = time.monotonic()
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                command, env=environment, stdout=log, stderr=log, start_new_session=True
+            )
+        try:
+            self._wait_until_up()
+        except BaseException:
+            self.kill()
+            raise
+
+    def _wait_until_up(self) -> None:
+        while self._process.poll() is None and time.monotonic() < self.started + START_SECONDS:
+            with contextlib.suppress(OSError):
+                self.call("/health")
+                return
+            time.sleep(0.1)
+        raise RuntimeError(f"vLLM did not start:\n{self.log[-20_000:]}")
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def call(self, path: str, body: object = None) -> str:
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(
+            self._url + path, data, {"Content-Type": "application/json"}
+        )
+        with self._http.open(request, timeout=START_SECONDS) as reply:
+            return str(reply.read().decode())
+
+    def complete(self, prompt: list[int], max_tokens: int, **more: object) -> Answer:
+        """Greedily."""
+        body = {"prompt": prompt, "max_tokens": max_tokens, "temperature": 0, "logprobs": 0}
+        body |= {"ignore_eos": True, "return_token_ids": True, **more}
+        started = time.monotonic()
+        reply = json.loads(self.call("/v1/completions", body))
+        choice, details = reply["choices"][0], reply["usage"]["prompt_tokens_details"] or {}
+        logprobs, cached = choice["logprobs"]["token_logprobs"], details.get("cached_tokens", 0)
+        return Answer(choice["token_ids"], logprobs, cached, time.monotonic() - started)
+
+    def counter(self, name: str) -> int:
+        found = re.findall(rf"^vllm:{name}_total\S* (\S+)$", self.call("/metrics"), re.MULTILINE)
+        return round(sum(map(float, found)))
+
+    def wait_for_tier(self) -> None:
+        """Until as much has been written through as was offloaded."""
+        deadline = time.monotonic() + 60
+        while self.counter("flashstore_tier_written_bytes") < self.counter("flashstore_put_bytes"):
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"the tier lags behind:\n{self.log[-20_000:]}")
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.wait(120)
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()

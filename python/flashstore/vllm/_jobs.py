@@ -1,0 +1,55 @@
+"""What the scheduler and its ranks tell each other. It is pickled between their processes."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from flashstore.kv import Batch, Group, Namespace, Place
+
+
+@lru_cache(maxsize=1024)
+def varied(namespace: Namespace, variant: str) -> Namespace:
+    """A variant is what a running server adds to its weights, such as an adapter."""
+    return replace(namespace, weights=f"{namespace.weights} {variant}")
+
+
+def indices_at(batch: Batch, place: Place) -> list[int]:
+    return [index for index, each in enumerate(batch.places) if each == place]
+
+
+@dataclass(frozen=True)
+class Rank:
+    """Introduces a rank to the scheduler."""
+
+    namespace: Namespace
+    groups: tuple[Group, ...]  # without their memory
+
+
+@dataclass(frozen=True)
+class Job:
+    """Every page is pinned in its slot. The slots of those that are RESERVED are to be filled: from
+    the tier for a load, and from the blocks for a store."""
+
+    number: int
+    variant: str
+    pages: Batch
+    request_id: str = ""  # that waits for a load
+
+
+@dataclass
+class Orders:
+    """For one step."""
+
+    loads: list[Job] = field(default_factory=list)
+    stores: list[Job] = field(default_factory=list)
+    # Stores whose blocks have gone to a new owner, which may write them in this step.
+    fences: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Progress:
+    """Each rank mentions each job once in both lists."""
+
+    # Finished with its blocks; with the indices of the pages that failed.
+    moved: list[tuple[int, list[int]]] = field(default_factory=list)
+    # Finished with its slots.
+    ended: list[int] = field(default_factory=list)

@@ -1,0 +1,109 @@
+"""What the user writes in vLLM's JSON arguments."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flashstore.errors import InvalidError
+from flashstore.kv import Group, Options
+from flashstore.options import Mode
+from flashstore.store import Store
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError("a string that is not empty")
+    return value
+
+
+def _size(value: object) -> int:
+    found = re.fullmatch(r"(\d+\.?\d*) ?(?:([kmgt])(?:i?b)?|b?)", str(value).strip().lower())
+    size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else 0
+    if not size:
+        raise ValueError('a size above 0, such as 65536, "64GiB" or "1.5T"')
+    return size
+
+
+def _count(value: object) -> int:
+    if type(value) is not int or value <= 0:
+        raise ValueError("a whole number above 0")
+    return value
+
+
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def parse(
+    given: Mapping[str, object], readers: Mapping[str, Callable[[object], object]], what: str
+) -> dict[str, Any]:
+    values = {}
+    for name, value in given.items():
+        if name not in readers:
+            offer = difflib.get_close_matches(name, readers, 1) or readers
+            raise InvalidError(f"{what} has no setting {name!r}: try {', '.join(offer)}")
+        try:
+            if value is not None:
+                values[name] = readers[name](value)
+        except ValueError as expected:
+            raise InvalidError(f"{name} of {what} must be {expected}, not {value!r}") from None
+    return values
+
+
+_READERS = {
+    **dict.fromkeys(("store", "authority", "tier_location", "tenant", "weights"), text),
+    **dict.fromkeys(("pool_bytes", "tier_bytes", "gpu_buffer_bytes"), _size),
+    **dict.fromkeys(("tier_delay_ms", "tier_refresh_ms", "threads", "put_multiprocessors"), _count),
+    **dict.fromkeys(("tier_is_read_only", "require_confidential"), _switch),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Of the connector. docs/vllm.md explains each."""
+
+    pool_bytes: int
+    store: str | None = None
+    authority: str | None = None
+    tier_location: str | None = None
+    tier_bytes: int | None = None
+    tier_is_read_only: bool = False
+    tier_delay_ms: int | None = None
+    tier_refresh_ms: int | None = None
+    gpu_buffer_bytes: int | None = None
+    put_multiprocessors: int | None = None
+    threads: int | None = None
+    require_confidential: bool = False
+    tenant: str = ""
+    weights: str = ""
+
+    @staticmethod
+    def parse(given: Mapping[str, object]) -> "Settings":
+        what = "kv_connector_extra_config"
+        values = parse(given, _READERS, what)
+        if "pool_bytes" not in values:
+            raise InvalidError(f'{what} needs pool_bytes, the host memory for each rank: "16GiB"')
+        stray = [name for name in values if name.startswith(("tier_", "authority"))]
+        if stray and "store" not in values:
+            raise InvalidError(f"{what} has {stray[0]}, which needs a store")
+        if "store" in values and not (values.get("tier_bytes") or values.get("tier_is_read_only")):
+            raise InvalidError(f"{what} has a store, which needs tier_bytes or tier_is_read_only")
+        return Settings(**values)
+
+    @property
+    def writes_tier(self) -> bool:
+        return bool(self.store) and not self.tier_is_read_only
+
+    def open_store(self) -> Store | None:
+        mode: Mode = "open_or_create" if self.writes_tier else "read_only"
+        return Store(self.store, mode, authority=self.authority) if self.store else None
+
+    def options(self, groups: tuple[Group, ...], store: Store | None = None) -> Options:
+        """With a store, for a tier; without, for a pool or a directory."""
+        omitted = ("store", "authority", "tenant", "weights", *(() if store else ("tier_",)))
+        shared = {name: value for name, value in vars(self).items() if not name.startswith(omitted)}
+        return Options(groups, store=store, **shared)

@@ -1,0 +1,53 @@
+"""Refuses, by name, the models and settings under which blocks could not be offloaded safely."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vllm.config import VllmConfig
+from vllm.v1.kv_cache_interface import KVCacheConfig
+
+from flashstore.errors import UnsupportedError
+
+# Their blocks never change once they are full, and depend only on the tokens up to their end.
+KINDS = {
+    *("AttentionSpec", "MLAAttentionSpec"),
+    *("FullAttentionSpec", "SlidingWindowSpec", "ChunkedLocalAttentionSpec"),
+    *("FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager"),
+}
+
+
+def specs_of(group: Any) -> dict[str, Any]:
+    """By layer. Older releases have one spec for a group, which may wrap those of its layers."""
+    whole = getattr(group, "kv_cache_spec", group)
+    return getattr(whole, "kv_cache_specs", None) or dict.fromkeys(group.layer_names, whole)
+
+
+def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
+    algorithm = config.cache_config.prefix_caching_hash_algo
+    if not algorithm.startswith("sha256"):
+        yield f"--prefix-caching-hash-algo {algorithm}, whose hashes can collide: use sha256"
+    if config.parallel_config.prefill_context_parallel_size > 1:
+        yield "--prefill-context-parallel-size"
+    if config.parallel_config.distributed_executor_backend == "external_launcher":
+        yield "--distributed-executor-backend external_launcher, whose schedulers would disagree"
+    if config.model_config.is_diffusion:
+        yield "a diffusion model"
+    if not cache.kv_cache_groups:
+        yield "a model that has no KV cache"
+    for group in cache.kv_cache_groups:
+        if not group.layer_names:
+            yield "a stage of the pipeline that lacks one of the model's kinds of attention"
+        for name, spec in specs_of(group).items():
+            kinds = type(spec), getattr(group, "manager_cls", type(spec))
+            if unknown := [kind.__name__ for kind in kinds if kind.__name__ not in KINDS]:
+                yield f"layer {name!r}, which has a {unknown[0]}"
+            elif getattr(spec, "non_causal", False):
+                yield f"layer {name!r}, which attends to later tokens"
+    for number, group in enumerate(cache.kv_cache_groups):
+        if group.host_resident or number not in cache.prefix_cacheable_group_ids:
+            yield f"layer {group.layer_names[0]!r}, whose blocks vLLM does not let anyone reuse"
+
+
+def require_offloadable(config: VllmConfig, cache: KVCacheConfig) -> None:
+    if obstacle := next(_obstacles(config, cache), None):
+        raise UnsupportedError(f"flashstore cannot offload the KV cache with {obstacle}")

@@ -1,0 +1,112 @@
+"""--load-format flashstore. A rank's first start loads the model's files and saves its own shard.
+Later starts restore that, in place.
+
+The snapshot is taken before vLLM repacks the weights for its kernels, which it then does as usual.
+"""
+
+import copy
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import vllm
+from vllm.config import LoadConfig, ModelConfig, get_current_vllm_config
+from vllm.distributed import get_pp_group, get_tp_group
+from vllm.logger import init_logger
+from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
+
+from flashstore.errors import InvalidError, UnsupportedError
+from flashstore.store import Store
+from flashstore.torch import Checkpointer
+from flashstore.vllm import require_supported
+from flashstore.vllm._settings import parse, text
+from flashstore.vllm._versions import digest
+
+logger = init_logger("vllm.flashstore")
+
+SETTING = "--model-loader-extra-config"
+
+
+def _attributes(model: torch.nn.Module) -> Iterator[tuple[str, object]]:
+    """Unlike state_dict(), also what a model's load_weights() may work out and keep elsewhere."""
+    for prefix, module in model.named_modules():
+        for name, value in (vars(module) | module._buffers | module._parameters).items():
+            yield f"{prefix}.{name}".lstrip("."), value
+
+
+def _tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: each for name, each in _attributes(model) if isinstance(each, torch.Tensor)}
+
+
+def _scalars(model: torch.nn.Module) -> dict[str, object]:
+    kinds = (bool, int, float, str, type(None))
+    return {name: each for name, each in _attributes(model) if type(each) in kinds}
+
+
+def _shapes(model: torch.nn.Module) -> set[tuple[str, object]]:
+    return {(name, (t.shape, t.dtype, t.device)) for name, t in _tensors(model).items()}
+
+
+def _refuse(names: list[str], reason: str) -> None:
+    if names:
+        raise UnsupportedError(
+            f"flashstore cannot restore this model in place, since {reason}: "
+            f"{', '.join(names[:5])}{', ...' * (len(names) > 5)}. Use another --load-format"
+        )
+
+
+class FlashstoreLoader(DefaultModelLoader):
+    def __init__(self, load_config: LoadConfig) -> None:
+        require_supported(vllm.__version__)
+        readers = dict.fromkeys(("store", "authority", "weights"), text)
+        self._settings = parse(load_config.model_loader_extra_config, readers, SETTING)
+        if "store" not in self._settings:
+            raise InvalidError(f'--load-format flashstore needs {SETTING} \'{{"store": "..."}}\'')
+        from_files = copy.copy(load_config)
+        from_files.load_format, from_files.model_loader_extra_config = "auto", {}
+        super().__init__(from_files)
+
+    def _lineage(self, model_config: ModelConfig) -> str:
+        # Not at the top, which runs in every vLLM that has this package, of whatever version.
+        from flashstore.vllm._identity import weights_version
+
+        config = get_current_vllm_config()
+        parallel, stage, tensor = config.parallel_config, get_pp_group(), get_tp_group()
+        experts = model_config.is_moe and (parallel.compute_hash(), parallel.data_parallel_rank)
+        version = digest(
+            self._settings.get("weights")
+            or weights_version(model_config, config.load_config, SETTING),
+            vllm.__version__,
+            model_config.compute_hash(),
+            config.device_config.device_type,
+            config.cache_config.cache_dtype,
+            (stage.world_size, tensor.world_size, experts),
+        )
+        rank = stage.rank_in_group * tensor.world_size + tensor.rank_in_group
+        return f"vllm/{Path(model_config.model).name[:40]}/{version[:32]}/rank{rank}"
+
+    def _load_files(self, model: torch.nn.Module, model_config: ModelConfig) -> dict[str, object]:
+        """Returns the scalars that loading has set."""
+        shapes, scalars = _shapes(model), _scalars(model)
+        super().load_weights(model, model_config)
+        _refuse(sorted({name for name, _ in shapes ^ _shapes(model)}), "loading it makes tensors")
+        return dict(_scalars(model).items() - scalars.items())
+
+    def load_weights(self, model: torch.nn.Module, model_config: ModelConfig) -> None:
+        unmade = [name for name, tensor in _tensors(model).items() if tensor.is_meta]
+        _refuse(unmade, "it is quantized as it loads")
+        lineage, started = self._lineage(model_config), time.monotonic()
+        with Store(self._settings["store"], authority=self._settings.get("authority")) as store:
+            is_warm = bool(store.snapshots(lineage))
+            scalars = {} if is_warm else self._load_files(model, model_config)
+            state: dict[str, Any] = {"tensors": _tensors(model), "scalars": scalars}
+            with Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
+                generation = checkpointer.load() if is_warm else checkpointer.save()
+        for path, value in state["scalars"].items():
+            owner, _, name = path.rpartition(".")
+            setattr(model.get_submodule(owner), name, value)
+        done = "restored from" if is_warm else "loaded from their files, and saved as"
+        seconds = time.monotonic() - started
+        logger.info("flashstore: weights %s %s@%d in %.2f s", done, lineage, generation, seconds)

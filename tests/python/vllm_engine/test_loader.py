@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import flip_a_bit_in_the_largest_file
+from small import BLOCK, engine, make_model, tokens
+from vllm.model_executor.models.llama import LlamaForCausalLM
+
+import flashstore
+import flashstore.torch
+
+PROMPT = tokens(1, BLOCK + 1)
+
+
+def loading(**settings):
+    settings = {"store": "weights"} | settings
+    return engine(load_format="flashstore", model_loader_extra_config=settings)
+
+
+def start(model, **settings):
+    with loading(**settings) as running:
+        return running.cached_tokens(model, PROMPT)
+
+
+def lineages():
+    with flashstore.Store("weights") as store:
+        return [each.lineage for each in store.snapshots()]
+
+
+def test_new_files_are_loaded_and_old_ones_are_restored():
+    first = make_model()
+    assert [start(first), start(first)] == [0, BLOCK]
+    assert len(lineages()) == 1
+    assert start(make_model(seed=2)) == 0
+    assert len(lineages()) == 2
+
+    Path("model/model.safetensors").unlink()
+    with pytest.raises(flashstore.InvalidError, match='name it, with "weights"'):
+        start(first)
+
+
+def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
+    model = make_model()
+    start(model)
+    (lineage,) = lineages()
+    state = flashstore.torch.load("weights", lineage)
+    tensors = state["tensors"]
+    tensors["surplus"] = tensors.pop("model.norm.weight")
+    tensors["lm_head.weight"] = tensors["lm_head.weight"][1:]
+    tensors["model.embed_tokens.weight"] = tensors["model.embed_tokens.weight"].half()
+    generation = flashstore.torch.save(state, "weights", lineage)
+    with pytest.raises(flashstore.MismatchError) as refusal:
+        start(model)
+    for name in ("surplus", "model.norm.weight", "lm_head.weight", "model.embed_tokens.weight"):
+        assert f"'tensors/{name}'" in str(refusal.value)
+
+    with flashstore.Store("weights") as store:
+        store.forget(lineage, generation)
+    damaged = flip_a_bit_in_the_largest_file("weights")
+    with pytest.raises(flashstore.DamagedError, match=damaged.name):
+        start(model)
+
+
+def after_loading(monkeypatch, **attributes):
+    load_weights = LlamaForCausalLM.load_weights
+
+    def load_and_keep(self, weights):
+        vars(self.model).update(attributes)
+        return load_weights(self, weights)
+
+    monkeypatch.setattr(LlamaForCausalLM, "load_weights", load_and_keep)
+
+
+def test_what_a_model_notes_as_it_loads_is_restored_or_refused(monkeypatch):
+    make_model()
+    after_loading(monkeypatch, has_own_head=True)
+    for _ in range(2):
+        with loading() as running:
+            assert running.llm.apply_model(lambda model: model.model.has_own_head) == [True]
+
+    after_loading(monkeypatch, derived=torch.ones(3))
+    with pytest.raises(flashstore.UnsupportedError, match=r"makes tensors: model\.derived"):
+        start(None, weights="second")

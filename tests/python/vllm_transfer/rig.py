@@ -1,0 +1,116 @@
+"""The connector's two halves, joined as vLLM joins them, on tensors that the test fills."""
+
+import hashlib
+import pickle
+import time
+
+import torch
+from vllm_layouts import SHAPES
+
+from flashstore.kv import Namespace
+from flashstore.vllm._layout import Layout
+from flashstore.vllm._mover import Mover
+from flashstore.vllm._planner import Conversation, Planner, Span
+from flashstore.vllm._settings import Settings
+
+BLOCKS = 40
+TIER = {"store": "store", "tier_bytes": "1GiB", "tier_delay_ms": 1, "tier_refresh_ms": 5}
+
+
+def conversation(name, length, variant=""):
+    hashes = [hashlib.sha256(f"{name} {i}".encode()).digest() for i in range(length)]
+    return Conversation(name, variant, hashes)
+
+
+def sent(message):
+    return pickle.loads(pickle.dumps(message))
+
+
+class Rank:
+    def __init__(self, settings, shape, layers, groups, device, shard, is_replica):
+        self.raw, self.layers = shape.allocate(layers, BLOCKS, device)
+        self.names = [list(self.layers)[group::groups] for group in range(groups)]
+        layout = Layout.of(self.layers, self.names, BLOCKS)
+        namespace = Namespace("model", layout=layout.description, shard=shard)
+        self.mover = Mover(settings, layout, namespace, is_replica)
+
+    def views(self, group=0):
+        layers = (self.layers[name] for name in self.names[group])
+        return [each.view(torch.uint8).unflatten(0, (BLOCKS, -1)) for each in layers]
+
+    def read(self, blocks, group=0):
+        return torch.stack([view[blocks] for view in self.views(group)])
+
+
+class Rig:
+    """Lengths are in blocks. `layers` has a number for each rank; `windows`, for each group."""
+
+    def __init__(
+        self,
+        device,
+        shape=SHAPES["FlashAttention"],
+        slots=BLOCKS,
+        layers=(4,),
+        windows=(BLOCKS,),
+        replicated=False,
+        **settings,
+    ):
+        torch.manual_seed(1)
+        settings |= {"pool_bytes": slots * max(layers) * shape.layer_bytes}
+        settings = Settings.parse(settings | {"gpu_buffer_bytes": "32MiB"})
+        self.ranks = []
+        for number, count in enumerate(layers):
+            shard = "all" if replicated else str(number)
+            place = len(windows), device, shard, replicated and number > 0
+            self.ranks.append(Rank(settings, shape, count, *place))
+        spans = [Span(1, lambda end, w=window: max(end - w, 0)) for window in windows]
+        self.planner = Planner(settings, [sent(rank.mover.rank) for rank in self.ranks], spans, 1)
+        self.bad_blocks = set()
+
+    def scramble(self):
+        for rank in self.ranks:
+            rank.raw.random_()
+
+    def read(self, blocks, group=0):
+        return torch.cat([rank.read(blocks, group) for rank in self.ranks])
+
+    def step(self, allocated=(), model=lambda: None):
+        orders = self.planner.orders(allocated)
+        for rank in self.ranks:
+            rank.mover.fence(sent(orders).fences)
+        model()
+        for rank in self.ranks:
+            rank.mover.load(sent(orders).loads)
+            rank.mover.store(sent(orders).stores)
+            rank.mover.poll()
+            self.bad_blocks |= rank.mover.take_loads().bad_blocks
+            self.planner.update(sent(rank.mover.take_progress()))
+        return orders
+
+    def settle(self):
+        deadline = time.monotonic() + 60
+        self.step()
+        while self.planner.is_busy:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+            self.step()
+
+    def store(self, talk, *tables):
+        self.planner.store(talk, len(tables[0]), tables)
+        self.settle()
+
+    def load(self, talk, *tables, start=0):
+        """Returns how many blocks were found."""
+        found = self.planner.find(talk, start, len(tables[0]))
+        if found:
+            self.planner.accept(tables)
+        self.settle()
+        return found
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.planner.close()
+        for rank in self.ranks:
+            rank.mover.close(60)

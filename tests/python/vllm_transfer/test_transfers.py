@@ -1,0 +1,225 @@
+"""The connector's transfers, on tensors of the CPU or a GPU, without vLLM."""
+
+import time
+
+import pytest
+import torch
+from helpers import flip_a_bit_in_the_largest_file
+from rig import BLOCKS, TIER, Rig, conversation
+from vllm_layouts import SHAPES, Shape
+
+SOURCE, TARGET = [7, 3, 39, 12, 1, 20], [5, 38, 2, 30, 9, 21]
+LARGE = Shape("LBNHC", heads=8, tokens=128)  # 4 MiB in eight layers
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_blocks_come_back_from_the_pool_and_the_tier_and_nothing_else_changes(name, device):
+    def load_and_compare():
+        rig.scramble()
+        rank = rig.ranks[0]
+        before = rank.raw.clone()
+        others = rank.read(TARGET)
+        assert rig.load(conversation("a", 6), TARGET) == 6
+        assert torch.equal(rig.read(TARGET), stored)
+        for view, old in zip(rank.views(), others, strict=True):
+            view[TARGET] = old
+        assert torch.equal(rank.raw, before)
+
+    with Rig(device, SHAPES[name], **TIER) as rig:
+        rig.scramble()
+        stored = rig.read(SOURCE)
+        rig.store(conversation("a", 6), SOURCE)
+        load_and_compare()
+        assert rig.ranks[0].mover.stats()[1].tier_read_bytes == 0
+    with Rig(device, SHAPES[name], **TIER) as rig:
+        rig.scramble()
+        load_and_compare()
+
+
+def test_a_layout_never_gets_another_ones_bytes(device):
+    with Rig(device, SHAPES["FlashAttention"], **TIER) as rig:
+        rig.store(conversation("a", 6), SOURCE)
+    with Rig(device, SHAPES["FlashInfer"], **TIER) as rig:
+        assert rig.load(conversation("a", 6), TARGET) == 0
+
+
+def test_another_variant_of_the_weights_misses(device):
+    with Rig(device, **TIER) as rig:
+        rig.store(conversation("a", 6, "adapter"), SOURCE)
+        assert rig.load(conversation("a", 6), TARGET) == 0
+    with Rig(device, **TIER) as rig:
+        assert rig.load(conversation("a", 6, "other adapter"), TARGET) == 0
+        assert rig.load(conversation("a", 6, "adapter"), TARGET) == 6
+
+
+@pytest.mark.parametrize("layers", [(4, 4), (3, 5)], ids=["alike", "uneven stages"])
+def test_each_rank_gets_its_own_shard(layers, device):
+    with Rig(device, slots=8, layers=layers, **TIER) as rig:
+        rig.scramble()
+        stored = rig.read(SOURCE)
+        for name in "abc":
+            rig.store(conversation(name, 6), SOURCE)
+            rig.scramble()
+    with Rig(device, slots=8, layers=layers, **TIER) as rig:
+        assert rig.load(conversation("a", 6), TARGET, start=2) == 4
+        assert torch.equal(rig.read(TARGET[2:]), stored[:, 2:])
+        assert not rig.read(TARGET[:2]).any()
+
+
+def test_a_prefix_that_one_shard_lacks_is_a_miss(device):
+    with Rig(device, **TIER) as rig:
+        rig.store(conversation("a", 6), SOURCE)
+    with Rig(device, layers=(4, 4), **TIER) as rig:
+        assert rig.load(conversation("a", 6), TARGET) == 0
+
+
+def test_ranks_with_the_same_bytes_write_them_once(device):
+    setup = {"shape": SHAPES["MLA"], "layers": (4, 4), "replicated": True, **TIER}
+    with Rig(device, **setup) as rig:
+        rig.ranks[1].raw.copy_(rig.ranks[0].raw.random_())
+        stored = rig.read(SOURCE)
+        rig.store(conversation("a", 6), SOURCE)
+        assert [bool(r.mover.stats()[1].tier_written_bytes) for r in rig.ranks] == [True, False]
+    with Rig(device, **setup) as rig:
+        assert rig.load(conversation("a", 6), TARGET) == 6
+        assert torch.equal(rig.read(TARGET), stored)
+
+
+def test_a_page_changed_for_one_rank_is_left_alone_and_stored_again(device):
+    with Rig(device, layers=(4, 4), **TIER) as rig:
+        rig.scramble()
+        stored = rig.read(SOURCE)
+        rig.store(conversation("a", 6), SOURCE)
+    flip_a_bit_in_the_largest_file("store/kv")
+
+    with Rig(device, layers=(4, 4), **TIER) as rig:
+        talk = conversation("a", 6)
+        assert rig.load(talk, TARGET) == 6
+        (bad,) = map(TARGET.index, rig.bad_blocks)
+        loaded = rig.read(TARGET)
+        is_wrong = (loaded != stored).flatten(2).any(2)
+        assert is_wrong.sum(0).tolist() == [4 * (block == bad) for block in range(6)]
+        assert not loaded[is_wrong].any()
+        assert rig.load(talk, TARGET) == 0
+
+        torch.manual_seed(1)
+        rig.scramble()  # computes them again
+        rig.store(talk, SOURCE)
+    with Rig(device, layers=(4, 4), **TIER) as rig:
+        assert rig.load(conversation("a", 6), TARGET) == 6
+        assert not rig.bad_blocks
+        assert torch.equal(rig.read(TARGET), stored)
+
+
+def test_a_window_needs_only_its_last_blocks(device):
+    windowed, target = [0, 0, 0, 31, 32, 33], [0, 0, 0, 0, 10, 11]
+    with Rig(device, windows=(BLOCKS, 2)) as rig:
+        rig.scramble()
+        stored = rig.read(SOURCE), rig.read(windowed[4:], 1)
+        rig.store(conversation("a", 6), SOURCE, windowed)
+        rig.scramble()
+        null = rig.read([0], 1)
+        assert rig.load(conversation("a", 9), [*TARGET, 4, 6, 8], [*target, 13, 14, 15]) == 6
+        assert torch.equal(rig.read(TARGET), stored[0])
+        assert torch.equal(rig.read(target[4:], 1), stored[1])
+        assert torch.equal(rig.read([0], 1), null)
+        assert [rig.planner.find(conversation("a", 6), 0, end) for end in (5, 4)] == [5, 0]
+
+
+def test_a_block_is_not_overwritten_before_it_is_stored(device):
+    blocks = list(range(1, 25))
+    with Rig(device, LARGE, slots=24, layers=(8,), threads=1) as rig:
+        rig.scramble()
+        stored = rig.read(blocks)
+        rig.planner.store(conversation("a", 24), 24, [blocks])
+        rig.step()
+        rig.step(allocated=[24], model=rig.ranks[0].raw.zero_)
+        rig.settle()
+        assert rig.load(conversation("a", 24), blocks) == 24
+        assert torch.equal(rig.read(blocks), stored)
+
+
+def test_a_load_does_not_overwrite_a_block_before_it_is_stored(device):
+    blocks = list(range(1, 25))
+    with Rig(device, LARGE, slots=25, layers=(8,), threads=2) as rig:
+        rig.scramble()
+        stored = rig.read(blocks)
+        rig.store(conversation("other", 1), [30])
+        rig.planner.store(conversation("a", 24), 24, [blocks])
+        rig.step()
+        assert rig.load(conversation("other", 1), [24]) == 1
+        assert rig.load(conversation("a", 24), blocks) == 24
+        assert torch.equal(rig.read(blocks), stored)
+
+
+@pytest.mark.gpu
+def test_transfers_keep_their_place_among_the_replays_of_a_cuda_graph():
+    # The pool is still being pinned during the capture, as when vLLM starts.
+    with Rig("cuda", slots=16_000) as rig, torch.cuda.stream(torch.cuda.Stream()):
+        raw, graph = rig.ranks[0].raw, torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph):
+            torch.cuda._sleep(50_000_000)
+            raw.add_(1)
+        for name in "abc":
+            rig.planner.store(conversation(name, 6), 6, [SOURCE])
+            rig.step(allocated=SOURCE, model=graph.replay)
+        rig.settle()
+        for replays, name in enumerate("abc", 1):
+            assert rig.planner.find(conversation(name, 6), 0, 6) == 6
+            rig.planner.accept([TARGET])
+            rig.step(model=graph.replay)
+            rig.settle()
+            assert rig.read(TARGET).unique().tolist() == [replays]
+
+
+def test_two_requests_for_a_prefix_read_the_tier_once():
+    with Rig("cpu", **TIER) as rig:
+        rig.store(conversation("a", 6), SOURCE)
+    with Rig("cpu", **TIER) as rig:
+        assert rig.planner.find(conversation("a", 6), 0, 6) == 6
+        assert rig.planner.accept([SOURCE]).tier_share == 1
+        assert rig.planner.find(conversation("a", 6), 0, 6) is None
+        rig.settle()
+        assert rig.planner.find(conversation("a", 6), 0, 6) == 6
+        assert rig.planner.accept([TARGET]).tier_share == 0
+
+
+def test_a_prefix_is_pinned_only_if_it_is_accepted():
+    with Rig("cpu", slots=6) as rig:
+        rig.store(conversation("a", 6), SOURCE)
+        assert rig.planner.find(conversation("a", 6), 0, 6) == 6
+        rig.store(conversation("b", 6), SOURCE)
+        assert rig.planner.find(conversation("b", 6), 0, 6) == 6
+        rig.planner.accept([TARGET])
+        rig.store(refused := conversation("c", 6), SOURCE)
+        assert not rig.bad_blocks
+        assert rig.planner.find(conversation("c", 6), 0, 6) == 0
+        rig.store(refused, SOURCE)
+        assert rig.planner.find(conversation("c", 6), 0, 6) == 6
+
+
+def test_a_prefix_longer_than_the_pool_is_loaded_as_far_as_it_fits():
+    with Rig("cpu", **TIER) as rig:
+        rig.store(conversation("a", 6), SOURCE)
+    with Rig("cpu", slots=4, **TIER) as rig:
+        assert rig.load(conversation("a", 6), TARGET) == 4
+        assert not rig.bad_blocks
+
+
+def test_a_running_server_finds_what_another_writes():
+    with Rig("cpu", **TIER) as writer, Rig("cpu", **TIER, tier_is_read_only=True) as reader:
+        writer.scramble()
+        writer.store(conversation("a", 6), SOURCE)
+        deadline = time.monotonic() + 60
+        while not torch.equal(reader.read(TARGET), writer.read(SOURCE)):
+            assert time.monotonic() < deadline
+            reader.load(conversation("a", 6), TARGET)
+
+
+def test_stopping_writes_what_the_last_step_stored():
+    with Rig("cpu", **TIER | {"tier_delay_ms": 600_000}) as rig:
+        rig.planner.store(conversation("a", 6), 6, [SOURCE])
+        rig.step()
+    with Rig("cpu", **TIER) as rig:
+        assert rig.load(conversation("a", 6), TARGET) == 6
