@@ -76,4 +76,4 @@ def wait_for_gpu() -> None:
 
 def require(condition: bool, failure: str) -> None:
     if not condition:
-        raise SystemExit(failure)
+        raise RuntimeError(failure)

@@ -13,6 +13,7 @@ import gc
 import json
 import sys
 import tempfile
+import traceback
 from dataclasses import asdict
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def main() -> None:
         raise SystemExit("PyTorch finds no GPU: give --tiny, or --only overhead")
     torch.set_grad_enabled(False)
     rows: list[Row] = []
+    failed = []
     for name in arguments.only:
         with tempfile.TemporaryDirectory(prefix="flashstore-bench.", dir=arguments.dir) as folder:
             settings = Settings(
@@ -74,13 +76,19 @@ def main() -> None:
                 size=(arguments.mib or (8192 if gpu else 1024)) << 20,
                 tiny=arguments.tiny,
             )
-            for row in BENCHMARKS[name](settings):
-                print(row, file=sys.stderr if arguments.json else sys.stdout, flush=True)
-                rows.append(row)
+            try:
+                for row in BENCHMARKS[name](settings):
+                    print(row, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+                    rows.append(row)
+            except Exception:
+                traceback.print_exc()
+                failed.append(name)
         gc.collect()
         torch.cuda.empty_cache()
     if arguments.json:
         print(json.dumps({"gpu": gpu, "rows": [asdict(row) for row in rows]}, indent=2))
+    if failed:
+        raise SystemExit(f"failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

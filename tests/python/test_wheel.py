@@ -10,7 +10,7 @@ from helpers import noise, run
 
 PROGRAM = """
 import importlib.metadata, importlib.util, pathlib, sys
-import flashstore
+import flashstore, flashstore.kv
 
 assert flashstore.__file__.startswith(sys.prefix)
 assert flashstore.__version__ == importlib.metadata.version("flashstore")
