@@ -8,6 +8,18 @@
 
 #include "support/thread.h"
 
+/* liburing maps its queues with a bare system call, so ThreadSanitizer takes them for whatever last
+ * lay at those addresses. Only one thread ever touches a ring. */
+#ifdef __SANITIZE_THREAD__
+void AnnotateIgnoreReadsBegin(const char *file, int line);
+void AnnotateIgnoreReadsEnd(const char *file, int line);
+#define ENTER_QUEUES() AnnotateIgnoreReadsBegin(__FILE__, __LINE__)
+#define LEAVE_QUEUES() AnnotateIgnoreReadsEnd(__FILE__, __LINE__)
+#else
+#define ENTER_QUEUES() ((void)0)
+#define LEAVE_QUEUES() ((void)0)
+#endif
+
 struct ring {
     struct io_uring uring;
 };
@@ -32,7 +44,9 @@ static void *try_a_ring(void *result)
     *error = set_up(&uring);
     if (*error)
         return NULL;
+    ENTER_QUEUES();
     io_uring_prep_nop(io_uring_get_sqe(&uring));
+    LEAVE_QUEUES();
     int submitted = io_uring_submit(&uring);
     *error = submitted < 0 ? -submitted : 0;
     io_uring_queue_exit(&uring);
@@ -119,10 +133,12 @@ static void collect(struct io_uring *uring, unsigned count)
 
 bool ring_run(ring *queue, int file, ring_work work, file_operation *operations, size_t count)
 {
+    ENTER_QUEUES();
     for (size_t i = 0; i < count; i++)
         prepare(io_uring_get_sqe(&queue->uring), file, work, &operations[i]);
     int submitted = io_uring_submit_and_wait(&queue->uring, (unsigned)count);
     if (submitted > 0)
         collect(&queue->uring, (unsigned)submitted);
+    LEAVE_QUEUES();
     return submitted == (int)count;
 }

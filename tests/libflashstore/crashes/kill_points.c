@@ -10,6 +10,7 @@ typedef struct trial {
     char *folder;
     char *key;
     atomic_long steps_left;
+    flashstore *store; /* if the operation has opened it */
     flashstore_storage storage;
     flashstore_authority authority;
     void (*operation)(struct trial *self, const char *path, const flashstore_options *options);
@@ -74,13 +75,15 @@ static void run_operation(void *argument)
         0, self, put_object, read_object, list_objects, .remove = remove_object};
     options.custom_authority = &(flashstore_authority){0, self, read_record, .swap = swap_record};
     self->operation(self, path, &options);
+    flashstore_close(self->store);
+    flashstore_storage_close(&self->storage);
+    flashstore_authority_close(&self->authority);
 }
 
-static flashstore *open_at(const char *path, const flashstore_options *options)
+static flashstore *open_at(trial *self, const char *path, const flashstore_options *options)
 {
-    flashstore *store;
-    assert_ok(flashstore_open(path, options, &store));
-    return store;
+    assert_ok(flashstore_open(path, options, &self->store));
+    return self->store;
 }
 
 static void save_version(flashstore *store, const char *name, uint64_t version)
@@ -92,51 +95,49 @@ static void save_version(flashstore *store, const char *name, uint64_t version)
     flashstore_lineage_close(lineage);
 }
 
-#define OPERATION(name)                                                                            \
-    static void name(__attribute__((unused)) trial *self, const char *path,                        \
-                     const flashstore_options *options)
-
-OPERATION(save)
+static void save(trial *self, const char *path, const flashstore_options *options)
 {
-    save_version(open_at(path, options), "model", 5);
+    save_version(open_at(self, path, options), "model", 5);
 }
 
-OPERATION(forget)
+static void forget(trial *self, const char *path, const flashstore_options *options)
 {
-    flashstore_status status = flashstore_forget(open_at(path, options), "model", 3, NULL);
+    flashstore_status status = flashstore_forget(open_at(self, path, options), "model", 3, NULL);
     require(status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND);
 }
 
-OPERATION(gc)
+static void gc(trial *self, const char *path, const flashstore_options *options)
 {
-    assert_ok(flashstore_gc(open_at(path, options), &(flashstore_gc_options){.now = true}, NULL));
+    assert_ok(
+        flashstore_gc(open_at(self, path, options), &(flashstore_gc_options){.now = true}, NULL));
 }
 
-OPERATION(copy)
+static void copy(trial *self, const char *path, const flashstore_options *options)
 {
-    flashstore *to = open_at(path, options), *from = open_in(self->folder, "replica", to);
+    flashstore *to = open_at(self, path, options), *from = open_in(self->folder, "replica", to);
     save_version(from, "copied", 77);
     assert_ok(flashstore_copy(from, to, "copied", FLASHSTORE_LATEST, NULL, NULL));
+    flashstore_close(from);
 }
 
-OPERATION(rotate)
+static void rotate(trial *self, const char *path, const flashstore_options *options)
 {
-    assert_ok(flashstore_key_rotate(open_at(path, options)));
+    assert_ok(flashstore_key_rotate(open_at(self, path, options)));
 }
 
-OPERATION(take_over)
+static void take_over(trial *self, const char *path, const flashstore_options *options)
 {
     assert_ok(flashstore_take_over(path, options, &(flashstore_takeover_options){.key = self->key},
                                    NULL));
 }
 
 /* Bytes after its tail damage a pack, and cost no snapshot anything. */
-OPERATION(repair)
+static void repair(trial *self, const char *path, const flashstore_options *options)
 {
     char command[2 * PATH_MAX];
     snprintf(command, sizeof command, "set '%s'/packs/* && echo more >> \"$1\"", path);
     require(system(command) == 0);
-    assert_ok(flashstore_repair(open_at(path, options), NULL, NULL));
+    assert_ok(flashstore_repair(open_at(self, path, options), NULL, NULL));
 }
 
 static void prepare(trial *self)
