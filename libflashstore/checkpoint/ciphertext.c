@@ -276,6 +276,8 @@ flashstore_status ciphertext_pass(pass *now)
     capture *snapshot = now->capture;
     if (snapshot->ciphertext.spans.count == 0)
         return FLASHSTORE_OK;
+    /* After an early cut it is still set, and a failure here would pass for that interruption. */
+    snapshot->was_interrupted = false;
     receiver self = {
         .now = now,
         .writer = {.packs = &snapshot->writer, .workers = snapshot->lineage->store->workers}};

@@ -468,6 +468,27 @@ static void a_region_with_no_base_saves_and_does_not_restore(void **state)
     copy_engine_destroy(engine);
 }
 
+static void leave_a_gap_at_the_cut(copy_engine *self, flashstore_message *messages, size_t *count)
+{
+    messages[*count - 1].offset += self->paused_bytes > 0;
+}
+
+static void a_refusal_at_an_early_cut_is_not_taken_for_the_interruption(void **state)
+{
+    copy_engine *engine = copy_engine_create(4 * MIB, 1);
+    engine->longest_message = PAGE;
+    engine->hook = leave_a_gap_at_the_cut;
+    flashstore_lineage *lineage = open_engine_lineage(*state, engine, FLASHSTORE_TRACK_MARKS);
+    flashstore_checkpoint *checkpoint;
+    assert_ok(flashstore_checkpoint_begin(
+        lineage, &(flashstore_checkpoint_options){.background_bytes_per_second = 1}, &checkpoint));
+    assert_fails(flashstore_checkpoint_cut(checkpoint, NULL), FLASHSTORE_INVALID, "region 'data'");
+    engine->hook = NULL;
+    assert_ok(restore_data(*state, "model", save(lineage), engine->memory, engine->size));
+    flashstore_lineage_close(lineage);
+    copy_engine_destroy(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -484,6 +505,7 @@ int main(void)
         FIXTURE_TEST(keys_of_one_version_are_told_apart_by_their_tags),
         FIXTURE_TEST(changed_ciphertext_is_refused_by_restore_and_verify_or_already_by_the_save),
         FIXTURE_TEST(a_region_with_no_base_saves_and_does_not_restore),
+        FIXTURE_TEST(a_refusal_at_an_early_cut_is_not_taken_for_the_interruption),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
