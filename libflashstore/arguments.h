@@ -39,6 +39,7 @@
         ENDS_AT(flashstore_repair_options, force),                                                 \
         ENDS_AT(flashstore_repair_result, damaged_snapshots),                                      \
         ENDS_AT(flashstore_move_options, force),                                                   \
+        ENDS_AT(flashstore_uvm_options, check_first_tag_only),                                     \
         ENDS_AT(flashstore_system_info, confidential_problem),                                     \
         ENDS_AT(flashstore_gpu_info, confidential_mode), ENDS_AT(flashstore_storage, close),       \
         ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close))

@@ -36,5 +36,6 @@
 #include <flashstore/sys/storage.h>
 #include <flashstore/system.h>
 #include <flashstore/upkeep.h>
+#include <flashstore/uvm.h>
 
 #endif
