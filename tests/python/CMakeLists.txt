@@ -33,3 +33,8 @@ flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llam
 flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 flashstore_pytest_in(vllm vllm vllm_engine NEEDS vllm LABELS engine:vllm)
+flashstore_pytest_in(pytorch sglang_transfer hicache/test_transfer.py NEEDS torch)
+flashstore_pytest_in(pytorch sglang_transfer_on_gpu hicache/test_transfer.py NEEDS torch LABELS gpu)
+foreach(part classes server)
+  flashstore_pytest_in(sglang sglang_${part} hicache/test_${part}.py NEEDS sglang LABELS engine:sglang)
+endforeach()

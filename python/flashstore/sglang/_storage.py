@@ -1,0 +1,80 @@
+"""HiCache's storage backend."""
+
+from typing import Any, NoReturn
+
+import torch
+from sglang.srt.mem_cache.hicache_storage import HiCacheStorage
+
+from flashstore.errors import InvalidError, UnsupportedError
+from flashstore.sglang._host_pool import SealedHostPool
+from flashstore.sglang._settings import Settings
+from flashstore.sglang.pages import Pages
+from flashstore.store import Store
+
+
+class SealedStorage(HiCacheStorage):
+    def __init__(self, config: Any, _: object) -> None:
+        self._config, self._settings = config, Settings.of(config.extra_config)
+        if not self._settings.store and not self._settings.tier_location:
+            raise InvalidError("flashstore's tier needs the setting 'store' or 'tier_location'")
+        # Without a store each rank has a key of its own.
+        self.requires_rank_local_backup = not self._settings.store
+        self._is_writer = not self._settings.tier_is_read_only and (
+            config.is_storage_writer or self.requires_rank_local_backup
+        )
+
+    def register_mem_pool_host(self, pool: Any) -> None:
+        if not isinstance(pool, SealedHostPool):
+            raise InvalidError(
+                f"{type(pool).__name__} holds plaintext: add --radix-cache-backend flashstore"
+            )
+        settings = self._settings
+        self._identity = pool.identity
+        namespace = self._identity.namespace(pool, self._config, settings)
+        store = None
+        if settings.store:
+            mode: Any = "read_only" if settings.tier_is_read_only else "open_or_create"
+            store = Store(settings.store, mode, authority=settings.authority)
+        self.pages = Pages(
+            pool.slots,
+            namespace,
+            store=store,
+            tier_location=settings.tier_location,
+            tier_bytes=settings.tier_bytes,
+            tier_is_read_only=not self._is_writer,
+        )
+
+    def batch_exists(self, keys: list[str], extra_info: Any = None) -> int:
+        return 0 if self._identity.have_weights_changed else self.pages.count(keys)
+
+    def exists(self, key: str) -> bool:
+        return self.batch_exists([key]) == 1
+
+    def batch_get_v1(
+        self, keys: list[str], host_indices: torch.Tensor, extra_info: Any = None
+    ) -> list[bool]:
+        if self._identity.have_weights_changed:
+            return [False] * len(keys)
+        return self.pages.read(keys, host_indices)
+
+    def batch_set_v1(
+        self, keys: list[str], host_indices: torch.Tensor, extra_info: Any = None
+    ) -> list[bool]:
+        # SGLang would warn of each batch that was declined.
+        if self._identity.have_weights_changed or not self._is_writer:
+            return [True] * len(keys)
+        prefix = extra_info and extra_info.prefix_keys
+        return self.pages.write(keys, host_indices, prefix[-1] if prefix else "")
+
+    def clear(self) -> None:
+        if self._is_writer or self._settings.tier_is_read_only:
+            self.pages.tier.clear()
+
+    def close(self) -> None:
+        if hasattr(self, "pages"):
+            self.pages.close()
+
+    def _refuse_plaintext(self, *arguments: object, **options: object) -> NoReturn:
+        raise UnsupportedError("flashstore's tier moves sealed slots, and never tensors")
+
+    get = set = batch_get = batch_set = _refuse_plaintext

@@ -1,0 +1,5 @@
+# SGLang comes from its makers' wheel, in sglang.txt.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.11
+  - pip

@@ -1,0 +1,40 @@
+"""A platform plug-in on which SGLang computes with PyTorch's own operators.
+
+Its CPU platform needs kernels that are published only as source, for AVX-512 and AMX.
+"""
+
+import torch
+from sglang.srt.platforms.cpu import CpuSRTPlatform
+from sglang.srt.platforms.device_mixin import PlatformEnum
+from sglang.srt.platforms.interface import PlatformCapabilities
+from torch.overrides import TorchFunctionMode
+
+
+class Unpinned(TorchFunctionMode):
+    """SGLang's code for adapters pins memory, which takes a GPU's driver."""
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        if function is torch.Tensor.pin_memory:
+            return arguments[0]
+        options = {name: value for name, value in (options or {}).items() if name != "pin_memory"}
+        return function(*arguments, **options)
+
+
+class PlainCpu(CpuSRTPlatform):
+    _enum = PlatformEnum.OOT
+    capabilities = PlatformCapabilities()
+
+    def get_default_attention_backend(self):
+        return "torch_native"
+
+    def post_load_model(self, model):
+        from sglang.srt.models.deepseek_common import attention_backend_handler as handlers
+
+        # By default a first prefill expands MLA's vectors, which torch_native then fails to use.
+        method = handlers.AttnForwardMethod.MLA
+        handlers.AttentionBackendRegistry.register("torch_native", lambda *_: method)
+        Unpinned().__enter__()
+
+
+def activate():
+    return f"{__name__}.PlainCpu"

@@ -1,0 +1,164 @@
+"""Running SGLang's server on the CPU."""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import runpy
+import signal
+import socket
+import sys
+import time
+import tomllib
+import urllib.request
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SEALED = ["--enable-hierarchical-cache", "--radix-cache-backend", "flashstore"]
+ADMIN_KEY = "for-tests"
+START_SECONDS = 900
+DEVICE_TOKENS = 256
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["sglang.srt.entrypoints.http_server", "sglang.srt.models.registry"])
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def declare_plug_ins(folder):
+    """As pip would, with the entry point that pyproject.toml has."""
+    project = tomllib.loads((HERE.parents[2] / "pyproject.toml").read_text())["project"]
+    ours = project["entry-points"]["sglang.srt.plugins"]["flashstore"]
+    for name, group, target in (
+        ("flashstore", "plugins", ours),
+        ("plain_cpu", "platforms", "plain_cpu:activate"),
+    ):
+        info = folder / f"{name}-0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+        (info / "entry_points.txt").write_text(f"[sglang.srt.{group}]\n{name} = {target}\n")
+
+
+def tier(**settings):
+    settings = {"store": "store", "tier_bytes": 1e9, "prefetch_threshold": 16} | settings
+    return [
+        *SEALED,
+        *("--hicache-storage-backend", "dynamic"),
+        *("--hicache-storage-backend-extra-config", json.dumps(settings)),
+        *("--hicache-storage-prefetch-policy", "wait_complete"),
+    ]
+
+
+def _launch(arguments, environment, folder, log, is_forked):
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    with open(log, "w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    if not is_forked:
+        os.execv(sys.executable, [sys.executable, "-m", "sglang.launch_server", *arguments])
+    # Its processes then share the imports, which take most of the time of a start.
+    multiprocessing.set_start_method("fork", force=True)
+    multiprocessing.set_start_method = lambda *_, **__: None
+    sys.argv[1:] = arguments
+    runpy.run_module("sglang.launch_server", run_name="__main__")
+
+
+class Server(contextlib.AbstractContextManager):
+    def __init__(self, model, *options, environment=None, is_forked=True):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        arguments = [
+            *("--model-path", model, "--served-model-name", "model", "--skip-tokenizer-init"),
+            *("--device", "cpu", "--dtype", "float32", "--attention-backend", "torch_native"),
+            *("--host", "127.0.0.1", "--port", self.port, "--skip-server-warmup"),
+            *("--max-total-tokens", DEVICE_TOKENS, "--page-size", 16, "--hicache-ratio", 8),
+            *("--max-running-requests", 4, "--watchdog-timeout", START_SECONDS, "--sleep-on-idle"),
+            *options,
+        ]
+        self._log = Path(f"server-{self.port}.log").resolve()
+        self._log.touch()
+        environment = os.environ | (environment or {})
+        self.process = _forks.Process(
+            target=_launch,
+            args=(list(map(str, arguments)), environment, os.getcwd(), self._log, is_forked),
+        )
+        self.process.start()
+
+    def __enter__(self):
+        try:
+            assert self.starts(), self.log
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, kind, *_):
+        self.kill()
+        if kind:
+            print(self.log)
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def starts(self):
+        wait_for(lambda: "ready to roll" in self.log or not self.process.is_alive(), START_SECONDS)
+        return self.process.is_alive()
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+        self.process.join()
+
+    def open(self, path, body, method="POST"):
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.port}{path}",
+            json.dumps(body).encode(),
+            {"Content-Type": "application/json", "Authorization": f"Bearer {ADMIN_KEY}"},
+            method=method,
+        )
+        return _direct.open(request, timeout=START_SECONDS)
+
+    def call(self, path, body=None, method="POST"):
+        with self.open(path, body or {}, method) as response:
+            return response.read()
+
+    def generate(self, prompt, **more):
+        reply = json.loads(self.call("/generate", question(prompt, **more)))
+        return Answer(reply["meta_info"])
+
+
+def question(prompt, **more):
+    sampling = {"temperature": 0, "max_new_tokens": 6, "ignore_eos": True}
+    return {"input_ids": prompt, "sampling_params": sampling, "return_logprob": True} | more
+
+
+class Answer:
+    def __init__(self, info):
+        self.logprobs, self.tokens, _ = zip(*info["output_token_logprobs"], strict=True)
+        details = info.get("cached_tokens_details") or {}
+        self.cached = {place: details.get(place) or 0 for place in ("device", "host", "storage")}
+
+    def agrees_with(self, other):
+        gaps = [abs(a - b) for a, b in zip(self.logprobs, other.logprobs, strict=True)]
+        return self.tokens == other.tokens and max(gaps) < 1e-3
+
+
+def refusal(model, *options, **more):
+    """The log of a server that must not start."""
+    server = Server(model, *options, **more)
+    try:
+        assert not server.starts(), server.log
+    finally:
+        server.kill()
+    return server.log
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
+        time.sleep(0.1)

@@ -1,0 +1,340 @@
+"""A running SGLang, whose device pool is so small that prefixes must come back from us."""
+
+import contextlib
+import http.client
+import json
+import os
+import random
+import re
+import sys
+import urllib.error
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+import safetensors.torch
+import tokenizers
+import torch
+import transformers
+from helpers import flip_a_bit_in_the_largest_file
+from servers import (
+    ADMIN_KEY,
+    HERE,
+    SEALED,
+    Server,
+    declare_plug_ins,
+    question,
+    refusal,
+    tier,
+    wait_for,
+)
+
+HELD = 144  # of a prompt's tokens, in whole pages
+NOTHING = {"device": 0, "host": 0, "storage": 0}
+FROM_HOST, FROM_STORAGE = NOTHING | {"host": HELD}, NOTHING | {"storage": HELD}
+TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|0"}
+TINY = {
+    "vocab_size": 512,
+    "hidden_size": 128,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 512,
+    "initializer_range": 0.2,
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plug_ins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plug-ins")
+    declare_plug_ins(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setenv("PYTHONPATH", f"{folder}{os.pathsep}{HERE}", prepend=os.pathsep)
+        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
+def random_model(kind="mha", seed=1):
+    """Always in the same folder."""
+    if kind == "mha":
+        config = transformers.LlamaConfig(**TINY, num_key_value_heads=2)
+    else:
+        latent = {"kv_lora_rank": 32, "q_lora_rank": None, "v_head_dim": 32}
+        heads = {"qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "num_key_value_heads": 4}
+        rope = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 256}
+        config = transformers.DeepseekV2Config(
+            **TINY,
+            **latent,
+            **heads,
+            rope_parameters=rope,
+            first_k_dense_replace=2,
+            moe_layer_freq=1,
+        )
+    torch.manual_seed(seed)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained("model")
+    return Path("model").resolve()
+
+
+def prompt(seed=0):
+    return random.Random(seed).choices(range(3, 500), k=HELD + 6)
+
+
+def evict(server):
+    for seed in (101, 102):
+        server.generate(prompt(seed))
+
+
+def packs():
+    return [each for each in Path("store/kv").rglob("*") if each.is_file()]
+
+
+def first_answer(server, text=None, **more):
+    """Returns once what it computed is in the tier."""
+    answer = server.generate(text or prompt(), **more)
+    assert answer.cached == NOTHING
+    flush(server)
+    return answer
+
+
+def flush(server):
+    """Empties the device and the host pool, which SGLang does only when no write is under way."""
+    server.call("/flush_cache?timeout=120")
+
+
+@pytest.mark.parametrize("kind", ["mha", "mla"])
+def test_a_prefix_outlasts_eviction_and_a_kill(kind):
+    model = random_model(kind)
+    with Server(model, *tier()) as server:
+        first = first_answer(server)
+        assert server.generate(prompt()).cached == FROM_STORAGE
+        evict(server)
+        again = server.generate(prompt())
+        assert again.cached == FROM_HOST
+        assert again.agrees_with(first)
+    with Server(model, *tier()) as server:
+        again = server.generate(prompt())
+        assert again.cached == FROM_STORAGE
+        assert again.agrees_with(first)
+
+
+def test_a_real_model_started_as_users_start_it():
+    model = huggingface_hub.snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.safetensors"]
+    )
+    tokenizer = tokenizers.Tokenizer.from_file(f"{model}/tokenizer.json")
+    story = "The password is marmalade. " + "Nothing else happened that day. " * 40
+    ending = tokenizer.encode(" The password is").ids
+    text = tokenizer.encode(story).ids[: HELD + 6 - len(ending)] + ending
+    with Server(model, *tier(), is_forked=False) as server:
+        first = first_answer(server, text)
+        assert "marmalade" in tokenizer.decode(first.tokens)
+        from_storage = server.generate(text)
+        evict(server)
+        from_host = server.generate(text)
+    assert (from_storage.cached, from_host.cached) == (FROM_STORAGE, FROM_HOST)
+    assert from_storage.agrees_with(first)
+    assert from_host.agrees_with(first)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--page-size 1",
+        "--hicache-write-policy write_back",
+        "--hicache-io-backend direct --hicache-mem-layout layer_first",
+        "--hicache-ratio 1.5",
+    ],
+)
+def test_the_pool_alone_under_churn(options):
+    chance, first, from_host = random.Random(1), {}, 0
+    with Server(random_model(), *SEALED, *options.split()) as server:
+        for seed in [0, 1, 0, *chance.choices(range(4), k=14)]:
+            answer = server.generate(prompt(seed))
+            assert answer.agrees_with(first.setdefault(seed, answer))
+            from_host += answer.cached["host"]
+    assert from_host >= HELD
+
+
+def test_a_pool_that_only_stages_for_a_tier_with_a_random_key():
+    options = tier(store=None, tier_location="store")
+    with Server(random_model(), *options, "--hicache-host-memory-mode", "buffer_only") as server:
+        first = first_answer(server)
+        again = server.generate(prompt())
+        assert again.cached == FROM_STORAGE
+        assert again.agrees_with(first)
+    assert not Path("authority").exists()
+
+
+@pytest.mark.parametrize(("kind", "split"), [("mha", "tp"), ("mla", "tp"), ("mha", "pp")])
+def test_two_ranks(kind, split):
+    model = random_model(kind)
+    with Server(model, *tier(), f"--{split}-size", 2, environment=TWO_RANKS) as server:
+        first = first_answer(server)
+        # Under MLA the second rank sees the first one's pages only at its next refresh.
+        wait_for(lambda: flush(server) or server.generate(prompt()).cached == FROM_STORAGE)
+        evict(server)
+        again = server.generate(prompt())
+        assert again.cached == FROM_HOST
+        assert again.agrees_with(first)
+
+
+def test_a_page_tampered_in_storage_is_computed_again():
+    with Server(random_model(), *tier()) as server:
+        first = first_answer(server)
+        flip_a_bit_in_the_largest_file("store/kv")
+        again = server.generate(prompt())
+        assert again.cached["storage"] < HELD
+        assert again.agrees_with(first)
+        assert "1 pages of the KV tier are dropped" in server.log
+        flush(server)
+        assert server.generate(prompt()).cached == FROM_STORAGE
+
+
+def flip_in_memory(pid, ciphertext):
+    """Changes a bit of each copy that the process has, and counts them."""
+    count = 0
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, access, _, _, inode, *_ = line.split()
+            start, end = (int(each, 16) for each in span.split("-"))
+            if access.startswith("rw") and inode == "0" and end - start < 1 << 28:
+                held = os.pread(memory.fileno(), end - start, start)
+                for found in re.finditer(re.escape(ciphertext), held):
+                    os.pwrite(memory.fileno(), bytes([ciphertext[0] ^ 1]), start + found.start())
+                    count += 1
+    return count
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_page_tampered_in_the_pool_stops_the_server_before_a_token_leaves(ranks):
+    with Server(random_model(), *tier(), "--tp-size", ranks, environment=TWO_RANKS) as server:
+        first_answer(server)
+        # A pack holds the very bytes that the pool does.
+        middles = [each.read_bytes()[each.stat().st_size // 2 :][:32] for each in packs()]
+        assert server.generate(prompt()).cached == FROM_STORAGE
+        evict(server)
+        # The last rank, which is not the one that sends tokens out.
+        victim = max(re.findall(r"(TP\d)? PID(\d+)\] Tree cache", server.log))[1]
+        assert sum(flip_in_memory(victim, each) for each in middles)
+
+        heard = b""
+        with (
+            contextlib.suppress(OSError, http.client.HTTPException),
+            server.open("/generate", question(prompt(), stream=True)) as reply,
+        ):
+            while line := reply.readline():
+                heard += line
+        assert b"output_ids" not in heard
+        wait_for(lambda: not server.process.is_alive())
+        assert "DamagedError" in server.log
+        assert "did not come back from the host pool" in server.log
+
+
+def adapter(seed):
+    """Always in the same folder."""
+    torch.manual_seed(seed)
+    Path("adapter").mkdir(exist_ok=True)
+    config = {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "target_modules": ["o_proj"]}
+    Path("adapter/adapter_config.json").write_text(json.dumps(config))
+    tensors = {
+        f"base_model.model.model.layers.{layer}.self_attn.o_proj.lora_{half}.weight": torch.randn(
+            shape
+        )
+        / 8
+        for layer in range(2)
+        for half, shape in (("A", (8, 128)), ("B", (128, 8)))
+    }
+    safetensors.torch.save_file(tensors, "adapter/adapter_model.safetensors")
+    return "--lora-paths", f"tuned={Path('adapter').resolve()}", "--lora-backend", "torch_native"
+
+
+def test_nothing_else_hits():
+    def held(*options, **more):
+        with Server("model", *options, **more) as server:
+            return server.generate(prompt()).cached["storage"]
+
+    with Server(random_model(), *tier()) as server:
+        first_answer(server)
+        assert server.generate(prompt(), cache_salt="other").cached == NOTHING
+    assert held(*tier(tenant="other")) == 0
+    assert held(*tier(weights="other")) == 0
+    assert held(*tier(), "--json-model-override-args", '{"rms_norm_eps": 0.1}') == 0
+    assert held(*tier(), "--tp-size", 2, environment=TWO_RANKS) == 0
+    assert held(*tier(tier_is_read_only=True)) == HELD
+    random_model(seed=2)
+    assert held(*tier()) == 0
+
+
+def test_another_dtype_of_the_same_size_misses():
+    for dtype in ("bfloat16", "float16"):
+        with Server(random_model(), *tier(weights="1"), "--dtype", dtype) as server:
+            first_answer(server)
+            assert server.generate(prompt()).cached == FROM_STORAGE
+
+
+def test_another_adapter_of_the_same_name_misses():
+    model = random_model()
+    with Server(model, *tier(), *adapter(seed=1)) as server:
+        plain, tuned = first_answer(server), first_answer(server, lora_path="tuned")
+        assert not tuned.agrees_with(plain)
+    with Server(model, *tier(), *adapter(seed=1)) as server:
+        again = server.generate(prompt(), lora_path="tuned")
+        assert again.cached == FROM_STORAGE
+        assert again.agrees_with(tuned)
+    with Server(model, *tier(), *adapter(seed=2)) as server:
+        assert server.generate(prompt(), lora_path="tuned").cached == NOTHING
+
+
+def test_updated_weights_neither_hit_nor_store():
+    with Server(random_model(), *tier(), "--admin-api-key", ADMIN_KEY) as server:
+        old = first_answer(server)
+        stored = packs()
+        server.call("/update_weights_from_disk", {"model_path": str(random_model(seed=2))})
+        assert not first_answer(server).agrees_with(old)
+        first_answer(server, prompt(1))
+        assert packs() == stored
+
+
+def test_the_tier_is_attached_and_cleared_while_it_runs():
+    def attach(backend, **settings):
+        body = {
+            "hicache_storage_backend": backend,
+            "hicache_storage_backend_extra_config_json": json.dumps(settings),
+            "hicache_storage_prefetch_policy": "wait_complete",
+        }
+        server.call("/hicache/storage-backend", body, "PUT")
+
+    with Server(random_model(), *SEALED, "--admin-api-key", ADMIN_KEY) as server:
+        with pytest.raises(urllib.error.HTTPError):
+            attach("file")
+        assert "'file' takes plaintext" in server.log
+        attach("dynamic", store="store", tier_bytes=1 << 30, prefetch_threshold=16)
+        first_answer(server)
+        assert server.generate(prompt()).cached == FROM_STORAGE
+        flush(server)
+        server.call("/hicache/storage-backend/clear")
+        assert server.generate(prompt()).cached == NOTHING
+
+
+def test_it_does_not_start_without_the_plug_in():
+    log = refusal(random_model(), *tier(), environment={"SGLANG_PLUGINS": "plain_cpu"})
+    assert "--radix-cache-backend='flashstore' is not registered" in log
+
+
+REFUSALS = {
+    "needs --enable-hierarchical-cache": ["--radix-cache-backend", "flashstore"],
+    "'file' takes plaintext": [*SEALED, "--hicache-storage-backend", "file"],
+    "has no setting 'tier_size'": tier(tier_size=1),
+    "needs --hicache-storage-backend dynamic": [*SEALED, *tier()[5:]],
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_it_does_not_start_with(message):
+    assert message in refusal(random_model(), *REFUSALS[message])
+    assert not Path("store").exists()
