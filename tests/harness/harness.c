@@ -74,10 +74,3 @@ void scratch_remove(char *folder)
     require(nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0);
     free(folder);
 }
-
-/* liburing maps a ring by a system call that ThreadSanitizer does not see, so it holds the ring
- * against whatever had that address before. Each ring has one thread. */
-__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void)
-{
-    return "race:ring_run\nrace:try_a_ring\n";
-}
