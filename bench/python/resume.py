@@ -1,5 +1,5 @@
 """Checkpoints a model twice while it decodes. A new process, with other weights and another prompt,
-then loads the second checkpoint, and must give the same tokens and the same logits.
+then loads the second checkpoint, and must hold the same state and give the same tokens and logits.
 
 As a program, this is that process: resume.py DEVICE FOLDER tiny|full
 """
@@ -9,11 +9,13 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import torch
 from measuring import Row, Settings, Times, require
 from qwen import build_model, random_tokens, transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from flashstore.torch import Checkpointer, LiveCheckpoint, load_into
 
@@ -34,12 +36,19 @@ class Decoder:
         self.state = {"model": self.model, "cache": layers, "tokens": self.tokens}
 
     def feed(self, tokens: torch.Tensor) -> None:
-        logits = self.model(tokens, past_key_values=self.cache, logits_to_keep=1).logits
+        # The default attention on a GPU does not round the same way in every run.
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            logits = self.model(tokens, past_key_values=self.cache, logits_to_keep=1).logits
         self.tokens.append(int(logits.argmax()))
         self.logits.append(hashlib.sha256(logits.float().cpu().numpy().tobytes()).hexdigest())
 
     def step(self) -> None:
         self.feed(torch.tensor([self.tokens[-1:]], device=self.model.device))
+
+    def sums(self) -> list[int]:
+        """Of each tensor's bits."""
+        tensors = [*self.model.parameters(), *chain.from_iterable(self.state["cache"])]
+        return [int(each.reshape(-1).view(torch.int16).sum()) for each in tensors]
 
 
 def decode_until_ready(decoder: Decoder, checkpoint: LiveCheckpoint, times: Times) -> None:
@@ -61,7 +70,7 @@ def measure(settings: Settings) -> Iterator[Row]:
                 decode_until_ready(decoder, checkpoint, times)
                 with times.timing(f"resume-{which}-pause"):
                     checkpoint.cut()
-                cut = len(decoder.tokens)
+                cut, sums_at_cut = len(decoder.tokens), decoder.sums()
                 decode_until_ready(decoder, checkpoint, times)
                 checkpoint.commit()
             stats = saver.lineage.stats
@@ -76,7 +85,8 @@ def measure(settings: Settings) -> Iterator[Row]:
         decoder.step()
     size = "tiny" if settings.tiny else "full"
     command = [sys.executable, __file__, settings.device, str(settings.folder), size]
-    tokens, logits, seconds = json.loads(subprocess.check_output(command).splitlines()[-1])
+    sums, tokens, logits, seconds = json.loads(subprocess.check_output(command).splitlines()[-1])
+    require(sums == sums_at_cut, "the new process holds another state than that of the cut")
     require(tokens == decoder.tokens[: cut + COMPARED_TOKENS], "the new process gave other tokens")
     require(logits == decoder.logits[cut : cut + COMPARED_TOKENS], "it gave other logits")
     yield Row("resume-load", 1000 * seconds, "ms", "in a new process")
@@ -88,10 +98,10 @@ def go_on(settings: Settings) -> None:
     decoder, times = Decoder(settings, seed=2), Times()
     with times.timing("load"), settings.open_store() as store:
         load_into(decoder.state, store, "decoder")
-    decoder.tokens = decoder.state["tokens"]
+    decoder.tokens, sums = decoder.state["tokens"], decoder.sums()
     for _ in range(COMPARED_TOKENS):
         decoder.step()
-    print(json.dumps([decoder.tokens, decoder.logits[1:], times.median("load")]))
+    print(json.dumps([sums, decoder.tokens, decoder.logits[1:], times.median("load")]))
 
 
 if __name__ == "__main__":
