@@ -27,7 +27,9 @@ def fingerprint(tensors: Iterable[tuple[str, torch.Tensor]]) -> str:
 
 def _words_of(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.detach().reshape(-1).contiguous().view(torch.uint8)
-    return flat if len(flat) % 4 or flat.storage_offset() % 4 else flat.view(torch.int32)
+    if len(flat) % 4:
+        return flat
+    return (flat.clone() if flat.storage_offset() % 4 else flat).view(torch.int32)
 
 
 def _factors(device: torch.device) -> torch.Tensor:

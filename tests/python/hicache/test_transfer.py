@@ -235,6 +235,7 @@ def test_a_fingerprint_sees_any_bit_and_no_device(device):
         return fingerprint((name, each.to(device)) for name, each in (weights | changed).items())
 
     assert of() == fingerprint(weights.items())
+    assert of() == of(shifted=weights["shifted"].clone())
     signs = weights["large"].clone()
     signs[-1, [-5, -1]] *= -1
     others = [
