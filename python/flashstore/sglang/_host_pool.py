@@ -70,7 +70,7 @@ class SealedHostPool(HostKVCache):
     def layout_name(self) -> str:
         order = getattr(self.device_pool, "kv_cache_layout", "mla")
         shapes = [list(each.shape[1:]) for each in (self._tensors[0], self._tensors[-1])]
-        return f"sglang {self._transfer_device.type} {order} {shapes}"
+        return f"{self._transfer_device.type} {order} {shapes}"
 
     def get_size_per_token(self) -> int:
         return sum(each[0].nbytes for each in self._tensors) // int(self.device_pool.page_size)

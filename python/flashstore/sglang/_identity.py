@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+import sglang
 import torch
 from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 from sglang.srt.runtime_context import get_model, get_parallel, get_serving
@@ -29,11 +30,12 @@ class Identity:
     def namespace(self, pool: Any, config: Any, settings: Settings) -> kv.Namespace:
         """Every rank of a replica must call this at once."""
         ranks = "all" if config.is_rank_replicated else config.tp_rank
+        backend = type(self._runner.attn_backend).__name__
         return kv.Namespace(
             model=f"{get_serving().served_model_name} {self._configuration()}",
             weights=_of_all_ranks(f"{settings.weights or self._weights()} {self._adapters()}"),
             dtype=f"{self._runner.model_config.dtype} {pool.device_pool.dtype}",
-            layout=pool.layout_name,
+            layout=f"sglang {sglang.__version__} {backend} {pool.layout_name}",
             shard=f"tp {ranks}/{config.tp_size} cp {config.attn_cp_rank}/{config.attn_cp_size} "
             f"layers {pool.start_layer}+{pool.layer_num}",
             tenant=settings.tenant,

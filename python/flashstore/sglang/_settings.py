@@ -1,17 +1,24 @@
 """The user's --hicache-storage-backend-extra-config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
-from flashstore.errors import InvalidError
+from flashstore._settings import count, parse, size, switch, text
 
+_READERS = {
+    **dict.fromkeys(("store", "authority", "tier_location", "tenant", "weights"), text),
+    **dict.fromkeys(("tier_bytes", "gpu_buffer_bytes"), size),
+    **dict.fromkeys(("tier_is_read_only", "require_confidential"), switch),
+    "threads": count,
+}
 # SGLang's own, which it leaves in the dictionary.
 _NOT_OURS = {"backend_name", "module_path", "class_name", "interface_v1", "file_storage_path"}
 
 
 @dataclass(frozen=True)
 class Settings:
+    """docs/sglang.md explains each."""
+
     store: str | None = None
     authority: str | None = None
     tier_location: str | None = None
@@ -24,17 +31,6 @@ class Settings:
     threads: int | None = None
 
     @staticmethod
-    def of(given: Mapping[str, Any]) -> "Settings":
-        kinds: dict[str, Any] = {each.name: each.type for each in fields(Settings)}
+    def of(given: Mapping[str, object]) -> "Settings":
         ours = {name: value for name, value in given.items() if name not in _NOT_OURS}
-        for name, value in ours.items():
-            if name not in kinds:
-                raise InvalidError(f"flashstore has no setting {name!r}, only {', '.join(kinds)}")
-            # JSON has no other way to write 500e9.
-            if isinstance(value, float) and value.is_integer():
-                ours[name] = value = int(value)
-            if not isinstance(value, kinds[name]) or isinstance(value, bool) != (
-                kinds[name] is bool
-            ):
-                raise InvalidError(f"flashstore's setting {name!r} cannot be {value!r}")
-        return Settings(**ours)
+        return Settings(**parse(ours, _READERS, "--hicache-storage-backend-extra-config"))

@@ -17,6 +17,8 @@ class SealedStorage(HiCacheStorage):
         self._config, self._settings = config, Settings.of(config.extra_config)
         if not self._settings.store and not self._settings.tier_location:
             raise InvalidError("flashstore's tier needs the setting 'store' or 'tier_location'")
+        if not self._settings.tier_bytes and not self._settings.tier_is_read_only:
+            raise InvalidError("flashstore's tier needs 'tier_bytes' or 'tier_is_read_only'")
         # Without a store each rank has a key of its own.
         self.requires_rank_local_backup = not self._settings.store
         self._is_writer = not self._settings.tier_is_read_only and (

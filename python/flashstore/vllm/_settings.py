@@ -1,64 +1,19 @@
 """What the user writes in vLLM's JSON arguments."""
 
-import difflib
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from flashstore._settings import count, parse, size, switch, text
 from flashstore.errors import InvalidError
 from flashstore.kv import Group, Options
 from flashstore.options import Mode
 from flashstore.store import Store
 
-
-def text(value: object) -> str:
-    if not isinstance(value, str) or not value:
-        raise ValueError("a string that is not empty")
-    return value
-
-
-def _size(value: object) -> int:
-    found = re.fullmatch(r"(\d+\.?\d*) ?(?:([kmgt])(?:i?b)?|b?)", str(value).strip().lower())
-    size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " ")) if found else 0
-    if not size:
-        raise ValueError('a size above 0, such as 65536, "64GiB" or "1.5T"')
-    return size
-
-
-def _count(value: object) -> int:
-    if type(value) is not int or value <= 0:
-        raise ValueError("a whole number above 0")
-    return value
-
-
-def _switch(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("true or false")
-    return value
-
-
-def parse(
-    given: Mapping[str, object], readers: Mapping[str, Callable[[object], object]], what: str
-) -> dict[str, Any]:
-    values = {}
-    for name, value in given.items():
-        if name not in readers:
-            offer = difflib.get_close_matches(name, readers, 1) or readers
-            raise InvalidError(f"{what} has no setting {name!r}: try {', '.join(offer)}")
-        try:
-            if value is not None:
-                values[name] = readers[name](value)
-        except ValueError as expected:
-            raise InvalidError(f"{name} of {what} must be {expected}, not {value!r}") from None
-    return values
-
-
 _READERS = {
     **dict.fromkeys(("store", "authority", "tier_location", "tenant", "weights"), text),
-    **dict.fromkeys(("pool_bytes", "tier_bytes", "gpu_buffer_bytes"), _size),
-    **dict.fromkeys(("tier_delay_ms", "tier_refresh_ms", "threads", "put_multiprocessors"), _count),
-    **dict.fromkeys(("tier_is_read_only", "require_confidential"), _switch),
+    **dict.fromkeys(("pool_bytes", "tier_bytes", "gpu_buffer_bytes"), size),
+    **dict.fromkeys(("tier_delay_ms", "tier_refresh_ms", "threads", "put_multiprocessors"), count),
+    **dict.fromkeys(("tier_is_read_only", "require_confidential"), switch),
 }
 
 

@@ -17,11 +17,11 @@ from vllm.distributed import get_pp_group, get_tp_group
 from vllm.logger import init_logger
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
+from flashstore._settings import parse, text
 from flashstore.errors import InvalidError, UnsupportedError
 from flashstore.store import Store
 from flashstore.torch import Checkpointer
 from flashstore.vllm import require_supported
-from flashstore.vllm._settings import parse, text
 from flashstore.vllm._versions import digest
 
 logger = init_logger("vllm.flashstore")

@@ -39,7 +39,7 @@ def declare_plug_ins(folder):
 
 
 def tier(**settings):
-    settings = {"store": "store", "tier_bytes": 1e9, "prefetch_threshold": 16} | settings
+    settings = {"store": "store", "tier_bytes": "1GiB", "prefetch_threshold": 16} | settings
     return [
         *SEALED,
         *("--hicache-storage-backend", "dynamic"),

@@ -127,7 +127,7 @@ def test_the_host_pool_has_no_plaintext_to_give():
 
 def test_the_tier_refuses_a_plaintext_pool():
     config = HiCacheStorageConfig(0, 1, 0, 1, 0, 1, False, False, True, "model")
-    config.extra_config = {"store": "store"}
+    config.extra_config = {"store": "store", "tier_bytes": 500e9}
     with pytest.raises(ValueError, match="Missing required field"):
         StorageBackendFactory.create_backend("dynamic", config, None)
     with pytest.raises(InvalidError, match="MHATokenToKVPoolHost holds plaintext"):
@@ -178,8 +178,8 @@ def test_another_release_is_refused_by_name(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"tier_bytes": "1G"}, {"tier_bytes": 1.5}, {"tier_bytes": True}, {"tenant": 7}]
+    "bad", [{"tier_bytes": "lots"}, {"threads": 1.5}, {"tier_bytes": True}, {"tenant": 7}]
 )
 def test_a_setting_of_the_wrong_kind_is_named(bad):
-    with pytest.raises(InvalidError, match=f"setting '{next(iter(bad))}' cannot be"):
+    with pytest.raises(InvalidError, match=f"{next(iter(bad))} of --hicache-storage"):
         Settings.of(bad)

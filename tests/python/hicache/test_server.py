@@ -254,8 +254,8 @@ def adapter(seed):
 
 
 def test_nothing_else_hits():
-    def held(*options, **more):
-        with Server("model", *options, **more) as server:
+    def held(*options):
+        with Server("model", *options) as server:
             return server.generate(prompt()).cached["storage"]
 
     with Server(random_model(), *tier()) as server:
@@ -264,10 +264,24 @@ def test_nothing_else_hits():
     assert held(*tier(tenant="other")) == 0
     assert held(*tier(weights="other")) == 0
     assert held(*tier(), "--json-model-override-args", '{"rms_norm_eps": 0.1}') == 0
-    assert held(*tier(), "--tp-size", 2, environment=TWO_RANKS) == 0
+    assert held(*tier(), "--page-size", 8) == 0
     assert held(*tier(tier_is_read_only=True)) == HELD
     random_model(seed=2)
     assert held(*tier()) == 0
+
+
+def test_a_rank_misses_when_only_the_other_ones_weights_differ():
+    options = [*tier(), "--tp-size", 2]
+    with Server(random_model(), *options, environment=TWO_RANKS) as server:
+        old = first_answer(server)
+    weights = safetensors.torch.load(Path("model/model.safetensors").read_bytes())
+    weights["model.layers.0.self_attn.o_proj.weight"][:, 64:] *= -1
+    safetensors.torch.save_file(weights, "model/model.safetensors")
+    with Server("model", *options, environment=TWO_RANKS) as server:
+        new, again = first_answer(server), server.generate(prompt())
+    assert again.cached == FROM_STORAGE
+    assert again.agrees_with(new)
+    assert not again.agrees_with(old)
 
 
 def test_another_dtype_of_the_same_size_misses():
