@@ -33,6 +33,9 @@ class Job:
     variant: str
     pages: Batch
     request_id: str = ""  # that waits for a load
+    # Whether that request can go on from the block before a bad one. vLLM can arrange that only
+    # with one group, and does so even if the window there reaches blocks that were never loaded.
+    can_end_early: bool = False
 
 
 @dataclass

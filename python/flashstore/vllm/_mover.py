@@ -26,7 +26,8 @@ Steps = Iterator[Request]
 
 @dataclass
 class Loads:
-    """The ids of requests whose loads have ended, and of those among them that lack a page."""
+    """The ids of requests whose loads have ended. One that lacks a page has either failed as a
+    whole, or has bad blocks."""
 
     ended: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
@@ -80,9 +81,10 @@ class Mover:
             self._tier.remove(self._named(job, bad))
         self._progress.moved.append((job.number, sorted(failures)))
         self._loads.ended.add(job.request_id)
-        if failures:
-            self._loads.failed.add(job.request_id)
+        if failures and job.can_end_early:
             self._loads.bad_blocks.update(job.pages[failures].blocks)
+        elif failures:
+            self._loads.failed.add(job.request_id)
 
     def _store_pages(self, job: Job) -> Steps:
         fresh = indices_at(job.pages, Place.RESERVED)
@@ -131,6 +133,10 @@ class Mover:
     def take_loads(self) -> Loads:
         loads, self._loads = self._loads, Loads()
         return loads
+
+    @property
+    def has_progress(self) -> bool:
+        return bool(self._progress.moved or self._progress.ended)
 
     def take_progress(self) -> Progress:
         progress, self._progress = self._progress, Progress()

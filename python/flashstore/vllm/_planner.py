@@ -170,7 +170,7 @@ class Planner:
         self._offer = None
 
     def _begin(self, variant: str, pages: Batch, loader: Conversation | None = None) -> Job:
-        job = Job(next(self._numbers), variant, pages, loader.id if loader else "")
+        job = Job(next(self._numbers), variant, pages)
         self._pending[job.number] = _Pending(pages, self._rank_count, self._rank_count, loader)
         return job
 
@@ -179,7 +179,9 @@ class Planner:
         offer, self._offer = self._offer, None
         assert offer
         offer.pages.blocks = [tables[group][index] for group, index in offer.positions]
-        self._loads.append(self._begin(offer.conversation.variant, offer.pages, offer.conversation))
+        job = self._begin(offer.conversation.variant, offer.pages, offer.conversation)
+        is_whole = len(self._spans) == 1 and not self._spans[0].skipped_tokens(offer.end)
+        self._loads.append(replace(job, request_id=offer.conversation.id, can_end_early=is_whole))
         return offer
 
     def has_new_blocks(self, conversation: Conversation, end: int) -> bool:

@@ -144,21 +144,17 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
 
     def get_transfer_results(self, finished_req_ids: set[str]) -> base.KVConnectorTransferResults:
         self._mover.poll()
+        self._has_news |= self._mover.has_progress
         loads = self._mover.take_loads()
-        # vLLM keeps the blocks before a bad one, but takes their numbers only with one group.
-        if len(self._layer_names) > 1:
-            return base.KVConnectorTransferResults(set(), loads.ended, loads.failed)
         self._bad_blocks |= loads.bad_blocks
-        return base.KVConnectorTransferResults(set(), loads.ended)
+        return base.KVConnectorTransferResults(set(), loads.ended, loads.failed)
 
     def get_block_ids_with_load_errors(self) -> set[int]:
         blocks, self._bad_blocks = self._bad_blocks, set()
         return blocks
 
     def build_connector_worker_meta(self) -> _Report | None:
-        progress = self._mover.take_progress()
-        self._has_news |= bool(progress.ended)
-        return _Report(progress) if progress.moved or progress.ended else None
+        return _Report(self._mover.take_progress()) if self._mover.has_progress else None
 
     # In the scheduler.
 

@@ -5,6 +5,7 @@ The snapshot is taken before vLLM repacks the weights for its kernels, which it 
 """
 
 import copy
+import hashlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,8 @@ logger = init_logger("vllm.flashstore")
 
 SETTING = "--model-loader-extra-config"
 
+Tensors = dict[str, torch.Tensor]
+
 
 def _attributes(model: torch.nn.Module) -> Iterator[tuple[str, object]]:
     """Unlike state_dict(), also what a model's load_weights() may work out and keep elsewhere."""
@@ -36,7 +39,7 @@ def _attributes(model: torch.nn.Module) -> Iterator[tuple[str, object]]:
             yield f"{prefix}.{name}".lstrip("."), value
 
 
-def _tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+def _tensors(model: torch.nn.Module) -> Tensors:
     return {name: each for name, each in _attributes(model) if isinstance(each, torch.Tensor)}
 
 
@@ -47,6 +50,24 @@ def _scalars(model: torch.nn.Module) -> dict[str, object]:
 
 def _shapes(model: torch.nn.Module) -> set[tuple[str, object]]:
     return {(name, (t.shape, t.dtype, t.device)) for name, t in _tensors(model).items()}
+
+
+def _split(model: torch.nn.Module) -> tuple[Tensors, Tensors]:
+    """The weights, and the others. Most of those are tables and scratch space, which belong to this
+    process and its settings."""
+    weights = model.state_dict()
+    weights = {name: each for name, each in weights.items() if isinstance(each, torch.Tensor)}
+    places = {each.untyped_storage().data_ptr() for each in weights.values()}
+    tensors = _tensors(model).items()
+    return weights, {n: t for n, t in tensors if t.untyped_storage().data_ptr() not in places}
+
+
+def _checksum(tensor: torch.Tensor) -> bytes:
+    if not tensor.numel():
+        return b""
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
+    flat.copy_(tensor.detach().reshape(-1))
+    return hashlib.sha256(flat.view(torch.uint8).numpy().data).digest()
 
 
 def _refuse(names: list[str], reason: str) -> None:
@@ -87,21 +108,34 @@ class FlashstoreLoader(DefaultModelLoader):
         rank = stage.rank_in_group * tensor.world_size + tensor.rank_in_group
         return f"vllm/{Path(model_config.model).name[:40]}/{version[:32]}/rank{rank}"
 
-    def _load_files(self, model: torch.nn.Module, model_config: ModelConfig) -> dict[str, object]:
-        """Returns the scalars that loading has set."""
+    def _load_files(self, model: torch.nn.Module, model_config: ModelConfig) -> dict[str, Any]:
+        """Returns all that loading has set."""
         shapes, scalars = _shapes(model), _scalars(model)
+        before = {name: _checksum(tensor) for name, tensor in _split(model)[1].items()}
         super().load_weights(model, model_config)
         _refuse(sorted({name for name, _ in shapes ^ _shapes(model)}), "loading it makes tensors")
-        return dict(_scalars(model).items() - scalars.items())
+        weights, others = _split(model)
+        return {
+            "weights": weights,
+            "derived": {n: each for n, each in others.items() if _checksum(each) != before.get(n)},
+            "scalars": dict(_scalars(model).items() - scalars.items()),
+        }
+
+    def _to_restore(self, model: torch.nn.Module, store: Store, lineage: str) -> dict[str, Any]:
+        weights, others = _split(model)
+        with store.snapshot(lineage) as snapshot:
+            derived = {n: each for n, each in others.items() if f"derived/{n}" in snapshot.regions}
+        return {"weights": weights, "derived": derived, "scalars": {}}
 
     def load_weights(self, model: torch.nn.Module, model_config: ModelConfig) -> None:
         unmade = [name for name, tensor in _tensors(model).items() if tensor.is_meta]
         _refuse(unmade, "it is quantized as it loads")
         lineage, started = self._lineage(model_config), time.monotonic()
         with Store(self._settings["store"], authority=self._settings.get("authority")) as store:
-            is_warm = bool(store.snapshots(lineage))
-            scalars = {} if is_warm else self._load_files(model, model_config)
-            state: dict[str, Any] = {"tensors": _tensors(model), "scalars": scalars}
+            if is_warm := bool(store.snapshots(lineage)):
+                state = self._to_restore(model, store, lineage)
+            else:
+                state = self._load_files(model, model_config)
             with Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
                 generation = checkpointer.load() if is_warm else checkpointer.save()
         for path, value in state["scalars"].items():

@@ -1,6 +1,7 @@
 """vLLM in this process, with small random models whose answers transformers checks."""
 
 import contextlib
+import gc
 import itertools
 import os
 import random
@@ -109,6 +110,7 @@ def engine(settings=TIER, **options):
         "max_num_seqs": 6,
         "kv_transfer_config": KVTransferConfig(**connector(**{"pool_bytes": "4MiB"} | settings)),
     }
+    gc.collect()  # an earlier engine's finalizer would take this one's process groups down
     try:
         running = Engine(LLM("model", **defaults | options))
         try:

@@ -129,6 +129,6 @@ def test_hashes_that_can_collide_are_refused():
 
 
 def test_a_model_with_recurrent_state_is_refused_by_its_layer():
-    make_model("lfm2", layer_types=["full_attention", "conv"])
+    make_model("lfm2", layer_types=["full_attention", "conv"], block_dim=128, conv_dim=128)
     with pytest.raises(UnsupportedError, match=r"layer 'model\.layers\.1\..*MambaSpec"):
         after_a_restart(None)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers import flip_a_bit_in_the_largest_file
 from small import BLOCK, engine, make_model, tokens
-from vllm.model_executor.models.llama import LlamaForCausalLM
+from vllm.model_executor.models.llama import LlamaModel
 
 import flashstore
 import flashstore.torch
@@ -44,7 +44,7 @@ def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
     start(model)
     (lineage,) = lineages()
     state = flashstore.torch.load("weights", lineage)
-    tensors = state["tensors"]
+    tensors = state["weights"]
     tensors["surplus"] = tensors.pop("model.norm.weight")
     tensors["lm_head.weight"] = tensors["lm_head.weight"][1:]
     tensors["model.embed_tokens.weight"] = tensors["model.embed_tokens.weight"].half()
@@ -52,7 +52,7 @@ def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
     with pytest.raises(flashstore.MismatchError) as refusal:
         start(model)
     for name in ("surplus", "model.norm.weight", "lm_head.weight", "model.embed_tokens.weight"):
-        assert f"'tensors/{name}'" in str(refusal.value)
+        assert f"'weights/{name}'" in str(refusal.value)
 
     with flashstore.Store("weights") as store:
         store.forget(lineage, generation)
@@ -61,23 +61,30 @@ def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
         start(model)
 
 
-def after_loading(monkeypatch, **attributes):
-    load_weights = LlamaForCausalLM.load_weights
-
-    def load_and_keep(self, weights):
-        vars(self.model).update(attributes)
-        return load_weights(self, weights)
-
-    monkeypatch.setattr(LlamaForCausalLM, "load_weights", load_and_keep)
-
-
 def test_what_a_model_notes_as_it_loads_is_restored_or_refused(monkeypatch):
-    make_model()
-    after_loading(monkeypatch, has_own_head=True)
-    for _ in range(2):
-        with loading() as running:
-            assert running.llm.apply_model(lambda model: model.model.has_own_head) == [True]
+    create, load = LlamaModel.__init__, LlamaModel.load_weights
 
-    after_loading(monkeypatch, derived=torch.ones(3))
-    with pytest.raises(flashstore.UnsupportedError, match=r"makes tensors: model\.derived"):
+    def create_more(self, **arguments):
+        create(self, **arguments)
+        self.scratch, self.derived = torch.full([start_number], start_number), torch.zeros(1)
+
+    def load_more(self, weights):
+        self.has_own_head = True
+        self.derived += start_number
+        if start_number == 3:
+            self.late = torch.ones(1)
+        return load(self, weights)
+
+    def notes(model):
+        return model.model.has_own_head, model.model.derived.item(), model.model.scratch[0].item()
+
+    make_model()
+    monkeypatch.setattr(LlamaModel, "__init__", create_more)
+    monkeypatch.setattr(LlamaModel, "load_weights", load_more)
+    for start_number in (1, 2):
+        with loading() as running:
+            assert running.llm.apply_model(notes) == [(True, 1, start_number)]
+
+    start_number = 3
+    with pytest.raises(flashstore.UnsupportedError, match=r"makes tensors: model\.late"):
         start(None, weights="second")

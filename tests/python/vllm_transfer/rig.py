@@ -65,7 +65,7 @@ class Rig:
             self.ranks.append(Rank(settings, shape, count, *place))
         spans = [Span(1, lambda end, w=window: max(end - w, 0)) for window in windows]
         self.planner = Planner(settings, [sent(rank.mover.rank) for rank in self.ranks], spans, 1)
-        self.bad_blocks = set()
+        self.failed, self.bad_blocks = set(), set()
 
     def scramble(self):
         for rank in self.ranks:
@@ -83,7 +83,9 @@ class Rig:
             rank.mover.load(sent(orders).loads)
             rank.mover.store(sent(orders).stores)
             rank.mover.poll()
-            self.bad_blocks |= rank.mover.take_loads().bad_blocks
+            loads = rank.mover.take_loads()
+            self.failed |= loads.failed
+            self.bad_blocks |= loads.bad_blocks
             self.planner.update(sent(rank.mover.take_progress()))
         return orders
 

@@ -126,6 +126,16 @@ def test_a_window_needs_only_its_last_blocks(device):
         assert [rig.planner.find(conversation("a", 6), 0, end) for end in (5, 4)] == [5, 0]
 
 
+def test_a_window_with_a_bad_page_fails_as_a_whole():
+    window = [0, 0, 0, 0, 10, 11]
+    with Rig("cpu", windows=(2,), **TIER) as rig:
+        rig.store(conversation("a", 6), window)
+    flip_a_bit_in_the_largest_file("store/kv")
+    with Rig("cpu", windows=(2,), **TIER) as rig:
+        assert rig.load(conversation("a", 6), window) == 6
+        assert (rig.failed, rig.bad_blocks) == ({"a"}, set())
+
+
 def test_a_block_is_not_overwritten_before_it_is_stored(device):
     blocks = list(range(1, 25))
     with Rig(device, LARGE, slots=24, layers=(8,), threads=1) as rig:
