@@ -1,6 +1,6 @@
 """Times the first token on a 4,000-token prefix in vLLM on the CPU, and a restart after a kill.
 
-Run it with the Python that `scripts/setup vllm` installs. Every time is a median, in seconds.
+Run it with the Python that `scripts/setup vllm` installs. Each kind of start is timed once.
 """
 
 import argparse
@@ -50,10 +50,10 @@ def measure(model: str, folder: Path, runs: int) -> Times:
 
     with Server(model, folder, ENGINE) as server:
         computed = [first_answer(server, "cold start without flashstore")]
+        resident = [ask(server, run) for run in range(runs)]
         computed += [ask(server, run, cache_salt=str(run)) for run in range(1, runs)]
         times["first token, recomputed"] = median(each.seconds for each in computed)
-        resident = (held(ask(server, run), computed[run]) for run in range(runs))
-        times["first token, still in vLLM"] = median(resident)
+        times["first token, still in vLLM"] = median(map(held, resident, computed))
 
     store = str(folder / "store")
     ours = ENGINE | {

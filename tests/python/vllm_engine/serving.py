@@ -8,9 +8,9 @@ import pytest
 
 sys.path.append(str(Path(__file__).parents[3] / "bench"))
 
-from vllm_server import ENVIRONMENT, Server, connector, declare_plug_in
+from vllm_server import ENVIRONMENT, Server, connector
 
-__all__ = ["ENVIRONMENT", "Server", "assert_same", "connector", "declare_plug_in", "story"]
+__all__ = ["ENVIRONMENT", "Server", "assert_same", "connector", "story"]
 
 
 def story(tokenizer, seed, length):

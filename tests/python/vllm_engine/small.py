@@ -3,17 +3,13 @@
 import contextlib
 import gc
 import itertools
-import os
 import random
 import time
 
 import pytest
 import torch
 import transformers
-from serving import ENVIRONMENT, connector
-
-os.environ |= ENVIRONMENT | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_LOGGING_LEVEL": "WARNING"}
-
+from serving import connector
 from vllm import LLM, SamplingParams
 from vllm.config import KVTransferConfig
 from vllm.distributed import cleanup_dist_env_and_memory

@@ -68,7 +68,7 @@ def test_prefixes_outlast_eviction_tampering_and_a_kill(name, block_bytes, ranks
     with Server(model, tmp_path, options(block_bytes, ranks)) as server:
         assert server.log.count("weights loaded from their files") == ranks
         first = [ask(0)]
-        shutil.copytree("store/kv", "packs of the first prompt")
+        flip_a_bit_in_the_largest_file("store/kv")
         first.append(ask(1))
         assert [answer.cached_tokens for answer in first] == [0, 0]
 
@@ -81,10 +81,7 @@ def test_prefixes_outlast_eviction_tampering_and_a_kill(name, block_bytes, ranks
         assert_same(ask(1), first[1], HELD)
         assert counted("tier_read_bytes")[0] >= 6 * block_bytes
 
-        # One rank's page is changed in the storage.
-        damaged = flip_a_bit_in_the_largest_file("packs of the first prompt")
-        with Path("store/kv", *damaged.parts[1:]).open("r+b") as pack:
-            pack.write(damaged.read_bytes())
+        # One rank's page of the first prompt was changed there.
         assert_same(ask(0), first[0], HELD)  # vLLM counts them before they are loaded
         assert counted("failed_tags") == [1]
         assert "Recovered from KV load failure" in server.log

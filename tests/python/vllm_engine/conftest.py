@@ -1,0 +1,6 @@
+import os
+
+from serving import ENVIRONMENT
+
+# Before anything imports vLLM. A server gets an environment of its own.
+os.environ |= ENVIRONMENT | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_LOGGING_LEVEL": "WARNING"}
