@@ -21,9 +21,9 @@ flashstore_checkpoint *live_begin_and_wait(flashstore_lineage *lineage)
 void live_require_sealed(const flashstore_lineage *lineage, size_t pages)
 {
     const flashstore_stats *stats = flashstore_lineage_stats(lineage);
-    if (stats->page_bytes < pages * PAGE_BYTES)
+    if (stats->moved_bytes < pages * PAGE_BYTES)
         fatal("generation %" PRIu64 " sealed %" PRIu64 " bytes, though %zu pages were new",
-              stats->generation, stats->page_bytes, pages);
+              stats->generation, stats->moved_bytes, pages);
 }
 
 void live_print_stats(const flashstore_lineage *lineage)

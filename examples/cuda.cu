@@ -53,7 +53,7 @@ int main(int argc, char **argv)
     count_from<<<1, 256>>>(weights, 1000);
     check(flashstore_save(lineage, NULL, NULL));
     printf("the second save stored %" PRIu64 " of %zu bytes\n",
-           flashstore_lineage_stats(lineage)->page_bytes, sizeof copy);
+           flashstore_lineage_stats(lineage)->moved_bytes, sizeof copy);
 
     check(cudaMemset(weights, 0, sizeof copy));
     check(flashstore_restore(lineage, first, NULL));

@@ -35,7 +35,7 @@ int main(int argc, char **argv)
     weights[1000] ^= 1;
     check(flashstore_save(lineage, NULL, NULL));
     printf("the second save stored %" PRIu64 " of %zu bytes\n",
-           flashstore_lineage_stats(lineage)->page_bytes, sizeof weights);
+           flashstore_lineage_stats(lineage)->moved_bytes, sizeof weights);
 
     memset(weights, 0, sizeof weights);
     check(flashstore_restore(lineage, first, NULL));

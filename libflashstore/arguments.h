@@ -20,7 +20,9 @@
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What a struct_size of 0 stands for, and the least that it can be. These never change. A new field
- * must start past the old sizeof, since a caller leaves anything in its padding. */
+ * must start past the old sizeof, since a caller leaves anything in its padding. And since a caller
+ * may leave struct_size 0, it must be one that can be ignored without losing or leaking a byte: any
+ * other comes as a new call or enum value. */
 #define FIRST_SIZE(pointer)                                                                        \
     _Generic(                                                                                      \
         pointer, ENDS_AT(flashstore_options, custom_authority),                                    \
@@ -41,8 +43,11 @@
         ENDS_AT(flashstore_move_options, force),                                                   \
         ENDS_AT(flashstore_uvm_options, check_first_tag_only),                                     \
         ENDS_AT(flashstore_system_info, confidential_problem),                                     \
-        ENDS_AT(flashstore_gpu_info, confidential_mode), ENDS_AT(flashstore_storage, close),       \
-        ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close))
+        ENDS_AT(flashstore_gpu_info, driver_cuda_version), ENDS_AT(flashstore_storage, close),     \
+        ENDS_AT(flashstore_authority, close), ENDS_AT(flashstore_dirty_source, close),             \
+        ENDS_AT(flashstore_s3_options, context), ENDS_AT(flashstore_vault_options, context),       \
+        ENDS_AT(flashstore_kv_options, write_back), ENDS_AT(flashstore_kv_namespace, tenant),      \
+        ENDS_AT(flashstore_kv_batch, unordered), ENDS_AT(flashstore_kv_stats, get_latency))
 
 /* Copies the caller's struct, which may be NULL, to ours. Fields that it lacks are zero; fields
  * that we lack must be. */

@@ -56,7 +56,6 @@ static void describe_gpu(json_t *item, uint32_t number)
     document_set_count(item, "compute_capability", gpu.compute_capability);
     document_set_count(item, "multiprocessors", gpu.multiprocessors);
     document_set_count(item, "driver_cuda_version", gpu.driver_cuda_version);
-    document_set_text(item, "confidential_mode", confidential_mode_name(gpu.confidential_mode));
 }
 
 static json_t *describe(const flashstore_system_info *system, const char *authority)

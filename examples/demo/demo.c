@@ -79,7 +79,7 @@ void save_twice(model *weights)
     model_load(weights);
     check(flashstore_save(lineage, NULL, NULL));
     print_stats(stats, "written");
-    if (stats->page_bytes > changes << 16)
+    if (stats->moved_bytes > changes << 16)
         stop("the second save stored more than the pages that changed");
     flashstore_lineage_close(lineage);
 }

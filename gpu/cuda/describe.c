@@ -1,6 +1,5 @@
 #include "gpu/cuda/describe.h"
 
-#include "gpu/cuda/confidential.h"
 #include "gpu/cuda/cuda_device.h"
 #include "gpu/slot_memory.h"
 
@@ -51,9 +50,7 @@ flashstore_status describe_hardware(uint32_t gpu, CUdevice *handle, flashstore_g
 flashstore_status cuda_describe_gpu(uint32_t gpu, flashstore_gpu_info *info)
 {
     CUdevice handle;
-    TRY(describe_hardware(gpu, &handle, info));
-    info->confidential_mode = confidential_mode_ask();
-    return FLASHSTORE_OK;
+    return describe_hardware(gpu, &handle, info);
 }
 
 int describe_numa_node(CUdevice gpu)

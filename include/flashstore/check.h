@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Either a damaged object, or a snapshot that can no longer be restored whole. */
+/* Either a damaged object, or a snapshot that can no longer be restored whole. The library's. */
 typedef struct flashstore_problem {
     const char *message;
     const char *object;  /* its name in storage, or NULL for a snapshot */

@@ -11,8 +11,8 @@
  * a checkpoint count as calls on its lineage: one thread at a time.
  *
  * A call in the wrong order fails with FLASHSTORE_INVALID and changes nothing. Any other failure
- * ends the checkpoint as an abort does. The handle is not freed: it belongs to the lineage, and
- * always stands for that lineage's newest checkpoint. */
+ * ends the checkpoint as an abort does. The handle belongs to the lineage and needs no closing. It
+ * is valid, also once the checkpoint is over, until the lineage begins another or is closed. */
 #ifndef FLASHSTORE_CHECKPOINT_H
 #define FLASHSTORE_CHECKPOINT_H
 
@@ -55,7 +55,7 @@ FLASHSTORE_API bool flashstore_checkpoint_ready(const flashstore_checkpoint *che
 FLASHSTORE_CHECKED flashstore_status flashstore_checkpoint_cut(flashstore_checkpoint *checkpoint,
                                                                void *stream);
 
-/* The same, after waiting for several streams, of any GPUs. */
+/* The same, after waiting for several streams, of any GPUs. With none it waits for nothing. */
 FLASHSTORE_CHECKED flashstore_status flashstore_checkpoint_cut_streams(
     flashstore_checkpoint *checkpoint, void *const *streams, size_t stream_count);
 

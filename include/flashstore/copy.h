@@ -77,13 +77,13 @@ FLASHSTORE_CHECKED flashstore_status flashstore_follow(flashstore *from, flashst
  * none.
  *
  * FLASHSTORE_TIMED_OUT if the time runs out. If an attempt that began after this call fails, it
- * gives that failure. Any thread may call it. */
+ * gives that failure. */
 FLASHSTORE_CHECKED flashstore_status flashstore_follower_wait(flashstore_follower *follower,
                                                               const char *lineage,
                                                               uint64_t generation, int timeout_ms);
 
-/* Cancels a copy that is under way, which a later one resumes. No wait may be under way. The
- * follower keeps both stores open until then. NULL is fine. */
+/* Cancels a copy that is under way, which a later one resumes. The follower keeps both stores open
+ * until then. */
 FLASHSTORE_API void flashstore_follower_close(flashstore_follower *follower);
 
 #ifdef __cplusplus

@@ -6,7 +6,8 @@
  *     ... gather the parts, as the engine gathers anything else ...
  *     flashstore_group_commit(store, "qwen", parts, rank_count, NULL, &generation);
  *
- * The ranks share the store and its authority, and need no other contact with each other. */
+ * The ranks share the store and its authority, and need no other contact with each other. A rank's
+ * lineage, like any other, is for one thread at a time. */
 #ifndef FLASHSTORE_GROUP_H
 #define FLASHSTORE_GROUP_H
 
@@ -25,7 +26,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_lineage_open_rank(flashstore *st
                                                                   flashstore_lineage **lineage);
 
 /* A receipt for what one rank has stored. It is sealed, so it may travel by any way. It has a few
- * hundred bytes, and 88 more for each new pack. */
+ * hundred bytes, and 88 more for each new pack. Frozen. */
 typedef struct flashstore_part {
     const void *bytes;
     size_t size;

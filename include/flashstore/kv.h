@@ -1,9 +1,9 @@
 /* A KV cache below an engine's own: a pool of ciphertext in host memory, and optionally a tier in
  * storage. A page is one of the engine's blocks. It is sealed and opened on the block's device.
  *
- * Any number of threads may use a cache at once. Calls that take a `request` start work and return
- * at once; with NULL for it, nobody hears how the work ends. If such a call fails, it has started
- * nothing. */
+ * Any number of threads may use a cache at once, but a lookup writes to its batch's pages. Calls
+ * that take a `request` start work and return at once; with NULL for it, nobody hears how the work
+ * ends. If such a call fails, it has started nothing. */
 #ifndef FLASHSTORE_KV_H
 #define FLASHSTORE_KV_H
 
@@ -25,8 +25,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_kv_open(const flashstore_kv_opti
                                                         flashstore_kv **cache);
 
 /* Waits for what the GPU and the storage have been given, and drops pages that the tier has not:
- * flush first to keep them. No other call may be under way, on the cache or its requests. NULL is
- * fine. */
+ * flush first to keep them. No other call may be under way, on the cache or its requests. */
 FLASHSTORE_API void flashstore_kv_close(flashstore_kv *cache);
 
 /* Seals blocks into the pool, evicting what was used longest ago, tails before their prefixes. A

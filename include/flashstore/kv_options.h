@@ -14,7 +14,7 @@ extern "C" {
 #define FLASHSTORE_KV_MAX_PAGE_BYTES (1 << 30) /* the fragments of one group, added up */
 
 /* One tensor's part of every block, such as a layer's keys: block b has the `bytes` at
- * `base` + b * `stride`. Any alignment will do. */
+ * `base` + b * `stride`. Any alignment will do. Frozen. */
 typedef struct flashstore_kv_fragment {
     /* GPU or host memory, which the library tells apart. All of a cache's is on one device, and
      * stays allocated until the cache is closed. */
@@ -26,7 +26,8 @@ typedef struct flashstore_kv_fragment {
     uint32_t band;
 } flashstore_kv_fragment;
 
-/* Blocks of one shape: those of full attention, say, or of a sliding window, or Mamba's state. */
+/* Blocks of one shape: those of full attention, say, or of a sliding window, or Mamba's state.
+ * Frozen. */
 typedef struct flashstore_kv_group {
     const flashstore_kv_fragment *fragments;
     uint32_t fragment_count;

@@ -6,7 +6,8 @@
  *
  * Each takes the options of a whole cache, and reads what concerns it. From the same groups and
  * `pool_bytes`, a directory and a pool number the same slots; only a pool needs the fragments'
- * addresses. Calls behave as their namesakes in kv.h do, and a part's stats hold its own figures.
+ * addresses. Calls behave as their namesakes in kv.h do, and any number of threads may make them
+ * at once. A part's stats hold its own figures.
  *
  * A slot's `version` is never 0, and is new each time that the slot is given a page. A pool opens a
  * slot only under the version that filled it, so its old contents cannot pass for its new ones. An

@@ -31,6 +31,7 @@ typedef enum flashstore_kv_place {
     FLASHSTORE_KV_RESERVED = 3 /* see flashstore_kv_directory_reserve() */
 } flashstore_kv_place;
 
+/* Frozen: more about each page would come as another array in the batch. */
 typedef struct flashstore_kv_page {
     /* The engine's hash of the block, padded with zeros. It must be stable, resist collisions, and
      * cover the whole prefix, with its adapter's contents and its media. */
@@ -107,7 +108,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_kv_request_fd(flashstore_kv_requ
 FLASHSTORE_CHECKED flashstore_status flashstore_kv_request_order(flashstore_kv_request *request,
                                                                  uint32_t band, void *stream);
 
-/* Gives up the handle; the work goes on. NULL is fine. */
+/* Gives up the handle; the work goes on. */
 FLASHSTORE_API void flashstore_kv_request_close(flashstore_kv_request *request);
 
 #ifdef __cplusplus

@@ -10,6 +10,7 @@ extern "C" {
 
 #define FLASHSTORE_KV_LATENCY_BUCKETS 24
 
+/* Frozen. */
 typedef struct flashstore_kv_latency {
     uint64_t total_ns;
     /* Bucket i counts those of up to 16 << i microseconds that are in no earlier one. The last
@@ -49,6 +50,7 @@ typedef struct flashstore_kv_stats {
     flashstore_kv_latency get_latency;
 } flashstore_kv_stats;
 
+/* Frozen. */
 typedef struct flashstore_kv_label {
     const char *name;
     const char *value; /* any UTF-8 */
@@ -69,6 +71,7 @@ typedef enum flashstore_kv_event_kind {
     FLASHSTORE_KV_EVENTS_LOST = 4
 } flashstore_kv_event_kind;
 
+/* Frozen. Pass over one whose kind or place is unknown. */
 typedef struct flashstore_kv_event {
     uint8_t hash[FLASHSTORE_KV_HASH_BYTES];
     uint8_t parent[FLASHSTORE_KV_HASH_BYTES];

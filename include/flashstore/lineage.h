@@ -23,7 +23,6 @@ typedef struct flashstore_lineage flashstore_lineage;
 FLASHSTORE_CHECKED flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
                                                              flashstore_lineage **lineage);
 
-/* NULL is fine. */
 FLASHSTORE_API void flashstore_lineage_close(flashstore_lineage *lineage);
 
 /* Move exactly `size` bytes of a streamed region, a few MiB at most, or fail with
@@ -138,12 +137,13 @@ FLASHSTORE_CHECKED flashstore_status flashstore_restore(flashstore_lineage *line
                                                         uint64_t generation,
                                                         const flashstore_restore_options *options);
 
+/* The library's. */
 typedef struct flashstore_stats {
     uint64_t generation;    /* that was saved or restored */
     uint64_t logical_bytes; /* of its regions and blobs */
     uint64_t scanned_bytes; /* hashed to find what changed, or read from a source */
     uint64_t changed_bytes; /* that differed: from the parent in a save, from memory in a restore */
-    uint64_t page_bytes;    /* of the pages that were sealed or opened */
+    uint64_t moved_bytes;   /* of the pages that were sealed or opened */
     uint64_t storage_bytes; /* a save: all that it wrote; a restore: all that it read of pages */
     double seconds;         /* for a checkpoint, from its beginning */
     /* Of a save or a checkpoint. */
@@ -162,6 +162,7 @@ typedef struct flashstore_stats {
  * first. Valid until the lineage is closed. */
 FLASHSTORE_API const flashstore_stats *flashstore_lineage_stats(const flashstore_lineage *lineage);
 
+/* The library's. */
 typedef struct flashstore_region_stats {
     uint64_t snapshots;     /* that were committed since it was added */
     uint64_t changed_bytes; /* in the last of them */

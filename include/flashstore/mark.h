@@ -8,6 +8,7 @@
 extern "C" {
 #endif
 
+/* Frozen. */
 typedef struct flashstore_range {
     const void *base;
     uint64_t size;

@@ -1,5 +1,5 @@
-/* Listing snapshots, and looking inside one. Listings and open snapshots never change, so any
- * thread may use them. Pointers that they hand out are valid until they are closed. */
+/* Listing snapshots, and looking inside one. Listings and open snapshots never change.
+ * Pointers that they hand out are valid until they are closed. */
 #ifndef FLASHSTORE_SNAPSHOT_H
 #define FLASHSTORE_SNAPSHOT_H
 
@@ -12,6 +12,7 @@ extern "C" {
 typedef struct flashstore_listing flashstore_listing;
 typedef struct flashstore_snapshot flashstore_snapshot;
 
+/* The library's. */
 typedef struct flashstore_snapshot_info {
     const char *lineage;
     uint64_t generation;
@@ -46,6 +47,7 @@ typedef enum flashstore_region_kind {
     FLASHSTORE_REGION_CIPHERTEXT = 5 /* from a ciphertext source */
 } flashstore_region_kind;
 
+/* The library's. */
 typedef struct flashstore_region_info {
     const char *name;
     uint64_t size;

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* These two are for the headers alone. */
 #define FLASHSTORE_API __attribute__((visibility("default")))
 #define FLASHSTORE_CHECKED __attribute__((visibility("default"), warn_unused_result))
 
@@ -31,7 +32,7 @@ typedef enum flashstore_status {
     FLASHSTORE_CONFLICT = 13,    /* something changed meanwhile; trying again may work */
     FLASHSTORE_CANCELLED = 14,
     FLASHSTORE_OUTCOME_UNKNOWN = 15, /* the commit may or may not have happened: list to find out */
-    FLASHSTORE_TIMED_OUT = 16 /* the caller's time for waiting ran out; the work goes on */
+    FLASHSTORE_TIMED_OUT = 16        /* the caller's time for waiting ran out; the work goes on */
 } flashstore_status;
 
 /* Says what went wrong in this thread's last failed call: the thing, the cause and any way out.

@@ -67,8 +67,8 @@ FLASHSTORE_CHECKED flashstore_status flashstore_open(const char *location,
                                                      const flashstore_options *options,
                                                      flashstore **store);
 
-/* Gives up the handle; NULL is fine. Buffers are freed and keys wiped once the store's lineages
- * and snapshots are closed too. */
+/* Gives up the handle. Its lineages and snapshots stay usable: buffers are freed and keys wiped
+ * once they are closed too. */
 FLASHSTORE_API void flashstore_close(flashstore *store);
 
 /* Where the store and its authority really are: for a directory, its absolute path, with links

@@ -1,4 +1,4 @@
-/* What this build and this machine can do. Any thread may call these. */
+/* What this build and this machine can do. */
 #ifndef FLASHSTORE_SYSTEM_H
 #define FLASHSTORE_SYSTEM_H
 
@@ -46,7 +46,6 @@ typedef struct flashstore_gpu_info {
     uint32_t compute_capability; /* 90 for sm_90; flashstore needs 80 or more */
     uint32_t multiprocessors;
     uint32_t driver_cuda_version; /* 13000 for 13.0 */
-    flashstore_confidential_mode confidential_mode;
 } flashstore_gpu_info;
 
 /* `gpu` is a CUDA device number. */

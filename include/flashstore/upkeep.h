@@ -37,7 +37,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_retain(flashstore *store, const 
                                                        flashstore_listing **forgotten);
 
 /* Makes each later commit through this handle do that too, in the same swap of the root. NULL turns
- * it off. */
+ * it off. Like every call on a lineage, it is for one thread at a time. */
 FLASHSTORE_CHECKED flashstore_status
 flashstore_lineage_retain(flashstore_lineage *lineage, const flashstore_retention *retention);
 

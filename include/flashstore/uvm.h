@@ -18,7 +18,6 @@
 extern "C" {
 #endif
 
-/* Thread-safe. */
 typedef struct flashstore_uvm flashstore_uvm;
 
 /* Makes a GPU write to the 4 bytes at `word` without changing them, as atomicCAS(word, 0, 0) does,
@@ -55,7 +54,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_uvm_open(const flashstore_uvm_op
                                                          flashstore_uvm **uvm);
 
 /* The client, which uses the witness and the context, lasts until its regions are gone too. Then it
- * ends tracking. NULL is fine. */
+ * ends tracking. */
 FLASHSTORE_API void flashstore_uvm_close(flashstore_uvm *uvm);
 
 typedef enum flashstore_uvm_use {
@@ -63,7 +62,8 @@ typedef enum flashstore_uvm_use {
     FLASHSTORE_UVM_CIPHERTEXT = 2 /* and, or only, its ciphertext source */
 } flashstore_uvm_use;
 
-/* flashstore_region_add(), for managed memory, with the sources that the bits of `uses` name. */
+/* flashstore_region_add(), for managed memory, with the sources that the bits of `uses` name.
+ * Like that, it is for one thread at a time on a lineage. */
 FLASHSTORE_CHECKED flashstore_status flashstore_uvm_region_add(flashstore_uvm *uvm,
                                                                flashstore_lineage *lineage,
                                                                const flashstore_region *region,

@@ -167,7 +167,7 @@ static void settle(capture *self, uint64_t other_storage_bytes)
                           reference_is_null(&part->footing.parent));
     lineage->baseline_state = BASELINE_SETTLED;
     lineage->damage_seen = self->damage_seen;
-    self->stats.page_bytes = self->writer.added_bytes;
+    self->stats.moved_bytes = self->writer.added_bytes;
     self->stats.storage_bytes =
         self->writer.written_bytes + part->rank.manifest.tail_bytes + other_storage_bytes;
     self->stats.seconds = seconds_now() - self->start;

@@ -155,7 +155,7 @@ static flashstore_status read_pages(filler *self, size_t load, wanted_pages *wan
                           .on_damage = take_miss,
                           .context = self};
     flashstore_status status = page_reader_run(&reader, self->loads.items[load].space, wanted);
-    self->stats->page_bytes += reader.opened_bytes;
+    self->stats->moved_bytes += reader.opened_bytes;
     self->stats->storage_bytes += reader.read_bytes;
     return status;
 }

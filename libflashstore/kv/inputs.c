@@ -23,7 +23,7 @@ flashstore_status kv_options_in(flashstore_kv_options *ours, const flashstore_kv
                                 kv_geometry *geometry)
 {
     *geometry = (kv_geometry){0};
-    TRY(KV_STRUCT_IN(ours, theirs));
+    TRY(STRUCT_IN(ours, theirs));
     SET_DEFAULT(ours->gpu_buffer_bytes, DEFAULT_GPU_BUFFER_BYTES);
     SET_DEFAULT(ours->put_multiprocessors, DEFAULT_PUT_MULTIPROCESSORS);
     SET_DEFAULT(ours->threads, (uint32_t)smaller(usable_cores(), MAX_THREADS));
@@ -47,7 +47,7 @@ static flashstore_status digest_namespace(const flashstore_kv_namespace *theirs,
                                           uint8_t digest[DIGEST_BYTES])
 {
     flashstore_kv_namespace space;
-    TRY(KV_STRUCT_IN(&space, theirs));
+    TRY(STRUCT_IN(&space, theirs));
     if (!space.model || !*space.model)
         return FAIL(FLASHSTORE_INVALID, "KV pages need a namespace that names their model");
     const char *parts[] = {space.model,  space.weights, space.dtype,
@@ -128,7 +128,7 @@ flashstore_status kv_batch_in(kv_batch *ours, const flashstore_kv_batch *theirs,
                               const kv_geometry *geometry, unsigned needs)
 {
     flashstore_kv_batch *given = &ours->given;
-    TRY(KV_STRUCT_IN(given, theirs));
+    TRY(STRUCT_IN(given, theirs));
     if (!theirs || (given->page_count > 0 && !given->pages))
         return FAIL(FLASHSTORE_INVALID, "the batch, or its pages, is NULL");
     if (given->page_count > FLASHSTORE_KV_MAX_BATCH_PAGES)

@@ -10,14 +10,6 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/kv/geometry.h"
 
-/* As FIRST_SIZE, STRUCT_IN and STRUCT_OUT. */
-#define KV_FIRST_SIZE(pointer)                                                                     \
-    _Generic(pointer, ENDS_AT(flashstore_kv_options, write_back),                                  \
-             ENDS_AT(flashstore_kv_namespace, tenant), ENDS_AT(flashstore_kv_batch, unordered),    \
-             ENDS_AT(flashstore_kv_stats, get_latency))
-#define KV_STRUCT_IN(ours, theirs) struct_in(ours, sizeof *(ours), KV_FIRST_SIZE(ours), theirs)
-#define KV_STRUCT_OUT(theirs, ours) struct_out(theirs, ours, sizeof *(ours), KV_FIRST_SIZE(ours))
-
 /* Checks the options, puts in their defaults, and works out their geometry, which is to be freed
  * after a failure too. */
 MUST_CHECK flashstore_status kv_options_in(flashstore_kv_options *ours,

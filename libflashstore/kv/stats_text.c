@@ -149,7 +149,7 @@ flashstore_status flashstore_kv_stats_text(const flashstore_kv_stats *stats,
     if (size > 0)
         REQUIRE(text);
     flashstore_kv_stats ours;
-    TRY(KV_STRUCT_IN(&ours, stats));
+    TRY(STRUCT_IN(&ours, stats));
     TRY(check_labels(labels, label_count));
 
     char *whole = NULL;

@@ -9,8 +9,7 @@ flashstore_status flashstore_s3_open(const char *url, const flashstore_s3_option
     REQUIRE(url);
     REQUIRE(storage);
     flashstore_s3_options ours;
-    size_t first_size = offsetof(flashstore_s3_options, context) + sizeof ours.context;
-    TRY(struct_in(&ours, sizeof ours, first_size, options));
+    TRY(STRUCT_IN(&ours, options));
     flashstore_storage opened;
     TRY(s3_storage_open(url, &ours, &opened));
     flashstore_status status = STRUCT_OUT(storage, &opened);

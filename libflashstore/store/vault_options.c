@@ -9,8 +9,7 @@ flashstore_status flashstore_vault_open(const char *url, const flashstore_vault_
     REQUIRE(url);
     REQUIRE(authority);
     flashstore_vault_options ours;
-    TRY(struct_in(&ours, sizeof ours, offsetof(flashstore_vault_options, context) + sizeof(void *),
-                  options));
+    TRY(STRUCT_IN(&ours, options));
     flashstore_authority opened;
     TRY(vault_authority_open(url, &ours, &opened));
     flashstore_status status = STRUCT_OUT(authority, &opened);

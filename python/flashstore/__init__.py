@@ -33,13 +33,14 @@ from flashstore.options import StoreOptions
 from flashstore.replication import CopyResult, Follower, copy
 from flashstore.snapshot import RegionInfo, RegionKind, Snapshot, SnapshotInfo
 from flashstore.store import Store, StoreInfo
-from flashstore.system import GpuInfo, SystemInfo, describe_system
+from flashstore.system import ConfidentialMode, GpuInfo, SystemInfo, describe_system
 from flashstore.upkeep import GcResult, RepairResult, Usage
 
 __all__ = [
     "CancelledError",
     "CheckResult",
     "Checkpoint",
+    "ConfidentialMode",
     "ConflictError",
     "CopyResult",
     "DamagedError",

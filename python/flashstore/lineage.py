@@ -35,7 +35,7 @@ class Stats:
     logical_bytes: int
     scanned_bytes: int
     changed_bytes: int
-    page_bytes: int
+    moved_bytes: int
     storage_bytes: int
     seconds: float
     skipped_bytes: int

@@ -1,9 +1,19 @@
 """What this build and this machine can do."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 from flashstore._convert import record, struct
 from flashstore._library import c
+
+
+class ConfidentialMode(IntEnum):
+    """By the driver's own word. This is no attestation."""
+
+    UNKNOWN = c.CONFIDENTIAL_UNKNOWN
+    OFF = c.CONFIDENTIAL_OFF
+    ON = c.CONFIDENTIAL_ON
+    DEBUG = c.CONFIDENTIAL_DEBUG
 
 
 @dataclass(frozen=True)
@@ -13,7 +23,6 @@ class GpuInfo:
     compute_capability: int
     multiprocessors: int
     driver_cuda_version: int
-    is_confidential: bool | None
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class SystemInfo:
     cuda_built: bool
     gpus: tuple[GpuInfo, ...]
     gpu_problem: str
+    confidential_mode: ConfidentialMode
     confidential_problem: str
     io_uring_problem: str
     default_authority: str
@@ -33,8 +43,7 @@ class SystemInfo:
 def _describe_gpu(number: int) -> GpuInfo:
     info = struct(c.gpu_info)
     c.describe_gpu(number, info)
-    known = {c.CONFIDENTIAL_OFF: False, c.CONFIDENTIAL_DEBUG: False, c.CONFIDENTIAL_ON: True}
-    return record(GpuInfo, info, is_confidential=known.get(info.confidential_mode))
+    return record(GpuInfo, info)
 
 
 def describe_system() -> SystemInfo:

@@ -67,7 +67,7 @@ static void the_cut_stages_what_fits_and_seals_the_rest(void **state)
     assert_int_equal(stats->precopy_bytes, size);
     assert_int_equal(stats->staged_bytes, 4 * PAGE);
     assert_int_equal(stats->spilled_bytes, 6 * PAGE);
-    assert_int_equal(stats->page_bytes, size + 10 * PAGE);
+    assert_int_equal(stats->moved_bytes, size + 10 * PAGE);
     assert_int_equal(stats->scanned_bytes, 3 * size + 4 * PAGE);
     assert_true(stats->pause_seconds > 0 && stats->pause_seconds < stats->seconds);
     assert_ok(restore_data(test, "model", 1, data, size));
@@ -105,7 +105,7 @@ static void many_marked_pages_are_staged_unscanned_and_only_the_changed_ones_sto
     const flashstore_stats *stats = flashstore_lineage_stats(lineage);
     assert_int_equal(stats->staged_bytes, 3000 * page + 5);
     assert_int_equal(stats->skipped_bytes, 6000 * page);
-    assert_int_equal(stats->page_bytes - stats->precopy_bytes, 1500 * page + 5);
+    assert_int_equal(stats->moved_bytes - stats->precopy_bytes, 1500 * page + 5);
     assert_ok(restore_data(test, "model", 1, at_cut, size));
     flashstore_lineage_close(lineage);
     free(at_cut);
@@ -238,7 +238,7 @@ static void weights_are_reported_as_static_and_still_watched(void **state)
         counter++;
         const flashstore_stats *stats = finish(lineage, begin_and_wait(lineage, NULL));
         assert_int_equal(stats->static_bytes, round ? size : 0);
-        assert_int_equal(stats->page_bytes, round ? 1 : size + 1);
+        assert_int_equal(stats->moved_bytes, round ? 1 : size + 1);
         assert_int_equal(of_weights->is_static, round > 0);
     }
     assert_false(flashstore_lineage_region_stats(lineage, "counter")->is_static);
@@ -289,7 +289,7 @@ static void a_bandwidth_limit_holds_precopy_back_but_not_the_cut(void **state)
     assert_false(flashstore_checkpoint_ready(checkpoint));
     const flashstore_stats *stats = finish(lineage, checkpoint);
     assert_in_range(stats->precopy_bytes, 0, PAGE);
-    assert_int_equal(stats->page_bytes, size);
+    assert_int_equal(stats->moved_bytes, size);
     assert_ok(restore_data(test, "model", 1, data, size));
     flashstore_lineage_close(lineage);
     free(data);

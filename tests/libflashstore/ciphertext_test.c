@@ -55,7 +55,7 @@ static void ciphertext_is_stored_unchanged_and_all_else_is_sealed_or_absent(void
     flashstore_lineage *lineage = open_engine_lineage(*state, engine, FLASHSTORE_TRACK_SCAN);
     assert_ok(flashstore_blob_set(lineage, "cpu", "bundle", 6));
     save(lineage);
-    assert_int_equal(flashstore_lineage_stats(lineage)->page_bytes, 7 * MIB + 5 + 6);
+    assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, 7 * MIB + 5 + 6);
     flashstore_lineage_close(lineage);
     assert_int_equal(engine->closes, 1);
 
@@ -119,7 +119,7 @@ static void a_delta_replaces_part_of_a_message(void **state)
     copy_engine_write(engine, 3 * MIB + 8 * KIB, 1, FLASHSTORE_MESSAGE_SEALED);
     save(lineage);
     const flashstore_stats *stats = flashstore_lineage_stats(lineage);
-    require(stats->page_bytes == PAGE && stats->changed_bytes == PAGE);
+    require(stats->moved_bytes == PAGE && stats->changed_bytes == PAGE);
     assert_in_range(stats->storage_bytes, PAGE, PAGE + 4 * KIB);
     assert_ok(restore_data(*state, "model", 2, engine->memory, engine->size));
 
@@ -441,7 +441,7 @@ static void changed_ciphertext_is_refused_by_restore_and_verify_or_already_by_th
     IGNORE(flashstore_repair(store, NULL, NULL));
     engine->hook = NULL;
     assert_int_equal(save(lineage), 2);
-    assert_int_equal(flashstore_lineage_stats(lineage)->page_bytes, PAGE);
+    assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, PAGE);
     assert_ok(restore_data(*state, "model", 2, engine->memory, engine->size));
     flashstore_close(store);
     flashstore_lineage_close(lineage);

@@ -182,7 +182,7 @@ static void a_save_tries_again_by_itself_when_gc_takes_pages_that_it_counted_on(
     add_region(lineage, "data", data, 4 * MIB);
     before_next_swap(test, forget_all_and_collect);
     assert_int_equal(save(lineage), 1);
-    assert_int_equal(flashstore_lineage_stats(lineage)->page_bytes, 4 * MIB);
+    assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, 4 * MIB);
     assert_ok(restore_data(test, "twin", 1, data, 4 * MIB));
     flashstore_lineage_close(lineage);
     free(data);

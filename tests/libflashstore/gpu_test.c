@@ -66,7 +66,7 @@ static void gpu_and_host_restore_each_others_snapshots(void **state)
     flashstore_lineage *lineage = open_lineage(test, "from host");
     add_region(lineage, "data", memory + 3, size);
     assert_ok(flashstore_restore(lineage, 2, NULL));
-    assert_int_equal(flashstore_lineage_stats(lineage)->page_bytes, 70 * MIB + PAGE);
+    assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, 70 * MIB + PAGE);
     assert_gpu_holds(memory, data, size + 3);
     scribble(memory + 3, 0x5a, size);
     assert_ok(flashstore_restore(lineage, 2, NULL));

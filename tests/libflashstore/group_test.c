@@ -84,7 +84,7 @@ static void parts_appear_together_in_one_swap_however_often_they_are_committed(v
         assert_int_equal(test->swaps, 1);
         assert_latest_is(test, &group);
     }
-    assert_int_equal(flashstore_lineage_stats(group.lineages[1])->page_bytes, PAGE);
+    assert_int_equal(flashstore_lineage_stats(group.lineages[1])->moved_bytes, PAGE);
     forget(test, "model", 1);
     assert_int_equal(collect(test, true).live_bytes, RANKS * size);
     assert_latest_is(test, &group);

@@ -42,7 +42,7 @@ static void a_running_process_stores_a_lost_page_again_though_it_is_not_marked(v
     assert_int_equal(result.damaged_snapshots, 1);
     collect(test, true);
     save(lineage);
-    assert_int_equal(flashstore_lineage_stats(lineage)->page_bytes, PAGE);
+    assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, PAGE);
     assert_ok(restore_data(test, "model", 1, data, size));
     assert_verifies(test);
     flashstore_lineage_close(lineage);

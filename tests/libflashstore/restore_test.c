@@ -16,11 +16,11 @@ static void a_restore_fetches_only_the_pages_that_differ(void **state)
     assert_ok(flashstore_restore(lineage, FLASHSTORE_LATEST, NULL));
     assert_memory_equal(data, saved, size);
     const flashstore_stats *stats = flashstore_lineage_stats(lineage);
-    assert_int_equal(stats->page_bytes, 2 * PAGE + 7);
+    assert_int_equal(stats->moved_bytes, 2 * PAGE + 7);
     assert_in_range(test->read_bytes, 2 * PAGE, 2 * PAGE + 4 * KIB);
 
     assert_ok(flashstore_restore(lineage, 1, &(flashstore_restore_options){.overwrite = true}));
-    assert_int_equal(stats->page_bytes, size);
+    assert_int_equal(stats->moved_bytes, size);
     assert_int_equal(stats->scanned_bytes, 0);
     flashstore_lineage_close(lineage);
     free(data);

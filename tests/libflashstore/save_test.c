@@ -18,14 +18,14 @@ static void a_second_save_stores_only_the_changed_pages(void **state)
     add_region(lineage, "data", data, size);
     save(lineage);
     const flashstore_stats *stats = flashstore_lineage_stats(lineage);
-    assert_int_equal(stats->page_bytes, size);
+    assert_int_equal(stats->moved_bytes, size);
 
     for (size_t page = 0; page < 200; page += 20)
         data[page * PAGE + page]++;
     assert_int_equal(save(lineage), 2);
     assert_int_equal(stats->scanned_bytes, size);
     assert_int_equal(stats->changed_bytes, 10 * PAGE);
-    assert_int_equal(stats->page_bytes, 10 * PAGE);
+    assert_int_equal(stats->moved_bytes, 10 * PAGE);
     assert_in_range(stats->storage_bytes, 10 * PAGE, 10 * PAGE * 101 / 100);
 
     save(lineage);
@@ -48,7 +48,7 @@ static void equal_pages_are_stored_once_and_zeros_not_at_all(void **state)
     add_region(lineage, "data", data, 8 * PAGE);
     add_region(lineage, "again", data, 3 * PAGE);
     save(lineage);
-    assert_int_equal(flashstore_lineage_stats(lineage)->page_bytes, 2 * PAGE);
+    assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, 2 * PAGE);
     flashstore_lineage_close(lineage);
 
     save_data(*state, "b", data, 8 * PAGE);

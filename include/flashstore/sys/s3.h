@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* The library's, which may add fields at the end. The strings end with a zero byte. */
+/* The strings end with a zero byte. */
 typedef struct flashstore_s3_credentials {
     size_t struct_size;
     int64_t expires_at; /* in seconds since 1970; 0 if they last */

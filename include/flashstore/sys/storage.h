@@ -13,7 +13,8 @@ extern "C" {
 
 #define FLASHSTORE_MAX_OBJECT_NAME_BYTES 200
 
-/* `size` bytes of an object, from `offset` on, and their place in memory. Neither is aligned. */
+/* `size` bytes of an object, from `offset` on, and their place in memory. Neither is aligned.
+ * Frozen. */
 typedef struct flashstore_piece {
     uint64_t offset;
     void *data;

@@ -82,7 +82,7 @@ static flashstore_status set_up_groups(kv_cache *cache, bool write_back)
 static flashstore_status set_up(kv_cache *cache, const flashstore_kv_options *theirs)
 {
     flashstore_kv_options options;
-    TRY(KV_STRUCT_IN(&options, theirs));
+    TRY(STRUCT_IN(&options, theirs));
     TRY(kv_events_init(&cache->events, options.event_capacity));
     TRY(flashstore_kv_pool_open(theirs, &cache->pool));
     cache->pool->listener = (kv_listener){on_errands_told, cache};
@@ -203,7 +203,7 @@ flashstore_status flashstore_kv_stat(flashstore_kv *cache, flashstore_kv_stats *
     pthread_mutex_unlock(&cache->lock);
     kv_pool_stat(cache->pool, &ours);
     kv_events_stat(&cache->events, &ours);
-    return KV_STRUCT_OUT(stats, &ours);
+    return STRUCT_OUT(stats, &ours);
 }
 
 flashstore_status flashstore_kv_events(flashstore_kv *cache, flashstore_kv_event *events,

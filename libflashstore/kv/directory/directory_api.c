@@ -213,7 +213,7 @@ flashstore_status flashstore_kv_directory_stat(flashstore_kv_directory *director
     kv_directory_stat(&directory->slots, &ours);
     pthread_mutex_unlock(&directory->lock);
     kv_events_stat(&directory->events, &ours);
-    return KV_STRUCT_OUT(stats, &ours);
+    return STRUCT_OUT(stats, &ours);
 }
 
 flashstore_status flashstore_kv_directory_events(flashstore_kv_directory *directory,

@@ -120,5 +120,5 @@ flashstore_status flashstore_kv_pool_stat(flashstore_kv_pool *pool, flashstore_k
     TRY(kv_check_process(pool->process));
     flashstore_kv_stats ours = {0};
     kv_pool_stat(pool, &ours);
-    return KV_STRUCT_OUT(stats, &ours);
+    return STRUCT_OUT(stats, &ours);
 }

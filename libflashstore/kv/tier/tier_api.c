@@ -135,7 +135,7 @@ flashstore_status flashstore_kv_tier_stat(flashstore_kv_tier *tier, flashstore_k
     kv_tier_stat(tier, &ours);
     kv_ledger_stat(&tier->ledger, &ours);
     kv_events_stat(&tier->own_events, &ours);
-    return KV_STRUCT_OUT(stats, &ours);
+    return STRUCT_OUT(stats, &ours);
 }
 
 flashstore_status flashstore_kv_tier_events(flashstore_kv_tier *tier, flashstore_kv_event *events,

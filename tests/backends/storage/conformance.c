@@ -229,7 +229,7 @@ static void an_incomplete_table_is_caught(void **state)
     flashstore_storage storage = flawed;
     storage.remove = NULL;
     assert_caught(&storage, "is NULL");
-    storage.struct_size = 0;
+    storage.struct_size = sizeof(size_t);
     assert_caught(&storage, "struct_size");
 }
 

@@ -100,7 +100,7 @@ static void pages_that_are_not_returned_are_zeros_only_with_one_gpu(void **state
         set_residency(block_at(1), BLOCK, UVM_NOT_RETURNED);
         set_residency(block_at(2), BLOCK, gpus == 1 ? UVM_NOT_RETURNED : ON_ANOTHER_GPU);
         save_exactly(&model);
-        assert_int_equal(flashstore_lineage_stats(model.lineage)->page_bytes,
+        assert_int_equal(flashstore_lineage_stats(model.lineage)->moved_bytes,
                          gpus == 1 ? BLOCK : 2 * BLOCK);
         finish(&model, uvm);
         start_afresh(*state);

@@ -5,6 +5,7 @@ from helpers import run_python
 
 OPEN = """
 import flashstore
+print(flashstore.describe_system().confidential_mode.name)
 try:
     flashstore.Store("memory://", require_confidential=True).close()
     print("opened")
@@ -15,6 +16,7 @@ except flashstore.Error as error:
 
 def test_a_store_can_require_confidential_mode(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/simulated_nvml"), prepend=":")
-    for feature, outcome in [(0, "turned off"), (1, "opened")]:
+    for feature, mode, outcome in [(0, "OFF", "turned off"), (1, "ON", "opened")]:
         monkeypatch.setenv("SIMULATED_NVML", f"0 0 0 2 {feature} 0 0")
-        assert outcome in run_python(OPEN)
+        said = run_python(OPEN)
+        assert said.split()[0] == mode and outcome in said

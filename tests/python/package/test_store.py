@@ -29,7 +29,7 @@ def test_a_second_save_stores_what_changed_and_both_come_back(store, lineage, da
     data[3 * PAGE] ^= 1
     lineage.set_blob("note", b"")
     assert lineage.save() == 2
-    assert lineage.stats.page_bytes == lineage.region_stats("data").changed_bytes == PAGE
+    assert lineage.stats.moved_bytes == lineage.region_stats("data").changed_bytes == PAGE
     assert [(each.generation, each.parent_generation) for each in store.snapshots()] == [
         (1, 0),
         (2, 1),

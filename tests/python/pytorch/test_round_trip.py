@@ -138,9 +138,9 @@ def test_only_what_changed_is_stored_or_fetched(store, device):
     checkpointer.save()
     state["big"][7] += 1
     checkpointer.save()
-    assert checkpointer.lineage.stats.page_bytes == PAGE
+    assert checkpointer.lineage.stats.moved_bytes == PAGE
     checkpointer.load(1)
-    assert checkpointer.lineage.stats.page_bytes == PAGE
+    assert checkpointer.lineage.stats.moved_bytes == PAGE
 
 
 def test_keeps_the_last_few(store):
