@@ -3,10 +3,10 @@
 `flashstore.torch` saves PyTorch's state, and `flashstore.kv` offloads a KV cache.
 """
 
-from flashstore._library import c as _c
-from flashstore.check import CheckResult, Problem, scrub
-from flashstore.checkpoint import Checkpoint
-from flashstore.errors import (
+from flashstore import _public
+from flashstore._check import CheckResult, Problem, scrub
+from flashstore._checkpoint import Checkpoint
+from flashstore._errors import (
     CancelledError,
     ConflictError,
     DamagedError,
@@ -26,15 +26,16 @@ from flashstore.errors import (
     TimedOutError,
     UnsupportedError,
 )
-from flashstore.keys import import_key, move_key, take_over
-from flashstore.lineage import Lineage, RegionStats, Stats
-from flashstore.memory import Memory, mark
-from flashstore.options import StoreOptions
-from flashstore.replication import CopyResult, Follower, copy
-from flashstore.snapshot import RegionInfo, RegionKind, Snapshot, SnapshotInfo
-from flashstore.store import Store, StoreInfo
-from flashstore.system import ConfidentialMode, GpuInfo, SystemInfo, describe_system
-from flashstore.upkeep import GcResult, RepairResult, Usage
+from flashstore._keys import import_key, move_key, take_over
+from flashstore._library import c as _c
+from flashstore._lineage import Lineage, RegionStats, Stats
+from flashstore._memory import Memory, mark
+from flashstore._options import StoreOptions
+from flashstore._replication import CopyResult, Follower, copy
+from flashstore._snapshot import RegionInfo, RegionKind, Snapshot, SnapshotInfo
+from flashstore._store import Store, StoreInfo
+from flashstore._system import ConfidentialMode, GpuInfo, SystemInfo, describe_system
+from flashstore._upkeep import GcResult, RepairResult, Usage
 
 __all__ = [
     "CancelledError",
@@ -87,3 +88,6 @@ __all__ = [
 ]
 
 __version__: str = _c.version().decode()
+
+
+_public.publish(__name__)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any, TypeVar, get_type_hints
 
-from flashstore.errors import InvalidError
+from flashstore._errors import InvalidError
 
 Location = str | os.PathLike[str]
 

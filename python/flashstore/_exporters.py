@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from flashstore.errors import InvalidError
+from flashstore._errors import InvalidError
 
 
 class Array(NamedTuple):

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
-from flashstore.errors import InvalidError
+from flashstore._errors import InvalidError
 
 
 class Handle:

@@ -10,14 +10,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from flashstore import errors
+from flashstore._errors import BY_STATUS, Error
 
 LIBRARIES = Path(__file__).parent / "lib"
 
 
-def failure(status: int) -> errors.Error:
+def failure(status: int) -> Error:
     """The exception for the status of this thread's last call."""
-    kind = errors.BY_STATUS.get(c.status_name(status).decode(), errors.Error)
+    kind = BY_STATUS.get(c.status_name(status).decode(), Error)
     return kind(c.error_message().decode(errors="backslashreplace"))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from flashstore.errors import InvalidError
+from flashstore._errors import InvalidError
 
 
 def text(value: object) -> str:

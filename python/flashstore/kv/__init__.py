@@ -4,12 +4,13 @@ include/flashstore/kv*.h state each call's contract. Any thread may use any of t
 that a lookup or a reservation writes to its batch.
 """
 
-from flashstore.kv.batch import Batch, Namespace, Place
-from flashstore.kv.cache import Cache, Pins
-from flashstore.kv.monitoring import Event, EventKind, Latency, Stats
-from flashstore.kv.options import Fragment, Group, Options
-from flashstore.kv.parts import Directory, Pool, Tier
-from flashstore.kv.request import Outcome, Request
+from flashstore import _public
+from flashstore.kv._batch import Batch, Namespace, Place
+from flashstore.kv._cache import Cache, Pins
+from flashstore.kv._monitoring import Event, EventKind, Latency, Stats
+from flashstore.kv._options import Fragment, Group, Options
+from flashstore.kv._parts import Directory, Pool, Tier
+from flashstore.kv._request import Outcome, Request
 
 __all__ = [
     "Batch",
@@ -30,3 +31,6 @@ __all__ = [
     "Stats",
     "Tier",
 ]
+
+
+_public.publish(__name__)

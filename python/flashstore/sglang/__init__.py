@@ -5,7 +5,7 @@ The modules `slots`, `pages` and `fingerprint` need PyTorch, but not SGLang.
 
 from typing import Any
 
-from flashstore.errors import UnsupportedError
+from flashstore._errors import UnsupportedError
 
 BACKEND = "flashstore"
 RELEASES = ("1.0",)

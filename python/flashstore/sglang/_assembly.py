@@ -13,7 +13,7 @@ from sglang.srt.mem_cache.unified_cache.component_type import ComponentType
 from sglang.srt.mem_cache.unified_radix_cache import UnifiedRadixCache
 from sglang.srt.runtime_context import get_disagg, get_memory, get_parallel
 
-from flashstore.errors import InvalidError, UnsupportedError
+from flashstore._errors import InvalidError, UnsupportedError
 from flashstore.sglang._host_pool import SealedHostPool, tensors_of
 from flashstore.sglang._identity import Identity
 from flashstore.sglang._settings import Settings

@@ -7,7 +7,7 @@ from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool
 from sglang.srt.mem_cache.pool_host.base import HostKVCache
 from sglang.srt.runtime_context import get_memory
 
-from flashstore.errors import UnsupportedError
+from flashstore._errors import UnsupportedError
 from flashstore.sglang._identity import Identity
 from flashstore.sglang._settings import Settings
 from flashstore.sglang.slots import Slots, paged

@@ -12,7 +12,7 @@ from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 from sglang.srt.runtime_context import get_model, get_parallel, get_serving
 
 from flashstore import kv
-from flashstore.errors import UnsupportedError
+from flashstore._errors import UnsupportedError
 from flashstore.sglang._settings import Settings
 from flashstore.sglang.fingerprint import fingerprint
 

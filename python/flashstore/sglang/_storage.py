@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 import torch
 from sglang.srt.mem_cache.hicache_storage import HiCacheStorage
 
-from flashstore.errors import InvalidError, UnsupportedError
+from flashstore._errors import InvalidError, UnsupportedError
+from flashstore._store import Store
 from flashstore.sglang._host_pool import SealedHostPool
 from flashstore.sglang._settings import Settings
 from flashstore.sglang.pages import Pages
-from flashstore.store import Store
 
 
 class SealedStorage(HiCacheStorage):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from flashstore import kv
-from flashstore.errors import Error
+from flashstore._errors import Error
 from flashstore.sglang.slots import Slots
 
 # SGLang never hands out the device's first page: it takes the writes of padding tokens.

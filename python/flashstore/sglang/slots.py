@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from flashstore import kv
-from flashstore.errors import Error, InvalidError
+from flashstore._errors import Error, InvalidError
 
 _SLOT_ALIGNMENT = 16
 _logger = logging.getLogger(__name__)

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 
+from flashstore import _public
 from flashstore._convert import Location
-from flashstore.store import Store, using
+from flashstore._store import Store, using
+from flashstore.torch._checkpointer import Checkpointer, LiveCheckpoint
 from flashstore.torch._description import read_description
 from flashstore.torch._loading import Loader
 from flashstore.torch._regions import Regions
-from flashstore.torch.checkpointer import Checkpointer, LiveCheckpoint
 
 __all__ = ["Checkpointer", "LiveCheckpoint", "load", "load_into", "save"]
 
@@ -55,3 +56,6 @@ def load_into(
     """Loads into the state's own tensors, and returns the generation. See Checkpointer.load()."""
     with using(store, "read_only") as opened, Checkpointer(state, opened, lineage) as checkpointer:
         return checkpointer.load(generation, strict=strict)
+
+
+_public.publish(__name__)

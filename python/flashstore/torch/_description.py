@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from flashstore.errors import InvalidError, NotFoundError, UnsupportedError
-from flashstore.lineage import Lineage
+from flashstore._errors import InvalidError, NotFoundError, UnsupportedError
+from flashstore._lineage import Lineage
 from flashstore.torch._tensors import dtype_name, dtype_named, require_memory
 
 BLOB = "/flashstore/torch"

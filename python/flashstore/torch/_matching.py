@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from flashstore.errors import MismatchError
+from flashstore._errors import MismatchError
 from flashstore.torch._description import (
     MAX_DEPTH,
     Path,

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from flashstore.lineage import Lineage
-from flashstore.memory import Memory
+from flashstore._lineage import Lineage
+from flashstore._memory import Memory
 from flashstore.torch._tensors import is_row_major, memory_of, row_major_like, wait_for_gpus
 
 Tensors = Mapping[str, torch.Tensor]

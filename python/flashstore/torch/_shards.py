@@ -15,8 +15,8 @@ from torch.distributed.checkpoint.metadata import (
 )
 from torch.distributed.checkpoint.planner import ReadItem
 
-from flashstore.lineage import Lineage
-from flashstore.snapshot import Snapshot
+from flashstore._lineage import Lineage
+from flashstore._snapshot import Snapshot
 from flashstore.torch._description import Description, read_description
 from flashstore.torch._tensors import memory_of
 

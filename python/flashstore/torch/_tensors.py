@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import torch
 
-from flashstore.errors import InvalidError, UnsupportedError
-from flashstore.memory import Memory
+from flashstore._errors import InvalidError, UnsupportedError
+from flashstore._memory import Memory
 
 
 def dtype_name(dtype: torch.dtype) -> str:

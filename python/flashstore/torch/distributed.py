@@ -27,9 +27,9 @@ from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, W
 from torch.futures import Future
 
 from flashstore._convert import Location
-from flashstore.errors import ConflictError, InvalidError, UnsupportedError
-from flashstore.lineage import Lineage
-from flashstore.store import Store
+from flashstore._errors import ConflictError, InvalidError, UnsupportedError
+from flashstore._lineage import Lineage
+from flashstore._store import Store
 from flashstore.torch._loading import Loader
 from flashstore.torch._matching import raise_mismatches
 from flashstore.torch._regions import Regions
@@ -60,12 +60,14 @@ class _Part:
 class Writer(StorageWriter):
     """Each save is the lineage's next generation. Keep the writer, and it keeps its buffers."""
 
+    generation: int | None  # of the last save, on the coordinator
+
     def __init__(
         self, store: Store | Location, lineage: str, *, keep_last: int | None = None
     ) -> None:
         self._given, self._lineage, self._keep_last = store, lineage, keep_last
         self._store: Store | None = None
-        self.generation: int | None = None  # of the last save, on the coordinator
+        self.generation = None
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_store": None}
@@ -125,6 +127,8 @@ class Reader(StorageReader):
     """Reads a generation, by default the newest when it is made, into any number of ranks.
 
     If `strict`, it refuses a snapshot with keys that no rank asks for, or with other dtypes."""
+
+    generation: int
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ _mover, _layout                           move blocks, in each rank; need no vLL
 import os
 import re
 
-from flashstore.errors import UnsupportedError
+from flashstore._errors import UnsupportedError
 
 OLDEST, NEWEST = (0, 32), (0, 35)
 

@@ -12,7 +12,7 @@ from vllm.config import LoadConfig, ModelConfig, VllmConfig
 from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.request import Request
 
-from flashstore.errors import InvalidError
+from flashstore._errors import InvalidError
 from flashstore.kv import Namespace
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import torch
 
-from flashstore.errors import MismatchError, UnsupportedError
+from flashstore._errors import MismatchError, UnsupportedError
+from flashstore._memory import Memory
 from flashstore.kv import Fragment, Group
-from flashstore.memory import Memory
 
 
 @dataclass
@@ -71,7 +71,7 @@ def _group(layers: Mapping[str, torch.Tensor], block_count: int, share: int) -> 
         for run in _runs(name, blocks):
             if not runs or not runs[-1].absorb(run):
                 runs.append(run)
-    return Group(tuple(run.fragment(block_count) for run in runs), block_count, share)
+    return Group(tuple(run.fragment(block_count) for run in runs), block_count, share=share)
 
 
 def _arrangement(blocks: torch.Tensor) -> object:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from flashstore.errors import Error
+from flashstore._errors import Error
+from flashstore._memory import Stream
 from flashstore.kv import Batch, Namespace, Place, Pool, Request, Stats, Tier
-from flashstore.memory import Stream
 from flashstore.vllm._jobs import Job, Progress, Rank, indices_at, varied
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings

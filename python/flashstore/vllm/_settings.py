@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from flashstore._errors import InvalidError
+from flashstore._options import Mode
 from flashstore._settings import count, parse, size, switch, text
-from flashstore.errors import InvalidError
+from flashstore._store import Store
 from flashstore.kv import Group, Options
-from flashstore.options import Mode
-from flashstore.store import Store
 
 _READERS = {
     **dict.fromkeys(("store", "authority", "tier_location", "tenant", "weights"), text),

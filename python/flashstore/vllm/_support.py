@@ -6,7 +6,7 @@ from typing import Any
 from vllm.config import VllmConfig
 from vllm.v1.kv_cache_interface import KVCacheConfig
 
-from flashstore.errors import UnsupportedError
+from flashstore._errors import UnsupportedError
 
 # Their blocks never change once they are full, and depend only on the tokens up to their end.
 KINDS = {

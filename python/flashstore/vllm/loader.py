@@ -18,9 +18,9 @@ from vllm.distributed import get_pp_group, get_tp_group
 from vllm.logger import init_logger
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
+from flashstore._errors import InvalidError, UnsupportedError
 from flashstore._settings import parse, text
-from flashstore.errors import InvalidError, UnsupportedError
-from flashstore.store import Store
+from flashstore._store import Store
 from flashstore.torch import Checkpointer
 from flashstore.vllm import require_supported
 from flashstore.vllm._versions import digest

@@ -23,7 +23,9 @@ from flashstore.sglang.pages import Pages
 from flashstore.sglang.slots import Slots
 
 PAGES = 24
-SPACE = kv.Namespace("model", "weights", "bf16", "nhd", "0", "tenant")
+SPACE = kv.Namespace(
+    "model", weights="weights", dtype="bf16", layout="nhd", shard="0", tenant="tenant"
+)
 KEYS = [hashlib.sha256(b"%d" % i).hexdigest() for i in range(8)]
 FIRST, SECOND = list(range(1, 9)), list(range(9, 17))
 

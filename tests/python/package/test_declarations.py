@@ -34,7 +34,7 @@ def test_every_function_but_those_for_plug_ins_is_declared():
 def test_every_status_has_its_own_exception():
     for status in range(1, declarations.FLASHSTORE_TIMED_OUT + 1):
         word = flashstore._library.c.status_name(status).decode()
-        assert flashstore.errors.BY_STATUS[word].status == word
+        assert flashstore._errors.BY_STATUS[word].status == word
 
 
 def test_importing_needs_neither_torch_nor_numpy():

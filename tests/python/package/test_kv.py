@@ -1,3 +1,4 @@
+import dataclasses
 import gc
 import hashlib
 import pickle
@@ -173,10 +174,10 @@ def test_stats_and_events(memory):
     cache.remove(batch[1:])
     cache.lookup(batch)
     first, second = hashes(2)
-    assert cache.events() == [
-        kv.Event(first, bytes(32), SPACE.id, 0, kv.EventKind.STORED, Place.IN_POOL),
-        kv.Event(second, first, SPACE.id, 0, kv.EventKind.STORED, Place.IN_POOL),
-        kv.Event(second, first, SPACE.id, 0, kv.EventKind.EVICTED, Place.IN_POOL),
+    assert list(map(dataclasses.astuple, cache.events())) == [
+        (first, bytes(32), SPACE.id, 0, kv.EventKind.STORED, Place.IN_POOL),
+        (second, first, SPACE.id, 0, kv.EventKind.STORED, Place.IN_POOL),
+        (second, first, SPACE.id, 0, kv.EventKind.EVICTED, Place.IN_POOL),
     ]
     stats = cache.stat()
     assert (stats.pool_hits, stats.misses, sum(stats.put_latency.buckets)) == (1, 1, 1)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from flashstore._convert import generation_number, milliseconds, optional_text, record, struct, text
+from flashstore._errors import Error
 from flashstore._handle import Handle, Owner
 from flashstore._library import c, failure
+from flashstore._store import Store
+from flashstore._upkeep import retention
 from flashstore._waiting import Progress, Switch, interruptibly
-from flashstore.errors import Error
-from flashstore.store import Store
-from flashstore.upkeep import retention
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CopyResult:
     source_generation: int
     generation: int

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from flashstore._convert import struct
+from flashstore._errors import InvalidError
 from flashstore._library import c
-from flashstore.errors import InvalidError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Usage:
     objects: int
     bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GcResult:
     deleted_objects: int
     deleted_bytes: int
@@ -27,7 +27,7 @@ class GcResult:
     lacked_space: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RepairResult:
     damaged_objects: int
     dropped_packs: int

@@ -5,15 +5,15 @@ import ctypes
 import itertools
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, Literal
 
 from flashstore import _convert
+from flashstore._errors import InvalidError
 from flashstore._library import c
-from flashstore.errors import InvalidError
-from flashstore.memory import Stream, stream_handle
+from flashstore._memory import Stream, stream_handle
 
 HASH_BYTES: int = c.KV_HASH_BYTES
 _PAGE_BYTES = ctypes.sizeof(c.kv_page)
@@ -35,6 +35,7 @@ class Namespace:
     """All that decides a block's bytes, besides its hash."""
 
     model: str
+    _: KW_ONLY
     weights: str = ""  # their version
     dtype: str = ""
     layout: str = ""
@@ -56,8 +57,8 @@ class Namespace:
         c.kv_namespace_id(self._in_c, number)
         return number.value
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Namespace, tuple(self._strings().values())
+    def __getstate__(self) -> dict[str, str]:
+        return self._strings()
 
 
 class _Column:
@@ -101,6 +102,7 @@ def _pack(hashes: Sequence[bytes], parents: Sequence[bytes] | None) -> bytearray
 class Batch:
     """Pages, prefixes before their tails. It can be sliced, pickled and used for several calls."""
 
+    namespace: Namespace | None
     groups = _Column("group", "I")
     blocks = _Column("block", "I")
     places = _Column("place", "I")

@@ -6,11 +6,12 @@ from typing import Self
 
 import torch
 
+from flashstore._checkpoint import Checkpoint
 from flashstore._convert import Location
+from flashstore._errors import InvalidError
+from flashstore._lineage import Lineage
+from flashstore._store import Store, using
 from flashstore._waiting import Progress
-from flashstore.checkpoint import Checkpoint
-from flashstore.errors import InvalidError
-from flashstore.store import Store, using
 from flashstore.torch._description import BLOB, Description, read_description
 from flashstore.torch._loading import Loader
 from flashstore.torch._matching import Plan
@@ -25,7 +26,7 @@ class LiveCheckpoint:
 
     def __init__(self, state: object, regions: Regions, begin: Callable[[], Checkpoint]) -> None:
         self._state, self._regions, self._begin_in_c = state, regions, begin
-        self._can_cut, self.is_over = True, False
+        self._can_cut, self._is_over = True, False
         self._begin(Description(state))
 
     def _begin(self, description: Description) -> None:
@@ -62,10 +63,10 @@ class LiveCheckpoint:
             self.abort()
 
     def abort(self) -> None:
-        if not self.is_over:
+        if not self._is_over:
             self._checkpoint.abort()
             self._regions.drop_copies()
-            self._can_cut, self.is_over = False, True
+            self._can_cut, self._is_over = False, True
 
     def __enter__(self) -> Self:
         return self
@@ -78,10 +79,12 @@ class Checkpointer:
     """Ties a state to a lineage, and keeps the buffers between saves. It looks at the state afresh
     each time, so tensors and values may come and go. For one thread at a time."""
 
+    lineage: Lineage
+
     def __init__(
         self, state: object, store: Store | Location, lineage: str, *, keep_last: int | None = None
     ) -> None:
-        self.state = state
+        self._state = state
         with using(store, "open_or_create") as opened:
             self.lineage = opened.lineage(lineage)
         self.lineage.retain(keep_last=keep_last)
@@ -89,7 +92,7 @@ class Checkpointer:
         self._live: LiveCheckpoint | None = None
 
     def _require_idle(self) -> None:
-        if self._live and not self._live.is_over:
+        if self._live and not self._live._is_over:
             raise InvalidError(
                 f"lineage {self.lineage.name!r} has a checkpoint under way: commit or abort it"
             )
@@ -97,14 +100,14 @@ class Checkpointer:
     def prepare(self) -> None:
         """Optional: makes the buffers now, so that the first save or load runs at full speed."""
         self._require_idle()
-        self._regions.bind(Description(self.state).tensors)
+        self._regions.bind(Description(self._state).tensors)
         self.lineage.prepare()
         self._regions.drop_copies()
 
     def save(self, *, progress: Progress | None = None) -> int:
         """Returns the new generation once it is durable. The state must not change meanwhile."""
         self._require_idle()
-        description = Description(self.state)
+        description = Description(self._state)
         try:
             self._regions.bind(description.tensors)
             self._regions.fill_copies(description.tensors)
@@ -122,7 +125,7 @@ class Checkpointer:
         self._require_idle()
         saved = read_description(self.lineage, generation)
         loader = Loader(saved.generation)
-        plan = Plan(self.state, saved, loader, strict)
+        plan = Plan(self._state, saved, loader, strict)
         loader.run(self._regions, overwrite=False)
         plan.update_plain_values()
         return saved.generation
@@ -142,7 +145,7 @@ class Checkpointer:
             background_multiprocessors=background_multiprocessors,
             max_rounds=max_rounds,
         )
-        self._live = LiveCheckpoint(self.state, self._regions, begin)
+        self._live = LiveCheckpoint(self._state, self._regions, begin)
         return self._live
 
     def close(self) -> None:

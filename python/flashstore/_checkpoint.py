@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
+from flashstore._errors import Error, InvalidError
 from flashstore._handle import Handle
 from flashstore._library import c
+from flashstore._memory import Stream, stream_handle
 from flashstore._waiting import Switch, interruptibly
-from flashstore.errors import Error, InvalidError
-from flashstore.memory import Stream, stream_handle
 
 
 def take_part(function: Callable[..., None], *arguments: object) -> bytes:

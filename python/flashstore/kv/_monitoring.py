@@ -8,16 +8,16 @@ from typing import Any
 
 from flashstore._convert import text
 from flashstore._library import c
-from flashstore.kv.batch import Place
+from flashstore.kv._batch import Place
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Latency:
     total_ns: int
     buckets: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stats:
     pool_hits: int
     tier_hits: int
@@ -52,7 +52,7 @@ class EventKind(IntEnum):
     EVENTS_LOST = c.KV_EVENTS_LOST
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Event:
     hash: bytes
     parent: bytes

@@ -1,12 +1,12 @@
 """Naming memory and CUDA streams to the library, without copying anything."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from flashstore._convert import unsigned
+from flashstore._errors import InvalidError
 from flashstore._exporters import export, row_major_strides
 from flashstore._library import c
-from flashstore.errors import InvalidError
 
 Buffer = object
 """A `Memory`, or a contiguous object with the buffer protocol, DLPack or a CUDA array interface."""
@@ -22,6 +22,7 @@ class Memory:
     address: int
     size: int
     owner: object = field(default=None, repr=False, compare=False)
+    _: KW_ONLY
     readonly: bool = False
 
     def __post_init__(self) -> None:
@@ -29,15 +30,19 @@ class Memory:
         unsigned(self.size, "size")
 
     @staticmethod
-    def of(source: Buffer, what: str = "the buffer") -> "Memory":
-        if isinstance(source, Memory):
-            return source
-        array = export(source, what)
-        expected = row_major_strides(array.shape, array.item_bytes)
-        axes = zip(array.shape, array.strides, expected, strict=True)
-        if array.size and any(length > 1 and stride != due for length, stride, due in axes):
-            raise InvalidError(f"{what} is not contiguous in row-major order")
-        return Memory(array.address, array.size, array.owner, array.readonly)
+    def of(source: Buffer) -> "Memory":
+        return as_memory(source, "the buffer")
+
+
+def as_memory(source: Buffer, what: str) -> Memory:
+    if isinstance(source, Memory):
+        return source
+    array = export(source, what)
+    expected = row_major_strides(array.shape, array.item_bytes)
+    axes = zip(array.shape, array.strides, expected, strict=True)
+    if array.size and any(length > 1 and stride != due for length, stride, due in axes):
+        raise InvalidError(f"{what} is not contiguous in row-major order")
+    return Memory(array.address, array.size, array.owner, readonly=array.readonly)
 
 
 def writable(memory: Memory, what: str) -> Memory:

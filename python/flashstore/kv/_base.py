@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Literal
 from flashstore._convert import choose, milliseconds, record, struct
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
+from flashstore._memory import Stream
 from flashstore._waiting import interruptibly
-from flashstore.kv.batch import Batch
-from flashstore.kv.monitoring import Event, Stats, prometheus_text
-from flashstore.kv.options import Options
-from flashstore.kv.request import Request
-from flashstore.memory import Stream
+from flashstore.kv._batch import Batch
+from flashstore.kv._monitoring import Event, Stats, prometheus_text
+from flashstore.kv._options import Options
+from flashstore.kv._request import Request
 
 Match = Literal["prefix", "each"]
 """With "prefix", pages count as missing from the first that is."""

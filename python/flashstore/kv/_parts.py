@@ -1,8 +1,8 @@
 """The three parts of a KV cache, for engines that decide in one process and move in others."""
 
-from flashstore.kv._part import Deciding, Flushing, Match, Sealing
-from flashstore.kv.batch import Batch
-from flashstore.kv.request import Request
+from flashstore.kv._base import Deciding, Flushing, Match, Sealing
+from flashstore.kv._batch import Batch
+from flashstore.kv._request import Request
 
 
 class Directory(Deciding):

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from flashstore._checkpoint import Checkpoint, take_part
 from flashstore._convert import choose, generation_number, record, struct, text, unsigned
+from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
+from flashstore._memory import Buffer, Memory, as_memory, writable
+from flashstore._upkeep import retention
 from flashstore._waiting import Progress, Switch, interruptibly
-from flashstore.checkpoint import Checkpoint, take_part
-from flashstore.errors import InvalidError, NotFoundError
-from flashstore.memory import Buffer, Memory, writable
-from flashstore.upkeep import retention
 
 Tracking = Literal["scan", "marks", "bitmap", "userfaultfd"]
 
@@ -27,7 +27,7 @@ _TRACKING = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stats:
     """Of a save, checkpoint or restore. include/flashstore/lineage.h explains each."""
 
@@ -48,7 +48,7 @@ class Stats:
     pause_seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RegionStats:
     snapshots: int
     changed_bytes: int
@@ -66,7 +66,7 @@ def _audit_function(audit: Audit | None, switch: Switch) -> Any:
 
 def _bitmap(name: str, region: Memory, bitmap: Buffer, granularity: int) -> Memory:
     what = f"the bitmap of region {name!r}"
-    memory = writable(Memory.of(bitmap, what), what)
+    memory = writable(as_memory(bitmap, what), what)
     if memory.size * 8 * granularity < region.size:
         raise InvalidError(
             f"{what} has too few bits: {memory.size * 8}, each for {granularity} of "
@@ -77,6 +77,9 @@ def _bitmap(name: str, region: Memory, bitmap: Buffer, granularity: int) -> Memo
 
 class Lineage(Owner):
     """From `Store.lineage()`. For one thread at a time; different lineages may be used at once."""
+
+    name: str
+    rank: int
 
     def __init__(self, store: Handle, name: str, rank: int, rank_count: int) -> None:
         super().__init__(Handle(f"lineage {name!r}", c.lineage_close, exclusive=True))
@@ -95,7 +98,7 @@ class Lineage(Owner):
         bitmap_granularity: int = 0,
     ) -> None:
         """Adds a region to the next snapshots. It is not copied, but kept alive until removed."""
-        region = Memory.of(memory, f"region {name!r}")
+        region = as_memory(memory, f"region {name!r}")
         bits = None if bitmap is None else _bitmap(name, region, bitmap, bitmap_granularity)
         described = struct(
             c.region,
@@ -121,7 +124,7 @@ class Lineage(Owner):
 
     def set_blob(self, name: str, data: bytes | bytearray | memoryview) -> None:
         """Adds or replaces host bytes, copied now, whose size a restore need not know ahead."""
-        memory = Memory.of(memoryview(data), f"blob {name!r}")
+        memory = as_memory(memoryview(data), f"blob {name!r}")
         self._handle.call(c.blob_set, text(name, "a blob's name"), memory.address, memory.size)
 
     def get_blob(self, name: str) -> bytes:

@@ -6,11 +6,11 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from flashstore._convert import Location, location, struct, unsigned
+from flashstore._errors import InvalidError
 from flashstore._exporters import export
 from flashstore._library import c
-from flashstore.errors import InvalidError
-from flashstore.memory import Memory, writable
-from flashstore.store import Store
+from flashstore._memory import Memory, writable
+from flashstore._store import Store
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Fragment:
     bytes: int
     memory: Memory | None = None  # only a cache or a pool needs it
     stride: int | None = None  # default: `bytes`
+    _: KW_ONLY
     band: int = 0
 
     def _in_c(self, block_count: int, what: str) -> Any:
@@ -49,8 +50,10 @@ def _fragment_of(source: object, band: int, what: str) -> tuple[Fragment, int]:
     stride = array.strides[0] if count > 1 else size
     if stride < size:
         raise InvalidError(f"{layout} has blocks that overlap or run backwards")
-    memory = Memory(array.address, (count - 1) * stride + size, array.owner, array.readonly)
-    return Fragment(size, memory, stride, band), count
+    memory = Memory(
+        array.address, (count - 1) * stride + size, array.owner, readonly=array.readonly
+    )
+    return Fragment(size, memory, stride, band=band), count
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Group:
 
     fragments: Sequence[Fragment]
     block_count: int
+    _: KW_ONLY
     share: int = 1  # of the pool's slots
 
     @staticmethod
@@ -74,7 +78,7 @@ class Group:
         counts = sorted({count for _, count in found})
         if len(counts) > 1:
             raise InvalidError(f"a group's arrays must have as many blocks each, not {counts}")
-        return Group(tuple(fragment for fragment, _ in found), counts[0], share)
+        return Group(tuple(fragment for fragment, _ in found), counts[0], share=share)
 
     @property
     def page_bytes(self) -> int:

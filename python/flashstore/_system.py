@@ -16,7 +16,7 @@ class ConfidentialMode(IntEnum):
     DEBUG = c.CONFIDENTIAL_DEBUG
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GpuInfo:
     name: str
     memory_bytes: int
@@ -25,7 +25,7 @@ class GpuInfo:
     driver_cuda_version: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SystemInfo:
     storage_backends: tuple[str, ...]
     authority_backends: tuple[str, ...]

@@ -10,7 +10,7 @@ from flashstore._library import c
 from flashstore._waiting import Progress, Switch, interruptibly
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problem:
     """Either a damaged object, or a snapshot that can no longer be restored whole."""
 
@@ -20,7 +20,7 @@ class Problem:
     generation: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CheckResult:
     objects: int
     bytes: int

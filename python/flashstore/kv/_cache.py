@@ -7,9 +7,9 @@ from typing import Any
 
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
-from flashstore.kv._part import Deciding, Match, Sealing
-from flashstore.kv.batch import Batch
-from flashstore.kv.request import Request
+from flashstore.kv._base import Deciding, Match, Sealing
+from flashstore.kv._batch import Batch
+from flashstore.kv._request import Request
 
 
 def _release(held: dict[object, ctypes.c_void_p], key: object) -> None:
@@ -23,7 +23,9 @@ def _release_and_close(held: dict[object, ctypes.c_void_p], cache: ctypes.c_void
 
 
 class Pins(Owner):
-    """Keeps the `hits` that a lookup found from eviction, until it or the cache is closed."""
+    """From `Cache.pin()`. Keeps its hits from eviction, until it or the cache is closed."""
+
+    hits: int
 
     def __init__(self, cache: "Cache", batch: Batch, match: Match) -> None:
         key, held, owner = object(), cache._pins, cache._handle

@@ -6,9 +6,9 @@ from typing import Unpack
 from flashstore import _convert
 from flashstore._convert import Location, optional_text, struct, text
 from flashstore._library import c
+from flashstore._options import StoreOptions, options_in_c
+from flashstore._snapshot import SnapshotInfo, listed
 from flashstore._waiting import interruptibly
-from flashstore.options import StoreOptions, options_in_c
-from flashstore.snapshot import SnapshotInfo, listed
 
 
 def import_key(location: Location, key: str, **options: Unpack[StoreOptions]) -> None:

@@ -8,14 +8,14 @@ from enum import IntEnum
 from functools import cached_property
 
 from flashstore._convert import generation_number, record, text, unsigned
+from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
+from flashstore._memory import Buffer, as_memory, writable
 from flashstore._waiting import Switch, interruptibly
-from flashstore.errors import InvalidError, NotFoundError
-from flashstore.memory import Buffer, Memory, writable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SnapshotInfo:
     lineage: str
     generation: int
@@ -35,7 +35,7 @@ class RegionKind(IntEnum):
     CIPHERTEXT = c.REGION_CIPHERTEXT
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RegionInfo:
     name: str
     size: int
@@ -59,6 +59,8 @@ def listed(function: Callable[..., None], *arguments: object) -> list[SnapshotIn
 
 class Snapshot(Owner):
     """From `Store.snapshot()`. It never changes, and any thread may use it."""
+
+    info: SnapshotInfo
 
     def __init__(
         self, store: Handle, lineage: str, generation: int | None, rank: int | None
@@ -100,7 +102,7 @@ class Snapshot(Owner):
 
     def read_into(self, name: str, destination: Buffer, offset: int = 0) -> None:
         """Fills GPU or host memory with the bytes of a region or blob from `offset` on."""
-        memory = writable(Memory.of(destination, "the destination"), "the destination")
+        memory = writable(as_memory(destination, "the destination"), "the destination")
         source = text(name, "name"), unsigned(offset, "offset")
         # Nothing cancels the read, but the switch has an interruption wait for its last write.
         interruptibly(

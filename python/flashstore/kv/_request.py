@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 from flashstore._convert import milliseconds, unsigned
+from flashstore._errors import TimedOutError
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
+from flashstore._memory import Stream, stream_handle
 from flashstore._waiting import SIGNAL_CHECK_SECONDS
-from flashstore.errors import TimedOutError
-from flashstore.memory import Stream, stream_handle
 
 _ALL_BANDS = (1 << 32) - 1
 
@@ -35,7 +35,7 @@ _NOT_FAILED = frozenset({Outcome.PENDING, Outcome.DONE, Outcome.PRESENT})
 
 
 class Request(Owner):
-    """Closing or dropping it does not stop the work."""
+    """From a call that starts work. Closing or dropping it does not stop the work."""
 
     def __init__(self, part: Owner, page_count: int) -> None:
         super().__init__(Handle("the request", partial(part._handle.beside, c.kv_request_close)))

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Unpack
 
 from flashstore import _convert
+from flashstore._check import CheckResult, Report, check_options
 from flashstore._convert import (
     Location,
     generation_number,
@@ -21,18 +22,17 @@ from flashstore._convert import (
 )
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
+from flashstore._lineage import Lineage
+from flashstore._memory import as_memory
+from flashstore._options import Mode, StoreOptions, options_in_c
+from flashstore._snapshot import Snapshot, SnapshotInfo, listed
+from flashstore._upkeep import GcResult, RepairResult, Usage, retention
 from flashstore._waiting import Progress, Switch, interruptibly
-from flashstore.check import CheckResult, Report, check_options
-from flashstore.lineage import Lineage
-from flashstore.memory import Memory
-from flashstore.options import Mode, StoreOptions, options_in_c
-from flashstore.snapshot import Snapshot, SnapshotInfo, listed
-from flashstore.upkeep import GcResult, RepairResult, Usage, retention
 
 _EVERY_GENERATION = (1 << 64) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoreInfo:
     id: str
     storage: str
@@ -55,6 +55,9 @@ class Store(Owner):
 
     Lineages and snapshots stay usable after the store is closed.
     """
+
+    location: str
+    authority: str | None
 
     def __init__(
         self,
@@ -88,7 +91,7 @@ class Store(Owner):
     ) -> int:
         """Makes one part of each rank the lineage's next generation, and returns its number."""
         name, rules = text(lineage, "lineage"), retention(keep_last, keep_seconds)
-        held = [Memory.of(memoryview(part), "a part") for part in parts]
+        held = [as_memory(memoryview(part), "a part") for part in parts]
 
         def work() -> int:
             given = (c.part * len(held))(*(c.part(each.address, each.size) for each in held))
@@ -144,7 +147,7 @@ class Store(Owner):
         """Lists the storage, and adds up the store's objects."""
         objects, size = ctypes.c_uint64(), ctypes.c_uint64()
         interruptibly(lambda: self._handle.call(c.usage, objects, size))
-        return Usage(objects.value, size.value)
+        return Usage(objects=objects.value, bytes=size.value)
 
     def _forget(self, lineage: str, generation: int) -> list[SnapshotInfo]:
         return listed(self._handle.call, c.forget, text(lineage, "lineage"), generation)
