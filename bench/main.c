@@ -9,6 +9,7 @@
 #include "ciphertext/ciphertext.h"
 #include "kv/kv.h"
 #include "pause/pause.h"
+#include "scale/scale.h"
 #include "storage/storage.h"
 
 static const benchmark *const benchmarks[] = {&checkpoint_benchmark,
@@ -17,6 +18,7 @@ static const benchmark *const benchmarks[] = {&checkpoint_benchmark,
                                               &kv_benchmark,
                                               &ciphertext_benchmark,
                                               &storage_benchmark,
+                                              &scale_benchmark,
                                               NULL};
 
 static void print_help(FILE *stream)

@@ -1,6 +1,7 @@
 flashstore_pytest(bench test_bench.py)
 flashstore_pytest(bench_kv test_bench_kv.py)
 flashstore_pytest(bench_live test_bench_live.py)
+flashstore_pytest(bench_scale test_bench_scale.py)
 flashstore_pytest(bench_storage test_bench_storage.py)
 flashstore_pytest(demo test_demo.py)
 flashstore_pytest(example_s3 test_example_s3.py)
