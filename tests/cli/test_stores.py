@@ -13,7 +13,7 @@ from trees import PAGE, files_in, fingerprint, make
 def test_init_says_where_the_keys_are(tmp_path):
     text = run("init", "store").stdout
     assert str(tmp_path / "authority") in text and "key export" in text
-    assert "again after saves" in text
+    assert "apart from the store" in text
     assert files_in(tmp_path / "authority")
 
 
