@@ -138,10 +138,6 @@ class Server:
                 raise RuntimeError(f"the tier lags behind:\n{self.log[-20_000:]}")
             time.sleep(0.1)
 
-    def stop(self) -> None:
-        self._process.terminate()
-        self._process.wait(120)
-
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)

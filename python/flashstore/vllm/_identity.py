@@ -4,10 +4,11 @@ import json
 import platform
 import re
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import torch
-import vllm
+import vllm.config.utils
 from vllm.config import LoadConfig, ModelConfig, VllmConfig
 from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.request import Request
@@ -23,7 +24,17 @@ FILE_FORMATS = {
     *("auto", "hf", "safetensors", "fastsafetensors", "instanttensor", "mistral", "pt", "npcache"),
     *("bitsandbytes", "gguf", "sharded_state", "runai_streamer", "flashstore"),
 }
-MEDIA_SETTINGS = ("mm_processor_kwargs", "media_io_kwargs", "video_pruning_rate")
+MEDIA_SETTINGS = (
+    *("mm_processor_kwargs", "media_io_kwargs", "mm_encoder_attn_dtype"),
+    *("video_pruning_rate", "video_pruning_method"),
+)
+
+
+def config_hash(config: Any) -> str:
+    """Of all in one of vLLM's configurations that decides what the model computes."""
+    if hasattr(config, "compute_hash"):
+        return str(config.compute_hash())
+    return str(vllm.config.utils.hash_config(config))
 
 
 def weights_version(model: ModelConfig, load: LoadConfig, setting: str) -> str:
@@ -58,10 +69,10 @@ def _model(config: VllmConfig) -> str:
     media = [getattr(config.model_config.multimodal_config, n, None) for n in MEDIA_SETTINGS]
     speculative, lora = config.speculative_config, config.lora_config
     return digest(
-        config.model_config.compute_hash(),
+        config_hash(config.model_config),
         json.dumps(media, sort_keys=True, default=str),
         speculative and (speculative.method, speculative.model, speculative.revision),
-        lora and lora.compute_hash(),
+        lora and config_hash(lora),
     )
 
 

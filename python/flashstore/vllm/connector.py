@@ -198,7 +198,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         conversation = Conversation(request.request_id, variant, request.block_hashes)
         conversation.has_failed = bool(before and before.has_failed)
         self._conversations[request.request_id] = request, conversation
-        if request.skip_reading_prefix_cache or not self._transfer.is_kv_consumer:
+        if not self._transfer.is_kv_consumer:
             return 0, False
         # The last token must be computed, for its logits.
         end = min(request.num_tokens - 1, _identity.hashed_tokens(self._config, request))

@@ -91,16 +91,16 @@ class FlashstoreLoader(DefaultModelLoader):
 
     def _lineage(self, model_config: ModelConfig) -> str:
         # Not at the top, which runs in every vLLM that has this package, of whatever version.
-        from flashstore.vllm._identity import weights_version
+        from flashstore.vllm._identity import config_hash, weights_version
 
         config = get_current_vllm_config()
         parallel, stage, tensor = config.parallel_config, get_pp_group(), get_tp_group()
-        experts = model_config.is_moe and (parallel.compute_hash(), parallel.data_parallel_rank)
+        experts = model_config.is_moe and (config_hash(parallel), parallel.data_parallel_rank)
         version = digest(
             self._settings.get("weights")
             or weights_version(model_config, config.load_config, SETTING),
             vllm.__version__,
-            model_config.compute_hash(),
+            config_hash(model_config),
             config.device_config.device_type,
             config.cache_config.cache_dtype,
             (stage.world_size, tensor.world_size, experts),

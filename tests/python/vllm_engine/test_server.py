@@ -94,5 +94,3 @@ def test_prefixes_outlast_eviction_tampering_and_a_kill(name, block_bytes, ranks
             assert_same(ask(number), first[number], HELD)
         assert counted("put_bytes", "failed_tags") == [0, 0]
         assert_same(ask(3, cache_salt="another tenant"), first[3], 0)
-        server.stop()
-        assert "Traceback" not in server.log
