@@ -1,0 +1,104 @@
+"""vLLM's real scheduler and KV tensors, around a simulated model that writes a mark of each prefix
+into its slot and checks all those that it attends to. It needs no kernels, so it can run steps that
+overlap, as they do on a GPU."""
+
+import copy
+import random
+import zlib
+
+import pytest
+import torch
+from small import BLOCK, TIER, VOCABULARY, engine, make_model, tokens
+from test_pressure import CASES, damage
+from vllm import SamplingParams
+from vllm.config import VllmConfig
+from vllm.distributed.kv_transfer import get_kv_transfer_group
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT
+from vllm.v1.worker.cpu_worker import CPUWorker
+from vllm.v1.worker.gpu.kv_connector import ActiveKVConnector
+
+from flashstore.vllm import FlashstoreConnector
+
+
+def marks_of(prompt, count):
+    """One for each position. After the prompt, each token follows from the mark before."""
+    marks = [0]
+    for position in range(count):
+        token = prompt[position] if position < len(prompt) else marks[-1] % VOCABULARY
+        marks.append(zlib.crc32(bytes([token]), marks[-1]) % (1 << 23))
+    return marks[1:]
+
+
+class Simulation:
+    def __init__(self, running, caches):
+        self.scheduler, self.caches = running.core.scheduler, caches
+        self.layers = get_kv_transfer_group()._layer_names
+        self.hooks = ActiveKVConnector(running.core.vllm_config, caches)
+
+    def forward(self, name, count):
+        request, manager = self.scheduler.requests[name], self.scheduler.kv_cache_manager
+        end = request.num_computed_tokens
+        marks = torch.tensor(marks_of(request.prompt_token_ids, end), dtype=torch.float32)
+        kinds = manager.coordinator.single_type_managers
+        for layers, table, kind in zip(
+            self.layers, manager.get_block_ids(name), kinds, strict=True
+        ):
+            seen = torch.arange(kind.get_num_skipped_tokens(end - count), end)
+            blocks, slots = torch.tensor(table)[seen // BLOCK], seen % BLOCK
+            for cache in (self.caches[layer][:, -1, :, -1] for layer in layers):
+                cache[blocks[-count:], slots[-count:]] = marks[-count:]
+                assert torch.equal(cache[blocks, slots], marks[seen])
+        return [int(marks[-1]) % VOCABULARY] if end >= request.num_tokens else []
+
+    def step(self, output):
+        counts = output.num_scheduled_tokens
+        self.hooks.pre_forward(output)
+        sampled = [self.forward(name, count) for name, count in counts.items()]
+        result = copy.copy(EMPTY_MODEL_RUNNER_OUTPUT)
+        result.req_ids, result.sampled_token_ids = list(counts), sampled
+        if hasattr(result, "req_id_to_index"):
+            result.req_id_to_index = {name: index for index, name in enumerate(counts)}
+        result.kv_connector_output = self.hooks.post_forward(output.finished_req_ids)
+        return result
+
+
+@pytest.mark.parametrize("case", ["full attention", "sliding window", "both kinds"])
+def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
+    kind, config, options = CASES[case]
+    make_model(kind, **config)
+    caches, results, draw = {}, [], random.Random(3)
+    register = FlashstoreConnector.register_kv_caches
+
+    def note_caches(connector, given):
+        caches.update(given)
+        register(connector, given)
+
+    def execute_model(_, output):
+        results.append(simulation.step(output))
+        return None if output.total_num_scheduled_tokens else results.pop()
+
+    monkeypatch.setattr(FlashstoreConnector, "register_kv_caches", note_caches)
+    monkeypatch.setattr(VllmConfig, "max_concurrent_batches", 2)
+    monkeypatch.setattr(CPUWorker, "execute_model", execute_model)
+    monkeypatch.setattr(CPUWorker, "sample_tokens", lambda *_: results.pop())
+    options = {"num_gpu_blocks_override": 14, "scheduler_cls": AsyncScheduler} | options
+    with engine(TIER | {"pool_bytes": "1MiB"}, **options) as running:
+        simulation, front = Simulation(running, caches), running.llm.llm_engine
+        for number in range(100):
+            prompt = tokens(draw.randrange(6), draw.randrange(2 * BLOCK, 7 * BLOCK))
+            wanted = SamplingParams(max_tokens=draw.randint(1, 50), ignore_eos=True)
+            front.add_request(str(number), {"prompt_token_ids": prompt}, wanted)
+            running.step()
+            if draw.random() < 0.15:
+                front.abort_request([str(number)])
+            while front.get_num_unfinished_requests() > 4:
+                running.step()
+            if number % 20 == 19:
+                damage(draw)
+        running.drain()
+
+        assert running.core.scheduler.defer_block_free
+        for name in ("num_preemptions", "flashstore_tier_read_bytes", "flashstore_failed_tags"):
+            assert running.counter(name) > 0, name
+        assert running.llm.reset_prefix_cache()
