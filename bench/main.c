@@ -12,14 +12,9 @@
 #include "scale/scale.h"
 #include "storage/storage.h"
 
-static const benchmark *const benchmarks[] = {&checkpoint_benchmark,
-                                              &pause_benchmark,
-                                              &chain_benchmark,
-                                              &kv_benchmark,
-                                              &ciphertext_benchmark,
-                                              &storage_benchmark,
-                                              &scale_benchmark,
-                                              NULL};
+static const benchmark *const benchmarks[] = {
+    &checkpoint_benchmark, &pause_benchmark,   &chain_benchmark, &kv_benchmark,
+    &ciphertext_benchmark, &storage_benchmark, &scale_benchmark, NULL};
 
 static void print_help(FILE *stream)
 {

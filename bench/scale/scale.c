@@ -81,9 +81,9 @@ static void run(bench *self)
 const benchmark scale_benchmark = {
     .name = "scale",
     .summary = "many pages, regions, snapshots and KV pages, beside a tenth as many",
-    .rows = (const char *const[]){"pages-time", "pages-memory", "regions-time", "regions-memory",
-                                  "snapshots-time", "snapshots-memory", "kv-time", "kv-memory",
-                                  NULL},
+    .rows =
+        (const char *const[]){"pages-time", "pages-memory", "regions-time", "regions-memory",
+                              "snapshots-time", "snapshots-memory", "kv-time", "kv-memory", NULL},
     .gpu_size_bytes = FULL_SIZE_BYTES,
     .host_size_bytes = FULL_SIZE_BYTES / GROWTH,
     .runs = 3,
