@@ -259,21 +259,6 @@ static void bad_options_are_named(void **state)
                  FLASHSTORE_INVALID, "struct_size");
 }
 
-static void a_newer_programs_options_work_until_it_sets_a_new_one(void **state)
-{
-    (void)state;
-    struct {
-        flashstore_options known;
-        uint64_t newer;
-    } options = {.known.struct_size = sizeof options};
-    flashstore *store;
-    assert_ok(flashstore_open("memory://", &options.known, &store));
-    flashstore_close(store);
-    options.newer = 1;
-    assert_fails(flashstore_open("memory://", &options.known, &store), FLASHSTORE_UNSUPPORTED,
-                 "upgrade");
-}
-
 static void a_handle_is_refused_after_fork(void **state)
 {
     flashstore_lineage *lineage = open_lineage(*state, "model");
@@ -310,7 +295,6 @@ int main(void)
         FIXTURE_TEST(a_creation_that_was_cut_short_is_finished_by_the_next_open),
         FIXTURE_TEST(a_memory_store_touches_no_authority),
         FIXTURE_TEST(bad_options_are_named),
-        cmocka_unit_test(a_newer_programs_options_work_until_it_sets_a_new_one),
         FIXTURE_TEST(a_handle_is_refused_after_fork),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,8 +19,8 @@ function(flashstore_pytest_in environment name path)
   elseif(NOT EXISTS ${python})
     set(python ${FLASHSTORE_PYTHON})
   endif()
-  add_test(NAME ${name} COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/with_module.py ${test_NEEDS}
-                                pytest -q -rs -p no:cacheprovider -m ${marks}
+  add_test(NAME ${name} COMMAND ${python} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/with_module.py
+                                ${test_NEEDS} pytest -q -rs -p no:cacheprovider -m ${marks}
                                 ${CMAKE_CURRENT_SOURCE_DIR}/${path})
   set_tests_properties(${name} PROPERTIES TIMEOUT 1800 SKIP_RETURN_CODE 77 LABELS "${test_LABELS}"
                        ENVIRONMENT FLASHSTORE_BUILD=${PROJECT_BINARY_DIR})

@@ -1,0 +1,15 @@
+flashstore_test(struct_size SOURCES struct_size_test.c)
+
+# Python cannot load a library that was built with sanitizers.
+if(FLASHSTORE_SANITIZE OR NOT TARGET flashstore_python)
+  return()
+endif()
+
+flashstore_pytest(interfaces test_interfaces.py)
+flashstore_pytest_in(pytorch pytorch_promises test_pytorch.py NEEDS torch)
+
+set(renew -B ${CMAKE_CURRENT_SOURCE_DIR}/interfaces/baseline.py ${PROJECT_BINARY_DIR})
+add_custom_target(renew-baselines VERBATIM
+                  COMMAND ${FLASHSTORE_PYTHON} ${renew} c_api command_line python
+                  COMMAND ${PROJECT_BINARY_DIR}/environments/pytorch/bin/python ${renew} pytorch)
+add_dependencies(renew-baselines flashstore_python)
