@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers import flip_a_bit_in_the_largest_file
 from small import BLOCK, engine, make_model, tokens
-from vllm.model_executor.models.llama import LlamaModel
+from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
 import flashstore
 import flashstore.torch
@@ -62,25 +62,27 @@ def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
 
 
 def test_what_a_model_notes_as_it_loads_is_restored_or_refused(monkeypatch):
-    create, load = LlamaModel.__init__, LlamaModel.load_weights
+    create, load = DefaultModelLoader.create_model, DefaultModelLoader.load_weights
 
-    def create_more(self, **arguments):
-        create(self, **arguments)
-        self.scratch, self.derived = torch.full([start_number], start_number), torch.zeros(1)
+    def create_more(loader, **arguments):
+        model = create(loader, **arguments)
+        model.model.scratch = torch.full([start_number], start_number)
+        model.model.derived = torch.zeros(1)
+        return model
 
-    def load_more(self, weights):
-        self.has_own_head = True
-        self.derived += start_number
+    def load_more(loader, model, config):
+        load(loader, model, config)
+        model.model.has_own_head = True
+        model.model.derived += start_number
         if start_number == 3:
-            self.late = torch.ones(1)
-        return load(self, weights)
+            model.model.late = torch.ones(1)
 
     def notes(model):
         return model.model.has_own_head, model.model.derived.item(), model.model.scratch[0].item()
 
     make_model()
-    monkeypatch.setattr(LlamaModel, "__init__", create_more)
-    monkeypatch.setattr(LlamaModel, "load_weights", load_more)
+    monkeypatch.setattr(DefaultModelLoader, "create_model", create_more)
+    monkeypatch.setattr(DefaultModelLoader, "load_weights", load_more)
     for start_number in (1, 2):
         with loading() as running:
             assert running.llm.apply_model(notes) == [(True, 1, start_number)]
