@@ -28,8 +28,11 @@ class PlainCpu(CpuSRTPlatform):
         return "torch_native"
 
     def post_load_model(self, model):
+        from sglang.srt.mem_cache.pool_host import base
         from sglang.srt.models.deepseek_common import attention_backend_handler as handlers
 
+        # Or a pool of 2 MB would need 10 GiB free.
+        base.HICACHE_HOST_MEMORY_RESERVE_BYTES = 0
         # By default a first prefill expands MLA's vectors, which torch_native then fails to use.
         method = handlers.AttnForwardMethod.MLA
         handlers.AttentionBackendRegistry.register("torch_native", lambda *_: method)

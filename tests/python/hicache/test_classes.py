@@ -10,6 +10,7 @@ from layouts import LAYOUTS, contents
 from sglang.srt.mem_cache import memory_pool
 from sglang.srt.mem_cache.allocator import PagedTokenToKVPoolAllocator
 from sglang.srt.mem_cache.hicache_storage import HiCacheStorageConfig
+from sglang.srt.mem_cache.pool_host import base
 from sglang.srt.mem_cache.pool_host.mha import MHATokenToKVPoolHost
 from sglang.srt.mem_cache.registry import get_radix_cache_factory
 from sglang.srt.mem_cache.storage import StorageBackendFactory
@@ -28,6 +29,7 @@ TOKENS = 512
 
 @pytest.fixture(scope="module", autouse=True)
 def configuration():
+    base.HICACHE_HOST_MEMORY_RESERVE_BYTES = 0  # or a pool of 2 MB would need 10 GiB free
     publish(ServerArgs(model_path="dummy", hicache_host_memory_mode="cache"), role="test")
 
 
