@@ -1,5 +1,11 @@
 # shellcheck shell=bash
-# Sourced by every script. Sets $root, $build and $venv; FLASHSTORE_BUILD moves the last two.
+# Sourced by every script. Sets $root, $build and $venv; FLASHSTORE_BUILD moves the last two. Answers
+# --help with the comment at the top of the script.
+
+if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+    sed -n '2,/^[^#]/s/^# \?//p' "$0"
+    exit
+fi
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$(realpath -m "${FLASHSTORE_BUILD:-$root/build}")
@@ -16,9 +22,4 @@ has_gpu() {
 
 has_nvcc() {
     [[ -n ${CUDACXX:-} || -x /usr/local/cuda/bin/nvcc ]] || command -v nvcc >/dev/null
-}
-
-# Prints the comment at the top of the running script.
-print_help() {
-    sed -n '2,/^[^#]/s/^# \?//p' "$0"
 }
