@@ -23,6 +23,18 @@ set_target_properties(flashstore flashstore_cli PROPERTIES
                       INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS flashstore_cli)
 
+# Making the man page runs the program, which a sanitizer may not let start on a recent kernel.
+if(NOT CMAKE_CROSSCOMPILING AND NOT FLASHSTORE_SANITIZE)
+  set(template ${PROJECT_SOURCE_DIR}/docs/flashstore.1.in)
+  set(page ${generated}/flashstore.1)
+  add_custom_command(OUTPUT ${page} DEPENDS flashstore_cli ${template} cmake/ManPage.cmake VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:flashstore_cli>
+                             -DTEMPLATE=${template} -DPAGE=${page}
+                             -P ${PROJECT_SOURCE_DIR}/cmake/ManPage.cmake)
+  add_custom_target(flashstore_man_page ALL DEPENDS ${page})
+  install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
+
 # Sets `flags` to what links `dependency`, which is an imported target or a library's name.
 function(flashstore_link_flags dependency)
   if(dependency MATCHES "^-")
