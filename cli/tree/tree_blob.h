@@ -1,5 +1,5 @@
 /* The blob that holds what regions cannot: folders, permissions, modification times, and the order
- * of a file's pieces. docs/cli.md specifies its bytes. */
+ * of a file's pieces. docs/format.md specifies its bytes. */
 #ifndef CLI_TREE_TREE_BLOB_H
 #define CLI_TREE_TREE_BLOB_H
 

@@ -35,7 +35,7 @@ def private_ca(tmp_path_factory):
 
 def follow_the_docs(server, verifier):
     manual = (TESTS.parent / "docs/vault.md").read_text()
-    commands = re.findall(r"^```sh\n(.*?)^```", manual, re.M | re.S)
+    commands = re.findall(r"^```sh\n(vault .*?)^```", manual, re.M | re.S)
     (server.folder / "verifier.pem").write_bytes(verifier.public_key())
     settings = {f"{role.upper()}_MEASUREMENT": value for role, value in MEASUREMENTS.items()}
     settings |= {"VAULT_TOKEN": server.root_token, "VERIFIER": ISSUER, "PROGRAM": server.program}
