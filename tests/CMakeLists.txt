@@ -25,6 +25,6 @@ function(flashstore_pytest name path)
                        "FLASHSTORE_BUILD=${PROJECT_BINARY_DIR};FLASHSTORE_SANITIZE=${FLASHSTORE_SANITIZE}")
 endfunction()
 
-foreach(folder support format gpu backends libflashstore cli programs reader python promises)
+foreach(folder support format gpu backends libflashstore cli programs reader python docs promises)
   add_subdirectory(${folder})
 endforeach()
