@@ -1,7 +1,7 @@
 """Shell blocks that call flashstore or the compiler are run, with folders for S3 and Vault.
 
-The others install, test or start an engine, and are only parsed. The tests of Vault run the blocks
-that set it up.
+The others install, test or start an engine, and are only parsed. But the tests of Vault run the
+blocks that set it up, and test_engines.py reads the engines' settings.
 """
 
 import re
