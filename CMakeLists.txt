@@ -30,7 +30,6 @@ endforeach()
 
 if(FLASHSTORE_HAVE_TESTS)
   enable_testing()
-  include(cmake/S3Tests.cmake)
   add_subdirectory(tests)
 endif()
 

@@ -17,12 +17,29 @@ endfunction()
 # flashstore_pytest(<name> <file or folder> [LABELS <label>...])
 # Python tests, which find the programs under $FLASHSTORE_BUILD.
 find_program(FLASHSTORE_PYTHON python3 REQUIRED DOC "A Python with tests/requirements.txt installed")
+set(test_environment FLASHSTORE_BUILD=${PROJECT_BINARY_DIR} FLASHSTORE_SANITIZE=${FLASHSTORE_SANITIZE})
 function(flashstore_pytest name path)
   cmake_parse_arguments(test "" "" "LABELS" ${ARGN})
   add_test(NAME ${name} COMMAND ${FLASHSTORE_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/${path})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS "${test_LABELS}" ENVIRONMENT
-                       "FLASHSTORE_BUILD=${PROJECT_BINARY_DIR};FLASHSTORE_SANITIZE=${FLASHSTORE_SANITIZE}")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS "${test_LABELS}"
+                       ENVIRONMENT "${test_environment}")
+endfunction()
+
+# flashstore_s3_test(<name> <command>...) adds the tests <name>_seaweedfs and <name>_minio, which
+# run the command under tests/servers/with_s3.py. Write a program as $<TARGET_FILE:target>.
+function(flashstore_s3_test name)
+  foreach(server seaweedfs minio)
+    if(FLASHSTORE_HAVE_S3)
+      add_test(NAME ${name}_${server}
+               COMMAND ${FLASHSTORE_PYTHON} -B ${PROJECT_SOURCE_DIR}/tests/servers/with_s3.py
+                       --server ${server} ${ARGN})
+    else()
+      add_test(NAME ${name}_${server} COMMAND sh -c "echo 'S3 is not built'; exit 77")
+    endif()
+    set_tests_properties(${name}_${server} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
+                         ENVIRONMENT "${test_environment}")
+  endforeach()
 endfunction()
 
 foreach(folder support format gpu backends libflashstore cli programs reader python docs promises)

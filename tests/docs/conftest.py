@@ -21,7 +21,8 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    run("cmake", "--install", BUILD, "--prefix", folder)
+    # Naming the component spares install_manifest.txt, which is root's after a `sudo` install.
+    run("cmake", "--install", BUILD, "--component", "Unspecified", "--prefix", folder)
     return folder
 
 

@@ -9,7 +9,8 @@ from programs import BUILD, HEADERS, ROOT, run
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
-    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    # Naming the component spares install_manifest.txt, which is root's after a `sudo` install.
+    run("cmake", "--install", BUILD, "--component", "Unspecified", "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")
 
 
