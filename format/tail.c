@@ -26,7 +26,7 @@ flashstore_status trailer_decode(const uint8_t *bytes, trailer *decoded)
         return FAIL(FLASHSTORE_DAMAGED, "it does not end in a trailer");
     if (decoded->version > FORMAT_VERSION)
         return FAIL(FLASHSTORE_UNSUPPORTED,
-                    "it claims format version %u, and this flashstore reads up to %d",
+                    "it has format version %u, and this flashstore reads up to %d: upgrade it",
                     decoded->version, FORMAT_VERSION);
     return decode_finish(&in);
 }

@@ -25,9 +25,10 @@ static flashstore_status open_part(const flashstore *store, const flashstore_par
     flashstore_status status =
         tail_open_found(store->keys, OBJECT_PART, &(object_reference){.tail_bytes = given->size},
                         memcpy(copy, given->bytes, given->size), &body);
-    status = status == FLASHSTORE_OK
-                 ? part_decode(&body, part)
-                 : FAIL(FLASHSTORE_INVALID, "it was changed, or is no part of this store");
+    if (status == FLASHSTORE_OK)
+        status = part_decode(&body, part);
+    else if (status != FLASHSTORE_UNSUPPORTED)
+        status = FAIL(FLASHSTORE_INVALID, "it was changed, or is no part of this store");
     free(copy);
     return status;
 }

@@ -26,13 +26,14 @@ typedef struct block_sums {
 } block_sums;
 
 /* The list grows with what is really read, whatever size the storage claims. */
-static flashstore_status sum_section(const scrubber *self, const object_name *name, uint64_t offset,
-                                     uint64_t end, uint8_t *buffer, block_sums *list)
+static flashstore_status sum_section(const flashstore_storage *storage, const object_name *name,
+                                     uint64_t offset, uint64_t end, uint8_t *buffer,
+                                     block_sums *list)
 {
     for (; offset < end; offset += READ_BYTES) {
         size_t size = smaller(READ_BYTES, end - offset);
         size_t blocks = divide_up(size, CHECKSUM_BLOCK_BYTES);
-        TRY(storage_read(self->storage, name, offset, buffer, size));
+        TRY(storage_read(storage, name, offset, buffer, size));
         TRY(ARRAY_RESERVE(list->sums, list->capacity, list->count + blocks));
         checksum_blocks(buffer, size, &list->sums[list->count]);
         list->count += blocks;
@@ -40,31 +41,45 @@ static flashstore_status sum_section(const scrubber *self, const object_name *na
     return FLASHSTORE_OK;
 }
 
-static flashstore_status check_object(const scrubber *self, const listed_object *object,
-                                      uint8_t *buffer, block_sums *list)
+static flashstore_status check_sum(const flashstore_storage *storage, const listed_object *object,
+                                   const trailer *end, uint8_t *buffer)
 {
-    trailer end;
-    TRY(object_read_trailer(self->storage, object, &end));
-    if (end.kind != object->kind || end.data_bytes > object->size - TRAILER_BYTES ||
-        end.data_bytes > MAX_PACK_DATA_BYTES || object->size >= MAX_SECTION_BYTES)
+    if (end->kind != object->kind || end->data_bytes > object->size - TRAILER_BYTES ||
+        end->data_bytes > MAX_PACK_DATA_BYTES || object->size >= MAX_SECTION_BYTES)
         return FAIL(FLASHSTORE_DAMAGED, "its trailer does not fit it");
-    TRY(sum_section(self, &object->name, 0, end.data_bytes, buffer, list));
-    TRY(sum_section(self, &object->name, end.data_bytes, object->size - sizeof end.sum, buffer,
-                    list));
-    checksum sum = checksum_of(list->sums, list->count * sizeof sum);
-    if (memcmp(&sum, &end.sum, sizeof sum) != 0)
-        return FAIL(FLASHSTORE_DAMAGED, "it does not match its checksum");
-    return FLASHSTORE_OK;
+    block_sums list = {0};
+    flashstore_status status =
+        sum_section(storage, &object->name, 0, end->data_bytes, buffer, &list);
+    if (status == FLASHSTORE_OK)
+        status = sum_section(storage, &object->name, end->data_bytes,
+                             object->size - sizeof end->sum, buffer, &list);
+    if (status == FLASHSTORE_OK) {
+        checksum sum = checksum_of(list.sums, list.count * sizeof sum);
+        if (memcmp(&sum, &end->sum, sizeof sum) != 0)
+            status = FAIL(FLASHSTORE_DAMAGED, "it does not match its checksum");
+    }
+    free(list.sums);
+    return status;
+}
+
+flashstore_status checksums_check_one(const flashstore_storage *storage,
+                                      const listed_object *object, const trailer *end)
+{
+    uint8_t *buffer = malloc(READ_BYTES);
+    flashstore_status status = buffer ? check_sum(storage, object, end, buffer) : FAIL_NO_MEMORY();
+    free(buffer);
+    return status;
 }
 
 static flashstore_status scrub_object(void *context, size_t step, uint32_t worker)
 {
     scrubber *self = context;
     const listed_object *object = &self->objects[step];
-    block_sums list = {0};
-    flashstore_status status =
-        check_object(self, object, self->buffers + (size_t)worker * READ_BYTES, &list);
-    free(list.sums);
+    trailer end;
+    flashstore_status status = object_read_trailer(self->storage, object, &end);
+    if (status == FLASHSTORE_OK)
+        status =
+            check_sum(self->storage, object, &end, self->buffers + (size_t)worker * READ_BYTES);
     self->verdicts[step].status = FLASHSTORE_OK;
     /* One that is gone since it was listed was collected, or its save gave up. */
     if (status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND)

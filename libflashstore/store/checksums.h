@@ -2,6 +2,7 @@
 #ifndef LIBFLASHSTORE_STORE_CHECKSUMS_H
 #define LIBFLASHSTORE_STORE_CHECKSUMS_H
 
+#include "format/tail.h"
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/findings.h"
 
@@ -10,5 +11,9 @@
 MUST_CHECK flashstore_status checksums_check(const flashstore_storage *storage,
                                              const object_list *all, uint32_t threads,
                                              findings *found);
+
+/* The same for one object, whose trailer is `end`, of any version. */
+MUST_CHECK flashstore_status checksums_check_one(const flashstore_storage *storage,
+                                                 const listed_object *object, const trailer *end);
 
 #endif

@@ -55,6 +55,9 @@ static flashstore_status add_head(const flashstore *store, const listed_object *
             heads->count++;
             return FLASHSTORE_OK;
         }
+        /* That is no loss, so not even a forced takeover may pass over it. */
+        if (status == FLASHSTORE_UNSUPPORTED)
+            return status;
         if (status != FLASHSTORE_NOT_FOUND)
             error_keep(&failure, status);
     }

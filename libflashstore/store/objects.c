@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/store/checksums.h"
 #include "support/array.h"
 #include "support/secret.h"
 
@@ -45,8 +46,12 @@ flashstore_status object_read_trailer(const flashstore_storage *storage,
     if (object->size < sizeof bytes)
         return FAIL(FLASHSTORE_DAMAGED, "it is too short to have a trailer");
     TRY(storage_read(storage, &object->name, object->size - sizeof bytes, bytes, sizeof bytes));
-    /* One object that claims another version is far likelier rotten than new. */
-    return trailer_decode(bytes, end) == FLASHSTORE_OK ? FLASHSTORE_OK : FLASHSTORE_DAMAGED;
+    kept_error refusal = {0};
+    error_keep(&refusal, trailer_decode(bytes, end));
+    /* Only the checksum tells a later version from a rotten one. */
+    if (refusal.status == FLASHSTORE_UNSUPPORTED)
+        TRY(checksums_check_one(storage, object, end));
+    return error_raise(&refusal);
 }
 
 static flashstore_status open_found(const flashstore *store, const listed_object *found,

@@ -17,6 +17,9 @@ enum {
 static const char *const family_names[FAMILIES] = {"default", "flashstore-1", "flashstore-2",
                                                    "flashstore-3", "flashstore-4"};
 
+/* Every later layout has this family, to say so. */
+#define LATER_LAYOUT_FAMILY "flashstore-layout"
+
 /* A power cut can tear the log's last record, and only point-in-time recovery opens after that.
  * Tables are small, so that a purge rewrites little, and fits in the reserve. */
 #define COMMON_OPTIONS                                                                             \
@@ -52,10 +55,16 @@ static flashstore_status count_our_families(const char *path, const rocksdb_opti
     char *error = NULL;
     size_t count = 0;
     char **names = rocks.list_column_families(options, path, &count, &error);
-    for (size_t i = 0; i < count; i++)
+    bool is_newer = false;
+    for (size_t i = 0; i < count; i++) {
+        is_newer |= strcmp(names[i], LATER_LAYOUT_FAMILY) == 0;
         for (size_t family = 0; family < FAMILIES; family++)
             *ours += strcmp(names[i], family_names[family]) == 0;
+    }
     rocks.list_column_families_destroy(names, count);
+    if (is_newer)
+        return FAIL(FLASHSTORE_UNSUPPORTED,
+                    "rocksdb://%s has the layout of a newer flashstore: upgrade", path);
     return rocks_check(error, "open rocksdb://%s", path);
 }
 
