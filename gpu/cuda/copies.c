@@ -50,12 +50,14 @@ static CUresult queue_together(const copy_list *list, bool to_gpu, CUstream stre
     CUmemcpyAttributes attributes = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
                                      .flags = CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE};
     size_t first = 0, failed;
-    return ((copy_batch_fn *)cuda_driver.copy_batch)(
+    CUresult result = ((copy_batch_fn *)cuda_driver.copy_batch)(
         to_gpu ? list->gpu : list->host, to_gpu ? list->host : list->gpu, list->sizes, list->count,
         &attributes, &first, 1, &failed, stream);
-#else
-    return queue_each(list, to_gpu, stream);
+    /* A container's libcuda can be newer than the kernel's driver, and so have a call in vain. */
+    if (result != CUDA_ERROR_NOT_SUPPORTED && result != CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER)
+        return result;
 #endif
+    return queue_each(list, to_gpu, stream);
 }
 
 flashstore_status copy_list_queue(copy_list *list, bool to_gpu, CUstream stream)

@@ -5,6 +5,7 @@
 #include "gpu/cuda/confidential.h"
 #include "gpu/cuda/cuda_lane.h"
 #include "gpu/cuda/describe.h"
+#include "gpu/cuda/device_state.h"
 #include "gpu/cuda/pinned_memory.h"
 #include "gpu/cuda/streams.h"
 #include "support/secret.h"

@@ -4,6 +4,7 @@
 
 #include "gpu/batch_arrays.h"
 #include "gpu/batch_check.h"
+#include "gpu/cuda/device_state.h"
 #include "gpu/cuda/pinned_memory.h"
 #include "gpu/cuda/sequence.h"
 #include "gpu/cuda/streams.h"

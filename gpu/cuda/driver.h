@@ -80,8 +80,9 @@ typedef struct driver_visit {
     bool changed_nothing;
 } driver_visit;
 
-/* Makes `context` current until driver_leave(). The calls in between do not spoil a CUDA graph that
- * the application is capturing. It sets no error message, so that clean-ups can use it. */
+/* Makes `context` current until driver_leave(). The calls in between, but for cuCtxSynchronize(),
+ * do not spoil a CUDA graph that the application is capturing. It sets no error message, so that
+ * clean-ups can use it. */
 MUST_CHECK CUresult driver_enter(CUcontext context, driver_visit *visit);
 
 void driver_leave(driver_visit *visit);

@@ -3,7 +3,7 @@
 #ifndef GPU_CUDA_STREAMS_H
 #define GPU_CUDA_STREAMS_H
 
-#include "gpu/cuda/cuda_lane.h"
+#include "gpu/cuda/device_state.h"
 
 MUST_CHECK flashstore_status cuda_follow(device *base, void *stream);
 MUST_CHECK flashstore_status cuda_catch_up(device *base);

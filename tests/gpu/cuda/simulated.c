@@ -2,6 +2,7 @@
  * GPU's memory, and what a failing call leaves behind. */
 #include <dlfcn.h>
 
+#include "gpu/cuda/copies.h"
 #include "gpu/cuda/cuda_device.h"
 #include "tests/gpu/cuda/application.h"
 #include "tests/gpu/cuda/simulator/simulator.h"
@@ -157,6 +158,32 @@ static void slots_work_where_registering_is_refused(void **state)
     assert_int_equal(resources(), before);
 }
 
+static void copies_go_one_by_one_where_a_batch_is_refused(void **state)
+{
+    (void)state;
+    const int refusals[] = {CUDA_ERROR_NOT_SUPPORTED, CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER};
+    const device_functions *functions = gpu.device->functions;
+    uint8_t *host;
+    uint64_t address;
+    copy_list list = {0};
+    assert_ok(functions->slot_allocate(gpu.device, 4, &host));
+    assert_ok(functions->allocate(gpu.device, 4, &address));
+    assert_ok(copy_list_allocate(&list, 2));
+    const uint8_t *memory = (uint8_t *)(uintptr_t)address;
+    for (size_t i = 0; i < 2; i++) {
+        driver->batch_refusal = refusals[i];
+        memcpy(host, i ? "wxyz" : "abcd", 4);
+        copy_list_add(&list, host, memory + 2, 2);
+        copy_list_add(&list, host + 2, memory, 2);
+        assert_ok(copy_list_queue(&list, true, CU_STREAM_PER_THREAD));
+        assert_memory_equal(memory, i ? "yzwx" : "cdab", 4);
+    }
+    driver->batch_refusal = 0;
+    copy_list_free(&list);
+    functions->release(gpu.device, address, 4);
+    functions->slot_free(gpu.device, host, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +192,7 @@ int main(void)
         cmocka_unit_test(any_call_of_a_batch_may_fail),
         cmocka_unit_test(a_failure_while_setting_up_leaks_nothing),
         cmocka_unit_test(an_old_gpu_is_refused_by_name),
+        cmocka_unit_test(copies_go_one_by_one_where_a_batch_is_refused),
         cmocka_unit_test(slots_work_where_registering_is_refused),
     };
     /* Once loaded, it answers to the real driver's name. */

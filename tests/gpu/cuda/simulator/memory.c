@@ -168,6 +168,8 @@ CUresult copy_batch(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t co
                     void *attributes, const size_t *firsts, size_t attribute_count, size_t *failed,
                     CUstream stream)
 {
+    if (simulator_state.batch_refusal)
+        return (CUresult)simulator_state.batch_refusal;
     return attributes && attribute_count == 1 && *firsts == 0 && failed && stream
                ? copy_all(to, from, sizes, count, true)
                : CUDA_ERROR_INVALID_VALUE;

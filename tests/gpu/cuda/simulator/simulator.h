@@ -27,6 +27,7 @@ typedef struct simulator {
     /* A test may set these. */
     int calls_until_failure; /* the call that counts it down to 0 fails; freeing never does */
     bool refuses_registering;
+    int batch_refusal; /* what cuMemcpyBatchAsync() answers at once, unless it is 0 */
     int compute_major;
     /* It may look at these. */
     int calls;         /* of those that can fail */

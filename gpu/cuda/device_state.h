@@ -1,0 +1,30 @@
+/* What an open GPU keeps, for its lanes and streams to share. */
+#ifndef GPU_CUDA_DEVICE_STATE_H
+#define GPU_CUDA_DEVICE_STATE_H
+
+#include "gpu/cuda/launcher.h"
+#include "gpu/device.h"
+
+enum {
+    STREAM_BACKGROUND, /* runs the kernels of every lane's background batches */
+    STREAM_FOLLOWER,   /* only waits for the application's streams */
+    STREAM_ERRANDS,
+    DEVICE_STREAMS
+};
+
+typedef struct cuda_device {
+    device base;
+    CUdevice gpu;
+    CUcontext context; /* the primary one, which the CUDA runtime uses too */
+    int numa_node;     /* the nearest, or ANY_NUMA_NODE */
+    launcher kernels;
+    secret_key *id_key;
+    CUstream streams[DEVICE_STREAMS];
+} cuda_device;
+
+static inline flashstore_status cuda_device_enter(const cuda_device *self, driver_visit *visit)
+{
+    return driver_check(driver_enter(self->context, visit), "use the GPU");
+}
+
+#endif
