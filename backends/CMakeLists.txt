@@ -1,3 +1,4 @@
+add_subdirectory(digest)
 add_subdirectory(folder)
 add_subdirectory(http)
 add_subdirectory(storage)

@@ -1,6 +1,8 @@
 #include "support/clock.h"
 
+#include <errno.h>
 #include <time.h>
+#include <unistd.h>
 
 #define SECOND_NS (1000 * MILLISECOND_NS)
 
@@ -16,6 +18,11 @@ uint64_t clock_now_ns(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_now_ms(void)
+{
+    return clock_now_ns() / MILLISECOND_NS;
+}
+
 uint64_t clock_wall_ns(void)
 {
     return read_clock(CLOCK_REALTIME);
@@ -26,10 +33,21 @@ uint64_t deadline_after_ms(int timeout_ms)
     return timeout_ms < 0 ? NO_DEADLINE : clock_now_ns() + (uint64_t)timeout_ms * MILLISECOND_NS;
 }
 
+static struct timespec timespec_of(uint64_t time_ns)
+{
+    return (struct timespec){(time_t)(time_ns / SECOND_NS), (long)(time_ns % SECOND_NS)};
+}
+
+void sleep_ns(uint64_t duration_ns)
+{
+    struct timespec left = timespec_of(duration_ns);
+    (void)TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+}
+
 bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ns)
 {
     if (deadline_ns == NO_DEADLINE)
         return pthread_cond_wait(condition, lock) == 0;
-    struct timespec end = {(time_t)(deadline_ns / SECOND_NS), (long)(deadline_ns % SECOND_NS)};
+    struct timespec end = timespec_of(deadline_ns);
     return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &end) == 0;
 }

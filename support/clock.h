@@ -11,12 +11,16 @@
 
 /* Never goes back. Deadlines are on this clock. */
 uint64_t clock_now_ns(void);
+uint64_t clock_now_ms(void);
 
 /* Since 1970, by this machine's word. */
 uint64_t clock_wall_ns(void);
 
 /* NO_DEADLINE for a negative time. */
 uint64_t deadline_after_ms(int timeout_ms);
+
+/* Signals do not cut it short. */
+void sleep_ns(uint64_t duration_ns);
 
 /* Waits on `condition` once. Returns false if the deadline has passed. */
 bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ns);

@@ -22,6 +22,14 @@ flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)
     return FLASHSTORE_OK;
 }
 
+flashstore_status thread_run(const char *name, void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    TRY(thread_start(&thread, name, run, argument));
+    pthread_join(thread, NULL);
+    return FLASHSTORE_OK;
+}
+
 uint32_t usable_cores(void)
 {
     cpu_set_t allowed;

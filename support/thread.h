@@ -11,6 +11,9 @@
 MUST_CHECK flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                                           void *argument);
 
+/* Runs a function on such a thread, and waits for it to end. */
+MUST_CHECK flashstore_status thread_run(const char *name, void *(*run)(void *), void *argument);
+
 /* The cores that this process may run on; at least 1. */
 uint32_t usable_cores(void);
 

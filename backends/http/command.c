@@ -7,10 +7,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "backends/http/retry.h"
+#include "support/clock.h"
 
 enum {
     MAX_OUTPUT_BYTES = 1 << 20,
@@ -55,17 +54,17 @@ static bool is_flooded(int file)
 /* If the application reaps the child first, `*outcome` stays 0 and the output decides. */
 static flashstore_status wait_for(pid_t child, outputs files, uint32_t seconds, int *outcome)
 {
-    uint64_t deadline_ms = clock_ms() + (uint64_t)seconds * 1000;
+    uint64_t deadline_ms = clock_now_ms() + (uint64_t)seconds * 1000;
     *outcome = 0;
     while (waitpid(child, outcome, WNOHANG) == 0) {
         bool flooded = is_flooded(files.printed) || is_flooded(files.complaints);
-        if (flooded || clock_ms() >= deadline_ms) {
+        if (flooded || clock_now_ms() >= deadline_ms) {
             kill(child, SIGKILL);
             waitpid(child, outcome, 0);
             return flooded ? FAIL(FLASHSTORE_IO, "it printed over 1 MiB")
                            : FAIL(FLASHSTORE_IO, "it did not end within %u s", seconds);
         }
-        nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+        sleep_ns(POLL_NANOSECONDS);
     }
     return FLASHSTORE_OK;
 }

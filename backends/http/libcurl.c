@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "backends/http/shared_library.h"
 #include "support/array.h"
+#include "support/shared_library.h"
 
 #define WANT(name) {"curl_" #name, &libcurl.name},
 

@@ -1,7 +1,5 @@
 #include "backends/http/retry.h"
 
-#include <time.h>
-
 #include "support/array.h"
 #include "support/clock.h"
 #include "support/secret.h"
@@ -23,14 +21,9 @@ bool http_is_transient(http_failure failure, int status)
            (status >= 500 && status != 501 && status != 505 && status != 507);
 }
 
-uint64_t clock_ms(void)
-{
-    return clock_now_ns() / MILLISECOND_NS;
-}
-
 static uint64_t time_left_ms(const retry *tries, uint64_t limit_ms)
 {
-    return limit_ms - smaller(limit_ms, tries->failures ? clock_ms() - tries->since_ms : 0);
+    return limit_ms - smaller(limit_ms, tries->failures ? clock_now_ms() - tries->since_ms : 0);
 }
 
 uint64_t retry_patience_ms(const retry *tries)
@@ -42,7 +35,7 @@ uint64_t retry_patience_ms(const retry *tries)
 bool retry_after(retry *tries, http_failure failure, bool known)
 {
     if (tries->failures == 0)
-        tries->since_ms = clock_ms() - (failure == HTTP_STALLED ? retry_patience_ms(tries) : 0);
+        tries->since_ms = clock_now_ms() - (failure == HTTP_STALLED ? retry_patience_ms(tries) : 0);
     uint64_t bound_ms = (uint64_t)FIRST_PAUSE_MS << smaller(tries->failures++, MAX_DOUBLINGS);
     bool misnamed = failure == HTTP_UNREACHABLE && !known;
     uint64_t left_ms = time_left_ms(tries, misnamed ? smaller(FIRST_CONTACT_MS, tries->limit_ms)
@@ -52,19 +45,18 @@ bool retry_after(retry *tries, http_failure failure, bool known)
     uint32_t dice = 0;
     IGNORE(random_fill(&dice, sizeof dice));
     uint64_t pause_ms = smaller(bound_ms / 2 + dice % (bound_ms / 2), left_ms);
-    nanosleep(&(struct timespec){(time_t)(pause_ms / 1000), (long)(pause_ms % 1000) * 1000000},
-              NULL);
+    sleep_ns(pause_ms * MILLISECOND_NS);
     return true;
 }
 
 stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes)
 {
-    return (stall_watch){patience_ms, upload_bytes, clock_ms(), 0};
+    return (stall_watch){patience_ms, upload_bytes, clock_now_ms(), 0};
 }
 
 bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
 {
-    uint64_t now_ms = clock_ms();
+    uint64_t now_ms = clock_now_ms();
     if (moved_bytes >= watch->marked_bytes + PROGRESS_BYTES) {
         watch->marked_bytes = moved_bytes;
         watch->marked_ms = now_ms;

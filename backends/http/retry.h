@@ -15,9 +15,6 @@ typedef enum http_failure {
 /* Whether the same request may fare better later. */
 bool http_is_transient(http_failure failure, int status);
 
-/* Milliseconds on a clock that is never set. */
-uint64_t clock_ms(void);
-
 /* The tries of one request. Set `limit_ms`, and zero the rest. */
 typedef struct retry {
     uint64_t limit_ms; /* from when the first try that failed last made progress */

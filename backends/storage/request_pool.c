@@ -1,14 +1,19 @@
 #include "backends/storage/request_pool.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/queue.h>
-#include <time.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "backends/storage/request.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/thread.h"
+
+enum {
+    IDLE_MS = 1000,
+    SHARE_OF_DESCRIPTORS = 4
+};
 
 typedef struct waiting_request {
     STAILQ_ENTRY(waiting_request) link;
@@ -43,14 +48,8 @@ static void release_kept(request_pool *pool, request_thread *thread)
 
 static void idle(request_pool *pool, request_thread *thread)
 {
-    if (!thread->kept) {
-        pthread_cond_wait(&pool->changed, &pool->lock);
-        return;
-    }
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec++;
-    if (pthread_cond_timedwait(&pool->changed, &pool->lock, &deadline) == ETIMEDOUT)
+    uint64_t deadline_ns = thread->kept ? deadline_after_ms(IDLE_MS) : NO_DEADLINE;
+    if (!condition_wait_until(&pool->changed, &pool->lock, deadline_ns))
         release_kept(pool, thread);
 }
 
@@ -85,6 +84,14 @@ static void *serve(void *argument)
     return NULL;
 }
 
+uint32_t affordable_count(uint32_t descriptors_each, uint32_t most)
+{
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    uint64_t affordable = descriptors.rlim_cur / SHARE_OF_DESCRIPTORS / descriptors_each;
+    return (uint32_t)larger(2, smaller(affordable, most));
+}
+
 flashstore_status request_pool_create(uint32_t limit, void *context, void (*release)(void *kept),
                                       request_pool **pool)
 {
@@ -99,11 +106,7 @@ flashstore_status request_pool_create(uint32_t limit, void *context, void (*rele
     STAILQ_INIT(&created->queue);
     pthread_mutex_init(&created->lock, NULL);
 
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&created->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    pthread_cond_init(&created->changed, NULL);
     *pool = created;
     return FLASHSTORE_OK;
 }

@@ -18,6 +18,10 @@ typedef struct request_thread {
 typedef flashstore_status request_fn(void *context, flashstore_request *request,
                                      request_thread *thread);
 
+/* How many things that each hold this many descriptors a storage may have, between 2 and `most`. It
+ * takes at most a quarter of the process's. */
+uint32_t affordable_count(uint32_t descriptors_each, uint32_t most);
+
 /* Threads start as requests need them, up to `limit`. One that has idled for a second, or ends,
  * gives what it has kept to `release`, which may be NULL if nothing is ever kept. */
 MUST_CHECK flashstore_status request_pool_create(uint32_t limit, void *context,

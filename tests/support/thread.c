@@ -16,9 +16,7 @@ static void a_thread_takes_faults_but_no_other_signal(void **state)
     sigset_t its, ours;
     sigemptyset(&ours);
     pthread_sigmask(SIG_SETMASK, &ours, NULL);
-    pthread_t thread;
-    assert_ok(thread_start(&thread, "test", get_mask, &its));
-    pthread_join(thread, NULL);
+    assert_ok(thread_run("test", get_mask, &its));
     assert_true(sigismember(&its, SIGINT) && sigismember(&its, SIGXFSZ));
     assert_false(sigismember(&its, SIGSEGV) || sigismember(&its, SIGBUS));
     get_mask(&ours);

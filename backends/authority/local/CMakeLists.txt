@@ -1,3 +1,2 @@
 flashstore_part(local_authority
-                SOURCES local_authority.c private_file.c record_file.c record_lock.c
-                LINK OpenSSL::Crypto)
+                SOURCES local_authority.c private_file.c record_file.c record_lock.c)

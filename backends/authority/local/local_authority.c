@@ -23,7 +23,7 @@ typedef struct record_paths {
 
 static flashstore_status find_paths(const char *directory, const char *name, record_paths *paths)
 {
-    char file_name[RECORD_FILE_NAME_BYTES];
+    char file_name[DIGEST_TEXT_BYTES];
     TRY(record_file_name(name, file_name));
     paths->directory = directory;
     if (snprintf(paths->record, PATH_MAX, "%s/%s", directory, file_name) >= PATH_MAX ||

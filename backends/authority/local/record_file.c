@@ -1,8 +1,6 @@
 #include "backends/authority/local/record_file.h"
 
 #include <endian.h>
-#include <openssl/sha.h>
-#include <stdio.h>
 #include <string.h>
 
 #include <flashstore/sys/authority.h>
@@ -11,30 +9,19 @@ static const char heading[] = "flashstore authority record 1\n";
 
 enum {
     HEADING_BYTES = sizeof heading - 1,
-    FIXED_BYTES = HEADING_BYTES + 1 + sizeof(uint64_t) + SHA256_DIGEST_LENGTH
+    FIXED_BYTES = HEADING_BYTES + 1 + sizeof(uint64_t) + DIGEST_BYTES
 };
 
 _Static_assert(FIXED_BYTES + RECORD_MAX_NAME_BYTES + FLASHSTORE_MAX_RECORD_BYTES <=
                    RECORD_FILE_MAX_BYTES,
                "the largest record must be readable");
 
-static flashstore_status hash(const void *bytes, size_t size, uint8_t *digest)
-{
-    if (!SHA256(bytes, size, digest))
-        return FAIL(FLASHSTORE_IO, "OpenSSL cannot compute SHA-256");
-    return FLASHSTORE_OK;
-}
-
-flashstore_status record_file_name(const char *name, char file_name[RECORD_FILE_NAME_BYTES])
+flashstore_status record_file_name(const char *name, char file_name[DIGEST_TEXT_BYTES])
 {
     if (strlen(name) > RECORD_MAX_NAME_BYTES)
         return FAIL(FLASHSTORE_INVALID, "a record's name has %zu bytes; the limit is %d",
                     strlen(name), RECORD_MAX_NAME_BYTES);
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    TRY(hash(name, strlen(name), digest));
-    for (size_t i = 0; i < sizeof digest; i++)
-        snprintf(file_name + 2 * i, 3, "%02x", digest[i]);
-    return FLASHSTORE_OK;
+    return digest_text_of(name, file_name);
 }
 
 size_t record_file_size(const named_record *record)
@@ -51,7 +38,7 @@ flashstore_status record_file_encode(const named_record *record, uint8_t *conten
     next = mempcpy(next, &version, sizeof version);
     if (record->size)
         next = mempcpy(next, record->bytes, record->size);
-    return hash(contents, (size_t)(next - contents), next);
+    return digest_of(contents, (size_t)(next - contents), next);
 }
 
 static flashstore_status fail_damaged(const char *path, const char *how)
@@ -64,8 +51,8 @@ flashstore_status record_file_decode(const char *path, const uint8_t *contents, 
 {
     if (size < FIXED_BYTES)
         return fail_damaged(path, "it is cut short");
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    TRY(hash(contents, size - sizeof digest, digest));
+    uint8_t digest[DIGEST_BYTES];
+    TRY(digest_of(contents, size - sizeof digest, digest));
     if (memcmp(digest, contents + size - sizeof digest, sizeof digest) != 0)
         return fail_damaged(path, "its checksum is wrong");
     if (memcmp(contents, heading, HEADING_BYTES) != 0)

@@ -2,11 +2,10 @@
 #ifndef BACKENDS_AUTHORITY_LOCAL_RECORD_FILE_H
 #define BACKENDS_AUTHORITY_LOCAL_RECORD_FILE_H
 
-#include "support/error.h"
+#include "backends/digest/digest.h"
 
 enum {
     RECORD_MAX_NAME_BYTES = 4200,
-    RECORD_FILE_NAME_BYTES = 65,     /* with its terminator */
     RECORD_FILE_MAX_BYTES = 72 << 10 /* room for the longest name and the largest record */
 };
 
@@ -18,8 +17,7 @@ typedef struct named_record {
 } named_record;
 
 /* FLASHSTORE_INVALID if the name is too long. */
-MUST_CHECK flashstore_status record_file_name(const char *name,
-                                              char file_name[RECORD_FILE_NAME_BYTES]);
+MUST_CHECK flashstore_status record_file_name(const char *name, char file_name[DIGEST_TEXT_BYTES]);
 
 size_t record_file_size(const named_record *record);
 

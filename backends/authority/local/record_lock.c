@@ -6,10 +6,10 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "support/array.h"
+#include "support/clock.h"
 
 enum {
     FIRST_PAUSE_MICROSECONDS = 50,
@@ -64,8 +64,7 @@ flashstore_status record_lock_take(const char *path, int *lock)
         if (status != FLASHSTORE_CONFLICT)
             return status;
         pause = smaller(2 * pause, LONGEST_PAUSE_MICROSECONDS);
-        struct timespec left = {.tv_nsec = (long)pause * 1000};
-        (void)TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+        sleep_ns(pause * 1000);
     }
     return FAIL(FLASHSTORE_IO,
                 "waited a minute for %s, which process %jd holds: if that is stopped, continue or "

@@ -5,6 +5,7 @@
 
 #include "backends/http/command.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 enum {
@@ -122,7 +123,7 @@ static flashstore_status trade_jwt(vault_link *link, vault_token *token)
     text_file jwt = {0};
     vault_reply reply = {0};
     flashstore_status status = fetch_jwt(link->settings, &jwt);
-    uint64_t asked_ms = clock_ms();
+    uint64_t asked_ms = clock_now_ms();
     /* Whatever its own status: FLASHSTORE_NOT_FOUND would mean that there is no record. */
     if (status != FLASHSTORE_OK)
         status = FAIL(FLASHSTORE_NO_KEY, "there is no JWT for Vault from its %s: %s",

@@ -7,7 +7,7 @@
 /* Zeroed, it is due. Keep it in secret memory. */
 typedef struct vault_token {
     char text[VAULT_TOKEN_BYTES]; /* empty if there is none, since an agent may add its own */
-    uint64_t due_ms;              /* when to get another, by clock_ms() */
+    uint64_t due_ms;              /* when to get another, by clock_now_ms() */
 } vault_token;
 
 /* Gets a token afresh, from the one source that the settings name. A refusal is FLASHSTORE_NO_KEY.

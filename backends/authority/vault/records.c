@@ -9,7 +9,7 @@ typedef struct visit {
     vault_records *records;
     vault_session *session;
     const char *name;
-    char key[SECRET_KEY_BYTES];
+    char key[DIGEST_TEXT_BYTES];        /* of the name: the last part of the path */
     char path[VAULT_TARGET_BYTES - 32]; /* escaped */
     vault_reply reply;
 } visit;
@@ -53,7 +53,7 @@ static flashstore_status find_mount(visit *self)
 
 static flashstore_status begin(visit *self)
 {
-    TRY(secret_key_of(self->name, self->key));
+    TRY(digest_text_of(self->name, self->key));
     if (!*self->records->folder)
         TRY(find_mount(self));
     size_t used = strlen(url_escape(self->path, self->records->folder, "/"));

@@ -4,6 +4,7 @@
 
 #include "backends/authority/vault/secret.h"
 #include "backends/authority/vault/session.h"
+#include "backends/digest/digest.h"
 
 /* Set `url`, open `session`, and zero the rest. */
 typedef struct vault_records {
@@ -11,7 +12,7 @@ typedef struct vault_records {
     vault_session session;
     char folder[VAULT_PATH_BYTES + 8]; /* MOUNT/data/PATH, once the mount is known */
     /* The record that was last read, if Vault has set a time to delete it. */
-    char doomed_key[SECRET_KEY_BYTES];
+    char doomed_key[DIGEST_TEXT_BYTES];
     uint64_t doomed_version;
 } vault_records;
 

@@ -7,23 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backends/digest/digest.h"
 #include "support/array.h"
 #include "support/secret.h"
-
-static void spell(char *digits, const uint8_t *bytes, size_t count)
-{
-    while (count-- > 0)
-        digits += snprintf(digits, 3, "%02x", *bytes++);
-}
-
-flashstore_status secret_key_of(const char *name, char key[SECRET_KEY_BYTES])
-{
-    uint8_t hash[SECRET_KEY_BYTES / 2];
-    if (!EVP_Digest(name, strlen(name), hash, NULL, EVP_sha256(), NULL))
-        return FAIL(FLASHSTORE_IO, "OpenSSL has no SHA-256");
-    spell(key, hash, sizeof hash);
-    return FLASHSTORE_OK;
-}
 
 /* By hand, since jansson would leave copies of the keys on the heap. No value needs JSON's escapes.
  */
@@ -32,7 +18,7 @@ flashstore_status secret_write_create(const char *name, uint64_t version, const 
 {
     uint8_t id[WRITE_ID_BYTES / 2];
     TRY(random_fill(id, sizeof id));
-    spell(write->id, id, sizeof id);
+    digest_spell(write->id, id, sizeof id);
     write->room = ESCAPED_BYTES(strlen(name)) + 4 * divide_up(size, 3) + 256;
     char *end = write->body = secret_allocate(write->room);
     if (!end)

@@ -5,12 +5,8 @@
 #include "backends/authority/vault/reply.h"
 
 enum {
-    SECRET_KEY_BYTES = 65,
     WRITE_ID_BYTES = 33
 };
-
-/* The last part of the secret's path: the SHA-256 of the record's name, in hexadecimal. */
-MUST_CHECK flashstore_status secret_key_of(const char *name, char key[SECRET_KEY_BYTES]);
 
 /* The body of a write under check-and-set. */
 typedef struct secret_write {

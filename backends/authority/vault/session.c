@@ -1,6 +1,7 @@
 #include "backends/authority/vault/session.h"
 
 #include "backends/authority/vault/active_node.h"
+#include "support/clock.h"
 
 flashstore_status vault_session_open(const flashstore_vault_options *options,
                                      vault_session *session)
@@ -21,7 +22,7 @@ static flashstore_status try_once(vault_session *session, vault_request *request
                                   vault_reply *reply)
 {
     vault_link *link = &session->link;
-    bool token_is_new = clock_ms() >= session->token.due_ms;
+    bool token_is_new = clock_now_ms() >= session->token.due_ms;
     /* Before each read, since the active node can step down. A standby passes writes on. */
     if (!request->body && !session->stands_alone)
         TRY(vault_find_active_node(link, &session->stands_alone));

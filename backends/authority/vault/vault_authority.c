@@ -39,11 +39,8 @@ static flashstore_status run(vault_authority *self, errand *job)
         return FAIL(FLASHSTORE_INVALID,
                     "this authority was inherited across fork(): open it again");
     job->records = self->records;
-    pthread_t thread;
     pthread_mutex_lock(&self->lock);
-    flashstore_status status = thread_start(&thread, "flashstore-auth", do_errand, job);
-    if (status == FLASHSTORE_OK)
-        pthread_join(thread, NULL);
+    flashstore_status status = thread_run("flashstore-auth", do_errand, job);
     pthread_mutex_unlock(&self->lock);
     TRY(status);
     return error_raise(&job->failure);

@@ -15,7 +15,7 @@ set(FLASHSTORE_ROCKSDB_SONAME ${CMAKE_MATCH_1} CACHE INTERNAL "")
 flashstore_part(rocksdb_storage
                 SOURCES access.c api.c connection.c database.c home.c layout.c list.c purge.c put.c
                         read.c remove.c rocksdb_storage.c
-                LINK flashstore::xxhash ${CMAKE_DL_LIBS})
+                LINK flashstore::xxhash)
 target_include_directories(flashstore_rocksdb_storage SYSTEM PUBLIC ${rocksdb_INCLUDE_DIR})
 set_property(SOURCE api.c PROPERTY COMPILE_DEFINITIONS
              ROCKSDB_SONAME="${FLASHSTORE_ROCKSDB_SONAME}" ROCKSDB_FOLDER="${folder}")

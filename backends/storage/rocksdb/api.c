@@ -1,6 +1,5 @@
 #include "backends/storage/rocksdb/api.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -10,30 +9,25 @@
 #include <unistd.h>
 
 #include "support/array.h"
+#include "support/shared_library.h"
 
 rocks_functions rocks;
 
 static pthread_mutex_t binding = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pid_t loading_process;
 
-#define BIND(name)                                                                                 \
-    rocks.name = (__typeof__(rocks.name))dlsym(library, "rocksdb_" #name);                         \
-    missing = rocks.name ? missing : #name;
+#define WANT(name) {"rocksdb_" #name, &rocks.name},
 
-/* The library is never closed, since its threads outlive any use of ours. */
+static flashstore_status load_from(const char *file)
+{
+    static const wanted_function wanted[] = {ROCKS_FUNCTIONS(WANT)};
+    return shared_library_load(file, "librocksdb-dev", wanted, COUNT_OF(wanted));
+}
+
 static flashstore_status bind_functions(void)
 {
-    void *library = dlopen(ROCKSDB_SONAME, RTLD_LAZY);
-    if (!library)
-        library = dlopen(ROCKSDB_FOLDER "/" ROCKSDB_SONAME, RTLD_LAZY);
-    if (!library)
-        return FAIL(FLASHSTORE_UNSUPPORTED, "rocksdb:// needs RocksDB: install librocksdb-dev (%s)",
-                    dlerror());
-    const char *missing = NULL;
-    ROCKS_FUNCTIONS(BIND)
-    if (missing)
-        return FAIL(FLASHSTORE_UNSUPPORTED, "%s lacks rocksdb_%s(): install librocksdb-dev 7.8",
-                    ROCKSDB_SONAME, missing);
+    if (load_from(ROCKSDB_SONAME) != FLASHSTORE_OK)
+        TRY(load_from(ROCKSDB_FOLDER "/" ROCKSDB_SONAME));
     loading_process = getpid();
     return FLASHSTORE_OK;
 }

@@ -2,16 +2,15 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
+#include "backends/storage/request_pool.h"
 #include "backends/storage/rocksdb/home.h"
 
 enum {
     /* Debian's RocksDB 7.8 keeps its assertions, and one ends the process at the first line of the
      * file LOG after one that could not be written. This is above the highest level. */
     LOG_NOTHING = 6,
-    MAX_OPEN_FILES = 4096,
-    SHARE_OF_DESCRIPTORS = 4 /* a database takes at most a quarter of the process's */
+    MAX_OPEN_FILES = 4096
 };
 
 static const char *const family_names[FAMILIES] = {"default", "flashstore-1", "flashstore-2",
@@ -37,12 +36,9 @@ static const char *const family_names[FAMILIES] = {"default", "flashstore-1", "f
 
 static flashstore_status make_options(const char *text, rocksdb_options_t *options)
 {
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
     rocksdb_options_t *base = rocks.options_create();
     rocks.options_set_info_log_level(base, LOG_NOTHING);
-    rocks.options_set_max_open_files(
-        base, (int)smaller(descriptors.rlim_cur / SHARE_OF_DESCRIPTORS, MAX_OPEN_FILES));
+    rocks.options_set_max_open_files(base, (int)affordable_count(1, MAX_OPEN_FILES));
     char *error = NULL;
     rocks.get_options_from_string(base, text, options, &error);
     rocks.options_destroy(base);

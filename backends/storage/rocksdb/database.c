@@ -97,10 +97,8 @@ void database_release(database *held)
         return;
     pthread_mutex_lock(&registry_lock);
     if (--held->holders == 0) {
-        pthread_t closer;
-        if (held->open &&
-            thread_start(&closer, "flashstore-io", close_tidily, held) == FLASHSTORE_OK)
-            pthread_join(closer, NULL);
+        if (held->open)
+            IGNORE(thread_run("flashstore-io", close_tidily, held));
         disconnect(held);
         unlock(held);
         LIST_REMOVE(held, link);

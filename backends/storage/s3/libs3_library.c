@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "backends/http/shared_library.h"
 #include "support/array.h"
+#include "support/shared_library.h"
 
 #define WANT(name) {"S3_" #name, &libs3.name},
 

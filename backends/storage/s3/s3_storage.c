@@ -5,20 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "backends/storage/request.h"
 #include "backends/storage/request_pool.h"
 #include "backends/storage/s3/session.h"
-#include "support/array.h"
 #include "support/workers.h"
 
 enum {
-    MIN_THREADS = 2,
     MAX_THREADS = 64,
-    /* Two pools, up to four descriptors for a connection, and a quarter of the process's. */
-    DESCRIPTORS_PER_THREAD = 2 * 4 * 4,
+    DESCRIPTORS_PER_THREAD = 2 * 4, /* two pools, and up to four for a connection */
     MAX_EMPTY_PAGES = 10000
 };
 
@@ -176,10 +172,7 @@ static const s3_client *client_of(const s3_url *url)
 static flashstore_status start(s3_storage *storage, const char *url,
                                const flashstore_s3_options *options)
 {
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    uint32_t threads = (uint32_t)larger(
-        MIN_THREADS, smaller(descriptors.rlim_cur / DESCRIPTORS_PER_THREAD, MAX_THREADS));
+    uint32_t threads = affordable_count(DESCRIPTORS_PER_THREAD, MAX_THREADS);
     TRY(s3_url_parse(url, &storage->url));
     TRY(s3_session_create(&storage->url, client_of(&storage->url), options, 2 * threads,
                           &storage->session));

@@ -7,6 +7,7 @@
 #include "backends/storage/s3/credentials/cache.h"
 #include "backends/storage/s3/verdict.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 #include "support/thread.h"
 
@@ -81,10 +82,8 @@ void s3_session_destroy(s3_session *session)
     if (!session)
         return;
     /* Saying goodbye over TLS can raise SIGPIPE, which that thread does not take. */
-    pthread_t thread;
-    if (session->idle_count > 0 &&
-        thread_start(&thread, "flashstore-io", disconnect_all, session) == FLASHSTORE_OK)
-        pthread_join(thread, NULL);
+    if (session->idle_count > 0)
+        IGNORE(thread_run("flashstore-io", disconnect_all, session));
     disconnect_all(session);
     credential_cache_destroy(session->credentials);
     pthread_mutex_destroy(&session->lock);
@@ -119,7 +118,7 @@ typedef struct effort {
 
 static bool in_outage(const s3_session *session)
 {
-    return clock_ms() < session->outage_ends_ms;
+    return clock_now_ms() < session->outage_ends_ms;
 }
 
 static void start_tries(effort *self)
@@ -138,7 +137,7 @@ static void note_answer(s3_session *session)
 static bool was_long_upload(const effort *self, uint64_t started_ms)
 {
     return self->attempt.call->verb == S3_PUT && self->reply.failure != HTTP_STALLED &&
-           clock_ms() - started_ms > self->tries.limit_ms / 2;
+           clock_now_ms() - started_ms > self->tries.limit_ms / 2;
 }
 
 static flashstore_status try_once(effort *self)
@@ -152,7 +151,7 @@ static flashstore_status try_once(effort *self)
         in_outage(session) ? OUTAGE_PATIENCE_MS : retry_patience_ms(&self->tries);
     if (call->page)
         s3_page_clear(call->page);
-    uint64_t before = call->range ? call->range->next : 0, started_ms = clock_ms();
+    uint64_t before = call->range ? call->range->next : 0, started_ms = clock_now_ms();
     s3_reply earlier = self->reply;
     TRY(perform(session, attempt, &self->reply));
     /* That a last try was cut off by the deadline says less than why the one before it failed. */
@@ -177,7 +176,7 @@ static bool wait_to_retry(effort *self)
     if (retry_after(&self->tries, self->reply.failure, session->answers > 0))
         return true;
     if (session->answers == self->answers)
-        session->outage_ends_ms = clock_ms() + self->tries.limit_ms;
+        session->outage_ends_ms = clock_now_ms() + self->tries.limit_ms;
     return false;
 }
 

@@ -1,23 +1,17 @@
 #include "backends/storage/s3/signature.h"
 
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "backends/digest/digest.h"
 #include "support/array.h"
 #include "support/secret.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define UNSIGNED "UNSIGNED-PAYLOAD"
 #define TOKEN "x-amz-security-token"
-
-typedef struct digest_text {
-    char digits[2 * SHA256_DIGEST_LENGTH + 1];
-} digest_text;
 
 typedef struct signing {
     const signed_request *request;
@@ -28,15 +22,7 @@ typedef struct signing {
     char scope[128];
 } signing;
 
-static digest_text in_hex(const uint8_t digest[SHA256_DIGEST_LENGTH])
-{
-    digest_text hex;
-    for (size_t i = 0; i < SHA256_DIGEST_LENGTH; i++)
-        snprintf(&hex.digits[2 * i], 3, "%02x", digest[i]);
-    return hex;
-}
-
-static bool hash_canonical_request(const signing *self, digest_text *hash)
+static flashstore_status hash_canonical_request(const signing *self, char hash[DIGEST_TEXT_BYTES])
 {
     const signed_request *request = self->request;
     const char *token = self->credentials->session_token;
@@ -49,32 +35,30 @@ static bool hash_canonical_request(const signing *self, digest_text *hash)
                  request->method, request->path, request->query, request->host, self->moment,
                  *token ? TOKEN ":" : "", token, *token ? "\n" : "", self->header_names);
     if (length < 0)
-        return false;
-    uint8_t digest[SHA256_DIGEST_LENGTH] = {0};
-    bool done = EVP_Digest(canonical, (size_t)length, digest, NULL, EVP_sha256(), NULL);
+        return FAIL_NO_MEMORY();
+    flashstore_status status = digest_text_of(canonical, hash);
     secret_wipe(canonical, (size_t)length);
     free(canonical);
-    *hash = in_hex(digest);
-    return done;
+    return status;
 }
 
 /* Each step's result is the next one's key. */
-static bool sign(const signing *self, const char *statement, digest_text *signature)
+static flashstore_status sign(const signing *self, const char *statement,
+                              char signature[DIGEST_TEXT_BYTES])
 {
     const char *steps[] = {self->day, self->request->region, "s3", "aws4_request", statement};
     char key[4 + sizeof self->credentials->secret_access_key];
     int key_bytes = snprintf(key, sizeof key, "AWS4%s", self->credentials->secret_access_key);
-    uint8_t result[SHA256_DIGEST_LENGTH] = {0};
-    bool done = true;
-    for (size_t i = 0; done && i < COUNT_OF(steps); i++) {
-        done = HMAC(EVP_sha256(), key, key_bytes, (const uint8_t *)steps[i], strlen(steps[i]),
-                    result, NULL);
+    uint8_t result[DIGEST_BYTES] = {0};
+    flashstore_status status = FLASHSTORE_OK;
+    for (size_t i = 0; status == FLASHSTORE_OK && i < COUNT_OF(steps); i++) {
+        status = digest_keyed(key, (size_t)key_bytes, steps[i], result);
         memcpy(key, result, sizeof result);
         key_bytes = sizeof result;
     }
-    *signature = in_hex(result);
+    digest_spell(signature, result, sizeof result);
     secret_wipe(key, sizeof key);
-    return done;
+    return status;
 }
 
 flashstore_status signature_make(const signed_request *request,
@@ -93,18 +77,14 @@ flashstore_status signature_make(const signed_request *request,
     memcpy(self.day, self.moment, sizeof self.day - 1);
     snprintf(self.scope, sizeof self.scope, "%s/%s/s3/aws4_request", self.day, request->region);
 
-    digest_text hash, signature;
-    char statement[256];
-    if (!hash_canonical_request(&self, &hash))
-        return FAIL_NO_MEMORY();
-    snprintf(statement, sizeof statement, ALGORITHM "\n%s\n%s\n%s", self.moment, self.scope,
-             hash.digits);
-    if (!sign(&self, statement, &signature))
-        return FAIL(FLASHSTORE_IO, "OpenSSL cannot compute HMAC-SHA256");
+    char hash[DIGEST_TEXT_BYTES], signature[DIGEST_TEXT_BYTES], statement[256];
+    TRY(hash_canonical_request(&self, hash));
+    snprintf(statement, sizeof statement, ALGORITHM "\n%s\n%s\n%s", self.moment, self.scope, hash);
+    TRY(sign(&self, statement, signature));
 
     snprintf(headers->authorization, sizeof headers->authorization,
              "Authorization: " ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s",
-             credentials->access_key_id, self.scope, self.header_names, signature.digits);
+             credentials->access_key_id, self.scope, self.header_names, signature);
     snprintf(headers->date, sizeof headers->date, "x-amz-date: %s", self.moment);
     headers->payload = "x-amz-content-sha256: " UNSIGNED;
     snprintf(headers->token, sizeof headers->token, "%s%s", *token ? TOKEN ": " : "", token);

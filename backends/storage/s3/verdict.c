@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/clock.h"
+
 enum {
     /* Servers allow 15 minutes, or 5; not all of them say that the clock was the reason. */
     SUSPECT_SKEW_SECONDS = 240
@@ -148,7 +150,8 @@ flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply, s3_v
                     url->bucket, call->key, http_url_scheme(&url->endpoint),
                     url->endpoint.authority);
     if (tries->failures > 1)
-        SAY(" (%u tries in %" PRIu64 " s)", tries->failures, (clock_ms() - tries->since_ms) / 1000);
+        SAY(" (%u tries in %" PRIu64 " s)", tries->failures,
+            (clock_now_ms() - tries->since_ms) / 1000);
     say_reason(reply);
     say_way_out(attempt, reply, verdict, source);
     return status_of(call, reply);

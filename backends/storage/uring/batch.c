@@ -1,9 +1,9 @@
 #include "backends/storage/uring/batch.h"
 
 #include <errno.h>
-#include <time.h>
 
 #include "support/array.h"
+#include "support/clock.h"
 
 enum {
     SMALL_BYTES = 1 << 20,
@@ -50,7 +50,7 @@ static int finish(const batch *gathered, file_operation *operation)
         } else if (moved == 0) {
             return writing ? ENOSPC : ENODATA;
         } else if (errno == EAGAIN && stalls++ < MAX_STALLS) {
-            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+            sleep_ns(MILLISECOND_NS);
         } else if (errno != EINTR) {
             return errno;
         }

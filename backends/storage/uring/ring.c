@@ -4,8 +4,8 @@
 #include <liburing.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "support/clock.h"
 #include "support/thread.h"
 
 /* liburing maps its queues with a bare system call, so ThreadSanitizer takes them for whatever last
@@ -71,10 +71,8 @@ static const char *likely_cause(int error)
 flashstore_status ring_probe(void)
 {
     /* Not on the caller's thread: the end of a ring interrupts the system calls of its user. */
-    pthread_t thread;
     int error = 0;
-    TRY(thread_start(&thread, "flashstore-io", try_a_ring, &error));
-    pthread_join(thread, NULL);
+    TRY(thread_run("flashstore-io", try_a_ring, &error));
     if (!error)
         return FLASHSTORE_OK;
     fail_errno(error, "cannot use io_uring (%s)", likely_cause(error));
@@ -121,7 +119,7 @@ static void collect(struct io_uring *uring, unsigned count)
         struct io_uring_cqe *completion = NULL;
         if (io_uring_wait_cqe_nr(uring, &completion, count) != 0 &&
             io_uring_peek_cqe(uring, &completion) != 0) {
-            nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+            sleep_ns(MILLISECOND_NS / 10);
             continue;
         }
         file_operation *operation = io_uring_cqe_get_data(completion);

@@ -5,17 +5,13 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "backends/storage/uring/batch.h"
 #include "backends/storage/uring/operations.h"
-#include "support/array.h"
 
 enum {
-    MIN_THREADS = 2,
     MAX_THREADS = 64,
-    DESCRIPTORS_PER_THREAD = 4, /* an operation's three, and a ring */
-    SHARE_OF_DESCRIPTORS = 4    /* a storage takes at most a quarter of the process's */
+    DESCRIPTORS_PER_THREAD = 4 /* an operation's three, and a ring */
 };
 
 typedef struct uring_storage {
@@ -80,15 +76,6 @@ static void close_storage(void *context)
     free(storage);
 }
 
-static uint32_t thread_limit(void)
-{
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) != 0)
-        return MIN_THREADS;
-    uint64_t affordable = descriptors.rlim_cur / SHARE_OF_DESCRIPTORS / DESCRIPTORS_PER_THREAD;
-    return (uint32_t)larger(MIN_THREADS, smaller(affordable, MAX_THREADS));
-}
-
 flashstore_status uring_storage_probe(void)
 {
     const char *setting = getenv("FLASHSTORE_IO_URING");
@@ -109,7 +96,8 @@ flashstore_status uring_storage_open(const char *path, flashstore_storage *stora
         free(opened);
         return status;
     }
-    status = request_pool_create(thread_limit(), opened, batch_release_ring, &opened->pool);
+    status = request_pool_create(affordable_count(DESCRIPTORS_PER_THREAD, MAX_THREADS), opened,
+                                 batch_release_ring, &opened->pool);
     if (status != FLASHSTORE_OK) {
         close_storage(opened);
         return status;

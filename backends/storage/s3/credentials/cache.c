@@ -4,8 +4,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "backends/http/retry.h"
 #include "support/array.h"
+#include "support/clock.h"
 #include "support/secret.h"
 
 enum {
@@ -71,18 +71,18 @@ static void adopt_fetched(credential_cache *cache)
         cache->renew_ms = cache->expiry_ms = UINT64_MAX;
     } else if (expires_at <= now) {
         /* Only the server knows whose clock is right. */
-        cache->renew_ms = clock_ms() + RECHECK_MS;
+        cache->renew_ms = clock_now_ms() + RECHECK_MS;
         cache->expiry_ms = UINT64_MAX;
     } else {
         uint64_t life_ms = smaller((uint64_t)(expires_at - now), LONGEST_SECONDS) * 1000;
-        cache->expiry_ms = clock_ms() + life_ms;
+        cache->expiry_ms = clock_now_ms() + life_ms;
         cache->renew_ms = cache->expiry_ms - smaller((uint64_t)EARLY_SECONDS * 1000, life_ms / 2);
     }
 }
 
 static void renew(credential_cache *cache)
 {
-    if (cache->error.status != FLASHSTORE_OK && clock_ms() < cache->error_ms + FAILURE_MS)
+    if (cache->error.status != FLASHSTORE_OK && clock_now_ms() < cache->error_ms + FAILURE_MS)
         return;
     cache->renewing = true;
     pthread_mutex_unlock(&cache->lock);
@@ -90,11 +90,11 @@ static void renew(credential_cache *cache)
     pthread_mutex_lock(&cache->lock);
     cache->error.status = FLASHSTORE_OK;
     error_keep(&cache->error, status);
-    cache->error_ms = clock_ms();
+    cache->error_ms = clock_now_ms();
     if (status == FLASHSTORE_OK)
         adopt_fetched(cache);
     else
-        cache->renew_ms = smaller(clock_ms() + RECHECK_MS, cache->expiry_ms);
+        cache->renew_ms = smaller(clock_now_ms() + RECHECK_MS, cache->expiry_ms);
     cache->renewing = false;
     pthread_cond_broadcast(&cache->renewed);
 }
@@ -109,9 +109,9 @@ static bool is_current(const credential_cache *cache, const s3_credentials *some
 flashstore_status credential_cache_get(credential_cache *cache, s3_credentials *credentials)
 {
     pthread_mutex_lock(&cache->lock);
-    while (cache->renewing && clock_ms() >= cache->expiry_ms)
+    while (cache->renewing && clock_now_ms() >= cache->expiry_ms)
         pthread_cond_wait(&cache->renewed, &cache->lock);
-    uint64_t now_ms = clock_ms();
+    uint64_t now_ms = clock_now_ms();
     if (!cache->renewing && now_ms >= cache->renew_ms)
         renew(cache);
     flashstore_status status =

@@ -1,4 +1,4 @@
-#include "backends/http/shared_library.h"
+#include "support/shared_library.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 flashstore_status shared_library_load(const char *file, const char *package,
                                       const wanted_function *functions, size_t count)
 {
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL), *found = library;
+    void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL), *found = library;
     for (size_t i = 0; found && i < count; i++) {
         found = dlsym(library, functions[i].name);
         memcpy(functions[i].pointer, &found, sizeof found);

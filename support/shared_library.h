@@ -1,7 +1,7 @@
 /* Libraries that are loaded on first use. libcurl brings thirty others with it, for which a program
  * that keeps its stores on disk should neither wait nor have to install anything. */
-#ifndef BACKENDS_HTTP_SHARED_LIBRARY_H
-#define BACKENDS_HTTP_SHARED_LIBRARY_H
+#ifndef SUPPORT_SHARED_LIBRARY_H
+#define SUPPORT_SHARED_LIBRARY_H
 
 #include "support/error.h"
 

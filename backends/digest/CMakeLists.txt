@@ -1,0 +1,1 @@
+flashstore_part(digest SOURCES digest.c LINK OpenSSL::Crypto)
