@@ -191,7 +191,7 @@ void http_response_free(http_response *response)
 }
 
 flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
-                             http_response *response)
+                             http_answer_test *is_passing, http_response *response)
 {
     *response = (http_response){0};
     http_connection *connection;
@@ -202,7 +202,8 @@ flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
         http_response_free(response);
         next.patience_ms = retry_patience_ms(&tries);
         http_perform(connection, &next, response);
-    } while (http_is_transient(response->failure, response->status) &&
+    } while ((http_is_transient(response->failure, response->status) ||
+              (is_passing && is_passing(response))) &&
              retry_after(&tries, response->failure, false));
     http_connection_close(connection);
     if (response->failure != HTTP_ANSWERED)

@@ -68,9 +68,12 @@ void http_perform(http_connection *connection, const http_request *request,
 /* Wipes the body too, since it may hold a secret. */
 void http_response_free(http_response *response);
 
-/* Makes a request on a connection of its own, with retries for `limit_ms`. It succeeds if there was
- * a last answer, whatever its status. Free `response` after a failure too. */
+typedef bool http_answer_test(const http_response *response);
+
+/* Makes a request on a connection of its own, with retries for `limit_ms`: of what is transient,
+ * and of the answers that `is_passing` picks, unless that is NULL. It succeeds if there was a last
+ * answer, whatever its status. Free `response` after a failure too. */
 MUST_CHECK flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
-                                        http_response *response);
+                                        http_answer_test *is_passing, http_response *response);
 
 #endif

@@ -47,6 +47,19 @@ static bool take_bytes(void *context, const http_response *response, const void 
     return s3_range_take(self->range, offset, data, size);
 }
 
+/* S3 can report an error in place of a listing, after it has sent 200. */
+static void take_listing(s3_page *page, text body, s3_reply *reply)
+{
+    if (s3_page_parse(page, body) == FLASHSTORE_OK)
+        return;
+    flashstore_fail(FLASHSTORE_IO, "the answer is no S3 listing: %s", flashstore_error_message());
+    kept_error flaw;
+    error_message_save(&flaw);
+    xml_parse_reason(body, &reply->reason);
+    if (!*reply->reason.code)
+        s3_reply_fail(reply, HTTP_HOPELESS, flaw.message);
+}
+
 static void take_response(const s3_call *call, const http_response *response, s3_reply *reply)
 {
     text body = text_trimmed(response->body, response->body_bytes);
@@ -61,10 +74,8 @@ static void take_response(const s3_call *call, const http_response *response, s3
         xml_parse_reason(body, &reply->reason);
         if (*response->noted)
             text_show(reply->reason.region, sizeof reply->reason.region, text_of(response->noted));
-    } else if (call->verb == S3_LIST && s3_page_parse(call->page, body) != FLASHSTORE_OK) {
-        flashstore_fail(FLASHSTORE_IO, "the answer is no S3 listing: %s",
-                        flashstore_error_message());
-        s3_reply_fail(reply, HTTP_HOPELESS, flashstore_error_message());
+    } else if (call->verb == S3_LIST) {
+        take_listing(call->page, body, reply);
     }
 }
 
@@ -79,8 +90,6 @@ static void exchange(http_connection *connection, const s3_attempt *attempt,
     download fetched = {.range = call->range};
     if (*signature->token)
         headers[count++] = signature->token;
-    if (call->verb == S3_PUT)
-        headers[count++] = "Content-Type: application/octet-stream";
     if (call->verb == S3_GET) {
         snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-%" PRIu64, call->range->next,
                  call->range->end - 1);

@@ -111,6 +111,8 @@ static flashstore_status locate_file(char path[PATH_MAX], const char *variable, 
 flashstore_status profile_locate(const char *name, profile_place *place)
 {
     text chosen = *name ? text_of(name) : text_of_variable("AWS_PROFILE");
+    if (chosen.length == 0)
+        chosen = text_of_variable("AWS_DEFAULT_PROFILE");
     TRY(text_copy(place->name, sizeof place->name, chosen.length ? chosen : text_of("default"),
                   "AWS_PROFILE"));
     TRY(locate_file(place->config_path, "AWS_CONFIG_FILE", "~/.aws/config"));

@@ -19,7 +19,7 @@ typedef struct profile {
     text_file credentials;
 } profile;
 
-/* With an empty `name`, the profile is $AWS_PROFILE or "default". */
+/* With an empty `name`, the profile is $AWS_PROFILE, $AWS_DEFAULT_PROFILE or "default". */
 MUST_CHECK flashstore_status profile_locate(const char *name, profile_place *place);
 
 /* A missing file is empty, but only the default profile may be in neither. Free `loaded` after a

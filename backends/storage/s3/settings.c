@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
+
+#include "support/array.h"
 
 enum {
     DEFAULT_TIMEOUT_SECONDS = 30,
@@ -41,19 +44,45 @@ static flashstore_status read_region(const profile *chosen, s3_url *url)
     return apply(found, url, s3_url_set_region);
 }
 
+static bool is_on(const profile *chosen, const char *name, const char *key)
+{
+    text value = either(variable(name), (setting){key, profile_find(chosen, key)}).value;
+    return value.length == strlen("true") && strncasecmp(value.start, "true", value.length) == 0;
+}
+
 static setting find_endpoint(const profile *chosen, const char *own_variable, const char *own_key)
 {
     const char *what = "the AWS profile's endpoint_url";
+    if (is_on(chosen, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls"))
+        return (setting){what, text_of(NULL)};
     return either(either(variable(own_variable), variable("AWS_ENDPOINT_URL")),
                   either((setting){what, profile_find_in_services(chosen, own_key)},
                          (setting){what, profile_find(chosen, "endpoint_url")}));
 }
 
-static flashstore_status name_aws_endpoint(const char *service, const char *region, http_url *url)
+static const char *domain_of(const char *region)
 {
+    static const struct {
+        const char *start, *domain;
+    } partitions[] = {{"cn-", "amazonaws.com.cn"},    {"eusc-", "amazonaws.eu"},
+                      {"eu-isoe-", "cloud.adc-e.uk"}, {"us-iso-", "c2s.ic.gov"},
+                      {"us-isob-", "sc2s.sgov.gov"},  {"us-isof-", "csp.hci.ic.gov"}};
+    for (size_t i = 0; i < COUNT_OF(partitions); i++)
+        if (strncmp(region, partitions[i].start, strlen(partitions[i].start)) == 0)
+            return partitions[i].domain;
+    return "amazonaws.com";
+}
+
+static flashstore_status name_aws_endpoint(const profile *chosen, const char *service,
+                                           const char *region, http_url *url)
+{
+    if (is_on(chosen, "AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint"))
+        return FAIL(FLASHSTORE_UNSUPPORTED,
+                    "flashstore does not choose FIPS endpoints: name that of %s in "
+                    "AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL_STS",
+                    service);
     char host[128];
-    snprintf(host, sizeof host, "%s.%s.amazonaws.com%s", service, region,
-             strncmp(region, "cn-", 3) == 0 ? ".cn" : "");
+    snprintf(host, sizeof host, "%s.%s.%s", service, region, domain_of(region));
     return http_url_parse("AWS's endpoint", host, url);
 }
 
@@ -77,7 +106,7 @@ static flashstore_status read_endpoint(const profile *chosen, s3_url *url)
     if (url->addressing == S3_ADDRESSING_AUTO)
         url->addressing =
             is_aws && is_host_label(url->bucket) ? S3_ADDRESSING_VIRTUAL : S3_ADDRESSING_PATH;
-    return is_aws ? name_aws_endpoint("s3", url->region, &url->endpoint) : FLASHSTORE_OK;
+    return is_aws ? name_aws_endpoint(chosen, "s3", url->region, &url->endpoint) : FLASHSTORE_OK;
 }
 
 static flashstore_status place_bucket(const s3_url *url, http_url *server)
@@ -124,5 +153,5 @@ flashstore_status s3_settings_find_sts(const s3_settings *settings, const profil
     TRY(apply(find_endpoint(chosen, "AWS_ENDPOINT_URL_STS", "sts.endpoint_url"), &scratch,
               s3_url_set_endpoint));
     *sts = scratch.endpoint;
-    return *sts->host ? FLASHSTORE_OK : name_aws_endpoint("sts", settings->url.region, sts);
+    return *sts->host ? FLASHSTORE_OK : name_aws_endpoint(chosen, "sts", settings->url.region, sts);
 }

@@ -24,7 +24,8 @@ typedef struct signature_headers {
     char token[32 + sizeof((flashstore_s3_credentials *)0)->session_token]; /* may be empty */
 } signature_headers;
 
-/* The payload is left unsigned: it is authenticated already, and hashing it would cost more than
+/* Send no Content-Type and no other x-amz- header, for those would have to be signed too.
+ * The payload is left unsigned: it is authenticated already, and hashing it would cost more than
  * sending it. */
 MUST_CHECK flashstore_status signature_make(const signed_request *request,
                                             const flashstore_s3_credentials *credentials,

@@ -1,7 +1,6 @@
 #include "backends/storage/s3/verdict.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,12 +11,9 @@ enum {
     SUSPECT_SKEW_SECONDS = 240
 };
 
-/* `codes` has a space before and after each. */
 static bool code_in(const s3_reply *reply, const char *codes)
 {
-    char word[sizeof reply->reason.code + 2];
-    snprintf(word, sizeof word, " %s ", reply->reason.code);
-    return strstr(codes, word) != NULL;
+    return server_reason_is(&reply->reason, codes);
 }
 
 static bool is_full(const s3_reply *reply)
@@ -72,8 +68,7 @@ s3_verdict s3_judge(const s3_attempt *attempt, s3_reply *reply)
         code_in(reply, " ExpiredToken InvalidToken InvalidTokenId TokenRefreshRequired "
                        "InvalidAccessKeyId SignatureDoesNotMatch "))
         return S3_BAD_CREDENTIALS;
-    if (http_is_transient(HTTP_ANSWERED, reply->status) ||
-        code_in(reply, " RequestTimeout IncompleteBody OperationAborted SlowDown "))
+    if (http_is_transient(HTTP_ANSWERED, reply->status) || server_reason_is_passing(&reply->reason))
         return S3_TRANSIENT;
     return S3_REFUSED;
 }
@@ -109,8 +104,10 @@ static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_ver
 {
     const s3_url *url = &attempt->settings->url;
     const char *region = reply->reason.region;
-    bool misdirected = reply->status == 301 || code_in(reply, " AuthorizationHeaderMalformed "
-                                                              "InvalidRegion ");
+    bool misdirected =
+        reply->status / 100 == 3 ||
+        code_in(reply,
+                " AuthorizationHeaderMalformed IllegalLocationConstraintException InvalidRegion ");
     if (misdirected && *region && strcmp(region, url->region) != 0)
         SAY(". The bucket is in the region %s, not %s: set AWS_REGION", region, url->region);
     else if (misdirected)
@@ -119,6 +116,9 @@ static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_ver
         SAY(". Set this machine's %s", "clock");
     else if (code_in(reply, " NoSuchBucket "))
         SAY(". Create the bucket %s, or check its name and the endpoint", url->bucket);
+    else if (code_in(reply, " InvalidObjectState "))
+        SAY(". Restore it from the archive, and keep lifecycle rules away from s3://%s/%s",
+            url->bucket, url->prefix);
     else if (url->libs3 && code_in(reply, " SignatureDoesNotMatch Unknown "))
         SAY(". Check the credentials from %s, or leave out client=libs3, whose signatures not "
             "every server takes",

@@ -117,3 +117,20 @@ void xml_parse_reason(text body, server_reason *reason)
     if (!*reason->code && !*reason->message)
         text_show(reason->message, sizeof reason->message / 2, body);
 }
+
+bool server_reason_is(const server_reason *reason, const char *codes)
+{
+    char word[sizeof reason->code + 2];
+    snprintf(word, sizeof word, " %s ", reason->code);
+    return strstr(codes, word) != NULL;
+}
+
+/* Throttling has many names, among them those of KMS, which an encrypted bucket passes on. */
+bool server_reason_is_passing(const server_reason *reason)
+{
+    return strstr(reason->code, "Throttl") ||
+           server_reason_is(reason, " BandwidthLimitExceeded IDPCommunicationError IncompleteBody "
+                                    "OperationAborted PriorRequestNotComplete RequestLimitExceeded "
+                                    "RequestTimeout RequestTimeoutException SlowDown "
+                                    "TooManyRequestsException ");
+}

@@ -21,4 +21,10 @@ typedef struct server_reason {
 /* Reads an <Error>. Any other body, such as a proxy's, becomes the message. */
 void xml_parse_reason(text body, server_reason *reason);
 
+/* `codes` has a space before and after each. */
+bool server_reason_is(const server_reason *reason, const char *codes);
+
+/* Whether the same request may fare better later, although its status may be 400. */
+bool server_reason_is_passing(const server_reason *reason);
+
 #endif

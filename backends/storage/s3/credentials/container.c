@@ -44,7 +44,7 @@ static flashstore_status ask(const credential_source *source, text token, s3_cre
                             .ca_file = source->settings->ca_file,
                             .direct = !source->server.tls};
     http_response answer;
-    flashstore_status status = http_fetch(&request, s3_timeout_ms(source->settings), &answer);
+    flashstore_status status = http_fetch(&request, s3_timeout_ms(source->settings), NULL, &answer);
     secret_wipe(header, sizeof header);
     if (status == FLASHSTORE_OK)
         status = take_answer(&answer, fetched);

@@ -61,8 +61,10 @@ static flashstore_status try_profile(const profile *chosen, credential_source *s
     if (token_path.length)
         return credentials_use_web_identity(chosen, token_path, role,
                                             profile_find(chosen, "role_session_name"), source);
+    bool signs_on = profile_find(chosen, "sso_account_id").length ||
+                    profile_find(chosen, "login_session").length;
     /* Going on to other credentials would act as someone whom the user did not choose. */
-    if (role.length || (!command.length && profile_find(chosen, "sso_account_id").length))
+    if (role.length || (!command.length && signs_on))
         return FAIL(FLASHSTORE_UNSUPPORTED,
                     "the AWS profile '%s' assumes a role or uses single sign-on: use another that "
                     "has 'credential_process = aws configure export-credentials --profile %s'",

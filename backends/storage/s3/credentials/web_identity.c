@@ -53,6 +53,16 @@ static flashstore_status take_answer(const credential_source *source, const http
                 answer->status, reason.code, reason.message);
 }
 
+/* STS answers 400 when it throttles, and when it cannot reach the token's issuer. */
+static bool is_passing(const http_response *answer)
+{
+    server_reason reason;
+    if (answer->status != 400)
+        return false;
+    xml_parse_reason(text_trimmed(answer->body, answer->body_bytes), &reason);
+    return server_reason_is_passing(&reason);
+}
+
 static flashstore_status trade(const credential_source *source, form *filled,
                                s3_credentials *fetched)
 {
@@ -67,7 +77,8 @@ static flashstore_status trade(const credential_source *source, form *filled,
                             .body = {.pieces = &piece, .count = 1},
                             .ca_file = source->settings->ca_file};
     http_response answer;
-    flashstore_status status = http_fetch(&request, s3_timeout_ms(source->settings), &answer);
+    flashstore_status status =
+        http_fetch(&request, s3_timeout_ms(source->settings), is_passing, &answer);
     if (status == FLASHSTORE_OK)
         status = take_answer(source, &answer, fetched);
     http_response_free(&answer);

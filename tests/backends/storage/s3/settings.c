@@ -34,6 +34,24 @@ static void without_an_endpoint_the_region_names_the_servers(void **state)
                    "https://sts.us-east-1.amazonaws.com");
     assert_servers("s3://b?region=cn-north-1", "", "https://b.s3.cn-north-1.amazonaws.com.cn",
                    "https://sts.cn-north-1.amazonaws.com.cn");
+    assert_servers("s3://b?region=eusc-de-east-1", "", "https://b.s3.eusc-de-east-1.amazonaws.eu",
+                   "https://sts.eusc-de-east-1.amazonaws.eu");
+    assert_servers("s3://b?region=us-isob-east-1", "", "https://b.s3.us-isob-east-1.sc2s.sgov.gov",
+                   "https://sts.us-isob-east-1.sc2s.sgov.gov");
+}
+
+static void a_wish_for_fips_is_not_passed_over(void **state)
+{
+    (void)state;
+    static const profile_place place = {.name = "default"};
+    profile chosen = {.place = &place,
+                      .config = {.contents = text_of("[default]\nuse_fips_endpoint = True")}};
+    s3_url url;
+    s3_settings settings;
+    assert_ok(s3_url_parse("s3://b", &url));
+    assert_fails(s3_settings_read(&url, &chosen, &settings), FLASHSTORE_UNSUPPORTED, "FIPS");
+    assert_ok(s3_url_parse("s3://b?endpoint=fips.localhost", &url));
+    assert_ok(s3_settings_read(&url, &chosen, &settings));
 }
 
 static void a_bucket_that_is_no_host_label_goes_in_the_path(void **state)
@@ -50,6 +68,8 @@ static void a_profile_names_an_endpoint_for_all_services_or_for_each(void **stat
     (void)state;
 #define FOR_ALL "[default]\r\nendpoint_url = http://all.localhost\r\n"
     assert_servers("s3://b", FOR_ALL, "http://all.localhost/b", "http://all.localhost");
+    assert_servers("s3://b", FOR_ALL "ignore_configured_endpoint_urls = true",
+                   "https://b.s3.us-east-1.amazonaws.com", "https://sts.us-east-1.amazonaws.com");
     assert_servers("s3://b",
                    FOR_ALL "services = mine\n"
                            "[services mine]\n"
@@ -65,6 +85,7 @@ int main(void)
     clearenv();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_an_endpoint_the_region_names_the_servers),
+        cmocka_unit_test(a_wish_for_fips_is_not_passed_over),
         cmocka_unit_test(a_bucket_that_is_no_host_label_goes_in_the_path),
         cmocka_unit_test(a_profile_names_an_endpoint_for_all_services_or_for_each),
     };

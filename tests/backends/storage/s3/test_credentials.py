@@ -138,6 +138,7 @@ def test_profiles_are_read_as_people_save_them(open_bare, gate, key_used, home):
     open_named = functools.partial(open_bare, AWS_CONFIG_FILE="~/my config")
     assert key_used(open_named("profile=two%20words")) == "quoted"
     assert key_used(open_named(AWS_PROFILE="work")) == "low"
+    assert key_used(open_named(AWS_DEFAULT_PROFILE="work")) == "low"
     (home / "keys").write_text(as_ini("work", gate.issue("high")).replace(" = ", "=").strip())
     storage = open_named(AWS_PROFILE="work", AWS_SHARED_CREDENTIALS_FILE=home / "keys")
     assert key_used(storage) == "high"
@@ -146,8 +147,9 @@ def test_profiles_are_read_as_people_save_them(open_bare, gate, key_used, home):
     assert key_used(storage) == "rotated"
 
 
-def test_a_profile_that_assumes_a_role_is_not_passed_over(open_bare, container, home):
-    (home / ".aws/config").write_text(f"[default]\nrole_arn = {ROLE}\nsource_profile = other\n")
+@pytest.mark.parametrize("key", ["role_arn", "sso_account_id", "login_session"])
+def test_a_profile_that_needs_aws_own_tool_is_not_passed_over(open_bare, container, home, key):
+    (home / ".aws/config").write_text(f"[default]\n{key} = {ROLE}\n")
     with pytest.raises(Failure, match=r"unsupported: .*export-credentials"):
         open_bare(**container.variables)
 
@@ -235,7 +237,8 @@ def test_a_profile_can_name_a_web_identity_and_a_busy_sts_is_retried(
         f"[default]\nrole_arn = {ROLE}\nweb_identity_token_file = ~/token\n"
     )
     usual = sts.answer
-    sts.answer = lambda request: Answer(503) if len(sts.requests) < 3 else usual(request)
+    refusals = [Answer(503), error(400, "Throttling"), error(400, "IDPCommunicationError")]
+    sts.answer = lambda request: refusals.pop() if refusals else usual(request)
     assert key_used(open_bare(AWS_ENDPOINT_URL_STS=sts.url)) == "web"
 
 

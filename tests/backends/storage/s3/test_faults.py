@@ -116,6 +116,25 @@ def test_an_error_inside_a_success_is_an_error(storage, proxy):
     assert storage.read("second", WHOLE) == DATA
 
 
+def test_an_error_in_place_of_a_listing_is_retried(open_s3, proxy):
+    proxy.next = [answer_with(error(200, "InternalError"))]
+    assert open_s3().count() == 0
+    assert len(proxy.requests) == 2
+
+
+def test_throttling_is_retried_although_its_status_is_400(open_s3, proxy):
+    codes = ["Throttling", "KMS.ThrottlingException", "RequestLimitExceeded"]
+    proxy.next = [answer_with(error(400, code)) for code in codes]
+    open_s3().put("object", b"x")
+    assert len(proxy.requests) == 4
+
+
+def test_an_archived_object_is_not_blamed_on_the_credentials(open_s3, proxy):
+    proxy.always = answer_with(error(403, "InvalidObjectState"))
+    with pytest.raises(Failure, match=r"io: .*InvalidObjectState.*from the archive"):
+        open_s3().read("object", (0, 1))
+
+
 def test_an_upload_that_is_refused_before_its_body_gives_the_reason(storage, proxy):
     proxy.answer_early = lambda request: error(403, "AccessDenied", "Not today.")
     with pytest.raises(Failure, match=r"read_only: .*AccessDenied: Not today"):

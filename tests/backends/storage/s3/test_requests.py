@@ -127,6 +127,17 @@ def test_requests_are_dated_in_english_whatever_the_programs_language(open_s3, c
     )
 
 
+def test_every_header_that_aws_wants_signed_is(open_s3, proxy):
+    storage = open_s3()
+    storage.put("object", b"bytes")
+    storage.read("object", (0, 5))
+    assert len(proxy.requests) == 2
+    for request in proxy.requests:
+        signed = re.search("SignedHeaders=(.*?),", request.headers["authorization"])[1]
+        wanted = [name for name in request.headers if re.match("host|content-type|x-amz-", name)]
+        assert sorted(wanted) == signed.split(";")
+
+
 def test_signatures_equal_botocores(open_s3):
     storage, dice = open_s3(), random.Random(3)
 

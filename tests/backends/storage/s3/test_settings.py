@@ -93,8 +93,10 @@ def test_read_only_credentials_read_and_cannot_write(open_s3, client, server):
     [
         error(301, "PermanentRedirect", **{"x-amz-bucket-region": "eu-west-1"}),
         error(400, "AuthorizationHeaderMalformed", extra="<Region>eu-west-1</Region>"),
+        error(307, "TemporaryRedirect", **{"x-amz-bucket-region": "eu-west-1"}),
+        error(400, "IllegalLocationConstraintException", **{"x-amz-bucket-region": "eu-west-1"}),
     ],
-    ids=["301", "400"],
+    ids=["301", "400", "307", "opt-in region"],
 )
 def test_a_wrong_region_names_the_right_one(open_s3, proxy, answer):
     """The answers are simulations of AWS's."""
