@@ -83,6 +83,9 @@ static CURLcode set_tls(CURL *handle, const http_request *request, struct curl_s
     CURLcode code = libcurl.easy_setopt(handle, CURLOPT_SSLCERT, tls->client_certificate_file);
     if (code == CURLE_OK)
         code = libcurl.easy_setopt(handle, CURLOPT_SSLKEY, tls->client_key_file);
+    /* Without one, OpenSSL would ask for an encrypted key's passphrase on the terminal. */
+    if (code == CURLE_OK)
+        code = libcurl.easy_setopt(handle, CURLOPT_KEYPASSWD, "");
     if (code == CURLE_OK && tls->authorities) {
         struct curl_blob pem = {(void *)tls->authorities, strlen(tls->authorities),
                                 CURL_BLOB_NOCOPY};
@@ -132,6 +135,8 @@ static http_failure failure_of(CURLcode code)
     case CURLE_SSL_CERTPROBLEM:
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_URL_MALFORMAT:
+    case CURLE_UNKNOWN_OPTION: /* this and the next are from a libcurl that is old or pared down */
+    case CURLE_NOT_BUILT_IN:
     case CURLE_OUT_OF_MEMORY:
         return HTTP_HOPELESS;
     default:

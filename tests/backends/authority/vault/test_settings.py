@@ -1,8 +1,10 @@
 """Variables, options and TLS."""
 
 import shutil
+from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 from hosts import Failure
 from mock_server import PrivateAuthority
 
@@ -93,3 +95,14 @@ def test_a_client_certificate_is_shown(host, vault):
         host(**strict).authority().read()
     pem = vault.certificate
     assert works(host(**strict, VAULT_CLIENT_CERT=pem, VAULT_CLIENT_KEY=pem))
+
+
+def test_an_encrypted_client_key_is_refused_and_nobody_is_asked(host, vault, tmp_path):
+    key = serialization.load_pem_private_key(Path(vault.certificate).read_bytes(), None)
+    form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
+    locked = tmp_path / "locked.pem"
+    locked.write_bytes(key.private_bytes(*form, serialization.BestAvailableEncryption(b"hush")))
+    machine = host(VAULT_CLIENT_CERT=vault.certificate, VAULT_CLIENT_KEY=locked)
+    output, errors = machine.start("init", tmp_path / "store").communicate(timeout=60)
+    assert "locked.pem" in output
+    assert "pass phrase" not in errors
