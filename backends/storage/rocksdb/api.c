@@ -1,5 +1,6 @@
 #include "backends/storage/rocksdb/api.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -24,10 +25,24 @@ static flashstore_status load_from(const char *file)
     return shared_library_load(file, "librocksdb-dev", wanted, COUNT_OF(wanted));
 }
 
+/* Loaded late, jemalloc takes over only some of the calls, and the mix crashes. */
+static bool brings_own_allocator(const char *file)
+{
+    void (*control)(void);
+    const wanted_function jemalloc = {"mallctl", &control};
+    return shared_library_load(file, "", &jemalloc, 1) == FLASHSTORE_OK &&
+           !dlsym(RTLD_DEFAULT, jemalloc.name);
+}
+
 static flashstore_status bind_functions(void)
 {
     if (load_from(ROCKSDB_SONAME) != FLASHSTORE_OK)
         TRY(load_from(ROCKSDB_FOLDER "/" ROCKSDB_SONAME));
+    if (brings_own_allocator(ROCKSDB_SONAME))
+        return FAIL(FLASHSTORE_UNSUPPORTED,
+                    "%s was built with jemalloc: install a build without it, "
+                    "or name libjemalloc.so.2 in LD_PRELOAD",
+                    ROCKSDB_SONAME);
     loading_process = getpid();
     return FLASHSTORE_OK;
 }

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "backends/storage/request_pool.h"
-#include "backends/storage/rocksdb/home.h"
 
 enum {
     /* Debian's RocksDB 7.8 keeps its assertions, and one ends the process at the first line of the
-     * file LOG after one that could not be written. This is above the highest level. */
-    LOG_NOTHING = 6,
+     * file LOG after one that could not be written. So the level is above the highest, 5. From
+     * version 10 on, RocksDB may refuse to open with a level that has no name. */
+    LOG_LEVEL = ROCKSDB_MAJOR < 10 ? 6 : 5,
     MAX_OPEN_FILES = 4096
 };
 
@@ -37,7 +37,7 @@ static const char *const family_names[FAMILIES] = {"default", "flashstore-1", "f
 static flashstore_status make_options(const char *text, rocksdb_options_t *options)
 {
     rocksdb_options_t *base = rocks.options_create();
-    rocks.options_set_info_log_level(base, LOG_NOTHING);
+    rocks.options_set_info_log_level(base, LOG_LEVEL);
     rocks.options_set_max_open_files(base, (int)affordable_count(1, MAX_OPEN_FILES));
     char *error = NULL;
     rocks.get_options_from_string(base, text, options, &error);
@@ -94,11 +94,12 @@ static flashstore_status open_handle(connection *open, rocksdb_options_t *index,
         options[family] = family == INDEX_FAMILY ? index : lane;
     char *error = NULL;
     if (open->writable)
-        open->handle = rocks.open_column_families(index, open->path, FAMILIES, family_names,
+        open->handle = rocks.open_column_families(index, open->anchor.path, FAMILIES, family_names,
                                                   options, open->families, &error);
     else if (exists)
-        open->handle = rocks.open_for_read_only_column_families(
-            index, open->path, FAMILIES, family_names, options, open->families, false, &error);
+        open->handle = rocks.open_for_read_only_column_families(index, open->anchor.path, FAMILIES,
+                                                                family_names, options,
+                                                                open->families, false, &error);
     if (open->writable)
         home_delete_unfinished_options(open->path);
     return rocks_check(error, "open rocksdb://%s", open->path);
@@ -130,11 +131,13 @@ flashstore_status connection_open(const char *path, bool writable, connection **
         return FAIL_NO_MEMORY();
     open->path = path;
     open->writable = writable;
+    home_anchor_set(path, &open->anchor);
     rocksdb_options_t *index = rocks.options_create(), *lane = rocks.options_create();
     flashstore_status status = open_handle(open, index, lane);
     rocks.options_destroy(index);
     rocks.options_destroy(lane);
     if (!open->handle) {
+        home_anchor_release(&open->anchor);
         free(open);
         return status;
     }
@@ -148,6 +151,7 @@ void connection_close(connection *open)
     for (size_t family = 0; family < FAMILIES; family++)
         rocks.column_family_handle_destroy(open->families[family]);
     rocks.close(open->handle);
+    home_anchor_release(&open->anchor);
     rocks.readoptions_destroy(open->checked);
     rocks.readoptions_destroy(open->unchecked);
     for (size_t manner = 0; manner < WRITE_MANNERS; manner++)

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "backends/storage/rocksdb/api.h"
+#include "backends/storage/rocksdb/home.h"
 #include "backends/storage/rocksdb/layout.h"
 
 typedef enum write_manner {
@@ -17,6 +18,7 @@ typedef enum write_manner {
 
 typedef struct connection {
     const char *path;
+    home_anchor anchor;
     bool writable;
     rocksdb_t *handle;
     rocksdb_column_family_handle_t *families[FAMILIES];

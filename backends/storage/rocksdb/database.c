@@ -62,7 +62,7 @@ static void disconnect(database *held)
 {
     if (!held->open)
         return;
-    /* RocksDB would take the files of a folder that has replaced its own for leftovers. */
+    /* RocksDB would take files that have replaced its own for leftovers. */
     char *error = NULL;
     if (held->open->writable && home_is_gone(held->path, held->lock))
         rocks.disable_file_deletions(held->open->handle, &error);

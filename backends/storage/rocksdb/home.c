@@ -114,6 +114,20 @@ bool home_is_gone(const char *path, int lock)
     return fstat(lock, &held) != 0 || held.st_dev != named.st_dev || held.st_ino != named.st_ino;
 }
 
+void home_anchor_set(const char *path, home_anchor *anchor)
+{
+    anchor->folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    snprintf(anchor->path, sizeof anchor->path, "/proc/self/fd/%d", anchor->folder);
+    if (access(anchor->path, X_OK) != 0)
+        snprintf(anchor->path, sizeof anchor->path, "%s", path);
+}
+
+void home_anchor_release(const home_anchor *anchor)
+{
+    if (anchor->folder >= 0)
+        close(anchor->folder);
+}
+
 /* Returns 0 or an errno. */
 static int allocate(const char *path, const char *name, off_t bytes)
 {

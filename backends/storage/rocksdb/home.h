@@ -2,6 +2,8 @@
 #ifndef BACKENDS_STORAGE_ROCKSDB_HOME_H
 #define BACKENDS_STORAGE_ROCKSDB_HOME_H
 
+#include <limits.h>
+
 #include "support/error.h"
 
 enum {
@@ -27,6 +29,16 @@ MUST_CHECK flashstore_status home_lock(const char *path, bool to_write, int *loc
 /* Whether `lock` is not the folder's lock any more: the folder was deleted or replaced or, for
  * NO_LOCK, a writer has come. */
 bool home_is_gone(const char *path, int lock);
+
+/* A way to the folder that still leads there once another has taken its path. RocksDB writes by
+ * path, in the background and as it closes, and would spoil that other. */
+typedef struct home_anchor {
+    int folder;
+    char path[PATH_MAX]; /* the plain one, if there is no such folder or no /proc */
+} home_anchor;
+
+void home_anchor_set(const char *path, home_anchor *anchor);
+void home_anchor_release(const home_anchor *anchor);
 
 /* RocksDB has to write in order to delete, so a file holds some space for when the disk is full.
  * The first makes it if that leaves room. */

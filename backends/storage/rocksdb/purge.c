@@ -37,7 +37,11 @@ static flashstore_status compact(connection *open, unsigned family, const databa
     rocks.compact_range_cf(open->handle, open->families[family], first ? first->bytes : NULL,
                            first ? first->size : 0, last ? last->bytes : NULL,
                            last ? last->size : 0);
+#if ROCKSDB_MAJOR < 9
     rocks.enable_file_deletions(open->handle, false, &error);
+#else
+    rocks.enable_file_deletions(open->handle, &error);
+#endif
     TRY(rocks_check(error, "free space in rocksdb://%s", open->path));
     if (property(open, "rocksdb.background-errors") == 0)
         return FLASHSTORE_OK;
