@@ -1,7 +1,5 @@
 /* The demo's KV steps. The stand-in cache is taken as 16 layers of 64 blocks. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include <flashstore/flashstore.h>
 

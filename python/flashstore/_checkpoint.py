@@ -30,7 +30,7 @@ class Checkpoint:
             lineage.kept[Checkpoint] = switch, options
 
     def _is_newest(self) -> bool:
-        """In C, all of a lineage's checkpoints share a handle."""
+        """In C, a checkpoint's handle lasts only until its lineage begins another."""
         newest = self._lineage.kept.get(Checkpoint)
         return isinstance(newest, tuple) and newest[0] is self._switch
 

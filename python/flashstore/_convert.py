@@ -29,6 +29,10 @@ def text(value: str, what: str) -> bytes:
         raise InvalidError(f"{what} is not valid Unicode") from None
 
 
+def from_text(raw: bytes) -> str:
+    return raw.decode(errors="surrogateescape")
+
+
 def optional_text(value: str | None, what: str) -> bytes | None:
     return None if value is None else text(value, what)
 
@@ -83,7 +87,7 @@ def struct(kind: Any, **fields: Any) -> Any:
 
 def _value(hint: Any, raw: Any) -> Any:
     if isinstance(raw, bytes):
-        return raw.decode(errors="surrogateescape")
+        return from_text(raw)
     if isinstance(raw, ctypes.Array):
         return bytes(raw) if hint is bytes else tuple(raw)
     if isinstance(raw, ctypes.Structure):

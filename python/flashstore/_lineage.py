@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from flashstore._checkpoint import Checkpoint, take_part
-from flashstore._convert import choose, generation_number, record, struct, text, unsigned
+from flashstore._convert import choose, from_text, generation_number, record, struct, text, unsigned
 from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
@@ -59,9 +59,11 @@ class RegionStats:
 def _audit_function(audit: Audit | None, switch: Switch) -> Any:
     if audit is None:
         return None
-    return c.audit_fn(
-        switch.guard(lambda name, *place: audit(name.decode(errors="surrogateescape"), *place))
-    )
+    return c.audit_fn(switch.guard(lambda name, *place: audit(from_text(name), *place)))
+
+
+def _save_options(audit: Audit | None, switch: Switch) -> Any:
+    return struct(c.save_options, audit=_audit_function(audit, switch), **switch.fields)
 
 
 def _bitmap(name: str, region: Memory, bitmap: Buffer, granularity: int) -> Memory:
@@ -146,14 +148,14 @@ class Lineage(Owner):
         """Saves all regions and blobs, and returns their generation once it is durable. It first
         waits for the work queued on the regions' GPUs. Nothing may write to them meanwhile."""
         switch, generation = Switch(progress), ctypes.c_uint64()
-        options = struct(c.save_options, audit=_audit_function(audit, switch), **switch.fields)
+        options = _save_options(audit, switch)
         interruptibly(lambda: self._handle.call(c.save, options, generation), switch)
         return generation.value
 
     def save_part(self, *, progress: Progress | None = None, audit: Audit | None = None) -> bytes:
         """A save up to its commit. Returns this rank's receipt, for `Store.commit_group()`."""
         switch = Switch(progress)
-        options = struct(c.save_options, audit=_audit_function(audit, switch), **switch.fields)
+        options = _save_options(audit, switch)
 
         def work() -> bytes:
             with self._handle as lineage:

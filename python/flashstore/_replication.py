@@ -4,7 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from flashstore._convert import generation_number, milliseconds, optional_text, record, struct, text
+from flashstore._convert import (
+    from_text,
+    generation_number,
+    milliseconds,
+    optional_text,
+    record,
+    struct,
+    text,
+)
 from flashstore._errors import Error
 from flashstore._handle import Handle, Owner
 from flashstore._library import c, failure
@@ -53,7 +61,7 @@ def copy(
 def _reporter(report: Report) -> Callable[..., None]:
     def tell(_context: int, lineage: bytes | None, status: int, result: Any) -> None:
         outcome = record(CopyResult, result.contents) if status == c.OK else failure(status)
-        report(lineage.decode(errors="surrogateescape") if lineage else None, outcome)
+        report(from_text(lineage) if lineage else None, outcome)
 
     return tell
 

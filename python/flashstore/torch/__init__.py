@@ -6,14 +6,12 @@ or dicts, lists and tuples of those and of plain values. `store` is a Store or i
 
 from typing import Any
 
-import torch
-
 from flashstore import _public
 from flashstore._convert import Location
 from flashstore._store import Store, using
 from flashstore.torch._checkpointer import Checkpointer, LiveCheckpoint
 from flashstore.torch._description import read_description
-from flashstore.torch._loading import Loader
+from flashstore.torch._loading import Device, Loader
 from flashstore.torch._regions import Regions
 
 __all__ = ["Checkpointer", "LiveCheckpoint", "load", "load_into", "save"]
@@ -33,7 +31,7 @@ def load(
     lineage: str,
     generation: int | None = None,
     *,
-    device: torch.device | str | int | None = "cpu",
+    device: Device = "cpu",
 ) -> Any:
     """Returns a saved state, by default the newest, in new tensors on `device`, or with None on
     those that they were saved from. Modules and optimizers come back as their state dicts."""
