@@ -23,10 +23,10 @@ def test_no_python_module_is_public_by_accident():
     source = c_api.ROOT / "python"
     files = (file.relative_to(source).with_suffix("") for file in source.glob("*/**/*.py"))
     modules = {".".join(file.parts).removesuffix(".__init__") for file in files}
-    engines = ("flashstore.sglang", "flashstore.vllm")
-    assert {name for name in modules if "._" not in name and not name.startswith(engines)} == {
+    assert {name for name in modules if "._" not in name} == {
         *python_api.PLAIN_MODULES,
         *python_api.TORCH_MODULES,
+        *python_api.ENGINES,
     }
 
 

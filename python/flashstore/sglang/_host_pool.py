@@ -10,7 +10,7 @@ from sglang.srt.runtime_context import get_memory
 from flashstore._errors import UnsupportedError
 from flashstore.sglang._identity import Identity
 from flashstore.sglang._settings import Settings
-from flashstore.sglang.slots import Slots, paged
+from flashstore.sglang._slots import Slots, paged
 
 
 def tensors_of(device_pool: Any) -> list[torch.Tensor]:

@@ -13,8 +13,8 @@ from sglang.srt.runtime_context import get_model, get_parallel, get_serving
 
 from flashstore import kv
 from flashstore._errors import UnsupportedError
+from flashstore.sglang._fingerprint import fingerprint
 from flashstore.sglang._settings import Settings
-from flashstore.sglang.fingerprint import fingerprint
 
 # Every other way to update weights needs a session.
 _UPDATES = ("begin_weight_update", "update_weights_from_disk", "update_weights_from_ipc")

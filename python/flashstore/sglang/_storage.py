@@ -8,8 +8,8 @@ from sglang.srt.mem_cache.hicache_storage import HiCacheStorage
 from flashstore._errors import InvalidError, UnsupportedError
 from flashstore._store import Store
 from flashstore.sglang._host_pool import SealedHostPool
+from flashstore.sglang._pages import Pages
 from flashstore.sglang._settings import Settings
-from flashstore.sglang.pages import Pages
 
 
 class SealedStorage(HiCacheStorage):

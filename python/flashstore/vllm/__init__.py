@@ -1,6 +1,6 @@
 """Plug-ins for vLLM: a KV connector, and a model loader for warm restarts. See docs/vllm.md.
 
-connector, _identity, _metrics, loader    speak to vLLM
+_connector, _identity, _metrics, _loader  speak to vLLM
 _planner                                  decides, in the scheduler; needs no vLLM
 _mover, _layout                           move blocks, in each rank; need no vLLM
 """
@@ -28,7 +28,7 @@ def register() -> None:
     """vLLM calls this in each of its processes, whether or not they are to use flashstore."""
     from vllm.model_executor.model_loader import register_model_loader
 
-    from flashstore.vllm.loader import FlashstoreLoader
+    from flashstore.vllm._loader import FlashstoreLoader
 
     register_model_loader("flashstore")(FlashstoreLoader)
 
@@ -39,6 +39,6 @@ def __getattr__(name: str) -> type:
     import vllm
 
     require_supported(vllm.__version__)
-    from flashstore.vllm.connector import FlashstoreConnector
+    from flashstore.vllm._connector import FlashstoreConnector
 
     return FlashstoreConnector

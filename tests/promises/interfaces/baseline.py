@@ -14,10 +14,11 @@ FOLDER = Path(__file__).parents[1] / "baselines"
 
 
 def describe(name, build):
-    modules = {"python": python_api.PLAIN_MODULES, "pytorch": python_api.TORCH_MODULES}
-    if name in modules:
-        sys.path.insert(0, str(build / "python"))
-        return python_api.describe(modules[name])
+    sys.path.insert(0, str(build / "python"))
+    if name == "python":
+        return python_api.describe(python_api.PLAIN_MODULES) | python_api.engine_settings()
+    if name == "pytorch":
+        return python_api.describe(python_api.TORCH_MODULES)
     return importlib.import_module(name).describe(build)
 
 

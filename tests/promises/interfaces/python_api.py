@@ -10,6 +10,7 @@ import typing
 
 PLAIN_MODULES = ("flashstore", "flashstore.kv")
 TORCH_MODULES = ("flashstore.torch", "flashstore.torch.distributed")
+ENGINES = ("flashstore.sglang", "flashstore.vllm")
 PROTOCOLS = {"__enter__", "__exit__", "__len__", "__getitem__"}
 
 
@@ -92,3 +93,11 @@ def describe(modules):
             else:
                 facts[f"{title}()"] = list(call_facts(thing))
     return facts
+
+
+def engine_settings():
+    kinds = {name: importlib.import_module(f"{name}._settings").Settings for name in ENGINES}
+    return {
+        f"settings of {name}": [field.name for field in dataclasses.fields(kind)]
+        for name, kind in kinds.items()
+    }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from flashstore.sglang.slots import paged
+from flashstore.sglang._slots import paged
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from layouts import LAYOUTS, Layout, contents, rows
 
 import flashstore
 from flashstore import kv
-from flashstore.sglang.fingerprint import fingerprint
-from flashstore.sglang.pages import Pages
-from flashstore.sglang.slots import Slots
+from flashstore.sglang._fingerprint import fingerprint
+from flashstore.sglang._pages import Pages
+from flashstore.sglang._slots import Slots
 
 PAGES = 24
 SPACE = kv.Namespace(
@@ -70,7 +70,7 @@ def stored(device, store, layout=LAYOUTS["mha"]):
 def test_imports_without_sglang():
     source = (
         "import sys; sys.modules['sglang'] = None\n"
-        "import flashstore.sglang.pages, flashstore.sglang.fingerprint"
+        "import flashstore.sglang._pages, flashstore.sglang._fingerprint"
     )
     subprocess.run([sys.executable, "-c", source], check=True)
 

@@ -8,7 +8,7 @@ import torch
 
 from flashstore import kv
 from flashstore._errors import Error
-from flashstore.sglang.slots import Slots
+from flashstore.sglang._slots import Slots
 
 # SGLang never hands out the device's first page: it takes the writes of padding tokens.
 _SPARE_BLOCK = 0
