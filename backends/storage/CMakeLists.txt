@@ -1,4 +1,4 @@
-flashstore_part(storage SOURCES request.c request_pool.c)
+flashstore_part(storage SOURCES blocking_storage.c request.c request_pool.c)
 
 add_subdirectory(memory)
 add_subdirectory(uring)

@@ -1,10 +1,8 @@
 /* Reads and writes have threads apart, so that puts which wait for a lane hold up no read. */
 #include "backends/storage/rocksdb/rocksdb_storage.h"
 
-#include <stdlib.h>
-
+#include "backends/storage/blocking_storage.h"
 #include "backends/storage/request.h"
-#include "backends/storage/request_pool.h"
 #include "backends/storage/rocksdb/access.h"
 #include "backends/storage/rocksdb/database.h"
 #include "backends/storage/rocksdb/home.h"
@@ -13,11 +11,6 @@ enum {
     READING_THREADS = 32,
     WRITING_THREADS = 32
 };
-
-typedef struct rocksdb_storage {
-    database *held;
-    request_pool *readers, *writers;
-} rocksdb_storage;
 
 static flashstore_status run_put(void *held, flashstore_request *request, request_thread *thread)
 {
@@ -62,64 +55,25 @@ static flashstore_status run_remove(void *held, flashstore_request *request, req
     return database_write(held, rocks_remove, request);
 }
 
-static void start_put(void *context, flashstore_request *request)
+static void close_storage(void *held)
 {
-    request_pool_submit(((rocksdb_storage *)context)->writers, run_put, request);
-}
-
-static void start_read(void *context, flashstore_request *request)
-{
-    request_pool_submit(((rocksdb_storage *)context)->readers, run_read, request);
-}
-
-static void start_list(void *context, flashstore_request *request)
-{
-    request_pool_submit(((rocksdb_storage *)context)->readers, run_list, request);
-}
-
-static void start_remove(void *context, flashstore_request *request)
-{
-    request_pool_submit(((rocksdb_storage *)context)->writers, run_remove, request);
-}
-
-static void close_storage(void *context)
-{
-    rocksdb_storage *storage = context;
-    if (storage->readers)
-        request_pool_destroy(storage->readers);
-    if (storage->writers)
-        request_pool_destroy(storage->writers);
-    if (storage->held)
-        database_release(storage->held);
-    free(storage);
-}
-
-static flashstore_status equip(rocksdb_storage *storage, const char *path)
-{
-    TRY(database_hold(path, &storage->held));
-    TRY(request_pool_create(READING_THREADS, storage->held, NULL, &storage->readers));
-    return request_pool_create(WRITING_THREADS, storage->held, NULL, &storage->writers);
+    database_release(held);
 }
 
 flashstore_status rocksdb_storage_open(const char *path, flashstore_storage *storage)
 {
-    rocksdb_storage *opened = calloc(1, sizeof *opened);
-    if (!opened)
-        return FAIL_NO_MEMORY();
-    flashstore_status status = equip(opened, path);
-    if (status != FLASHSTORE_OK) {
-        close_storage(opened);
-        return status;
-    }
-    *storage = (flashstore_storage){.struct_size = sizeof *storage,
-                                    .context = opened,
-                                    .put = start_put,
-                                    .read = start_read,
-                                    .list = start_list,
-                                    .remove = start_remove,
-                                    .description = "RocksDB",
-                                    .close = close_storage};
-    return FLASHSTORE_OK;
+    database *held;
+    TRY(database_hold(path, &held));
+    blocking_storage blocking = {.context = held,
+                                 .put = run_put,
+                                 .read = run_read,
+                                 .list = run_list,
+                                 .remove = run_remove,
+                                 .close = close_storage,
+                                 .description = "RocksDB",
+                                 .threads = READING_THREADS,
+                                 .writing_threads = WRITING_THREADS};
+    return blocking_storage_open(&blocking, storage);
 }
 
 bool rocksdb_storage_built(void)

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/storage/blocking_storage.h"
 #include "backends/storage/request.h"
-#include "backends/storage/request_pool.h"
 #include "backends/storage/s3/session.h"
 #include "support/workers.h"
 
@@ -22,7 +22,6 @@ typedef struct s3_storage {
     s3_url url;
     pid_t process;
     s3_session *session;
-    request_pool *pool;
     workers *range_workers;
 } s3_storage;
 
@@ -131,34 +130,12 @@ static flashstore_status run_remove(void *context, flashstore_request *request,
     return s3_session_call(storage->session, &call);
 }
 
-static void start_put(void *context, flashstore_request *request)
-{
-    request_pool_submit(((s3_storage *)context)->pool, run_put, request);
-}
-
-static void start_read(void *context, flashstore_request *request)
-{
-    request_pool_submit(((s3_storage *)context)->pool, run_read, request);
-}
-
-static void start_list(void *context, flashstore_request *request)
-{
-    request_pool_submit(((s3_storage *)context)->pool, run_list, request);
-}
-
-static void start_remove(void *context, flashstore_request *request)
-{
-    request_pool_submit(((s3_storage *)context)->pool, run_remove, request);
-}
-
 static void close_storage(void *context)
 {
     s3_storage *storage = context;
     /* A forked child has none of the threads, and must not say goodbye on its parent's sockets. */
     if (storage->process != getpid())
         return;
-    if (storage->pool)
-        request_pool_destroy(storage->pool);
     workers_destroy(storage->range_workers);
     s3_session_destroy(storage->session);
     free(storage);
@@ -170,14 +147,12 @@ static const s3_client *client_of(const s3_url *url)
 }
 
 static flashstore_status start(s3_storage *storage, const char *url,
-                               const flashstore_s3_options *options)
+                               const flashstore_s3_options *options, uint32_t threads)
 {
-    uint32_t threads = affordable_count(DESCRIPTORS_PER_THREAD, MAX_THREADS);
     TRY(s3_url_parse(url, &storage->url));
     TRY(s3_session_create(&storage->url, client_of(&storage->url), options, 2 * threads,
                           &storage->session));
-    TRY(workers_create(threads, &storage->range_workers));
-    return request_pool_create(threads, storage, NULL, &storage->pool);
+    return workers_create(threads, &storage->range_workers);
 }
 
 flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *options,
@@ -187,20 +162,21 @@ flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *
     if (!opened)
         return FAIL_NO_MEMORY();
     opened->process = getpid();
-    flashstore_status status = start(opened, url, options);
+    uint32_t threads = affordable_count(DESCRIPTORS_PER_THREAD, MAX_THREADS);
+    flashstore_status status = start(opened, url, options, threads);
     if (status != FLASHSTORE_OK) {
         close_storage(opened);
         return status;
     }
-    *storage = (flashstore_storage){.struct_size = sizeof *storage,
-                                    .context = opened,
-                                    .put = start_put,
-                                    .read = start_read,
-                                    .list = start_list,
-                                    .remove = start_remove,
-                                    .description = client_of(&opened->url)->description,
-                                    .close = close_storage};
-    return FLASHSTORE_OK;
+    blocking_storage blocking = {.context = opened,
+                                 .put = run_put,
+                                 .read = run_read,
+                                 .list = run_list,
+                                 .remove = run_remove,
+                                 .close = close_storage,
+                                 .description = client_of(&opened->url)->description,
+                                 .threads = threads};
+    return blocking_storage_open(&blocking, storage);
 }
 
 bool s3_storage_built(void)
