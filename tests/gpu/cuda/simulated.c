@@ -166,13 +166,13 @@ static void copies_go_one_by_one_where_a_batch_is_refused(void **state)
     uint8_t *host;
     uint64_t address;
     copy_list list = {0};
-    assert_ok(functions->slot_allocate(gpu.device, 4, &host));
+    assert_ok(functions->slot_allocate(gpu.device, 5, &host));
     assert_ok(functions->allocate(gpu.device, 4, &address));
     assert_ok(copy_list_allocate(&list, 2));
     const uint8_t *memory = (uint8_t *)(uintptr_t)address;
     for (size_t i = 0; i < 2; i++) {
         driver->batch_refusal = refusals[i];
-        memcpy(host, i ? "wxyz" : "abcd", 4);
+        memcpy(host, i ? "wxyz" : "abcd", 5);
         copy_list_add(&list, host, memory + 2, 2);
         copy_list_add(&list, host + 2, memory, 2);
         assert_ok(copy_list_queue(&list, true, CU_STREAM_PER_THREAD));
@@ -181,7 +181,7 @@ static void copies_go_one_by_one_where_a_batch_is_refused(void **state)
     driver->batch_refusal = 0;
     copy_list_free(&list);
     functions->release(gpu.device, address, 4);
-    functions->slot_free(gpu.device, host, 4);
+    functions->slot_free(gpu.device, host, 5);
 }
 
 int main(void)
