@@ -1,3 +1,8 @@
+add_subdirectory(fuzz)
+if(FLASHSTORE_SANITIZE MATCHES fuzzer)
+  return()
+endif()
+
 add_library(test_harness STATIC harness/harness.c)
 target_include_directories(test_harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_harness PUBLIC flashstore_inner flashstore::cmocka)

@@ -20,13 +20,13 @@ static const char *confidential_mode_name(flashstore_confidential_mode mode)
     return mode == FLASHSTORE_CONFIDENTIAL_OFF ? "off" : "unknown";
 }
 
-static rlim_t limit_of(int resource)
+static rlim_t limit_of(__rlimit_resource_t resource)
 {
     struct rlimit limit;
     return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
-static json_t *describe_limit(int resource)
+static json_t *describe_limit(__rlimit_resource_t resource)
 {
     rlim_t limit = limit_of(resource);
     return limit > INT64_MAX ? json_null() : json_integer((json_int_t)limit);
