@@ -74,11 +74,25 @@ bool reference_equal(const object_reference *a, const object_reference *b)
     return memcmp(a, b, sizeof *a) == 0;
 }
 
+void object_id_encode(encoder *out, const object_id *id)
+{
+    encode_bytes(out, id->authority, sizeof id->authority);
+    encode_u64(out, id->sequence);
+    encode_bytes(out, id->random, sizeof id->random);
+}
+
+object_id object_id_decode(decoder *in)
+{
+    object_id id;
+    decode_bytes(in, id.authority, sizeof id.authority);
+    id.sequence = decode_u64(in);
+    decode_bytes(in, id.random, sizeof id.random);
+    return id;
+}
+
 void reference_encode(encoder *out, const object_reference *reference)
 {
-    encode_bytes(out, reference->id.authority, sizeof reference->id.authority);
-    encode_u64(out, reference->id.sequence);
-    encode_bytes(out, reference->id.random, sizeof reference->id.random);
+    object_id_encode(out, &reference->id);
     encode_u64(out, reference->data_bytes);
     encode_u64(out, reference->tail_bytes);
     encode_bytes(out, reference->tail_hash, sizeof reference->tail_hash);
@@ -86,10 +100,7 @@ void reference_encode(encoder *out, const object_reference *reference)
 
 object_reference reference_decode(decoder *in)
 {
-    object_reference reference;
-    decode_bytes(in, reference.id.authority, sizeof reference.id.authority);
-    reference.id.sequence = decode_u64(in);
-    decode_bytes(in, reference.id.random, sizeof reference.id.random);
+    object_reference reference = {.id = object_id_decode(in)};
     reference.data_bytes = decode_u64(in);
     reference.tail_bytes = decode_u64(in);
     decode_bytes(in, reference.tail_hash, sizeof reference.tail_hash);

@@ -59,6 +59,9 @@ bool object_name_is_ours(object_kind kind, const char *name);
 /* The id in a name that is ours. */
 object_id object_id_of(object_kind kind, const object_name *name);
 
+void object_id_encode(encoder *out, const object_id *id);
+object_id object_id_decode(decoder *in);
+
 static inline bool reference_is_null(const object_reference *reference)
 {
     return reference->tail_bytes == 0;

@@ -7,7 +7,7 @@ static void footing_encode(encoder *out, const footing *each)
     encode_u64(out, each->sequence);
     encode_bytes(out, &each->mark.collection, sizeof each->mark.collection);
     encode_u64(out, each->mark.pack_count);
-    reference_encode(out, &(object_reference){.id = each->mark.last_pack});
+    object_id_encode(out, &each->mark.last_pack);
     encode_bytes(out, &each->repair, sizeof each->repair);
     reference_encode(out, &each->parent);
 }
@@ -17,7 +17,7 @@ static void footing_decode(decoder *in, footing *each)
     each->sequence = decode_u64(in);
     decode_bytes(in, &each->mark.collection, sizeof each->mark.collection);
     each->mark.pack_count = decode_u64(in);
-    each->mark.last_pack = reference_decode(in).id;
+    each->mark.last_pack = object_id_decode(in);
     decode_bytes(in, &each->repair, sizeof each->repair);
     each->parent = reference_decode(in);
 }

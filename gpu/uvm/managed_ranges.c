@@ -115,10 +115,12 @@ flashstore_status managed_memory_require_once(const uvm_driver *driver, uint64_t
 static bool is_mapping_of(char *line, uint64_t inode, interval *mapping)
 {
     mapping->start = strtoull(line, &line, 16);
+    if (*line != '-')
+        return false;
     mapping->end = strtoull(line + 1, &line, 16);
-    for (int skipped = 0; line && skipped < 3; skipped++)
-        line = strchr(line + 1, ' ');
-    return line && strtoull(line, NULL, 10) == inode;
+    for (int skipped = 0; *line && skipped < 3; skipped++)
+        line = strchrnul(line + 1, ' ');
+    return strtoull(line, NULL, 10) == inode;
 }
 
 /* A process's managed memory is its mappings of the device. */

@@ -23,7 +23,7 @@ static flashstore_status add_line(host_mappings *mappings, const char *line)
     if (*rest != '-')
         return FLASHSTORE_OK;
     mapping.end = strtoull(rest + 1, &rest, 16);
-    if (rest[0] != ' ' || rest[1] != 'r')
+    if (strnlen(rest, 5) < 5 || rest[0] != ' ' || rest[1] != 'r')
         return FLASHSTORE_OK;
     mapping.writable = rest[2] == 'w';
     const char *device_number = strchr(rest, ':');
