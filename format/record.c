@@ -5,16 +5,24 @@
 #include <openssl/crypto.h>
 
 #include "format/move_note.h"
+#include "support/array.h"
 #include "support/secret.h"
 
 static const char magic[8] = "FLSHROOT";
 
 enum {
-    /* No field is longer than it is in memory. */
-    MOST_RECORD_BYTES = sizeof magic + 2 + sizeof(keyring) + sizeof(store_root)
+    /* For keys and former authorities together. The rest is for the other fields, and for a move's
+     * note around them. */
+    SHARED_BYTES = FLASHSTORE_MAX_RECORD_BYTES - 1024
 };
 
-_Static_assert(MOST_RECORD_BYTES <= FLASHSTORE_MAX_RECORD_BYTES, "every record must fit");
+_Static_assert(MAX_STORE_KEYS * sizeof(secret_key) < SHARED_BYTES, "every record must fit");
+
+static size_t most_former_authorities(size_t key_count)
+{
+    return smaller(MAX_FORMER_AUTHORITIES,
+                   (SHARED_BYTES - key_count * sizeof(secret_key)) / AUTHORITY_ID_BYTES);
+}
 
 bool page_bytes_are_valid(uint64_t page_bytes)
 {
@@ -87,8 +95,10 @@ static void keyring_encode(encoder *out, const keyring *keys)
     encode_u16(out, key_count);
     encode_bytes(out, keys->store_keys, key_count * sizeof(secret_key));
     encode_u8(out, keys->is_imported);
-    encode_u16(out, keys->former_count);
-    encode_bytes(out, keys->former_authorities, (size_t)keys->former_count * AUTHORITY_ID_BYTES);
+    size_t newest = smaller(keys->former_count, most_former_authorities(key_count));
+    encode_u16(out, (uint16_t)newest);
+    encode_bytes(out, keys->former_authorities + (keys->former_count - newest),
+                 newest * AUTHORITY_ID_BYTES);
 }
 
 static void keyring_decode(decoder *in, keyring *keys)
@@ -103,14 +113,15 @@ static void keyring_decode(decoder *in, keyring *keys)
     uint8_t role = decode_u8(in);
     keys->is_imported = role;
     count = decode_u16(in);
-    keys->former_count = decode_require(in, count <= MAX_FORMER_AUTHORITIES) ? count : 0;
+    keys->former_count =
+        decode_require(in, count <= most_former_authorities(keys->key_count)) ? count : 0;
     decode_bytes(in, keys->former_authorities, (size_t)keys->former_count * AUTHORITY_ID_BYTES);
     decode_require(in, role <= 1 && page_bytes_are_valid(keys->page_bytes));
 }
 
 void record_encode(encoder *out, const keyring *keys, const store_root *root)
 {
-    encode_reserve(out, MOST_RECORD_BYTES);
+    encode_reserve(out, FLASHSTORE_MAX_RECORD_BYTES);
     encode_bytes(out, magic, sizeof magic);
     encode_u16(out, FORMAT_VERSION);
     keyring_encode(out, keys);

@@ -10,8 +10,8 @@
 enum {
     STORE_ID_BYTES = 16,
     KV_SALT_BYTES = 16,
-    MAX_STORE_KEYS = 2000, /* as many as fit a record */
-    MAX_FORMER_AUTHORITIES = 64
+    MAX_STORE_KEYS = 2000,        /* as many as fit a record */
+    MAX_FORMER_AUTHORITIES = 4096 /* they share a record's room with the keys */
 };
 
 /* All of a record but its root. Keep it in secret memory.

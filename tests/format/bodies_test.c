@@ -192,6 +192,25 @@ static void records_are_parsed_within_bounds(void **state)
     exercise(parse_record, &body);
 }
 
+static void a_record_keeps_the_newest_owners_that_fit_beside_its_keys(void **state)
+{
+    (void)state;
+    static keyring keys = {.page_bytes = DEFAULT_PAGE_BYTES}, decoded;
+    const uint64_t owners = 5000, kept[][2] = {{992, 4096}, {993, 4092}, {2000, 64}};
+    for (uint64_t id = 1; id <= owners; id++)
+        keyring_add_former_authority(&keys, (const uint8_t *)&id);
+    for (size_t i = 0; i < COUNT_OF(kept); i++) {
+        keys.key_count = (uint16_t)kept[i][0];
+        encoder body = {0};
+        record_encode(&body, &keys, &(store_root){0});
+        assert_ok(record_decode(body.bytes, body.size, &decoded, &(store_root){0}));
+        for (uint64_t id = 1; id <= owners; id++)
+            assert_int_equal(keyring_knows_authority(&decoded, (const uint8_t *)&id),
+                             id > owners - kept[i][1]);
+        free(body.bytes);
+    }
+}
+
 static flashstore_status parse_part(decoder *in)
 {
     group_part part = {0};
@@ -222,6 +241,7 @@ int main(void)
         cmocka_unit_test(pack_tables_are_parsed_within_bounds),
         cmocka_unit_test(parts_are_parsed_within_bounds),
         cmocka_unit_test(records_are_parsed_within_bounds),
+        cmocka_unit_test(a_record_keeps_the_newest_owners_that_fit_beside_its_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -137,7 +137,7 @@ class Store:
         self.id_key = record.take(32)
         self.store_keys = [record.take(32) for _ in range(record.number(16, 1, 2000))]
         require(record.number(8, 0, 1) == 0, "an imported key does not give the newest root")
-        self.former_authorities = [record.take(8) for _ in range(record.number(16, 0, 64))]
+        self.former_authorities = [record.take(8) for _ in range(record.number(16, 0, 4096))]
         self.sequence, catalog = record.number(64), record.reference()
         self.kv_salt = record.take(16)
         record.end()
