@@ -1,6 +1,5 @@
 #include "format/extents.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "support/array.h"

@@ -66,17 +66,6 @@ void kv_table_free(kv_table *table)
     *table = (kv_table){0};
 }
 
-/* Passes over `size` bytes, which stay where they are. */
-static const void *decode_in_place(decoder *in, size_t size)
-{
-    const uint8_t *start = in->next;
-    if (decode_require(in, size <= in->left)) {
-        in->next += size;
-        in->left -= size;
-    }
-    return start;
-}
-
 static flashstore_status parse(kv_table *table, uint64_t *data_bytes)
 {
     decoder in = {.next = table->tail, .left = table->tail_bytes - KV_TRAILER_BYTES};
@@ -87,17 +76,17 @@ static flashstore_status parse(kv_table *table, uint64_t *data_bytes)
     *data_bytes = 0;
     for (uint32_t i = 0; i < table->record_count; i++) {
         kv_record *record = &table->records[i];
-        record->label = decode_in_place(&in, sizeof(kv_label));
+        record->label = decode_span(&in, sizeof(kv_label));
         record->group = decode_u32(&in);
         record->length = decode_u32(&in);
         record->piece_count = decode_u32(&in);
-        record->seal = decode_in_place(&in, kv_seal_bytes(record->piece_count));
+        record->seal = decode_span(&in, kv_seal_bytes(record->piece_count));
         decode_require(&in, record->piece_count > 0 && record->length > 0 &&
                                 record->length % PAGE_ALIGNMENT == 0);
         *data_bytes += record->length;
     }
     table->used_count = decode_count(&in, sizeof(kv_name));
-    table->used = decode_in_place(&in, table->used_count * sizeof(kv_name));
+    table->used = decode_span(&in, table->used_count * sizeof(kv_name));
     return decode_finish(&in);
 }
 

@@ -207,7 +207,9 @@ static flashstore_status apply_lists(decoder *in, catalog *list)
 {
     decode_require(in, list->segment_count < MAX_CATALOG_CHAIN);
     list->state = segment_decode_state(in);
-    for (uint32_t left = decode_count(in, sizeof(random_id)); left > 0; left--)
+    uint32_t commit_count = decode_count(in, sizeof(random_id));
+    decode_require(in, commit_count <= REMEMBERED_COMMITS);
+    for (uint32_t left = commit_count; left > 0 && !in->failed; left--)
         TRY(apply_commit(in, list, left - 1));
     for (uint32_t left = decode_count(in, REMOVAL_BYTES); left > 0 && !in->failed; left--)
         TRY(apply_removal(in, list));
