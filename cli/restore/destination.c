@@ -23,6 +23,7 @@ struct restore_destination {
     /* Both have an item for each entry, and one more for DIR. */
     entry_placement *placements;
     workspace_host *hosts;
+    int *carriers; /* for each entry: its folder in the workspace, if that had to be opened, or 0 */
 };
 
 flashstore_status destination_fail(const restore_destination *destination, size_t index,
@@ -36,9 +37,30 @@ void destination_aside(const restore_destination *destination, size_t index, asi
 {
     const entry_placement *placement = &destination->placements[index];
     const tree_entry *entries = destination->plan->entries;
+    const char *below = entries[index].path + strlen(entries[placement->carrier].path);
+    aside->folder = destination->carriers[placement->carrier];
+    if (aside->folder && *below) {
+        snprintf(aside->path, sizeof aside->path, "%s", below + 1);
+        return;
+    }
     aside->folder = destination->hosts[placement->host].workspace->folder;
-    snprintf(aside->path, sizeof aside->path, "%zu%s", placement->carrier,
-             entries[index].path + strlen(entries[placement->carrier].path));
+    snprintf(aside->path, sizeof aside->path, "%zu%s", placement->carrier, below);
+}
+
+/* A carrier's number can be longer than its name, and so take a path beneath it past the limit. */
+static flashstore_status shorten_aside(restore_destination *destination, size_t index)
+{
+    aside_path aside;
+    destination_aside(destination, index, &aside);
+    if (strlen(aside.path) < PATH_MAX)
+        return FLASHSTORE_OK;
+    size_t carrier = destination->placements[index].carrier;
+    destination_aside(destination, carrier, &aside);
+    int folder = openat(aside.folder, aside.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return destination_fail(destination, carrier, errno, "open");
+    destination->carriers[carrier] = folder;
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status create_workspace(restore_destination *destination, size_t host_index)
@@ -62,6 +84,7 @@ static flashstore_status prepare_entry(restore_destination *destination, size_t 
     host->replaces_files |= placement->kind == PLACEMENT_REPLACING;
     if (!host->workspace)
         TRY(create_workspace(destination, placement->host));
+    TRY(shorten_aside(destination, index));
     if (!entry_is_folder(&destination->plan->entries[index]))
         return FLASHSTORE_OK;
 
@@ -79,7 +102,8 @@ static flashstore_status prepare(restore_destination *destination, const char *p
     TRY(folders_open(path, exclusions, &destination->folders));
     destination->placements = calloc(plan->count + 1, sizeof *destination->placements);
     destination->hosts = calloc(plan->count + 1, sizeof *destination->hosts);
-    if (!destination->placements || !destination->hosts)
+    destination->carriers = calloc(plan->count + 1, sizeof *destination->carriers);
+    if (!destination->placements || !destination->hosts || !destination->carriers)
         return FAIL_NO_MEMORY();
     TRY(survey_destination(&destination->folders, plan, exclusions, force,
                            destination->placements));
@@ -203,9 +227,7 @@ static void remove_workspaces(restore_destination *destination)
 /* Adds to the message of a failure. */
 static flashstore_status fail_midway(flashstore_status status, const char *state)
 {
-    char cause[2 * PATH_MAX];
-    snprintf(cause, sizeof cause, "%s", flashstore_error_message());
-    return flashstore_fail(status, "%s, when this failed: %s", state, cause);
+    return flashstore_fail(status, "%s, when this failed: %s", state, flashstore_error_message());
 }
 
 static flashstore_status move_all_into_place(restore_destination *destination)
@@ -259,6 +281,10 @@ void destination_close(restore_destination *destination)
         return;
     remove_workspaces(destination);
     folders_close(&destination->folders);
+    for (size_t i = 0; destination->carriers && i < destination->plan->count; i++)
+        if (destination->carriers[i])
+            close(destination->carriers[i]);
+    free(destination->carriers);
     free(destination->hosts);
     free(destination->placements);
     free(destination);
