@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -95,10 +96,24 @@ static flashstore_status close_source(void *context, size_t file, int descriptor
     return FLASHSTORE_OK;
 }
 
+/* How many of those bytes lie in a hole, before the first that does not. Reading them would fill
+ * the page cache with zeros. A file that was cut short passes for a hole, until the check of its
+ * size. */
+static size_t leading_hole_bytes(int descriptor, uint64_t offset, size_t size)
+{
+    off_t data = lseek(descriptor, (off_t)offset, SEEK_DATA);
+    if (data < 0)
+        return errno == ENXIO ? size : 0;
+    uint64_t hole_bytes = (uint64_t)data > offset ? (uint64_t)data - offset : 0;
+    return hole_bytes < size ? hole_bytes : size;
+}
+
 static flashstore_status read_exactly(const tree_entry *entry, int descriptor, uint64_t offset,
                                       char *buffer, size_t size)
 {
-    for (size_t done = 0; done < size;) {
+    size_t done = entry->may_have_holes ? leading_hole_bytes(descriptor, offset, size) : 0;
+    memset(buffer, 0, done);
+    while (done < size) {
         ssize_t count = pread(descriptor, buffer + done, size - done, (off_t)(offset + done));
         if (count == 0)
             return fail_wrong_size(entry, descriptor);

@@ -79,7 +79,8 @@ static flashstore_status add_entry(const path_walk *walk, const FTSENT *found)
                         .modified = status->st_mtim,
                         .device = status->st_dev,
                         .inode = status->st_ino,
-                        .inode_changed = status->st_ctim};
+                        .inode_changed = status->st_ctim,
+                        .may_have_holes = status->st_blocks < status->st_size / S_BLKSIZE};
     return tree_add(walk->tree, entry, path, length, is_file ? found->fts_path : NULL);
 }
 

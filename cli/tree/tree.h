@@ -23,6 +23,7 @@ typedef struct tree_entry {
     dev_t device;
     ino_t inode;
     struct timespec inode_changed;
+    bool may_have_holes;
 } tree_entry;
 
 typedef struct file_tree {
@@ -41,7 +42,7 @@ static inline bool same_time(struct timespec a, struct timespec b)
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-/* "file", "folder", "gpu", "host" or "blob". */
+/* "file", "folder", "gpu", "host", "ciphertext" or "blob". */
 const char *entry_type_name(const tree_entry *entry);
 
 /* Appends `entry` with copies of the first `path_length` bytes of `path` and of `source`, which may
