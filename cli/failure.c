@@ -50,8 +50,9 @@ flashstore_status fail_system(int error_number, const char *format, ...)
     va_end(arguments);
 
     char cause[128];
-    flashstore_status status = flashstore_fail(status_of(error_number), "%s: %s", action,
-                                               strerror_r(error_number, cause, sizeof cause));
+    flashstore_status status = flashstore_fail(status_of(error_number), "%s: %s%s", action,
+                                               strerror_r(error_number, cause, sizeof cause),
+                                               error_number == EMFILE ? "; raise ulimit -n" : "");
     errno = error_number;
     return status;
 }

@@ -37,6 +37,8 @@ static void report_failure(cli_invocation *invocation, flashstore_status status)
 {
     const char *message = flashstore_error_message();
     text_note("%s", message);
+    if (status == FLASHSTORE_NO_MEMORY)
+        invocation->hint = "it takes less with lower --memory and --threads; see also ulimit -v";
     if (invocation->hint)
         text_note("%s", invocation->hint);
     if (failure_is_usage())

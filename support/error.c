@@ -69,6 +69,13 @@ static flashstore_status status_of_errno(int error_number)
     }
 }
 
+static const char *way_out_of(int error_number)
+{
+    if (error_number == EMFILE)
+        return "; raise ulimit -n";
+    return error_number == ENOMEM ? "; free some, or raise ulimit -v" : "";
+}
+
 flashstore_status fail_errno(int error_number, const char *format, ...)
 {
     va_list arguments;
@@ -76,8 +83,9 @@ flashstore_status fail_errno(int error_number, const char *format, ...)
     set_message(format, arguments);
     va_end(arguments);
     char meaning[128];
-    return flashstore_fail(status_of_errno(error_number), "%s: %s", last_message,
-                           strerror_r(error_number, meaning, sizeof meaning));
+    return flashstore_fail(status_of_errno(error_number), "%s: %s%s", last_message,
+                           strerror_r(error_number, meaning, sizeof meaning),
+                           way_out_of(error_number));
 }
 
 void error_keep(kept_error *error, flashstore_status status)

@@ -1,5 +1,6 @@
 #include "support/thread.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <unistd.h>
@@ -16,6 +17,9 @@ flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     int error = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error == EAGAIN)
+        return FAIL(FLASHSTORE_NO_MEMORY, "cannot start a thread: raise ulimit -u, ulimit -v or "
+                                          "the container's limit on processes");
     if (error)
         return fail_errno(error, "cannot start a thread");
     pthread_setname_np(*thread, name);
