@@ -10,7 +10,7 @@
 #include "backends/http/url.h"
 
 enum {
-    VAULT_TOKEN_BYTES = 16384
+    VAULT_TOKEN_BYTES = (16 << 10) + 1
 };
 
 typedef enum credential_kind {

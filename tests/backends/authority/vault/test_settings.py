@@ -27,7 +27,7 @@ def works(machine, **options):
         ({"VAULT_CLIENT_TIMEOUT": "soon"}, "such as 30s"),
         ({"VAULT_MAX_RETRIES": "-1"}, "write a number"),
         ({"VAULT_NAMESPACE": "a\r\nX: b"}, "control character"),
-        ({"VAULT_TOKEN": "a" * 20000}, "VAULT_TOKEN is over"),
+        ({"VAULT_TOKEN": "a" * 16385}, "VAULT_TOKEN is over 16384"),
         ({"FLASHSTORE_VAULT_ROLE": "writer"}, "needs a JWT"),
         ({"FLASHSTORE_VAULT_JWT_FILE": "a", "FLASHSTORE_VAULT_JWT_COMMAND": "b"}, "one way"),
     ],
@@ -35,6 +35,11 @@ def works(machine, **options):
 def test_a_bad_setting_is_refused_before_anything_is_sent(host, variables, reason):
     with pytest.raises(Failure, match=f"invalid: .*{reason}"):
         host(**variables).authority()
+
+
+def test_a_token_of_16_kib_reaches_the_server(host):
+    with pytest.raises(Failure, match="HTTP 4"):
+        host(VAULT_TOKEN="a" * 16384).authority().read()
 
 
 def test_a_token_cannot_add_a_header(host):
