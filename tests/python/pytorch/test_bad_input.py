@@ -41,6 +41,16 @@ def test_every_mismatch_is_named_before_anything_is_written(store):
     ]
 
 
+def test_containers_nest_100_deep(store):
+    state = torch.ones(1)
+    for _ in range(100):
+        state = {"in": state}
+    save(state, store, "run")
+    assert frozen(load(store, "run")) == frozen(state)
+    with pytest.raises(InvalidError, match="nested too deeply"):
+        save({"in": state}, store, "run")
+
+
 def test_without_strict_only_keys_may_differ(store):
     saved, model = train(training_state(1)), Network(2)
     del model.mix

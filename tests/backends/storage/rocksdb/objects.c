@@ -114,6 +114,15 @@ static void a_folder_that_is_replaced_is_seen_and_left_whole(void **state)
     flashstore_storage_close(&storage);
 }
 
+static void an_object_over_1_tib_is_refused_unread(void **state)
+{
+    flashstore_storage storage = open_database(*state);
+    flashstore_piece piece = {.data = "", .size = ((size_t)1 << 40) + 1};
+    assert_fails(put_pieces(&storage, "huge", &piece, 1), FLASHSTORE_INVALID, "over 1 TiB");
+    assert_object_count(&storage, "", 0);
+    flashstore_storage_close(&storage);
+}
+
 static void bad_locations_are_named(void **state)
 {
     flashstore *store;
@@ -140,6 +149,7 @@ int main(void)
         scratch_test(a_pack_is_written_once_and_a_range_of_it_is_read_alone),
         scratch_test(storages_in_one_process_share_the_database_under_any_spelling),
         scratch_test(a_folder_that_is_replaced_is_seen_and_left_whole),
+        scratch_test(an_object_over_1_tib_is_refused_unread),
         scratch_test(bad_locations_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
