@@ -14,7 +14,8 @@ target_link_libraries(fuzz_common PUBLIC OpenSSL::Crypto flashstore::expat flash
 
 if(FLASHSTORE_SANITIZE MATCHES fuzzer)
   file(GLOB cli_parsers CONFIGURE_DEPENDS ${root}/cli/commands/*.c ${root}/cli/input/*.c)
-  foreach(file backends/authority/local/record_file backends/storage/request
+  foreach(file backends/authority/local/record_file backends/digest/digest
+               backends/storage/request
                backends/storage/rocksdb/layout cli/failure cli/output/document cli/output/text
                cli/save/safetensors cli/tree/pieces cli/tree/tree cli/tree/tree_blob gpu/uvm/driver
                gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
