@@ -6,6 +6,8 @@ if(FLASHSTORE_SANITIZE OR NOT TARGET flashstore_python)
 endif()
 
 flashstore_pytest(interfaces test_interfaces.py)
+flashstore_pytest(kept_store test_kept_store.py)
+flashstore_pytest(newer_formats test_newer_formats.py)
 flashstore_pytest_in(pytorch pytorch_promises test_pytorch.py NEEDS torch)
 
 set(renew -B ${CMAKE_CURRENT_SOURCE_DIR}/interfaces/baseline.py ${PROJECT_BINARY_DIR})
