@@ -1,0 +1,108 @@
+/* Simulates a power cut at every step of every operation, in directories with the local authority.
+ */
+#include "tests/libflashstore/sweeps/disk.h"
+#include "tests/libflashstore/sweeps/failure.h"
+#include "tests/libflashstore/sweeps/trials.h"
+
+/* What it has written stays in the page cache, for the next process to find and build on. */
+static const failure killed = {"killed", CALL_SWAP, CALL_STORAGE | CALL_AUTHORITY, FLASHSTORE_IO,
+                               true};
+
+static flashstore_status run_once(const operation *cut, scene *application, long fatal_swap)
+{
+    if (cut->prepare)
+        assert_ok(cut->prepare(application));
+    failure_plant(&killed, fatal_swap);
+    flashstore_status status = cut->run(application);
+    scene_close_handles(application);
+    return failure_lift() ? FLASHSTORE_OUTCOME_UNKNOWN : status;
+}
+
+/* `settled` is the last that was found before the operation began for the last time. */
+static void check_state(const operation *cut, size_t index, const facts *before,
+                        const facts *settled)
+{
+    char *folder = scratch_create("/dev/shm");
+    bool was_acknowledged = disk_state_write(index, folder);
+    site where;
+    site_open(&where, folder);
+    facts found = operation_find_facts(cut, &where, before);
+    if (was_acknowledged && cut->is_only_a_cache)
+        found.kv_pages &= operation_effect(cut, before).kv_pages;
+    if (was_acknowledged || !operation_allows(cut, FLASHSTORE_OUTCOME_UNKNOWN, before, &found))
+        operation_check(cut, was_acknowledged ? FLASHSTORE_OK : FLASHSTORE_OUTCOME_UNKNOWN, settled,
+                        &found);
+
+    facts after = operation_effect(cut, before);
+    if (!was_acknowledged && (!cut->effect || !facts_equal(&found, &after)) &&
+        (cut->locks_out || cut->starts_empty || is_thorough())) {
+        scene application;
+        scene_begin(&application, &where, host_subject());
+        assert_ok(run_once(cut, &application, LONG_MAX));
+        scene_end(&application);
+        facts at_last = operation_find_facts(cut, &where, before);
+        operation_check(cut, FLASHSTORE_OK, found.stores[ORIGINAL].opens ? &found : before,
+                        &at_last);
+    }
+    site_close(&where);
+    scratch_remove(folder);
+}
+
+/* Returns whether the operation was killed in that swap, and so run a second time. */
+static bool survives_cuts(const operation *cut, const image *start, const facts *before,
+                          long fatal_swap)
+{
+    trial_begin("running it, with swap %ld fatal", fatal_swap);
+    char *folder = scratch_create("/dev/shm");
+    site where;
+    site_open(&where, folder);
+    image_load(start, &where);
+    scene application;
+    scene_begin(&application, &where, host_subject());
+    disk_watch(folder);
+    facts settled = *before;
+    flashstore_status status = run_once(cut, &application, fatal_swap);
+    bool was_killed = status == FLASHSTORE_OUTCOME_UNKNOWN;
+    if (was_killed) {
+        facts found = operation_find_facts(cut, &where, before);
+        settled = found.stores[ORIGINAL].opens ? found : *before;
+        status = run_once(cut, &application, LONG_MAX);
+    }
+    assert_ok(status);
+    disk_unwatch();
+    scene_end(&application);
+    site_close(&where);
+    scratch_remove(folder);
+
+    for (size_t i = 0; i < disk_state_count(); i++) {
+        trial_begin("with swap %ld fatal, %s", fatal_swap, disk_state_describe(i));
+        check_state(cut, i, before, &settled);
+    }
+    disk_clear();
+    return was_killed;
+}
+
+static void a_power_cut_loses_nothing_that_was_acknowledged(void **state)
+{
+    const operation *cut = *state;
+    facts before;
+    image *start = operation_arrange(cut, &before);
+    for (long fatal_swap = 1; survives_cuts(cut, start, &before, fatal_swap); fatal_swap++)
+        continue;
+    disk_lacks_tmpfile = true;
+    if (is_thorough() || strcmp(cut->name, "save") == 0)
+        survives_cuts(cut, start, &before, LONG_MAX);
+    disk_lacks_tmpfile = false;
+    image_free(start);
+}
+
+static bool writes(const operation *each)
+{
+    return each->effect || strcmp(each->name, "gc") == 0;
+}
+
+int main(int count, char **arguments)
+{
+    (void)count;
+    return run_for_operations(a_power_cut_loses_nothing_that_was_acknowledged, writes, arguments);
+}
