@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,11 @@
 #include "backends/authority/local/record_lock.h"
 #include "backends/folder/folder.h"
 #include "support/secret.h"
+
+typedef struct local_authority {
+    _Atomic uint64_t durable_version; /* the last that was seen synced; no two records share one */
+    char directory[];
+} local_authority;
 
 typedef struct record_paths {
     const char *directory;
@@ -47,18 +53,36 @@ static flashstore_status load(const record_paths *paths, named_record *record, v
     return status;
 }
 
+/* Its swap may be between the rename and the sync, or may have been killed there. Whoever built on
+ * the record would then lose that in a power cut. One who cannot sync the folder cannot build. */
+static flashstore_status make_durable(local_authority *self, const char *path, uint64_t version)
+{
+    if (version == self->durable_version)
+        return FLASHSTORE_OK;
+    int folder = openat(AT_FDCWD, self->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
+    int error = folder < 0 ? errno : folder_sync(folder);
+    if (folder >= 0)
+        close(folder);
+    if (error && error != EACCES && error != EROFS)
+        return fail_errno(error, "cannot sync the folder of the authority's record %s", path);
+    self->durable_version = version;
+    return FLASHSTORE_OK;
+}
+
 /* Needs no lock, since a record's file is replaced and never changed. */
 static flashstore_status read_record(void *context, const char *name, void *record, size_t *size,
                                      uint64_t *version)
 {
+    local_authority *self = context;
     record_paths paths;
-    TRY(find_paths(context, name, &paths));
+    TRY(find_paths(self->directory, name, &paths));
     named_record found = {.name = name};
     flashstore_status status = load(&paths, &found, record);
     if (status == FLASHSTORE_NOT_FOUND)
         return FAIL(FLASHSTORE_NOT_FOUND, "the authority %s has no record of %s", paths.directory,
                     name);
     TRY(status);
+    TRY(make_durable(self, paths.record, found.version));
     *size = found.size;
     *version = found.version;
     return FLASHSTORE_OK;
@@ -139,8 +163,9 @@ static flashstore_status swap_record(void *context, const char *name, uint64_t v
     if (size > FLASHSTORE_MAX_RECORD_BYTES)
         return FAIL(FLASHSTORE_INVALID, "a record has %zu bytes; the limit is %d", size,
                     FLASHSTORE_MAX_RECORD_BYTES);
+    local_authority *self = context;
     record_paths paths;
-    TRY(find_paths(context, name, &paths));
+    TRY(find_paths(self->directory, name, &paths));
     int error = version == 0 ? folder_create(paths.directory, FOLDER_PRIVATE) : 0;
     if (error)
         return fail_errno(error, "cannot create the authority's folder %s", paths.directory);
@@ -152,6 +177,8 @@ static flashstore_status swap_record(void *context, const char *name, uint64_t v
     flashstore_status status =
         replace_under_lock(&paths, folder, (named_record){name, version, record, size});
     close(folder);
+    if (status == FLASHSTORE_OK && version != 0)
+        self->durable_version = version + 1;
     return status;
 }
 
@@ -159,9 +186,11 @@ flashstore_status local_authority_open(const char *directory, flashstore_authori
 {
     if (directory[0] != '/')
         return FAIL(FLASHSTORE_INVALID, "the authority's path \"%s\" is not absolute", directory);
-    char *context = strdup(directory);
+    size_t directory_bytes = strlen(directory) + 1;
+    local_authority *context = calloc(1, sizeof *context + directory_bytes);
     if (!context)
         return FAIL_NO_MEMORY();
+    memcpy(context->directory, directory, directory_bytes);
     *authority = (flashstore_authority){.struct_size = sizeof *authority,
                                         .context = context,
                                         .read = read_record,

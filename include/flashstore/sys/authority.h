@@ -1,5 +1,6 @@
 /* The authority plug-in: the trusted keeper of one small record for each store. A record holds the
- * store's keys and its root, so it must stay secret, and a read must never return an old one.
+ * store's keys and its root, so it must stay secret. A read must never return an old one, nor one
+ * that a crash could yet take back.
  *
  * Any thread may call the functions, which block. They fail with flashstore_fail(). A name is any
  * string of up to 4,200 bytes. */
