@@ -185,12 +185,18 @@ flashstore_status store_edit_record(flashstore *store, record_edit_fn *edit, voi
     TRY(store_enter_to_write(store));
     flashstore_status status;
     int attempts = 0;
+    bool may_have_happened = false;
     do {
         pthread_mutex_lock(&store->root_lock);
         status = edit_once(store, edit, context);
         pthread_mutex_unlock(&store->root_lock);
+        may_have_happened |= status == FLASHSTORE_OUTCOME_UNKNOWN;
     } while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
              ++attempts < MAX_EDITS);
+    if (status != FLASHSTORE_OK && may_have_happened)
+        return FAIL(FLASHSTORE_OUTCOME_UNKNOWN,
+                    "outcome unknown: the record of %s may or may not have changed: %s",
+                    store->location, flashstore_error_message());
     return status;
 }
 
