@@ -49,13 +49,9 @@ static flashstore_status survey(salvager *self)
     return FLASHSTORE_OK;
 }
 
-/* What is broken, gone or under a lost key is passed over. What only cannot be reached is not. */
 static flashstore_status pass_over(flashstore_status status)
 {
-    return status == FLASHSTORE_DAMAGED || status == FLASHSTORE_NOT_FOUND ||
-                   status == FLASHSTORE_NO_KEY
-               ? FLASHSTORE_OK
-               : status;
+    return is_beyond_use(status) ? FLASHSTORE_OK : status;
 }
 
 /* Leaves it resolved. FLASHSTORE_DAMAGED if it lacks anything. */
@@ -63,9 +59,10 @@ static flashstore_status check_whole(salvager *self, const object_reference *man
 {
     TRY(snapshot_resolve(self->store, manifest, &self->snapshot));
     snapshot_map_settle(&self->snapshot.map);
-    return catalog_index_covers(self->index, NULL, &self->snapshot.map)
-               ? FLASHSTORE_OK
-               : FAIL(FLASHSTORE_DAMAGED, "it has lost pages");
+    if (catalog_index_covers(self->index, NULL, &self->snapshot.map))
+        return FLASHSTORE_OK;
+    TRY(catalog_index_require_reached(self->index));
+    return FAIL(FLASHSTORE_DAMAGED, "it has lost pages");
 }
 
 static flashstore_status add_snapshot(salvager *self, catalog_entry *entry)

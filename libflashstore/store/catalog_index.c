@@ -25,8 +25,8 @@ typedef struct loader {
     bool old_are_unused;
     missing_table *missing;
     size_t count;
-    atomic_size_t unread;
-    kept_error first_failure;
+    atomic_size_t damaged, unreachable;
+    kept_error first_damage, first_unreachable;
 } loader;
 
 catalog_index *catalog_index_hold(catalog_index *index)
@@ -52,6 +52,16 @@ flashstore_status catalog_index_locate(const catalog_index *index, const region_
         return FLASHSTORE_OK;
     return index->unread_packs ? error_raise(&index->first_failure)
                                : FAIL(FLASHSTORE_DAMAGED, "no pack has that page");
+}
+
+flashstore_status catalog_index_require_reached(catalog_index *index)
+{
+    pthread_rwlock_rdlock(&index->pages.lock);
+    flashstore_status status = index->first_failure.status == FLASHSTORE_IO
+                                   ? error_raise(&index->first_failure)
+                                   : FLASHSTORE_OK;
+    pthread_rwlock_unlock(&index->pages.lock);
+    return status;
 }
 
 bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map)
@@ -118,8 +128,9 @@ static flashstore_status fill_table(void *context, size_t step, uint32_t worker)
     missing->is_read = status == FLASHSTORE_OK;
     if (!is_loss(status))
         return status;
-    if (atomic_fetch_add(&self->unread, 1) == 0)
-        error_keep(&self->first_failure, status);
+    bool is_damaged = status == FLASHSTORE_DAMAGED;
+    if (atomic_fetch_add(is_damaged ? &self->damaged : &self->unreachable, 1) == 0)
+        error_keep(is_damaged ? &self->first_damage : &self->first_unreachable, status);
     return FLASHSTORE_OK;
 }
 
@@ -160,8 +171,8 @@ static flashstore_status index_tables(loader *self, const catalog *list, const c
     TRY(for_each_missing(self, index_table));
     pthread_rwlock_wrlock(&index->pages.lock);
     index->mark = *end;
-    index->unread_packs = self->unread;
-    index->first_failure = self->first_failure;
+    index->unread_packs = self->damaged + self->unreachable;
+    index->first_failure = self->unreachable ? self->first_unreachable : self->first_damage;
     pthread_rwlock_unlock(&index->pages.lock);
     return FLASHSTORE_OK;
 }

@@ -14,7 +14,7 @@ struct catalog_index {
     page_index pages; /* its lock guards the rest too */
     catalog_mark mark;
     size_t unread_packs; /* whose tables are damaged, or could not be reached */
-    kept_error first_failure;
+    kept_error first_failure; /* of those; one that could not be reached comes first */
 };
 
 catalog_index *catalog_index_hold(catalog_index *index);
@@ -26,6 +26,9 @@ void catalog_index_release(catalog_index *index);
 MUST_CHECK flashstore_status catalog_index_locate(const catalog_index *index,
                                                   const region_map *region, uint64_t page,
                                                   uint32_t page_bytes, page_location *location);
+
+/* Fails if a table could not be reached. Only otherwise is a page that the index lacks lost. */
+MUST_CHECK flashstore_status catalog_index_require_reached(catalog_index *index);
 
 /* Whether each stored page of `map` is in the index, or in `own`, which may be NULL. */
 bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map);

@@ -54,4 +54,12 @@ MUST_CHECK flashstore_status object_store(const flashstore *store, object_kind k
                                           uint64_t sequence, encoder *body,
                                           object_reference *reference);
 
+/* Whether a stray that failed to load is broken, gone, or under a key that is not to be had. One
+ * that only could not be reached is not. */
+static inline bool is_beyond_use(flashstore_status status)
+{
+    return status == FLASHSTORE_DAMAGED || status == FLASHSTORE_NOT_FOUND ||
+           status == FLASHSTORE_NO_KEY;
+}
+
 #endif

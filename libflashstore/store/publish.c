@@ -73,6 +73,8 @@ static flashstore_status check_pages(const publication *self, const snapshot_par
     if (status == FLASHSTORE_OK)
         status = read_own_tables(self->store, part, &own);
     *has_all = status == FLASHSTORE_OK && catalog_index_covers(index, &own->pages, &snapshot.map);
+    if (status == FLASHSTORE_OK && !*has_all)
+        status = catalog_index_require_reached(own);
     catalog_index_release(own);
     resolved_snapshot_clear(&snapshot);
     return status == FLASHSTORE_DAMAGED ? FLASHSTORE_OK : status;

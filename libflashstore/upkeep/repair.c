@@ -56,11 +56,18 @@ static flashstore_status run_check(repairer *self)
     return verifier_run(&self->check);
 }
 
+/* What only cannot be read may be whole. */
+static flashstore_status unless_lost(const repairer *self, flashstore_status status)
+{
+    return status == FLASHSTORE_DAMAGED || (status == FLASHSTORE_IO && self->options.force)
+               ? FLASHSTORE_OK
+               : status;
+}
+
 static flashstore_status accept_loss(void *context, page_location page, flashstore_status cause)
 {
     (void)page;
-    const repairer *self = context;
-    return cause == FLASHSTORE_DAMAGED || self->options.force ? FLASHSTORE_OK : cause;
+    return unless_lost(context, cause);
 }
 
 static flashstore_status move_pages(repairer *self, page_index *index, page_locations *pages)
@@ -104,12 +111,17 @@ static flashstore_status index_stray_packs(repairer *self, catalog *strays, cata
 {
     const object_list *listed = &self->check.strays;
     for (size_t i = 0; i < listed->count; i++) {
+        if (listed->objects[i].kind != OBJECT_PACK)
+            continue;
         pack_summary pack;
-        if (listed->objects[i].kind == OBJECT_PACK &&
-            pack_summary_load(self->store, &listed->objects[i], &pack) == FLASHSTORE_OK)
+        flashstore_status status = pack_summary_load(self->store, &listed->objects[i], &pack);
+        if (status == FLASHSTORE_OK)
             TRY(catalog_add_pack(strays, &pack, false));
+        else if (!is_beyond_use(status))
+            TRY(unless_lost(self, status));
     }
-    return catalog_index_follow(self->store, index, strays);
+    TRY(catalog_index_follow(self->store, index, strays));
+    return unless_lost(self, catalog_index_require_reached(*index));
 }
 
 /* They are copied, not listed: a stray's writer, or a gc, may be about to delete it. */
