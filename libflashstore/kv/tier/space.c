@@ -17,6 +17,14 @@ enum {
     MERGED_AT = 16
 };
 
+/* It is tried again after the next refresh. */
+static void fail_delete(kv_tier *tier, tier_pack *pack, flashstore_status status)
+{
+    tier_note_error(tier, status, true);
+    pack->state = PACK_HELD;
+    pack->is_stuck = true;
+}
+
 void tier_delete_dead(kv_tier *tier)
 {
     holdings *held = &tier->held;
@@ -25,9 +33,13 @@ void tier_delete_dead(kv_tier *tier)
     held->may_have_dead = false;
     for (size_t i = 0; i < held->pack_count; i++) {
         tier_pack *pack = held->packs[i];
-        transfer *request = pack_is_dead(pack) && !pack->is_stuck ? malloc(sizeof *request) : NULL;
-        if (!request)
+        if (!pack_is_dead(pack) || pack->is_stuck)
             continue;
+        transfer *request = malloc(sizeof *request);
+        if (!request) {
+            fail_delete(tier, pack, FAIL_NO_MEMORY());
+            continue;
+        }
         *request = (transfer){.name = kv_pack_name(&pack->id), .request = {.owner = pack}};
         pack->state = PACK_DELETING;
         tier->leaving_bytes += pack->bytes;
@@ -44,13 +56,10 @@ void tier_finish_delete(kv_tier *tier, transfer *ended, flashstore_status status
     free(ended);
     tier->leaving_bytes -= pack->bytes;
     tier->leaving_count--;
-    if (status == FLASHSTORE_OK) {
+    if (status == FLASHSTORE_OK)
         holdings_forget_pack(&tier->held, pack);
-    } else {
-        tier_note_error(tier, status, true);
-        pack->state = PACK_HELD;
-        pack->is_stuck = true;
-    }
+    else
+        fail_delete(tier, pack, status);
 }
 
 /* A storage that has been full is taken at its word for a while. */

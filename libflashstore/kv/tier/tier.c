@@ -100,6 +100,15 @@ void kv_tier_touch(kv_tier *tier, const kv_scope *scopes, const flashstore_kv_pa
     pthread_mutex_unlock(&tier->lock);
 }
 
+/* A write of a cache's own has no request, so a flush must hear of its loss. */
+static flashstore_kv_outcome fail_move(kv_tier *tier, const tier_move *move, kv_direction direction,
+                                       flashstore_status status)
+{
+    kv_request_note_failure(move->errand.request, status);
+    tier_note_error(tier, status, direction == KV_PUT);
+    return FLASHSTORE_KV_FAILED;
+}
+
 static flashstore_kv_outcome queue_write(kv_tier *tier, tier_move *move, const kv_label *label)
 {
     kv_index *index = &tier->held.index;
@@ -113,9 +122,7 @@ static flashstore_kv_outcome queue_write(kv_tier *tier, tier_move *move, const k
     flashstore_status status = kv_index_add(index, label, &move->entry);
     if (status != FLASHSTORE_OK) {
         kv_slots_end_read(&move->pool->slots, &move->page, false);
-        kv_request_note_failure(move->errand.request, status);
-        tier_note_error(tier, status, true);
-        return FLASHSTORE_KV_FAILED;
+        return fail_move(tier, move, KV_PUT, status);
     }
     kv_index_link(index, move->entry);
     move->number = ++tier->write_count;
@@ -146,14 +153,12 @@ static flashstore_kv_outcome queue_move(kv_tier *tier, const tier_move *wanted,
                                         const kv_label *label, kv_direction direction)
 {
     tier_move *move = malloc(sizeof *move);
-    if (!move) {
-        kv_request_note_failure(wanted->errand.request, FAIL_NO_MEMORY());
-        return FLASHSTORE_KV_FAILED;
-    }
-    *move = *wanted;
+    if (move)
+        *move = *wanted;
     pthread_mutex_lock(&tier->lock);
-    flashstore_kv_outcome outcome =
-        direction == KV_PUT ? queue_write(tier, move, label) : queue_read(tier, move, label);
+    flashstore_kv_outcome outcome = !move ? fail_move(tier, wanted, direction, FAIL_NO_MEMORY())
+                                    : direction == KV_PUT ? queue_write(tier, move, label)
+                                                          : queue_read(tier, move, label);
     pthread_mutex_unlock(&tier->lock);
     if (outcome != FLASHSTORE_KV_PENDING)
         free(move);
