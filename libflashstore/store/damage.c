@@ -7,8 +7,8 @@ void store_note_damage(flashstore *store, const object_id *pack)
     kept_error before;
     error_message_save(&before);
     pthread_mutex_lock(&store->suspects_lock);
-    if (pack)
-        IGNORE(id_set_add(&store->suspect_packs, pack));
+    if (pack && id_set_add(&store->suspect_packs, pack) != FLASHSTORE_OK)
+        store->suspects_every_pack = true;
     pthread_mutex_unlock(&store->suspects_lock);
     store->damage_count++;
     error_message_restore(&before);
@@ -19,7 +19,7 @@ static bool is_suspect(flashstore *store, const pack_table *table)
     if (store->damage_count == 0)
         return false;
     pthread_mutex_lock(&store->suspects_lock);
-    bool found = id_set_has(&store->suspect_packs, &table->summary.reference.id);
+    bool found = store->suspects_every_pack || id_set_has(&store->suspect_packs, &table->summary.reference.id);
     pthread_mutex_unlock(&store->suspects_lock);
     return found;
 }

@@ -42,6 +42,7 @@ struct flashstore {
     _Atomic uint64_t damage_count;
     pthread_mutex_t suspects_lock;
     id_set suspect_packs;
+    bool suspects_every_pack; /* for want of memory to note one */
     /* For followers, whose state the lock guards too. */
     pthread_mutex_t news_lock;
     pthread_cond_t news;
