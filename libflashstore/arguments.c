@@ -1,11 +1,14 @@
 #include "libflashstore/arguments.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "support/array.h"
+#include "support/thread.h"
 
 enum {
-    MAX_STRUCT_BYTES = 1 << 16
+    MAX_STRUCT_BYTES = 1 << 16,
+    MAX_THREADS = 1024
 };
 
 static flashstore_status size_of(const void *theirs, size_t first_size, size_t *size)
@@ -53,5 +56,27 @@ flashstore_status check_name(const char *what, const char *name, size_t max_byte
     if (strlen(name) > max_bytes)
         return FAIL(FLASHSTORE_INVALID, "the name of %s '%.60s...' is over %zu bytes long", what,
                     name, max_bytes);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status settle_threads(uint32_t *threads)
+{
+    if (*threads == 0)
+        *threads = (uint32_t)smaller(usable_cores(), MAX_THREADS);
+    if (*threads > MAX_THREADS)
+        return FAIL(FLASHSTORE_INVALID, "%u threads is over the limit of %d", *threads,
+                    MAX_THREADS);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status settle_budget(const char *what, uint64_t *bytes, uint64_t default_bytes,
+                                uint64_t least_bytes)
+{
+    if (*bytes == 0)
+        *bytes = default_bytes;
+    else if (*bytes < least_bytes)
+        return FAIL(FLASHSTORE_INVALID,
+                    "%" PRIu64 " bytes of %s buffers is under the least, %" PRIu64 " MiB", *bytes,
+                    what, least_bytes >> 20);
     return FLASHSTORE_OK;
 }

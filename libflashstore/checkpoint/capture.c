@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/checkpoint/baseline.h"
 #include "libflashstore/checkpoint/ciphertext.h"
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/objects.h"

@@ -44,17 +44,4 @@ MUST_CHECK flashstore_status lineage_require_single(const flashstore_lineage *li
 /* The region or blob of that name, or NULL. */
 member *lineage_find(const flashstore_lineage *lineage, const char *name);
 
-/* Makes `snapshot` the baseline, leaving it empty. Nothing is then known of where the regions
- * differ from it. The regions must be sorted. */
-void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
-                          uint64_t generation);
-
-/* Moves the baseline to the empty `snapshot` if it is exactly the parent's, and frees it if not. */
-void lineage_give_up_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot);
-
-/* Refreshes the store, its index and, if there is none, the baseline. Gives a hold on the index,
- * and a footing at which the store has every page of the baseline that is not marked as changed. */
-MUST_CHECK flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
-                                              catalog_index **index);
-
 #endif

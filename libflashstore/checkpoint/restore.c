@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "libflashstore/arguments.h"
+#include "libflashstore/checkpoint/baseline.h"
 #include "libflashstore/checkpoint/fill.h"
-#include "libflashstore/checkpoint/lineage.h"
 
 typedef struct restorer {
     flashstore_lineage *lineage;

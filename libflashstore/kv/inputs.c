@@ -1,15 +1,12 @@
 #include "libflashstore/kv/inputs.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "format/primitives.h"
 #include "support/array.h"
-#include "support/thread.h"
 
 enum {
-    MAX_THREADS = 1024,
     MIN_GPU_BUFFER_BYTES = 32 << 20,
     DEFAULT_GPU_BUFFER_BYTES = 400 << 20,
     DEFAULT_PUT_MULTIPROCESSORS = 16,
@@ -24,18 +21,12 @@ flashstore_status kv_options_in(flashstore_kv_options *ours, const flashstore_kv
 {
     *geometry = (kv_geometry){0};
     TRY(STRUCT_IN(ours, theirs));
-    SET_DEFAULT(ours->gpu_buffer_bytes, DEFAULT_GPU_BUFFER_BYTES);
     SET_DEFAULT(ours->put_multiprocessors, DEFAULT_PUT_MULTIPROCESSORS);
-    SET_DEFAULT(ours->threads, (uint32_t)smaller(usable_cores(), MAX_THREADS));
     SET_DEFAULT(ours->tier_delay_ms, DEFAULT_TIER_WAIT_MS);
     SET_DEFAULT(ours->tier_refresh_ms, DEFAULT_TIER_WAIT_MS);
-    if (ours->threads > MAX_THREADS)
-        return FAIL(FLASHSTORE_INVALID, "%u threads is over the limit of %d", ours->threads,
-                    MAX_THREADS);
-    if (ours->gpu_buffer_bytes < MIN_GPU_BUFFER_BYTES)
-        return FAIL(FLASHSTORE_INVALID,
-                    "%" PRIu64 " bytes of GPU buffers is under the least, %d MiB",
-                    ours->gpu_buffer_bytes, MIN_GPU_BUFFER_BYTES >> 20);
+    TRY(settle_threads(&ours->threads));
+    TRY(settle_budget("GPU", &ours->gpu_buffer_bytes, DEFAULT_GPU_BUFFER_BYTES,
+                      MIN_GPU_BUFFER_BYTES));
     if (!kv_options_have_tier(ours) && (ours->tier_bytes || ours->write_back))
         return FAIL(FLASHSTORE_INVALID,
                     "tier_bytes or write_back is set, but there is no tier: give a store, a "

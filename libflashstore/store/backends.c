@@ -42,6 +42,26 @@ flashstore_status choose_storage(const char *text, const flashstore_options *opt
     }
 }
 
+static flashstore_status hand_out_storage(flashstore_storage *opened, flashstore_storage *theirs)
+{
+    flashstore_status status = STRUCT_OUT(theirs, opened);
+    if (status != FLASHSTORE_OK)
+        flashstore_storage_close(opened);
+    return status;
+}
+
+flashstore_status flashstore_s3_open(const char *url, const flashstore_s3_options *options,
+                                     flashstore_storage *storage)
+{
+    REQUIRE(url);
+    REQUIRE(storage);
+    flashstore_s3_options ours;
+    TRY(STRUCT_IN(&ours, options));
+    flashstore_storage opened;
+    TRY(s3_storage_open(url, &ours, &opened));
+    return hand_out_storage(&opened, storage);
+}
+
 flashstore_status flashstore_storage_open(const char *text, flashstore_storage *storage)
 {
     REQUIRE(text);
@@ -50,9 +70,7 @@ flashstore_status flashstore_storage_open(const char *text, flashstore_storage *
     flashstore_storage opened;
     flashstore_status status = choose_storage(text, &(flashstore_options){0}, &where, &opened);
     location_free(&where);
-    if (status == FLASHSTORE_OK && (status = STRUCT_OUT(storage, &opened)) != FLASHSTORE_OK)
-        flashstore_storage_close(&opened);
-    return status;
+    return status == FLASHSTORE_OK ? hand_out_storage(&opened, storage) : status;
 }
 
 void flashstore_storage_close(flashstore_storage *storage)
@@ -133,6 +151,28 @@ flashstore_status choose_authority(const location *where, const flashstore_optio
     return status;
 }
 
+/* `status` is that of opening it, after which it may be open all the same. */
+static flashstore_status hand_out_authority(flashstore_status status, flashstore_authority *opened,
+                                            flashstore_authority *theirs)
+{
+    if (status == FLASHSTORE_OK)
+        status = STRUCT_OUT(theirs, opened);
+    if (status != FLASHSTORE_OK)
+        flashstore_authority_close(opened);
+    return status;
+}
+
+flashstore_status flashstore_vault_open(const char *url, const flashstore_vault_options *options,
+                                        flashstore_authority *authority)
+{
+    REQUIRE(url);
+    REQUIRE(authority);
+    flashstore_vault_options ours;
+    TRY(STRUCT_IN(&ours, options));
+    flashstore_authority opened = {0};
+    return hand_out_authority(vault_authority_open(url, &ours, &opened), &opened, authority);
+}
+
 flashstore_status flashstore_authority_open(const char *text, flashstore_authority *authority)
 {
     REQUIRE(authority);
@@ -142,11 +182,7 @@ flashstore_status flashstore_authority_open(const char *text, flashstore_authori
         choose_authority(&(location){.kind = LOCATION_CUSTOM},
                          &(flashstore_options){.authority = text}, &opened, &real_location);
     free(real_location);
-    if (status == FLASHSTORE_OK)
-        status = STRUCT_OUT(authority, &opened);
-    if (status != FLASHSTORE_OK)
-        flashstore_authority_close(&opened);
-    return status;
+    return hand_out_authority(status, &opened, authority);
 }
 
 void flashstore_authority_close(flashstore_authority *authority)

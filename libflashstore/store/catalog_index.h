@@ -13,7 +13,7 @@ struct catalog_index {
     atomic_uint holders;
     page_index pages; /* its lock guards the rest too */
     catalog_mark mark;
-    size_t unread_packs; /* whose tables are damaged, or could not be reached */
+    size_t unread_packs;      /* whose tables are damaged, or could not be reached */
     kept_error first_failure; /* of those; one that could not be reached comes first */
 };
 

@@ -19,7 +19,8 @@ static bool is_suspect(flashstore *store, const pack_table *table)
     if (store->damage_count == 0)
         return false;
     pthread_mutex_lock(&store->suspects_lock);
-    bool found = store->suspects_every_pack || id_set_has(&store->suspect_packs, &table->summary.reference.id);
+    bool found = store->suspects_every_pack ||
+                 id_set_has(&store->suspect_packs, &table->summary.reference.id);
     pthread_mutex_unlock(&store->suspects_lock);
     return found;
 }

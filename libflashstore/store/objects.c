@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "libflashstore/store/checksums.h"
+#include "libflashstore/store/object_sum.h"
 #include "support/array.h"
 #include "support/secret.h"
 
@@ -49,9 +49,13 @@ flashstore_status object_read_trailer(const flashstore_storage *storage,
     kept_error refusal = {0};
     error_keep(&refusal, trailer_decode(bytes, end));
     /* Only the checksum tells a later version from a rotten one. */
-    if (refusal.status == FLASHSTORE_UNSUPPORTED)
-        TRY(checksums_check_one(storage, object, end));
-    return error_raise(&refusal);
+    if (refusal.status != FLASHSTORE_UNSUPPORTED)
+        return error_raise(&refusal);
+    uint8_t *buffer = malloc(CHECKSUM_READ_BYTES);
+    flashstore_status status =
+        buffer ? object_check_sum(storage, object, end, buffer) : FAIL_NO_MEMORY();
+    free(buffer);
+    return status == FLASHSTORE_OK ? error_raise(&refusal) : status;
 }
 
 static flashstore_status open_found(const flashstore *store, const listed_object *found,

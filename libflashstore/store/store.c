@@ -1,6 +1,5 @@
 #include "libflashstore/store/store.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,24 +8,11 @@
 #include "libflashstore/store/attach.h"
 #include "libflashstore/store/backends.h"
 #include "libflashstore/store/catalog_index.h"
-#include "support/array.h"
 #include "support/secret.h"
-#include "support/thread.h"
 
 enum {
-    MAX_THREADS = 1024
+    DEFAULT_BUFFER_BYTES = 512 << 20
 };
-
-static flashstore_status settle_budget(const char *what, uint64_t *bytes, uint64_t default_mib)
-{
-    if (*bytes == 0)
-        *bytes = default_mib << 20;
-    if (*bytes < MIN_BUFFER_BYTES)
-        return FAIL(FLASHSTORE_INVALID,
-                    "%" PRIu64 " bytes of %s buffers is under the least, %d MiB", *bytes, what,
-                    MIN_BUFFER_BYTES >> 20);
-    return FLASHSTORE_OK;
-}
 
 flashstore_status store_options_in(flashstore_options *ours, const flashstore_options *theirs)
 {
@@ -41,16 +27,11 @@ flashstore_status store_options_in(flashstore_options *ours, const flashstore_op
         return FAIL(FLASHSTORE_INVALID,
                     "a page size is a power of two from 4 KiB to 2 MiB, which %u bytes is not",
                     ours->page_bytes);
-    if (ours->threads == 0)
-        ours->threads = (uint32_t)smaller(usable_cores(), MAX_THREADS);
-    if (ours->threads > MAX_THREADS)
-        return FAIL(FLASHSTORE_INVALID, "%u threads is over the limit of %d", ours->threads,
-                    MAX_THREADS);
-    TRY(settle_budget("GPU", &ours->gpu_buffer_bytes, 512));
+    TRY(settle_threads(&ours->threads));
+    TRY(settle_budget("GPU", &ours->gpu_buffer_bytes, DEFAULT_BUFFER_BYTES, MIN_BUFFER_BYTES));
     /* Its default depends on the GPU. */
-    if (ours->pinned_buffer_bytes)
-        TRY(settle_budget("pinned", &ours->pinned_buffer_bytes, 0));
-    return settle_budget("host", &ours->host_buffer_bytes, 512);
+    TRY(settle_budget("pinned", &ours->pinned_buffer_bytes, 0, MIN_BUFFER_BYTES));
+    return settle_budget("host", &ours->host_buffer_bytes, DEFAULT_BUFFER_BYTES, MIN_BUFFER_BYTES);
 }
 
 static flashstore_status store_create(const flashstore_options *options, flashstore **created)

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "libflashstore/arguments.h"
+#include "libflashstore/check/verify.h"
 #include "libflashstore/pipeline/repacker.h"
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/reserve.h"
-#include "libflashstore/store/verify.h"
 #include "support/bitmap.h"
 
 enum {

@@ -21,6 +21,9 @@ MAY_INCLUDE = {
     "python": [],
 }
 
+# Each part of libflashstore may include itself and those after it.
+LAYERS = ["copy", "checkpoint", "kv", "upkeep", "check", "keys", "dirty", "store", "pipeline"]
+
 
 def declared_functions():
     names = set()
@@ -78,6 +81,13 @@ def test_includes_point_one_way(folder):
     ours = [(source, file) for source, file in found if file]
     assert ours
     assert [pair for pair in ours if not any(map(pair[1].is_relative_to, allowed))] == []
+
+
+def test_includes_point_one_way_within_the_library():
+    assert set(LAYERS) == {part.name for part in (ROOT / "libflashstore").iterdir() if part.is_dir()}
+    for number, layer in enumerate(LAYERS):
+        above = tuple(f"libflashstore/{name}/" for name in LAYERS[:number])
+        assert [pair for pair in includes(f"libflashstore/{layer}") if pair[1].startswith(above)] == []
 
 
 def test_storage_backends_do_not_see_the_authority():

@@ -1,4 +1,5 @@
-/* A KV cache of a few pages, used without allocating, and with no assertion that a call succeeds. */
+/* A KV cache of a few pages, used without allocating, and with no assertion that a call succeeds.
+ */
 #ifndef TESTS_LIBFLASHSTORE_SWEEPS_KV_ENGINE_H
 #define TESTS_LIBFLASHSTORE_SWEEPS_KV_ENGINE_H
 

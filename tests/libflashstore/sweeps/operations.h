@@ -36,7 +36,8 @@ image *operation_arrange(const operation *self, facts *found);
 
 facts operation_effect(const operation *self, const facts *before);
 
-/* Unless the run is thorough, it takes on trust that a KV tier which it leaves alone is unchanged. */
+/* Unless the run is thorough, it takes on trust that a KV tier which it leaves alone is unchanged.
+ */
 facts operation_find_facts(const operation *self, const site *where, const facts *at_first);
 
 /* Whether that may be found after it gave `status`. For one that was cut short, that is

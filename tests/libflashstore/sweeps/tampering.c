@@ -76,7 +76,9 @@ static size_t next_offset(const image_object *object, size_t offset)
 {
     bool is_reserve = is_in(object, "reserve/");
     if (offset + TAIL_BYTES >= object->size)
-        return offset + (is_thorough() ? 1 : is_in(object, "catalogs/") ? 4 * TAIL_STEP : TAIL_STEP);
+        return offset + (is_thorough()                ? 1
+                         : is_in(object, "catalogs/") ? 4 * TAIL_STEP
+                                                      : TAIL_STEP);
     size_t step = is_reserve ? 16 * DATA_STEP : is_thorough() ? 1 : DATA_STEP;
     return smaller(offset + step, object->size - TAIL_BYTES);
 }
@@ -133,7 +135,8 @@ static void try_objects_of(const rig *self, const image *others)
         for (size_t j = 0; j < others->count; j++) {
             const image_object *victim = &self->whole->objects[i], *other = &others->objects[j];
             bool is_alike = *victim->name.text == *other->name.text && !is_in(victim, "catalogs/");
-            if ((victim->size == other->size && !memcmp(victim->bytes, other->bytes, other->size)) ||
+            if ((victim->size == other->size &&
+                 !memcmp(victim->bytes, other->bytes, other->size)) ||
                 (!is_thorough() && !is_alike && victim->size != other->size && (i + j) % 7))
                 continue;
             trial_begin("%s in place of %s", other->name.text, victim->name.text);

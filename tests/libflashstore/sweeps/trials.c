@@ -58,7 +58,8 @@ static int end_one(void **state)
         print_message("%ld trials\n", trials);
         return 0;
     }
-    print_error("%s: failed in the trial: %s\n", ((const struct CMUnitTest *)*state)->name, current);
+    print_error("%s: failed in the trial: %s\n", ((const struct CMUnitTest *)*state)->name,
+                current);
     _exit(1);
 }
 

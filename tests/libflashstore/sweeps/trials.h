@@ -9,7 +9,8 @@ void trial_begin(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Whether FLASHSTORE_TEST_THOROUGH is set. */
 bool is_thorough(void);
 
-/* Each gets its state. The program's argument, if any, is a pattern for the names of those to run. */
+/* Each gets its state. The program's argument, if any, is a pattern for the names of those to run.
+ */
 int run_trials(const struct CMUnitTest *tests, size_t count, char **arguments);
 
 /* The same, with a test for each operation that `is_wanted`, which gets it as its state. */

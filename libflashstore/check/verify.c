@@ -1,10 +1,10 @@
-#include "libflashstore/store/verify.h"
+#include "libflashstore/check/verify.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "libflashstore/check/checksums.h"
 #include "libflashstore/pipeline/page_reader.h"
-#include "libflashstore/store/checksums.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/refusal.h"

@@ -1,6 +1,6 @@
 /* What a verify or a scrub has found so far. */
-#ifndef LIBFLASHSTORE_STORE_FINDINGS_H
-#define LIBFLASHSTORE_STORE_FINDINGS_H
+#ifndef LIBFLASHSTORE_CHECK_FINDINGS_H
+#define LIBFLASHSTORE_CHECK_FINDINGS_H
 
 #include <flashstore/check.h>
 

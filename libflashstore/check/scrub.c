@@ -1,8 +1,8 @@
 /* flashstore_scrub(): every object against its own checksum, with no key. */
 #include <stdlib.h>
 
+#include "libflashstore/check/checksums.h"
 #include "libflashstore/store/backends.h"
-#include "libflashstore/store/checksums.h"
 #include "libflashstore/store/objects.h"
 
 static flashstore_status scrub(const flashstore_storage *storage, const location *where,

@@ -1,11 +1,11 @@
 /* Reads every object in use afresh, whatever the handle has cached, and notes what is lost. It
  * starts over, skipping the packs that were good, if gc deletes something from under it. */
-#ifndef LIBFLASHSTORE_STORE_VERIFY_H
-#define LIBFLASHSTORE_STORE_VERIFY_H
+#ifndef LIBFLASHSTORE_CHECK_VERIFY_H
+#define LIBFLASHSTORE_CHECK_VERIFY_H
 
+#include "libflashstore/check/findings.h"
+#include "libflashstore/check/page_list.h"
 #include "libflashstore/pipeline/transfer.h"
-#include "libflashstore/store/findings.h"
-#include "libflashstore/store/page_list.h"
 #include "libflashstore/store/view.h"
 
 typedef struct pack_health {

@@ -1,4 +1,4 @@
-#include "libflashstore/store/findings.h"
+#include "libflashstore/check/findings.h"
 
 #include <inttypes.h>
 #include <search.h>

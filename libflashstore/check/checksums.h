@@ -1,19 +1,14 @@
 /* Holds objects against their own checksums, which needs no key. */
-#ifndef LIBFLASHSTORE_STORE_CHECKSUMS_H
-#define LIBFLASHSTORE_STORE_CHECKSUMS_H
+#ifndef LIBFLASHSTORE_CHECK_CHECKSUMS_H
+#define LIBFLASHSTORE_CHECK_CHECKSUMS_H
 
-#include "format/tail.h"
+#include "libflashstore/check/findings.h"
 #include "libflashstore/pipeline/transfer.h"
-#include "libflashstore/store/findings.h"
 
 /* Reads them all, on up to `threads` threads, and adds them and their problems to `found`, whose
  * total it leaves to the caller. One that is gone by then is no problem. */
 MUST_CHECK flashstore_status checksums_check(const flashstore_storage *storage,
                                              const object_list *all, uint32_t threads,
                                              findings *found);
-
-/* The same for one object, whose trailer is `end`, of any version. */
-MUST_CHECK flashstore_status checksums_check_one(const flashstore_storage *storage,
-                                                 const listed_object *object, const trailer *end);
 
 #endif

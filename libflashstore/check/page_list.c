@@ -1,4 +1,4 @@
-#include "libflashstore/store/page_list.h"
+#include "libflashstore/check/page_list.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* A set of page ids that is filled, and then sorted. */
-#ifndef LIBFLASHSTORE_STORE_PAGE_LIST_H
-#define LIBFLASHSTORE_STORE_PAGE_LIST_H
+#ifndef LIBFLASHSTORE_CHECK_PAGE_LIST_H
+#define LIBFLASHSTORE_CHECK_PAGE_LIST_H
 
 #include "format/page.h"
 #include "support/error.h"

@@ -1,0 +1,90 @@
+#include "libflashstore/checkpoint/baseline.h"
+
+#include "libflashstore/pipeline/transfer.h"
+#include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/damage.h"
+#include "support/bitmap.h"
+
+void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
+                          uint64_t generation)
+{
+    resolved_snapshot_clear(&lineage->baseline);
+    lineage->baseline = *snapshot;
+    lineage->parent_generation = generation;
+    lineage->baseline_state = BASELINE_SETTLED;
+    lineage->repair_seen = (random_id){{0}};
+    for (size_t i = 0; i < lineage->regions.count; i++)
+        if (lineage->regions.in_order[i]->tracker)
+            tracker_dirty_all(lineage->regions.in_order[i]->tracker);
+    *snapshot = resolved_snapshot_empty(lineage->store);
+}
+
+void lineage_give_up_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot)
+{
+    if (lineage->baseline_state != BASELINE_SETTLED)
+        resolved_snapshot_clear(&lineage->baseline);
+    *snapshot = lineage->baseline;
+    lineage->baseline = resolved_snapshot_empty(lineage->store);
+    lineage->baseline_state = BASELINE_NONE;
+}
+
+static flashstore_status read_baseline(flashstore_lineage *lineage, const found_snapshot *parent)
+{
+    resolved_snapshot snapshot = resolved_snapshot_empty(lineage->store);
+    /* A parent that is damaged is no reason not to save: the next manifest is then a base. */
+    flashstore_status status = snapshot_resolve(lineage->store, &parent->manifest, &snapshot);
+    if (status != FLASHSTORE_OK && !is_loss(status))
+        return status;
+    snapshot_map_settle(&snapshot.map);
+    lineage_set_baseline(lineage, &snapshot, status == FLASHSTORE_OK ? parent->info.generation : 0);
+    return FLASHSTORE_OK;
+}
+
+/* A page that is marked as changed is scanned, and stored unless the store has it. */
+static void drop_missing_pages(flashstore_lineage *lineage, catalog_index *index)
+{
+    const snapshot_map *map = &lineage->baseline.map;
+    for (size_t i = 0; i < map->count; i++) {
+        region_map *region = map->regions[i];
+        for (uint64_t page = 0; page < region->page_count; page++) {
+            if (page_id_is_zero(&region->ids[page]) ||
+                store_has_page(lineage->store, index, &region->ids[page]))
+                continue;
+            bitmap_set(region->changed, page);
+        }
+    }
+}
+
+flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
+                                   catalog_index **index)
+{
+    flashstore *store = lineage->store;
+    found_snapshot parent;
+    flashstore_status status = store_find_snapshot(store, lineage->name, lineage->parent_generation,
+                                                   lineage->rank, &parent);
+    if (status != FLASHSTORE_OK && status != FLASHSTORE_NOT_FOUND)
+        return status;
+    bool reads_baseline = status == FLASHSTORE_OK && lineage->baseline_state == BASELINE_NONE &&
+                          parent.info.rank_count == lineage->rank_count;
+    if (reads_baseline)
+        TRY(read_baseline(lineage, &parent));
+
+    pthread_mutex_lock(&store->root_lock);
+    lineage->last_generation = catalog_last_generation(&store->catalog, lineage->name);
+    pthread_mutex_unlock(&store->root_lock);
+
+    manifest_chain *chain = &lineage->baseline.chain;
+    taken->parent = chain->head;
+    TRY(store_take_footing(store, lineage->rank, taken, &lineage->parent_generation, index));
+    /* gc keeps all of a listed snapshot. Only a repair takes its pages, or finds its chain broken.
+     */
+    bool was_repaired = !random_id_equal(&taken->repair, &lineage->repair_seen);
+    if (was_repaired && !reads_baseline)
+        taken->parent = (object_reference){0};
+    if (reference_is_null(&taken->parent))
+        *chain = (manifest_chain){0};
+    if (was_repaired || chain->length == 0)
+        drop_missing_pages(lineage, *index);
+    lineage->repair_seen = taken->repair;
+    return FLASHSTORE_OK;
+}
