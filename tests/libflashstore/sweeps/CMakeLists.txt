@@ -5,7 +5,7 @@ target_link_libraries(test_sweeps PUBLIC test_fixture test_devices)
 add_library(test_sweep_calls STATIC resources.c sweep.c)
 target_link_libraries(test_sweep_calls PUBLIC test_sweeps)
 foreach(call asprintf calloc eventfd free malloc mmap munmap pthread_create pthread_join realloc
-             reallocarray strdup)
+             reallocarray strdup tsearch)
   target_link_options(test_sweep_calls INTERFACE LINKER:--wrap=${call},--undefined=__wrap_${call})
 endforeach()
 flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls)
@@ -14,3 +14,12 @@ flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps)
 target_link_options(test_sweep_power_cuts PRIVATE LINKER:--wrap=fsync,--wrap=openat)
 
 flashstore_test(sweep_tampering SOURCES tampering.c LINK test_sweeps)
+
+if(TARGET simulated_driver)
+  flashstore_test(sweep_failed_cuda_calls SOURCES failed_cuda_calls.c
+                  LINK test_sweep_calls test_cuda_application)
+  target_include_directories(test_sweep_failed_cuda_calls SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(test_sweep_failed_cuda_calls PRIVATE
+                             SIMULATOR_PATH="$<TARGET_FILE:simulated_driver>")
+  add_dependencies(test_sweep_failed_cuda_calls simulated_driver)
+endif()

@@ -27,6 +27,7 @@ WRAPPED(pthread_join);
 WRAPPED(realloc);
 WRAPPED(reallocarray);
 WRAPPED(strdup);
+WRAPPED(tsearch);
 
 enum {
     MOST_DESCRIPTORS = 64
@@ -53,7 +54,7 @@ static int compare_addresses(const void *a, const void *b)
 static void *noted(void *block)
 {
     pthread_mutex_lock(&lock);
-    blocks += block && tsearch(block, &known_blocks, compare_addresses);
+    blocks += block && __real_tsearch(block, &known_blocks, compare_addresses);
     pthread_mutex_unlock(&lock);
     return block;
 }
@@ -99,6 +100,11 @@ int __wrap_asprintf(char **text, const char *format, ...)
     va_end(arguments);
     noted(length < 0 ? NULL : *text);
     return length;
+}
+
+void *__wrap_tsearch(const void *key, void **tree, int (*compare)(const void *, const void *))
+{
+    return !tfind(key, tree, compare) && is_refused() ? NULL : __real_tsearch(key, tree, compare);
 }
 
 void __wrap_free(void *block)

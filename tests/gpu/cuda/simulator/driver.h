@@ -27,6 +27,8 @@ void unlock_simulator(const int *unused);
         simulator_state.calls++;                                                                   \
         if (simulator_state.calls_until_failure && --simulator_state.calls_until_failure == 0)     \
             return CUDA_ERROR_UNKNOWN;                                                             \
+        if (simulator_state.call_fails && simulator_state.call_fails())                            \
+            return CUDA_ERROR_UNKNOWN;                                                             \
     } while (0)
 
 #endif

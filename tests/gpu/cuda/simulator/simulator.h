@@ -25,7 +25,8 @@ typedef struct simulated_allocation {
 
 typedef struct simulator {
     /* A test may set these. */
-    int calls_until_failure; /* the call that counts it down to 0 fails; freeing never does */
+    int calls_until_failure;  /* the call that counts it down to 0 fails; freeing never does */
+    bool (*call_fails)(void); /* or this says which do */
     bool refuses_registering;
     int batch_refusal; /* what cuMemcpyBatchAsync() answers at once, unless it is 0 */
     int compute_major;
