@@ -27,7 +27,7 @@ static flashstore_status open_part(const flashstore *store, const flashstore_par
                         memcpy(copy, given->bytes, given->size), &body);
     if (status == FLASHSTORE_OK)
         status = part_decode(&body, part);
-    else if (status != FLASHSTORE_UNSUPPORTED)
+    else if (status == FLASHSTORE_DAMAGED || status == FLASHSTORE_NO_KEY)
         status = FAIL(FLASHSTORE_INVALID, "it was changed, or is no part of this store");
     free(copy);
     return status;
