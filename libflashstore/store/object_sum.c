@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "format/pack_table.h"
 #include "support/array.h"
 
 typedef struct block_sums {
