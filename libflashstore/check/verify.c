@@ -93,6 +93,8 @@ static flashstore_status note_harm(verifier *self, uint32_t pack, flashstore_sta
         store_note_damage(self->view.store, id);
     }
     /* What could not be read may be whole, so that outweighs damage. */
+    if (cause == FLASHSTORE_IO)
+        error_keep(&self->found.first_unreadable, cause);
     if (health->harm != FLASHSTORE_IO)
         health->harm = cause;
     return FLASHSTORE_OK;

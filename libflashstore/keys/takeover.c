@@ -185,7 +185,7 @@ static flashstore_status take_over(flashstore *store, const location *known_as,
     /* Without its catalog, the old owner is refused if it comes back. After a loss, the old ones
      * stay until a gc, in case what was lost turns up. */
     if (status == FLASHSTORE_OK && !self->is_forced)
-        store_remove_superseded(store, false);
+        IGNORE(store_remove_superseded(store, false));
     return status;
 }
 

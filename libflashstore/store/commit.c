@@ -190,7 +190,7 @@ flashstore_status store_commit(flashstore *store, commit *change)
         } else if (status == FLASHSTORE_NO_SPACE && change->frees_space &&
                    !self.is_short_of_space) {
             self.is_short_of_space = true;
-            store_remove_superseded(store, true);
+            IGNORE(store_remove_superseded(store, true));
         } else {
             tell_followers(store);
             return status;

@@ -54,15 +54,14 @@ static flashstore_status remove_superseded(flashstore *store, bool with_reserve,
             found->objects[count++] = *object;
     }
     pthread_mutex_unlock(&store->root_lock);
+    TRY(status);
     return objects_remove(&store->storage, found->objects, count, &(uint64_t){0}, &(uint64_t){0});
 }
 
-void store_remove_superseded(flashstore *store, bool with_reserve)
+flashstore_status store_remove_superseded(flashstore *store, bool with_reserve)
 {
-    kept_error before;
-    error_message_save(&before);
     object_list found = {0};
-    IGNORE(remove_superseded(store, with_reserve, &found));
+    flashstore_status status = remove_superseded(store, with_reserve, &found);
     free(found.objects);
-    error_message_restore(&before);
+    return status;
 }

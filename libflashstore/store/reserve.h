@@ -9,7 +9,7 @@ enum {
     RESERVE_BYTES = 128 << 10
 };
 
-/* A store works without one, so none of these reports a failure, or changes this thread's message.
+/* A store works without one, so these two do not report a failure, or change this thread's message.
  */
 void reserve_create(const flashstore *store, uint64_t sequence);
 
@@ -18,6 +18,6 @@ void reserve_replenish(const flashstore *store, uint64_t sequence);
 
 /* Deletes the catalogs that later ones have taken in and, if asked, the reserve. It takes the root
  * lock. */
-void store_remove_superseded(flashstore *store, bool with_reserve);
+MUST_CHECK flashstore_status store_remove_superseded(flashstore *store, bool with_reserve);
 
 #endif

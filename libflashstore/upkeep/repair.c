@@ -199,10 +199,13 @@ static flashstore_status remove_damaged(repairer *self)
 {
     flashstore *store = self->store;
     const catalog *list = &self->check.view.list;
-    for (size_t i = 0; i < list->count.packs; i++)
-        if (id_set_has(&self->dropped_packs, &list->packs[i].summary.reference.id))
-            storage_abandon(&store->storage, OBJECT_PACK, &list->packs[i].summary.reference);
-    store_remove_superseded(store, false);
+    for (size_t i = 0; i < list->count.packs; i++) {
+        const object_id *id = &list->packs[i].summary.reference.id;
+        if (id_set_has(&self->dropped_packs, id))
+            TRY(storage_run(&store->storage, store->storage.remove,
+                            &(transfer){.name = object_name_of(OBJECT_PACK, id, 0)}));
+    }
+    TRY(store_remove_superseded(store, false));
     const object_list *strays = &self->check.strays;
     TRY(objects_remove(&store->storage, strays->objects, self->deletes_strays ? strays->count : 0,
                        &(uint64_t){0}, &(uint64_t){0}));
@@ -239,11 +242,16 @@ static flashstore_status repair(repairer *self)
     for (int i = 0; i < MAX_ATTEMPTS && status == FLASHSTORE_CONFLICT; i++)
         status = check_and_mend(self, &is_whole);
     TRY(status);
+    /* That was left as it was, so it may be damaged even if it can be read by now. */
+    kept_error unreadable = {0};
+    if (!self->options.force)
+        unreadable = self->check.found.first_unreadable;
     self->is_last_check = true;
     if (!is_whole)
         TRY(run_check(self));
     TRY(progress_finish(&self->check.found.progress));
-    return error_raise(&self->check.found.first_unreadable);
+    TRY(error_raise(&self->check.found.first_unreadable));
+    return error_raise(&unreadable);
 }
 
 flashstore_status flashstore_repair(flashstore *store, const flashstore_repair_options *options,
