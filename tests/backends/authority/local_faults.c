@@ -16,7 +16,8 @@
 enum {
     PROCESSES = 4,
     THREADS = 3,
-    INCREMENTS = 25
+    INCREMENTS = 25,
+    READ_STEPS = 1 /* it syncs the folder */
 };
 
 /* 0 while there is no record. */
@@ -94,7 +95,7 @@ static void a_record_is_durable_before_its_name_and_that_before_success(void **s
     assert_memory_equal(faults.trace, lock_and_two_new_folders, strlen(lock_and_two_new_folders));
     faults = (fault_plan){.stutter = true};
     assert_ok(increment(path_in(*state, "new/state")));
-    assert_string_equal(faults.trace, "create create write sync close name sync-folder ");
+    assert_string_equal(faults.trace, "sync-folder create create write sync close name sync-folder ");
     assert_int_equal(counter(path_in(*state, "new/state")), 2);
 }
 
@@ -103,7 +104,7 @@ static void a_failure_is_certain_before_the_rename_and_unknown_after(void **stat
     const int steps = 7;
     assert_ok(increment(*state));
     for (int step = 1; step <= steps; step++) {
-        faults = (fault_plan){.failing_step = step, .error = ENOSPC};
+        faults = (fault_plan){.failing_step = READ_STEPS + step, .error = ENOSPC};
         assert_fails(increment(*state),
                      step < steps ? FLASHSTORE_NO_SPACE : FLASHSTORE_OUTCOME_UNKNOWN, *state);
         assert_int_equal(counter(*state), step < steps ? 1 : 2);
@@ -117,7 +118,7 @@ static void a_killed_swap_leaves_a_whole_record_and_no_lock(void **state)
     assert_ok(increment(*state));
     for (int step = 1; step <= steps; step++) {
         uint64_t before = counter(*state);
-        faults = (fault_plan){.failing_step = step, .signal = SIGKILL};
+        faults = (fault_plan){.failing_step = READ_STEPS + step, .signal = SIGKILL};
         assert_true(child_was_killed(child_start(increment_once, *state)));
         faults = (fault_plan){0};
         assert_int_equal(counter(*state), before + (step == steps));
@@ -129,7 +130,7 @@ static void a_killed_swap_leaves_a_whole_record_and_no_lock(void **state)
 static void a_stopped_swap_lets_reads_by_and_is_named_to_swaps(void **state)
 {
     assert_ok(increment(*state));
-    faults = (fault_plan){.failing_step = 3, .signal = SIGSTOP};
+    faults = (fault_plan){.failing_step = READ_STEPS + 3, .signal = SIGSTOP};
     pid_t child = child_start(increment_once, *state);
     require(waitpid(child, NULL, WUNTRACED) == child);
 

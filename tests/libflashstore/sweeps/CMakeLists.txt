@@ -1,11 +1,12 @@
 add_library(test_sweeps STATIC contents.c facts.c failure.c image.c kv_engine.c memory_authority.c
                                operations.c sample.c scene.c site.c trials.c)
 target_link_libraries(test_sweeps PUBLIC test_fixture test_devices)
+target_link_options(test_sweeps INTERFACE LINKER:--wrap=secret_free)
 
-add_library(test_sweep_calls STATIC resources.c sweep.c)
+add_library(test_sweep_calls STATIC openssl.c resources.c sweep.c)
 target_link_libraries(test_sweep_calls PUBLIC test_sweeps)
 foreach(call asprintf calloc eventfd free malloc mmap munmap pthread_create pthread_join realloc
-             reallocarray strdup tsearch)
+             reallocarray strdup tsearch EVP_CIPHER_CTX_new EVP_Digest EVP_KDF_CTX_new getrandom)
   target_link_options(test_sweep_calls INTERFACE LINKER:--wrap=${call},--undefined=__wrap_${call})
 endforeach()
 flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls)
@@ -21,5 +22,6 @@ if(TARGET simulated_driver)
   target_include_directories(test_sweep_failed_cuda_calls SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(test_sweep_failed_cuda_calls PRIVATE
                              SIMULATOR_PATH="$<TARGET_FILE:simulated_driver>")
+  target_link_options(test_sweep_failed_cuda_calls PRIVATE LINKER:--wrap=slot_memory_touch)
   add_dependencies(test_sweep_failed_cuda_calls simulated_driver)
 endif()

@@ -3,7 +3,7 @@
 #include "support/array.h"
 #include "tests/libflashstore/sweeps/failure.h"
 
-const char *const lineage_names[LINEAGE_COUNT] = {"model", "group", "engine", "recovered"};
+const char *const lineage_names[LINEAGE_COUNT] = {"model", "group", "ciphertext", "recovered"};
 const uint64_t new_versions[RECOVERED] = {4, 2, 3};
 
 void data_fill(uint8_t data[DATA_BYTES], lineage_role lineage, uint64_t version, uint32_t rank)

@@ -16,8 +16,8 @@ enum {
 typedef enum lineage_role {
     MODEL, /* it also has the blob "step", with its version */
     GROUP,
-    ENGINE,    /* ready ciphertext */
-    RECOVERED, /* any of the others' snapshots */
+    CIPHERTEXT, /* ready ciphertext */
+    RECOVERED,  /* any of the others' snapshots */
     LINEAGE_COUNT
 } lineage_role;
 

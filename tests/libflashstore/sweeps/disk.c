@@ -327,7 +327,7 @@ size_t disk_state_count(void)
     return state_count;
 }
 
-bool disk_state_write(size_t index, const char *folder)
+void disk_state_write(size_t index, const char *folder)
 {
     const state *chosen = states[index];
     for (const state_file *each = chosen->files; each < chosen->files + chosen->count; each++) {
@@ -341,7 +341,11 @@ bool disk_state_write(size_t index, const char *folder)
         require(write(file, each->bytes->bytes, each->bytes->size) == (ssize_t)each->bytes->size);
         close(file);
     }
-    return chosen->is_last;
+}
+
+bool disk_state_is_last(size_t index)
+{
+    return states[index]->is_last;
 }
 
 const char *disk_state_describe(size_t index)

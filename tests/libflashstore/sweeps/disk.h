@@ -22,8 +22,11 @@ extern bool disk_lacks_tmpfile;
 /* Of the different states that the cuts could leave. */
 size_t disk_state_count(void);
 
-/* Writes one into an empty folder. Returns whether the last cut could leave it. */
-bool disk_state_write(size_t index, const char *folder);
+/* Into an empty folder. */
+void disk_state_write(size_t index, const char *folder);
+
+/* Whether the last cut could leave it. */
+bool disk_state_is_last(size_t index);
 
 /* Says at which cut it first arose, and what it has lost. */
 const char *disk_state_describe(size_t index);

@@ -4,18 +4,19 @@
 
 _Thread_local bool is_spared;
 static const failure *_Atomic current;
-static atomic_long calls_left;
+static atomic_long calls, failing_call;
 
 void failure_plant(const failure *planted, long nth)
 {
-    calls_left = nth;
+    calls = 0;
+    failing_call = nth;
     current = planted;
 }
 
-bool failure_lift(void)
+long failure_lift(void)
 {
     current = NULL;
-    return calls_left <= 0;
+    return calls;
 }
 
 call_fate fate_of(unsigned kind, flashstore_status *status)
@@ -25,7 +26,7 @@ call_fate fate_of(unsigned kind, flashstore_status *status)
         return CALL_GOES_WELL;
     if (status)
         *status = planted->status;
-    if (planted->counted & kind && --calls_left == 0)
+    if (planted->counted & kind && ++calls == failing_call)
         return planted->takes_effect ? CALL_FAILS_WHEN_DONE : CALL_FAILS;
-    return planted->following & kind && calls_left <= 0 ? CALL_FAILS : CALL_GOES_WELL;
+    return planted->following & kind && calls >= failing_call ? CALL_FAILS : CALL_GOES_WELL;
 }

@@ -6,7 +6,7 @@
 
 enum {
     CALL_ALLOCATE = 1 << 0, /* memory, a thread or a descriptor */
-    CALL_OPENSSL = 1 << 1,
+    CALL_OPENSSL = 1 << 1,  /* that allocates; or for random bytes */
     CALL_CUDA = 1 << 2,
     CALL_PUT = 1 << 3,
     CALL_READ = 1 << 4,
@@ -23,6 +23,7 @@ typedef struct failure {
     unsigned counted;         /* the kinds of call among which it is the nth */
     unsigned following;       /* the kinds of which every later call fails too */
     flashstore_status status; /* that a plug-in gives */
+    size_t most_trials;       /* of one operation, unless the run is thorough */
     bool takes_effect;        /* the nth call is carried out, and fails all the same */
 } failure;
 
@@ -35,8 +36,8 @@ typedef enum call_fate {
 /* `nth` counts from 1. */
 void failure_plant(const failure *planted, long nth);
 
-/* Returns whether there were n calls. */
-bool failure_lift(void);
+/* Returns how many calls it has counted. */
+long failure_lift(void);
 
 /* Counts a call. `status` may be NULL. */
 call_fate fate_of(unsigned kind, flashstore_status *status);

@@ -74,9 +74,9 @@ static flashstore_status restore(scene *self)
 static flashstore_status read_ciphertext(scene *self)
 {
     uint8_t expected[DATA_BYTES];
-    data_fill(expected, ENGINE, 2, 0);
+    data_fill(expected, CIPHERTEXT, 2, 0);
     flashstore_snapshot *snapshot;
-    TRY(flashstore_snapshot_open(self->stores[ORIGINAL], lineage_names[ENGINE], 2, &snapshot));
+    TRY(flashstore_snapshot_open(self->stores[ORIGINAL], lineage_names[CIPHERTEXT], 2, &snapshot));
     const size_t start = 5, size = DATA_BYTES - 2 * start;
     memory_guard(self->memory, self->regions[0], size);
     flashstore_status status = flashstore_snapshot_read(snapshot, "data", start,
@@ -126,18 +126,18 @@ static flashstore_status checkpoint(scene *self)
 
 static flashstore_status restore_engine(scene *self)
 {
-    TRY(scene_open_lineage(self, ENGINE, 0));
-    return flashstore_restore(self->lineages[ENGINE][0], 2, NULL);
+    TRY(scene_open_lineage(self, CIPHERTEXT, 0));
+    return flashstore_restore(self->lineages[CIPHERTEXT][0], 2, NULL);
 }
 
 static flashstore_status save_engine(scene *self)
 {
-    return scene_save(self, ENGINE, new_versions[ENGINE]);
+    return scene_save(self, CIPHERTEXT, new_versions[CIPHERTEXT]);
 }
 
 static void engine_saved(facts *changed)
 {
-    add_generation(&changed->stores[ORIGINAL], ENGINE);
+    add_generation(&changed->stores[ORIGINAL], CIPHERTEXT);
 }
 
 static flashstore_status save_group(scene *self)
@@ -279,7 +279,7 @@ static flashstore_status follow(scene *self)
 {
     flashstore_follower *follower;
     TRY(flashstore_follow(self->stores[ORIGINAL], self->stores[REPLICA],
-                          &(flashstore_follow_options){.lineage = lineage_names[ENGINE]},
+                          &(flashstore_follow_options){.lineage = lineage_names[CIPHERTEXT]},
                           &follower));
     flashstore_status status = flashstore_follower_wait(follower, NULL, 0, -1);
     flashstore_follower_close(follower);
@@ -288,7 +288,8 @@ static flashstore_status follow(scene *self)
 
 static void followed(facts *changed)
 {
-    changed->stores[REPLICA].listed[ENGINE] = changed->stores[REPLICA].restored[ENGINE] = 0x3;
+    changed->stores[REPLICA].listed[CIPHERTEXT] = changed->stores[REPLICA].restored[CIPHERTEXT] =
+        0x3;
 }
 
 static flashstore_status rotate(scene *self)
@@ -427,7 +428,8 @@ const operation operations[] = {
     {"gc", NULL, open_original, .run = collect},
     {"verify", NULL, open_original, .run = verify},
     {"scrub", .run = scrub},
-    {"repair", damage, open_original, repair, repaired, .is_gradual = true},
+    {"repair", damage, open_original, repair, repaired, .is_gradual = true,
+     .counts_on_deletes = true},
     {"repair from strays", lose_packs, open_original, repair, repaired, .is_gradual = true},
     {"copy unopened", make_replica, open_replica, copy_group, group_copied, .uses_memory = false},
     {"copy resealed", copy_earlier_model, open_stranger, copy_model, .effect = model_copied},
@@ -437,10 +439,11 @@ const operation operations[] = {
     {"take over", export_key, NULL, take_over, .effect = owned_away},
     {"salvage", lose_catalogs, NULL, salvage, .effect = salvaged},
     {"move keys", NULL, NULL, move_keys, owned_away, .is_gradual = true, .locks_out = true},
-    {"KV put", NULL, scene_open_cache, kv_put, kv_filled, .uses_memory = true, .is_gradual = true},
+    {"KV put", NULL, scene_open_cache, kv_put, kv_filled, .uses_memory = true, .is_gradual = true,
+     .is_only_a_cache = true},
     {"KV get", NULL, open_original, kv_get, .uses_memory = true, .is_only_a_cache = true},
     {"KV remove", NULL, scene_open_cache, kv_remove, kv_removed, .is_gradual = true,
-     .is_only_a_cache = true},
+     .counts_on_deletes = true, .is_only_a_cache = true},
     {"KV clear", NULL, scene_open_cache, kv_clear, kv_cleared, .is_gradual = true},
 };
 

@@ -22,7 +22,9 @@ typedef struct operation {
     bool is_gradual;
     /* Until it is run again, the store may open with neither authority. */
     bool locks_out;
-    /* Pages may miss after a failure, and those that it removes return after a power cut. */
+    /* What it has deleted may return after a power cut, so that it must be run again. */
+    bool counts_on_deletes;
+    /* KV pages that were there before may miss after a failure. */
     bool is_only_a_cache;
 } operation;
 

@@ -4,9 +4,13 @@
 #include "tests/libflashstore/sweeps/failure.h"
 #include "tests/libflashstore/sweeps/trials.h"
 
+enum {
+    MOST_STATES = 32
+};
+
 /* What it has written stays in the page cache, for the next process to find and build on. */
 static const failure killed = {"killed", CALL_SWAP, CALL_STORAGE | CALL_AUTHORITY, FLASHSTORE_IO,
-                               true};
+                               .takes_effect = true};
 
 static flashstore_status run_once(const operation *cut, scene *application, long fatal_swap)
 {
@@ -15,7 +19,7 @@ static flashstore_status run_once(const operation *cut, scene *application, long
     failure_plant(&killed, fatal_swap);
     flashstore_status status = cut->run(application);
     scene_close_handles(application);
-    return failure_lift() ? FLASHSTORE_OUTCOME_UNKNOWN : status;
+    return failure_lift() >= fatal_swap ? FLASHSTORE_OUTCOME_UNKNOWN : status;
 }
 
 /* `settled` is the last that was found before the operation began for the last time. */
@@ -23,19 +27,19 @@ static void check_state(const operation *cut, size_t index, const facts *before,
                         const facts *settled)
 {
     char *folder = scratch_create("/dev/shm");
-    bool was_acknowledged = disk_state_write(index, folder);
+    disk_state_write(index, folder);
+    bool was_acknowledged = disk_state_is_last(index);
     site where;
     site_open(&where, folder);
     facts found = operation_find_facts(cut, &where, before);
-    if (was_acknowledged && cut->is_only_a_cache)
-        found.kv_pages &= operation_effect(cut, before).kv_pages;
-    if (was_acknowledged || !operation_allows(cut, FLASHSTORE_OUTCOME_UNKNOWN, before, &found))
-        operation_check(cut, was_acknowledged ? FLASHSTORE_OK : FLASHSTORE_OUTCOME_UNKNOWN, settled,
+    bool may_be_undone = !was_acknowledged || cut->counts_on_deletes;
+    if (!may_be_undone || !operation_allows(cut, FLASHSTORE_OUTCOME_UNKNOWN, before, &found))
+        operation_check(cut, may_be_undone ? FLASHSTORE_OUTCOME_UNKNOWN : FLASHSTORE_OK, settled,
                         &found);
 
     facts after = operation_effect(cut, before);
-    if (!was_acknowledged && (!cut->effect || !facts_equal(&found, &after)) &&
-        (cut->locks_out || cut->starts_empty || is_thorough())) {
+    if (may_be_undone && (!cut->effect || !facts_equal(&found, &after)) &&
+        (cut->locks_out || was_acknowledged || is_thorough())) {
         scene application;
         scene_begin(&application, &where, host_subject());
         assert_ok(run_once(cut, &application, LONG_MAX));
@@ -64,6 +68,8 @@ static bool survives_cuts(const operation *cut, const image *start, const facts 
     flashstore_status status = run_once(cut, &application, fatal_swap);
     bool was_killed = status == FLASHSTORE_OUTCOME_UNKNOWN;
     if (was_killed) {
+        site_close(&where);
+        site_open(&where, folder);
         facts found = operation_find_facts(cut, &where, before);
         settled = found.stores[ORIGINAL].opens ? found : *before;
         status = run_once(cut, &application, LONG_MAX);
@@ -74,7 +80,10 @@ static bool survives_cuts(const operation *cut, const image *start, const facts 
     site_close(&where);
     scratch_remove(folder);
 
+    size_t stride = trial_stride(disk_state_count(), MOST_STATES);
     for (size_t i = 0; i < disk_state_count(); i++) {
+        if (i % stride != 0 && !(disk_state_is_last(i) && cut->effect))
+            continue;
         trial_begin("with swap %ld fatal, %s", fatal_swap, disk_state_describe(i));
         check_state(cut, i, before, &settled);
     }

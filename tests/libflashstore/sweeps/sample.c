@@ -8,9 +8,9 @@ void sample_make(const site *where)
     scene_begin(&maker, where, host_subject());
     assert_ok(scene_save(&maker, MODEL, 1));
     assert_ok(scene_save(&maker, MODEL, 2));
-    assert_ok(scene_save(&maker, ENGINE, 1));
+    assert_ok(scene_save(&maker, CIPHERTEXT, 1));
     assert_ok(flashstore_key_rotate(maker.stores[ORIGINAL]));
-    assert_ok(scene_save(&maker, ENGINE, 2));
+    assert_ok(scene_save(&maker, CIPHERTEXT, 2));
     assert_ok(scene_save(&maker, MODEL, 3));
     assert_ok(scene_save(&maker, GROUP, 1));
     assert_ok(flashstore_forget(maker.stores[ORIGINAL], lineage_names[MODEL], 1, NULL));

@@ -80,7 +80,7 @@ flashstore_status scene_open_lineage(scene *self, lineage_role lineage, uint32_t
                               .base = (void *)(uintptr_t)self->regions[rank],
                               .size = DATA_BYTES,
                               .tracking = self->tracking};
-    if (lineage == ENGINE) {
+    if (lineage == CIPHERTEXT) {
         data.base = self->engine->memory;
         data.tracking = FLASHSTORE_TRACK_MARKS;
         data.ciphertext_source = &self->source;
@@ -128,7 +128,7 @@ flashstore_status scene_compute(scene *self, lineage_role lineage, uint64_t vers
     TRY(scene_open_lineage(self, lineage, rank));
     uint8_t data[DATA_BYTES];
     data_fill(data, lineage, version, rank);
-    if (lineage == ENGINE)
+    if (lineage == CIPHERTEXT)
         return write_pages(self, host_subject(), (uintptr_t)self->engine->memory, data);
     TRY(write_pages(self, self->memory, self->regions[rank], data));
     return lineage == MODEL

@@ -8,14 +8,20 @@ typedef struct sweep {
     const subject *memory;
     const image *start;
     facts before;
+    bool is_failing; /* false for the trial with no failure */
 } sweep;
+
+static bool is_miss(const operation *swept, flashstore_status status)
+{
+    return swept->is_only_a_cache && status == FLASHSTORE_NOT_FOUND;
+}
 
 /* Above all, it is never taken for damage or for a rollback. */
 static void check_cause(const operation *swept, const failure *planted, flashstore_status status)
 {
-    bool is_miss = swept->is_only_a_cache && status == FLASHSTORE_NOT_FOUND;
     if (status != FLASHSTORE_OK && status != FLASHSTORE_NO_MEMORY && status != FLASHSTORE_IO &&
-        status != FLASHSTORE_NO_SPACE && status != FLASHSTORE_OUTCOME_UNKNOWN && !is_miss)
+        status != FLASHSTORE_NO_SPACE && status != FLASHSTORE_OUTCOME_UNKNOWN &&
+        !is_miss(swept, status))
         assert_fails(status, planted->status, "");
 }
 
@@ -27,8 +33,8 @@ static facts check_outcome(const sweep *self, const site *where, flashstore_stat
                       ? *before
                       : operation_find_facts(self->swept, where, &self->before);
     facts excused = found;
-    if (self->swept->is_only_a_cache)
-        excused.kv_pages |= operation_effect(self->swept, before).kv_pages;
+    if (self->swept->is_only_a_cache && self->is_failing)
+        excused.kv_pages |= self->before.kv_pages & operation_effect(self->swept, before).kv_pages;
     operation_check(self->swept, status, before, &excused);
     return found;
 }
@@ -40,8 +46,8 @@ static void prepare(const operation *swept, scene *application)
 }
 
 /* After a failure that lasts, the handles are closed while it does. Otherwise they are used again.
- */
-static bool fails_cleanly(const sweep *self, const failure *planted, long nth)
+ * Returns how many calls were counted. */
+static long run_trial(const sweep *self, const failure *planted, long nth)
 {
     site where;
     site_open(&where, NULL);
@@ -56,8 +62,8 @@ static bool fails_cleanly(const sweep *self, const failure *planted, long nth)
     check_cause(self->swept, planted, status);
     if (planted->following)
         scene_close_handles(&application);
-    bool has_struck = failure_lift();
-    if (!has_struck)
+    long calls = failure_lift();
+    if (calls < nth)
         assert_ok(status);
     /* Until a swap, what it has broken would still be broken after the second try. */
     bool can_wait = status != FLASHSTORE_OK && site_swaps == swaps && !self->swept->is_gradual;
@@ -70,36 +76,45 @@ static bool fails_cleanly(const sweep *self, const failure *planted, long nth)
         if (planted->following)
             prepare(self->swept, &application);
         writes = site_writes;
-        assert_ok(self->swept->run(&application));
+        status = self->swept->run(&application);
+        /* A page that there was no memory to index stays a miss. */
+        if (!is_miss(self->swept, status) || planted->counted != CALL_ALLOCATE)
+            assert_ok(status);
         bool is_locked_out = self->swept->locks_out && !found.stores[ORIGINAL].opens;
         check_outcome(self, &where, FLASHSTORE_OK, is_locked_out ? &self->before : &found, writes);
     }
     scene_end(&application);
     site_close(&where);
-    return has_struck;
+    return calls;
+}
+
+static void check_leaks(resources held)
+{
+    resources left = resources_held();
+    assert_int_equal(left.blocks, held.blocks);
+    assert_int_equal(left.mapped_pages, held.mapped_pages);
+    assert_int_equal(left.threads, held.threads);
+    assert_int_equal(left.descriptors, held.descriptors);
 }
 
 void sweep_failures(const operation *swept, const failure *failures, size_t count,
                     const subject *memory, long (*count_more)(void))
 {
-    sweep self = {swept, memory, .start = NULL};
+    sweep self = {.swept = swept, .memory = memory};
     image *start = operation_arrange(swept, &self.before);
     self.start = start;
-    /* What the library and OpenSSL keep for good is made now. */
-    trial_begin("no failure");
-    require(!fails_cleanly(&self, failures, LONG_MAX));
-    resources held = resources_held();
-    long more = count_more ? count_more() : 0;
     for (const failure *planted = failures; planted < failures + count; planted++) {
-        bool has_struck = true;
-        for (long nth = 1; has_struck; nth++) {
-            trial_begin("%s, call %ld", planted->name, nth);
-            has_struck = fails_cleanly(&self, planted, nth);
-            resources left = resources_held();
-            assert_int_equal(left.blocks, held.blocks);
-            assert_int_equal(left.mapped_pages, held.mapped_pages);
-            assert_int_equal(left.threads, held.threads);
-            assert_int_equal(left.descriptors, held.descriptors);
+        trial_begin("no failure");
+        self.is_failing = false;
+        long calls = run_trial(&self, planted, LONG_MAX);
+        self.is_failing = true;
+        resources held = resources_held();
+        long more = count_more ? count_more() : 0;
+        long stride = (long)trial_stride((size_t)calls, planted->most_trials);
+        for (long nth = stride; nth <= calls; nth += stride) {
+            trial_begin("%s, call %ld of %ld", planted->name, nth, calls);
+            run_trial(&self, planted, nth);
+            check_leaks(held);
             assert_int_equal(count_more ? count_more() : 0, more);
         }
     }

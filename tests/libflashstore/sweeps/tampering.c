@@ -1,6 +1,7 @@
 /* Flips, cuts, swaps and replays every object of the sample store. A reader gets the right bytes or
  * a refusal, what an object does not hold up stays whole, and verify notices. */
 #include "format/tail.h"
+#include "libflashstore/store/store.h"
 #include "support/array.h"
 #include "tests/libflashstore/sweeps/sample.h"
 #include "tests/libflashstore/sweeps/trials.h"
@@ -9,7 +10,8 @@ enum {
     /* Otherwise, of an object's last bytes each few are tried, and of the rest one in so many. */
     TAIL_BYTES = 512,
     TAIL_STEP = 13,
-    DATA_STEP = 2039
+    DATA_STEP = 2039,
+    UNSANITIZED_SHARE = 60 /* of so many tries, all are made unless there is a sanitizer */
 };
 
 typedef struct rig {
@@ -24,6 +26,7 @@ static void rig_open(rig *self)
     sample_make(&self->where);
     self->whole = image_take(&self->where);
     scene_begin(&self->application, &self->where, host_subject());
+    assert_ok(scene_open_store(&self->application, ORIGINAL));
 }
 
 static void rig_close(rig *self)
@@ -45,7 +48,7 @@ static void require_facts(bool condition, const facts *found)
     require(condition);
 }
 
-/* facts_of() has checked the bytes. `is_noticed` is false where nothing leads to the object. */
+/* facts_of() has checked the bytes. */
 static void check_harm(const rig *self, const image_object *victim, bool is_noticed)
 {
     bool with_kv = is_thorough() || is_in(victim, "kv/");
@@ -65,10 +68,27 @@ static void check_harm(const rig *self, const image_object *victim, bool is_noti
     require_facts(facts_are_between(&found, &least, &allowed), &found);
 }
 
-static void try_bytes(const rig *self, const image_object *victim, uint8_t *bytes, size_t size)
+/* Whether the root leads to it. If not, any object that matches its checksum passes for it. */
+static bool is_needed(const rig *self, const image_object *victim)
 {
+    if (is_in(victim, "reserve/"))
+        return false;
+    bool is_segment = false;
+    const catalog *list = &self->application.stores[ORIGINAL]->catalog;
+    for (size_t i = 0; i < list->segment_count; i++)
+        is_segment |=
+            is_in(victim, object_name_of(OBJECT_CATALOG, &list->segments[i].reference.id, 0).text);
+    return is_segment || !is_in(victim, "catalogs/");
+}
+
+static void try_bytes(const rig *self, const image_object *victim, uint8_t *bytes, size_t size,
+                      bool is_noticed)
+{
+    static size_t tries;
+    if (++tries % trial_stride(UNSANITIZED_SHARE, UNSANITIZED_SHARE) != 0)
+        return;
     site_set_object(&self->where, &(image_object){ORIGINAL, victim->name, bytes, size});
-    check_harm(self, victim, bytes || !(is_in(victim, "catalogs/") || is_in(victim, "reserve/")));
+    check_harm(self, victim, is_noticed);
     site_set_object(&self->where, victim);
 }
 
@@ -96,7 +116,7 @@ static void any_flipped_bit_is_noticed(void **state)
             trial_begin("byte %zu of %s", offset, victim->name.text);
             memcpy(bytes, victim->bytes, victim->size);
             bytes[offset] ^= (uint8_t)(1U << offset % 8);
-            try_bytes(&self, victim, bytes, victim->size);
+            try_bytes(&self, victim, bytes, victim->size, true);
         }
         free(bytes);
     }
@@ -117,12 +137,12 @@ static void any_object_may_be_cut_lengthened_or_deleted(void **state)
         const size_t sizes[] = {0, 1, size / 2, size - TRAILER_BYTES, size - 1, size + 1, 2 * size};
         for (size_t j = 0; j < COUNT_OF(sizes); j++) {
             trial_begin("%zu bytes of %s", sizes[j], victim->name.text);
-            try_bytes(&self, victim, twice, sizes[j]);
+            try_bytes(&self, victim, twice, sizes[j], true);
         }
         trial_begin("%s without its first byte", victim->name.text);
-        try_bytes(&self, victim, twice + 1, size - 1);
+        try_bytes(&self, victim, twice + 1, size - 1, true);
         trial_begin("%s deleted", victim->name.text);
-        try_bytes(&self, victim, NULL, 0);
+        try_bytes(&self, victim, NULL, 0, is_needed(&self, victim));
         free(twice);
     }
     rig_close(&self);
@@ -140,7 +160,7 @@ static void try_objects_of(const rig *self, const image *others)
                 (!is_thorough() && !is_alike && victim->size != other->size && (i + j) % 7))
                 continue;
             trial_begin("%s in place of %s", other->name.text, victim->name.text);
-            try_bytes(self, victim, other->bytes, other->size);
+            try_bytes(self, victim, other->bytes, other->size, is_needed(self, victim));
         }
 }
 

@@ -3,8 +3,12 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+#include "support/array.h"
+#include "support/secret.h"
 
 enum {
     MOST_TESTS = 64,
@@ -14,6 +18,15 @@ enum {
 static char current[512];
 static long trials;
 static bool has_passed;
+
+__typeof__(secret_free) __wrap_secret_free;
+
+/* Wiping buffers that were hardly touched would take a third of the time. */
+void __wrap_secret_free(void *secret, size_t size)
+{
+    if (secret)
+        munmap(secret, size);
+}
 
 void trial_begin(const char *format, ...)
 {
@@ -28,6 +41,14 @@ void trial_begin(const char *format, ...)
 bool is_thorough(void)
 {
     return getenv("FLASHSTORE_TEST_THOROUGH") != NULL;
+}
+
+size_t trial_stride(size_t count, size_t most)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    most = divide_up(most, 12);
+#endif
+    return is_thorough() ? 1 : larger(1, divide_up(count, most));
 }
 
 static void report_hang(int signal_number)

@@ -1,8 +1,18 @@
 /* The driver's memory. A transfer must lie within memory of the right kind. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "tests/gpu/cuda/simulator/driver.h"
+
+/* How much of a buffer is written. */
+static size_t touched_bytes(const void *start, size_t size)
+{
+    const size_t few = 32 << 10, page = 4096;
+    return simulator_state.spares_large_buffers && size > few && (uintptr_t)start % page == 0
+               ? few
+               : size;
+}
 
 static simulated_allocation *find(const void *start, size_t size)
 {
@@ -44,7 +54,8 @@ static CUresult allocate(void **memory, size_t size, unsigned kind)
     MAY_FAIL();
     if (posix_memalign(memory, 4096, size))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    return record((simulated_allocation){memset(*memory, 0xdb, size), size, kind});
+    return record(
+        (simulated_allocation){memset(*memory, 0xdb, touched_bytes(*memory, size)), size, kind});
 }
 
 static CUresult release(void *memory, unsigned kind)
@@ -181,6 +192,11 @@ CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUst
     MAY_FAIL();
     if (!hStream || !on_gpu(dstDevice, N))
         return CUDA_ERROR_INVALID_VALUE;
-    memset((void *)dstDevice, uc, N);
+    uint8_t *start = (uint8_t *)dstDevice;
+    size_t head = uc ? N : touched_bytes(start, N), tail = (N - head) % 4096;
+    memset(start, uc, head);
+    memset(start + N - tail, uc, tail);
+    if (N - tail > head && madvise(start + head, N - tail - head, MADV_DONTNEED) != 0)
+        abort();
     return CUDA_SUCCESS;
 }

@@ -28,7 +28,8 @@ typedef struct simulator {
     int calls_until_failure;  /* the call that counts it down to 0 fails; freeing never does */
     bool (*call_fails)(void); /* or this says which do */
     bool refuses_registering;
-    int batch_refusal; /* what cuMemcpyBatchAsync() answers at once, unless it is 0 */
+    int batch_refusal;         /* what cuMemcpyBatchAsync() answers at once, unless it is 0 */
+    bool spares_large_buffers; /* it poisons only their starts, and clears them lazily */
     int compute_major;
     /* It may look at these. */
     int calls;         /* of those that can fail */

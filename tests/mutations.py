@@ -1,0 +1,208 @@
+#!/usr/bin/env python3
+"""Shows that the tests can fail: takes out one safeguard at a time, and sees a test catch that.
+
+Usage: tests/mutations.py [BUILD [WORD...]]
+
+BUILD is a Ninja build with the tests, by default build/. With words, only the mutations whose names
+have one of them are tried. No source is changed: each mutant is one file, compiled aside and linked
+into a test in place of the library's own.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Mutation:
+    name: str
+    file: str
+    safeguard: str
+    replacement: str
+    test: str  # a program, and for a sweep the pattern of its tests
+
+
+MUTATIONS = [
+    Mutation(
+        "tag of a page",
+        "gpu/host/page_cipher.c",
+        "holds ? PAGE_GOOD : PAGE_BAD_TAG",
+        "PAGE_GOOD",
+        "sweep_tampering any_flipped*",
+    ),
+    Mutation(
+        "tag of a table",
+        "format/primitives.c",
+        'return FAIL(FLASHSTORE_DAMAGED, "its tag does not hold");',
+        "return FLASHSTORE_OK;",
+        "sweep_tampering any_flipped*",
+    ),
+    Mutation(
+        "tag of a page that is moved unopened",
+        "format/tag_checker.c",
+        "CRYPTO_memcmp(tag, entry->tag, TAG_BYTES) == 0",
+        "true",
+        "copy",
+    ),
+    Mutation(
+        "root: the hash in a reference",
+        "format/tail.c",
+        "memcmp(hash, reference->tail_hash, sizeof hash) != 0",
+        "false",
+        "sweep_tampering no_object_passes*",
+    ),
+    Mutation(
+        "root: the authority's, not the storage's newest",
+        "libflashstore/store/root.c",
+        "    if (store->keys->is_imported)\n        return store_find_newest_root(store, root);",
+        "    if (root->sequence > 0 && !head_is_there(store, root)) {\n"
+        "        root->sequence = store->least_sequence = 0;\n"
+        "        return store_find_newest_root(store, root);\n"
+        "    }",
+        "sweep_tampering a_replay*",
+    ),
+    Mutation(
+        "root: still there for an open handle",
+        "libflashstore/store/root.c",
+        "(known || failure.status == FLASHSTORE_DAMAGED)",
+        "failure.status == FLASHSTORE_DAMAGED",
+        "sweep_tampering a_replay*",
+    ),
+    Mutation(
+        "fence of gc, at a commit",
+        "libflashstore/store/commit.c",
+        "sequence >= list->state.fence",
+        "true",
+        "gc",
+    ),
+    Mutation(
+        "fence of gc, at a delete",
+        "libflashstore/upkeep/sweep.c",
+        "(kind == OBJECT_CATALOG ? rule->sequence : rule->fence)",
+        "rule->sequence",
+        "gc",
+    ),
+    Mutation(
+        "fsync of an object",
+        "backends/storage/uring/put.c",
+        'return check(work, "sync", file_sync(file));\n}\n\nstatic flashstore_status close_after',
+        "return FLASHSTORE_OK;\n}\n\nstatic flashstore_status close_after",
+        "sweep_power_cuts save",
+    ),
+    Mutation(
+        "fsync of an object's link",
+        "backends/storage/uring/put.c",
+        'need not cover it. */\n    return check(work, "sync", file_sync(file));',
+        "*/\n    return FLASHSTORE_OK;",
+        "sweep_power_cuts save",
+    ),
+    Mutation(
+        "fsync of an object's folder",
+        "backends/storage/uring/put.c",
+        "folder_sync(work->folder)",
+        "0",
+        "sweep_power_cuts save",
+    ),
+    Mutation(
+        "fsync of the folders above a store",
+        "backends/storage/uring/directory.c",
+        "folder_sync_ancestors(folder)",
+        "0",
+        "sweep_power_cuts create",
+    ),
+    Mutation(
+        "fsync of a record",
+        "backends/authority/local/private_file.c",
+        "return file_sync(file);",
+        "return 0;",
+        "sweep_power_cuts rotate",
+    ),
+    Mutation(
+        "fsync of a record's folder",
+        "backends/authority/local/local_authority.c",
+        "error = folder_sync(folder);",
+        "error = 0;",
+        "sweep_power_cuts rotate",
+    ),
+    Mutation(
+        "fsync of a record's folder, before a read",
+        "backends/authority/local/local_authority.c",
+        "errno : folder_sync(folder);",
+        "errno : 0;",
+        "sweep_power_cuts forget",
+    ),
+    Mutation(
+        "fsync of the folders above an authority",
+        "backends/authority/local/local_authority.c",
+        "folder_sync_ancestors(folder)",
+        "0",
+        "sweep_power_cuts create",
+    ),
+]
+
+
+def run(command, build):
+    return subprocess.run(command, cwd=build, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def build_mutant(mutation, target, build, folder):
+    source = ROOT / mutation.file
+    text = source.read_text()
+    if text.count(mutation.safeguard) != 1:
+        sys.exit(f"{mutation.file} has changed: bring '{mutation.name}' up to date")
+    (folder / "mutant.c").write_text(text.replace(mutation.safeguard, mutation.replacement))
+
+    commands = json.loads((build / "compile_commands.json").read_text())
+    original = next(each for each in commands if Path(each["file"]).resolve() == source)
+    compiler = shlex.split(original["command"])
+    compiler = compiler[: compiler.index("-o")]
+    run([*compiler, "-w", "-c", folder / "mutant.c", "-o", folder / "mutant.o"], build)
+
+    linker = shlex.split(run(["ninja", "-t", "commands", "-s", f"tests/bin/{target}"], build))
+    linker = [word for word in linker if word not in (":", "&&")]
+    output = linker.index("-o")
+    linker[output : output + 2] = [folder / "mutant.o", "-o", folder / target]
+    run(linker, build)
+    return folder / target
+
+
+def catcher(mutation, build):
+    """The test that fails without the safeguard, or None."""
+    program, *pattern = mutation.test.split()
+    run(["ninja", f"test_{program}"], build)
+    with tempfile.TemporaryDirectory() as folder:
+        mutant = build_mutant(mutation, f"test_{program}", build, Path(folder))
+        result = subprocess.run([mutant, *pattern], capture_output=True, text=True, check=False)
+    failure = re.search(
+        r"^(.*: failed in the trial: .*)|^\[  FAILED  \] (\w+)$",
+        result.stdout + result.stderr,
+        re.MULTILINE,
+    )
+    return failure and f"{program}: {failure[1] or failure[2]}"
+
+
+def main():
+    if {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
+        return 0
+    build = Path(sys.argv[1] if sys.argv[1:] else ROOT / "build").resolve()
+    words = sys.argv[2:] or [""]
+    chosen = [each for each in MUTATIONS if any(word in each.name for word in words)]
+    caught = 0
+    for mutation in chosen:
+        test = catcher(mutation, build)
+        caught += bool(test)
+        print(f"Without the {mutation.name}\n    {test or 'NOT CAUGHT'}", flush=True)
+    print(f"{caught} of {len(chosen)} caught")
+    return 0 if chosen and caught == len(chosen) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
