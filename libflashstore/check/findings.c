@@ -48,6 +48,8 @@ static void report(findings *found, flashstore_status cause, flashstore_problem 
     if (cause == FLASHSTORE_DAMAGED && found->first_problem.status != cause)
         found->first_problem.status = FLASHSTORE_OK;
     error_keep(&found->first_problem, cause);
+    if (cause == FLASHSTORE_IO)
+        error_keep(&found->first_unreadable, cause);
     problem.message = copy.message;
     if (found->options.report)
         found->options.report(found->options.context, &problem);
@@ -58,8 +60,6 @@ void findings_add_object(findings *found, flashstore_status cause, const char *o
     if (!is_news(found, object))
         return;
     found->result.damaged_objects++;
-    if (cause == FLASHSTORE_IO)
-        error_keep(&found->first_unreadable, cause);
     report(found, cause, (flashstore_problem){.object = object});
 }
 

@@ -235,6 +235,22 @@ static flashstore_status check_and_mend(repairer *self, bool *is_whole)
     return remove_damaged(self);
 }
 
+/* After the last check. Short of space, a commit keeps the segments that it has. */
+static flashstore_status check_catalog_was_mended(const repairer *self)
+{
+    const catalog *list = &self->check.view.list;
+    for (size_t i = 0; self->change.kept_segments > 0 && i < list->segment_count; i++)
+        for (unsigned copy = 0; copy < CATALOG_COPIES; copy++) {
+            object_name name =
+                object_name_of(OBJECT_CATALOG, &list->segments[i].reference.id, copy);
+            if (findings_have(&self->check.found, name.text))
+                return FAIL(FLASHSTORE_NO_SPACE,
+                            "there is no room to replace %s: free some, and repair the store again",
+                            name.text);
+        }
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status repair(repairer *self)
 {
     bool is_whole = false;
@@ -250,6 +266,7 @@ static flashstore_status repair(repairer *self)
     if (!is_whole)
         TRY(run_check(self));
     TRY(progress_finish(&self->check.found.progress));
+    TRY(check_catalog_was_mended(self));
     TRY(error_raise(&self->check.found.first_unreadable));
     return error_raise(&unreadable);
 }
