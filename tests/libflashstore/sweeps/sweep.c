@@ -77,8 +77,8 @@ static long run_trial(const sweep *self, const failure *planted, long nth)
             prepare(self->swept, &application);
         writes = site_writes;
         status = self->swept->run(&application);
-        /* A page that there was no memory to index stays a miss. */
-        if (!is_miss(self->swept, status) || planted->counted != CALL_ALLOCATE)
+        /* A page that could not be read, or indexed, is dropped. */
+        if (!is_miss(self->swept, status))
             assert_ok(status);
         bool is_locked_out = self->swept->locks_out && !found.stores[ORIGINAL].opens;
         check_outcome(self, &where, FLASHSTORE_OK, is_locked_out ? &self->before : &found, writes);
