@@ -29,8 +29,10 @@ bool findings_have(const findings *found, const char *object)
 }
 
 /* Without memory to remember it, a subject is reported again. */
-static bool is_news(findings *found, const char *subject)
+static bool is_news(findings *found, flashstore_status cause, const char *subject)
 {
+    if (cause == FLASHSTORE_IO)
+        error_keep(&found->first_unreadable, cause);
     if (findings_have(found, subject))
         return false;
     char *copy = strdup(subject);
@@ -48,8 +50,6 @@ static void report(findings *found, flashstore_status cause, flashstore_problem 
     if (cause == FLASHSTORE_DAMAGED && found->first_problem.status != cause)
         found->first_problem.status = FLASHSTORE_OK;
     error_keep(&found->first_problem, cause);
-    if (cause == FLASHSTORE_IO)
-        error_keep(&found->first_unreadable, cause);
     problem.message = copy.message;
     if (found->options.report)
         found->options.report(found->options.context, &problem);
@@ -57,7 +57,7 @@ static void report(findings *found, flashstore_status cause, flashstore_problem 
 
 void findings_add_object(findings *found, flashstore_status cause, const char *object)
 {
-    if (!is_news(found, object))
+    if (!is_news(found, cause, object))
         return;
     found->result.damaged_objects++;
     report(found, cause, (flashstore_problem){.object = object});
@@ -68,7 +68,7 @@ void findings_add_snapshot(findings *found, flashstore_status cause, const char 
 {
     char subject[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 24];
     snprintf(subject, sizeof subject, "%s@%" PRIu64, lineage, generation);
-    if (!is_news(found, subject))
+    if (!is_news(found, cause, subject))
         return;
     found->result.damaged_snapshots++;
     report(found, cause, (flashstore_problem){.lineage = lineage, .generation = generation});

@@ -87,14 +87,12 @@ static flashstore_status note_harm(verifier *self, uint32_t pack, flashstore_sta
 {
     pack_health *health = &self->packs[pack];
     const object_id *id = &self->view.list.packs[pack].summary.reference.id;
-    if (health->harm == FLASHSTORE_OK) {
+    if (health->harm == FLASHSTORE_OK || (cause == FLASHSTORE_IO && health->harm != cause)) {
         object_name name = object_name_of(OBJECT_PACK, id, 0);
         TRY(report_object(self, cause, &name));
         store_note_damage(self->view.store, id);
     }
     /* What could not be read may be whole, so that outweighs damage. */
-    if (cause == FLASHSTORE_IO)
-        error_keep(&self->found.first_unreadable, cause);
     if (health->harm != FLASHSTORE_IO)
         health->harm = cause;
     return FLASHSTORE_OK;
