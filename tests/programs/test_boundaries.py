@@ -84,10 +84,14 @@ def test_includes_point_one_way(folder):
 
 
 def test_includes_point_one_way_within_the_library():
-    assert set(LAYERS) == {part.name for part in (ROOT / "libflashstore").iterdir() if part.is_dir()}
+    assert set(LAYERS) == {
+        part.name for part in (ROOT / "libflashstore").iterdir() if part.is_dir()
+    }
     for number, layer in enumerate(LAYERS):
         above = tuple(f"libflashstore/{name}/" for name in LAYERS[:number])
-        assert [pair for pair in includes(f"libflashstore/{layer}") if pair[1].startswith(above)] == []
+        assert [
+            pair for pair in includes(f"libflashstore/{layer}") if pair[1].startswith(above)
+        ] == []
 
 
 def test_storage_backends_do_not_see_the_authority():
