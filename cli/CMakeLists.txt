@@ -2,15 +2,16 @@ add_executable(flashstore_cli
   failure.c interrupt.c key_file.c main.c small_file.c
   commands/check.c commands/command.c commands/commit.c commands/copy.c commands/diff.c
   commands/doctor.c commands/forget.c commands/gc.c commands/init.c commands/key.c
-  commands/key_move.c commands/list.c commands/repair.c commands/restore.c commands/save.c
-  commands/stat.c
+  commands/key_move.c commands/key_takeover.c commands/list.c commands/repair.c commands/restore.c
+  commands/save.c commands/stat.c
   input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
   output/document.c output/help.c output/problems.c output/progress.c output/text.c
   restore/destination.c restore/extract.c restore/folders.c restore/plan.c restore/survey.c
   restore/workspace.c
   save/safetensors.c save/sources.c save/walk.c
-  tree/contents.c tree/exclusions.c tree/open_files.c tree/pieces.c tree/tree.c tree/tree_blob.c)
+  tree/contents.c tree/exclusions.c tree/open_files.c tree/path.c tree/pieces.c tree/tree.c
+  tree/tree_blob.c)
 target_include_directories(flashstore_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(flashstore_cli PRIVATE
                       flashstore::flashstore flashstore::jansson Threads::Threads)

@@ -60,11 +60,4 @@ void encode_u32_at(encoder *out, size_t position, uint32_t value);
 /* FLASHSTORE_NO_MEMORY unless every write succeeded. */
 MUST_CHECK flashstore_status encode_finish(const encoder *out);
 
-/* Writes 2 * `size` lower-case digits and a terminator. */
-void hex_text(char *text, const uint8_t *bytes, size_t size);
-
-/* Reads 2 * `size` digits of either case, all of which must be there to read. False if one is no
- * digit. Like hex_text(), it takes the same time and touches the same memory for any bytes. */
-bool hex_parse(uint8_t *bytes, const char *text, size_t size);
-
 #endif

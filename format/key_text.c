@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "format/hex.h"
 #include "format/primitives.h"
 #include "support/secret.h"
 

@@ -1,5 +1,7 @@
 #include "format/object.h"
 
+#include "format/hex.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "output/text.h"
 
 #include <limits.h>
+#include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,6 +26,14 @@ bool command_keeps_nothing(const cli_invocation *invocation)
 {
     return invocation->has_retention && invocation->retention.keep_last == 0 &&
            invocation->retention.keep_seconds == 0;
+}
+
+void command_note_effect(cli_invocation *invocation, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, format, arguments);
+    va_end(arguments);
 }
 
 /* A failure is left for the command to meet: verify has more to say about it. */

@@ -32,8 +32,6 @@ typedef struct cli_invocation {
      * an object, to which the status and the message are added. */
     json_t *document;
     const char *hint; /* the way out of a failure, in this program's terms, or NULL */
-    /* What a command has changed for good. It goes to standard error if the output is lost, lest
-     * the exit status be taken to mean that nothing happened. */
     char lasting_effect[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 64];
 } cli_invocation;
 
@@ -61,10 +59,10 @@ const cli_command *command_find(const char *name);
 /* Whether --keep 0 stands alone, which the library would take for keeping all. */
 bool command_keeps_nothing(const cli_invocation *invocation);
 
-/* Takes over the store that the first operand names, and reports the snapshots that it recovers.
- * Under --json the invocation has its document already. */
-MUST_CHECK flashstore_status command_take_over(cli_invocation *invocation,
-                                               const flashstore_takeover_options *options);
+/* Says what a command has changed for good. It goes to standard error if the output is lost, lest
+ * the exit status be taken to mean that nothing happened. */
+void command_note_effect(cli_invocation *invocation, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Opens the store that the first operand names, runs `work` on it, and closes it. Warns if the
  * authority is behind the store. */

@@ -22,8 +22,7 @@ static flashstore_status commit_parts(cli_invocation *invocation, flashstore *st
     }
     uint64_t generation;
     TRY(flashstore_group_commit(store, lineage, parts, count, &invocation->retention, &generation));
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
-             "%s@%" PRIu64 " was committed", lineage, generation);
+    command_note_effect(invocation, "%s@%" PRIu64 " was committed", lineage, generation);
     if (invocation->json)
         document_set_snapshot(invocation->document = document_success(), lineage, generation);
     else

@@ -40,8 +40,8 @@ static flashstore_status copy_once(cli_invocation *invocation, flashstore *from,
         flashstore_copy(from, to, name->lineage, name->generation, &options, &result);
     progress_clear(&bar);
     TRY(status);
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
-             "%s@%" PRIu64 " was committed", name->lineage, result.generation);
+    command_note_effect(invocation, "%s@%" PRIu64 " was committed", name->lineage,
+                        result.generation);
     if (invocation->json)
         describe(invocation->document = document_success(), name->lineage, &result);
     else

@@ -9,8 +9,7 @@
 static void report(cli_invocation *invocation, const flashstore_listing *forgotten)
 {
     size_t count = flashstore_listing_count(forgotten);
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, "it forgot %s",
-             count_text(count, "snapshot").text);
+    command_note_effect(invocation, "it forgot %s", count_text(count, "snapshot").text);
     if (invocation->json) {
         document_set_snapshots(invocation->document = document_success(), "forgotten", forgotten);
         return;

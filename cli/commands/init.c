@@ -11,8 +11,7 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
     TRY(flashstore_stat(store, &info));
     const char *location = invocation->operands[0];
     const char *authority = flashstore_authority_location(store);
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
-             "the store was created");
+    command_note_effect(invocation, "the store was created");
 
     if (invocation->json) {
         json_t *document = invocation->document = document_success();

@@ -1,16 +1,14 @@
-/* key export, import, rotate and takeover. */
+/* key export, import and rotate. */
 #include "commands/command.h"
 
 #include "key_file.h"
 #include "output/document.h"
 #include "output/text.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The second operand, where "-" stands for a standard stream, as does none unless that is a
- * terminal.
+/* The second operand. "-" stands for the standard stream; so does none, unless that is a terminal.
  */
 static flashstore_status choose_file(const cli_invocation *invocation, int stream,
                                      const char **path)
@@ -23,9 +21,9 @@ static flashstore_status choose_file(const cli_invocation *invocation, int strea
 
 static void report(cli_invocation *invocation, const char *line)
 {
-    if (invocation->json && !invocation->document)
+    if (invocation->json)
         invocation->document = document_success();
-    else if (!invocation->json)
+    else
         text_line("%s", line);
 }
 
@@ -71,7 +69,7 @@ static flashstore_status run_import(cli_invocation *invocation)
 static flashstore_status rotate(cli_invocation *invocation, flashstore *store)
 {
     TRY(flashstore_key_rotate(store));
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, "the key was rotated");
+    command_note_effect(invocation, "the key was rotated");
     report(invocation, "Rotated the key. Export it again: earlier exports open nothing that is "
                        "written from now on.");
     return FLASHSTORE_OK;
@@ -80,40 +78,6 @@ static flashstore_status rotate(cli_invocation *invocation, flashstore *store)
 static flashstore_status run_rotate(cli_invocation *invocation)
 {
     return command_with_store(invocation, FLASHSTORE_OPEN_EXISTING, rotate);
-}
-
-flashstore_status command_take_over(cli_invocation *invocation,
-                                    const flashstore_takeover_options *options)
-{
-    flashstore_listing *recovered;
-    TRY(flashstore_take_over(invocation->operands[0], &invocation->store_options, options,
-                             &recovered));
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
-             "the store has a new catalog");
-    const flashstore_snapshot_info *info;
-    if (invocation->json)
-        document_set_snapshots(invocation->document, "recovered", recovered);
-    for (size_t i = 0; !invocation->json && (info = flashstore_listing_at(recovered, i)); i++)
-        text_line("Recovered %s@%" PRIu64 ", of %s.", info->lineage, info->generation,
-                  size_text(info->logical_bytes).text);
-    flashstore_listing_close(recovered);
-    return FLASHSTORE_OK;
-}
-
-static flashstore_status run_takeover(cli_invocation *invocation)
-{
-    char *key = NULL;
-    if (invocation->operand_count > 1)
-        TRY(key_file_read(invocation->operands[1], &key));
-    if (invocation->json)
-        invocation->document = document_success();
-    const flashstore_takeover_options options = {
-        .struct_size = sizeof options, .key = key, .force = invocation->force};
-    flashstore_status status = command_take_over(invocation, &options);
-    key_file_free(key);
-    TRY(status);
-    report(invocation, "This authority owns the store now. Run verify to check what it holds.");
-    return FLASHSTORE_OK;
 }
 
 const cli_command key_export_command = {
@@ -153,17 +117,4 @@ const cli_command key_rotate_command = {
         "Draws a new key for what is written from now on, and rewrites nothing. Export the key\n"
         "again afterwards. To revoke a key, init a new store and copy the snapshots to it.",
     .run = run_rotate,
-};
-
-const cli_command key_takeover_command = {
-    .name = "key takeover",
-    .operands = "STORE [FILE]",
-    .least_operands = 1,
-    .most_operands = 2,
-    .summary = "replace a lost authority",
-    .description =
-        "Makes this authority the store's owner, from the newest catalog in the storage, with the\n"
-        "exported key in FILE or the key that it has. Stop the old owner's writers first.\n"
-        "--force goes on without a newest catalog that is lost, and salvages what it can.",
-    .run = run_takeover,
 };

@@ -20,7 +20,7 @@ static flashstore_status run(cli_invocation *invocation)
     const flashstore_move_options to = {
         .struct_size = sizeof to, .authority = invocation->operands[1], .force = invocation->force};
     TRY(flashstore_key_move(invocation->operands[0], &invocation->store_options, &to));
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, "the keys were moved");
+    command_note_effect(invocation, "the keys were moved");
     invocation->store_options.authority = to.authority;
     return command_with_store(invocation, FLASHSTORE_OPEN_READ_ONLY, announce);
 }

@@ -1,4 +1,4 @@
-#include "commands/command.h"
+#include "commands/key_takeover.h"
 
 #include "interrupt.h"
 #include "output/document.h"

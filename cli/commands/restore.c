@@ -23,8 +23,7 @@ static void report(cli_invocation *invocation, const restore_job *restore)
     size_t files = tree_file_count(&restore->plan);
     uint64_t bytes = tree_bytes(&restore->plan);
     double seconds = progress_seconds(&restore->bar);
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect,
-             "%s@%" PRIu64 " was restored", info->lineage, info->generation);
+    command_note_effect(invocation, "%s@%" PRIu64 " was restored", info->lineage, info->generation);
     if (!invocation->json) {
         text_line("Restored %s@%" PRIu64 " to %s: %s, %s, in %.2f s.", info->lineage,
                   info->generation, folder, count_text(files, "file").text, size_text(bytes).text,

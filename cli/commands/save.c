@@ -47,8 +47,8 @@ static void report(cli_invocation *invocation, const save_job *save, const flash
         snprintf(subject, sizeof subject, "rank %u's part of %s", invocation->rank.number, lineage);
     else
         snprintf(subject, sizeof subject, "%s@%" PRIu64, lineage, stats->generation);
-    snprintf(invocation->lasting_effect, sizeof invocation->lasting_effect, "%s was %s", subject,
-             invocation->part_path ? "saved" : "committed");
+    command_note_effect(invocation, "%s was %s", subject,
+                        invocation->part_path ? "saved" : "committed");
     if (!invocation->json) {
         text_line("Saved %s: %s, %s, in %.2f s; the store grew by %s.", subject,
                   count_text(files, "file").text, size_text(bytes).text, seconds,

@@ -3,6 +3,7 @@
 #include "interrupt.h"
 #include "restore/survey.h"
 #include "restore/workspace.h"
+#include "tree/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

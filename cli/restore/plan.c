@@ -1,6 +1,7 @@
 #include "restore/plan.h"
 
 #include "output/text.h"
+#include "tree/path.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -2,6 +2,7 @@
 
 #include "interrupt.h"
 #include "restore/workspace.h"
+#include "tree/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

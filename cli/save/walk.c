@@ -2,6 +2,7 @@
 
 #include "interrupt.h"
 #include "output/text.h"
+#include "tree/path.h"
 
 #include <errno.h>
 #include <fts.h>

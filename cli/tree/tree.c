@@ -113,27 +113,3 @@ void tree_free(file_tree *tree)
     free(tree->entries);
     *tree = (file_tree){0};
 }
-
-bool path_stays_inside(const char *path)
-{
-    for (;;) {
-        size_t length = strcspn(path, "/");
-        if (length <= 2 && strspn(path, ".") == length)
-            return false;
-        if (!path[length])
-            return true;
-        path += length + 1;
-    }
-}
-
-size_t path_parent_length(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash - path) : 0;
-}
-
-const char *path_last_component(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}

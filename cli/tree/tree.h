@@ -62,12 +62,4 @@ uint64_t tree_bytes(const file_tree *tree);
 
 void tree_free(file_tree *tree);
 
-/* Whether `path` is relative and has no empty, "." or ".." component. */
-bool path_stays_inside(const char *path);
-
-/* The length of what comes before the last slash; 0 if there is none. */
-size_t path_parent_length(const char *path);
-
-const char *path_last_component(const char *path);
-
 #endif

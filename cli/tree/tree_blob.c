@@ -1,5 +1,7 @@
 #include "tree/tree_blob.h"
 
+#include "tree/path.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "format/hex.h"
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/refusal.h"

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "format/hex.h"
 #include "libflashstore/store/objects.h"
 
 flashstore_status survey_storage(const flashstore *store, storage_survey *survey)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "format/hex.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/listing.h"
 #include "libflashstore/store/objects.h"

@@ -14,15 +14,14 @@ target_link_libraries(fuzz_common PUBLIC OpenSSL::Crypto flashstore::expat flash
 
 if(FLASHSTORE_SANITIZE MATCHES fuzzer)
   file(GLOB cli_parsers CONFIGURE_DEPENDS ${root}/cli/commands/*.c ${root}/cli/input/*.c)
-  foreach(file backends/authority/local/record_file backends/digest/digest
-               backends/storage/request
+  foreach(file backends/authority/local/record_file backends/storage/request
                backends/storage/rocksdb/layout cli/failure cli/output/document cli/output/text
-               cli/save/safetensors cli/tree/pieces cli/tree/tree cli/tree/tree_blob gpu/uvm/driver
-               gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
+               cli/save/safetensors cli/tree/path cli/tree/pieces cli/tree/tree cli/tree/tree_blob
+               gpu/uvm/driver gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
                libflashstore/store/location)
     list(APPEND parsers ${root}/${file}.c)
   endforeach()
-  foreach(part support format http http_text s3_storage vault_authority)
+  foreach(part support format digest http http_text s3_storage vault_authority)
     list(APPEND parsers $<TARGET_OBJECTS:flashstore_${part}>)
   endforeach()
   add_library(fuzzed STATIC ${parsers} ${cli_parsers})

@@ -58,6 +58,7 @@ void fuzz_make_seeds(void)
         "RequestTimeTooSkewed") ANSWER(200, ""));
     fuzz_seed_text("g" NEXT "HTTP/1.1 206\nContent-Range: bytes 2-9/20\n\n2345" NEXT
                    "HTTP/1.1 200\nContent-Length: 12\n\n0123456789ab");
+    fuzz_seed_text("p" NEXT ANSWER(502, "<!DOCTYPE html><html/>") NEXT ANSWER(200, ""));
     fuzz_seed_text("d" NEXT ANSWER(503, ERROR("SlowDown")) ANSWER(404, ERROR("NoSuchKey")));
     fuzz_seed_text("l" NEXT ANSWER(
         200, "<?xml version=\"1.0\"?><ListBucketResult><EncodingType>url</EncodingType><Contents>"
