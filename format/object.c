@@ -1,11 +1,11 @@
 #include "format/object.h"
 
-#include "format/hex.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "format/hex.h"
 
 _Static_assert(sizeof(object_reference) == REFERENCE_BYTES, "padding would upset memcmp()");
 

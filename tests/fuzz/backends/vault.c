@@ -52,23 +52,25 @@ bool fuzz_one(fuzz_bytes input)
        "\"72727272727272727272727272727272\"},\"metadata\":{\"version\":" #version                 \
        ",\"destroyed\":false,\"deletion_time\":\"\"}}}")
 #define WRITTEN OK("{\"data\":{\"version\":2}}")
+#define REFUSED(status, reason) NEXT ANSWER(status, "{\"errors\":[\"" reason "\"]}")
 
+/* clang-format off */
 void fuzz_make_seeds(void)
 {
-    fuzz_seed_text(ADDRESS
-                   "VAULT_TOKEN=t\nVAULT_NAMESPACE=a//b\nVAULT_CLIENT_TIMEOUT=1m30s\n"
-                   "VAULT_MAX_RETRIES=2\nVAULT_CACERT=/ca\nVAULT_TLS_SERVER_NAME=localhost\n"
-                   "VAULT_CLIENT_CERT=c" NEXT NEXT
-                   "-----BEGIN CERTIFICATE-----" ALONE MOUNT SECRET(1) WRITTEN);
-    fuzz_seed_text(ADDRESS "HOME=/h" NEXT NEXT "\xef\xbb\xbftoken\r\n" OK(
-        "{\"ha_enabled\":true,\"is_self\":false,\"leader_address\":\"http://127.0.0.1:8\"}")
-                       ALONE NEXT
-                   "HTTP/1.1 307\nLocation: http://127.0.0.1:7/v1\n\n" MOUNT SECRET(1)
-                       NEXT ANSWER(400, "{\"errors\":[\"check-and-set parameter did not match\"]}")
-                           SECRET(3) SECRET(2));
+    fuzz_seed_text(
+        ADDRESS "VAULT_TOKEN=t\nVAULT_NAMESPACE=a//b\nVAULT_CLIENT_TIMEOUT=1m30s\n"
+        "VAULT_MAX_RETRIES=2\nVAULT_CACERT=/ca\nVAULT_TLS_SERVER_NAME=localhost\nVAULT_CLIENT_CERT=c"
+        NEXT NEXT "-----BEGIN CERTIFICATE-----" ALONE MOUNT SECRET(1) WRITTEN);
+    fuzz_seed_text(
+        ADDRESS "HOME=/h" NEXT NEXT "\xef\xbb\xbftoken\r\n"
+        OK("{\"ha_enabled\":true,\"is_self\":false,\"leader_address\":\"http://127.0.0.1:8\"}") ALONE
+        NEXT "HTTP/1.1 307\nLocation: http://127.0.0.1:7/v1\n\n" MOUNT
+        REFUSED(403, "permission denied") SECRET(1)
+        REFUSED(400, "check-and-set parameter did not match") SECRET(3) SECRET(2));
     fuzz_seed_text(
         ADDRESS "FLASHSTORE_VAULT_JWT_COMMAND=print\nFLASHSTORE_VAULT_ROLE=r\n"
-                "FLASHSTORE_VAULT_AUTH_MOUNT=auth/m" NEXT NEXT
-                "a.b.c" ALONE OK("{\"auth\":{\"client_token\":\"t\",\"lease_duration\":3600}}")
-                    NEXT ANSWER(503, "{\"errors\":[\"Vault is sealed\"]}") MOUNT SECRET(1) WRITTEN);
+        "FLASHSTORE_VAULT_AUTH_MOUNT=auth/m" NEXT NEXT "a.b.c" ALONE
+        OK("{\"auth\":{\"client_token\":\"t\",\"lease_duration\":3600}}")
+        REFUSED(503, "Vault is sealed") MOUNT SECRET(1) WRITTEN);
 }
+/* clang-format on */
