@@ -198,6 +198,7 @@ static void a_follower_keeps_up_and_its_wait_tells_how_far_it_is(void **state)
     test->requests_left = LONG_MAX;
     flashstore_close(from);
     assert_ok(flashstore_follower_wait(follower, "second", FLASHSTORE_LATEST, -1));
+    assert_ok(flashstore_follower_wait(follower, "model", FLASHSTORE_LATEST, -1));
     assert_generations(to, NULL, "2 3 4 1");
     flashstore_follower_close(follower);
     flashstore_close(other);

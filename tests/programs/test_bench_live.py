@@ -1,4 +1,4 @@
-"""The reports of `pause`, `chain` and `ciphertext`, at a size too small for their figures to matter."""
+"""The reports of `pause`, `chain` and `ciphertext`, too small for their figures to matter."""
 
 import json
 import resource

@@ -1,4 +1,4 @@
-"""Messages that Python encrypts come back, from the independent reader and from the command line."""
+"""Messages that Python encrypts come back, from the independent reader and the command line."""
 
 import os
 import random

@@ -95,7 +95,8 @@ static void a_record_is_durable_before_its_name_and_that_before_success(void **s
     assert_memory_equal(faults.trace, lock_and_two_new_folders, strlen(lock_and_two_new_folders));
     faults = (fault_plan){.stutter = true};
     assert_ok(increment(path_in(*state, "new/state")));
-    assert_string_equal(faults.trace, "sync-folder create create write sync close name sync-folder ");
+    assert_string_equal(faults.trace,
+                        "sync-folder create create write sync close name sync-folder ");
     assert_int_equal(counter(path_in(*state, "new/state")), 2);
 }
 

@@ -23,7 +23,7 @@ typedef struct failure {
     unsigned counted;         /* the kinds of call among which it is the nth */
     unsigned following;       /* the kinds of which every later call fails too */
     flashstore_status status; /* that a plug-in gives */
-    size_t most_trials;       /* of one operation, unless the run is thorough */
+    unsigned most_trials;     /* of one operation, unless the run is thorough */
     bool takes_effect;        /* the nth call is carried out, and fails all the same */
 } failure;
 

@@ -31,9 +31,9 @@ flashstore_kv_batch kv_engine_batch(kv_engine *self, unsigned pages)
 {
     static const flashstore_kv_namespace space = {.model = "sweeps"};
     size_t count = 0;
-    for (uint8_t page = 0; page < KV_PAGES; page++)
+    for (unsigned page = 0; page < KV_PAGES; page++)
         if (pages >> page & 1)
-            self->pages[count++] = (flashstore_kv_page){.hash = {1, page}, .block = page};
+            self->pages[count++] = (flashstore_kv_page){.hash = {1, (uint8_t)page}, .block = page};
     return (flashstore_kv_batch){.space = &space, .pages = self->pages, .page_count = count};
 }
 
