@@ -45,8 +45,8 @@ typedef struct version {
 } version;
 
 typedef struct node {
-    int handle; /* held, so that no other gets its number */
     ino_t number;
+    int handle; /* held, so that no other gets its number */
     bool is_folder;
     version durable, latest;
 } node;
