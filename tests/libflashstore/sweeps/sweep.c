@@ -8,7 +8,7 @@ typedef struct sweep {
     const subject *memory;
     const image *start;
     facts before;
-    bool is_failing; /* false for the trial with no failure */
+    uint8_t losable_pages; /* of a cache, in this trial */
 } sweep;
 
 static bool is_miss(const operation *swept, flashstore_status status)
@@ -33,8 +33,8 @@ static facts check_outcome(const sweep *self, const site *where, flashstore_stat
                       ? *before
                       : operation_find_facts(self->swept, where, &self->before);
     facts excused = found;
-    if (self->swept->is_only_a_cache && self->is_failing)
-        excused.kv_pages |= self->before.kv_pages & operation_effect(self->swept, before).kv_pages;
+    if (self->swept->is_only_a_cache)
+        excused.kv_pages |= self->losable_pages & operation_effect(self->swept, before).kv_pages;
     operation_check(self->swept, status, before, &excused);
     return found;
 }
@@ -47,7 +47,7 @@ static void prepare(const operation *swept, scene *application)
 
 /* After a failure that lasts, the handles are closed while it does. Otherwise they are used again.
  * Returns how many calls were counted. */
-static long run_trial(const sweep *self, const failure *planted, long nth)
+static long run_trial(sweep *self, const failure *planted, long nth)
 {
     site where;
     site_open(&where, NULL);
@@ -57,6 +57,7 @@ static long run_trial(const sweep *self, const failure *planted, long nth)
     prepare(self->swept, &application);
 
     long writes = site_writes, swaps = site_swaps;
+    self->losable_pages = nth == LONG_MAX ? 0 : self->before.kv_pages;
     failure_plant(planted, nth);
     flashstore_status status = self->swept->run(&application);
     check_cause(self->swept, planted, status);
@@ -73,8 +74,11 @@ static long run_trial(const sweep *self, const failure *planted, long nth)
 
     bool is_untouched = planted->following && site_writes == writes;
     if (status != FLASHSTORE_OK && !is_untouched) {
+        /* A tier that has found its storage full evicts for a while, even what it just wrote. */
         if (planted->following)
             prepare(self->swept, &application);
+        else if (status == FLASHSTORE_NO_SPACE)
+            self->losable_pages = ALL_KV_PAGES;
         writes = site_writes;
         status = self->swept->run(&application);
         /* A page that could not be read, or indexed, is dropped. */
@@ -105,9 +109,7 @@ void sweep_failures(const operation *swept, const failure *failures, size_t coun
     self.start = start;
     for (const failure *planted = failures; planted < failures + count; planted++) {
         trial_begin("no failure");
-        self.is_failing = false;
         long calls = run_trial(&self, planted, LONG_MAX);
-        self.is_failing = true;
         resources held = resources_held();
         long more = count_more ? count_more() : 0;
         long stride = (long)trial_stride((size_t)calls, planted->most_trials);
