@@ -1,6 +1,8 @@
 /* The blob that lists a snapshot's files. */
-#include "tree/tree_blob.h"
+#include <stdio.h>
+
 #include "tests/fuzz/fuzz.h"
+#include "tree/tree_blob.h"
 
 static fuzz_bytes encode(const file_tree *tree)
 {
@@ -14,9 +16,9 @@ static fuzz_bytes encode(const file_tree *tree)
 
 static void require_inside(const char *path)
 {
-    size_t length = strlen(path);
-    char *slashed = memset(fuzz_allocate(length + 3), '/', length + 2);
-    memcpy(slashed + 1, path, length);
+    size_t size = strlen(path) + sizeof "//";
+    char *slashed = fuzz_allocate(size);
+    snprintf(slashed, size, "/%s/", path);
     require(!strstr(slashed, "//") && !strstr(slashed, "/./") && !strstr(slashed, "/../"));
 }
 
