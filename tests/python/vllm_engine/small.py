@@ -106,13 +106,14 @@ def engine(settings=TIER, **options):
         "max_num_seqs": 6,
         "kv_transfer_config": KVTransferConfig(**connector(**{"pool_bytes": "4MiB"} | settings)),
     }
-    gc.collect()  # an earlier engine's finalizer would take this one's process groups down
+    gc.collect()  # what is left of one that failed to start must not go during this one
     try:
         running = Engine(LLM("model", **defaults | options))
         try:
             yield running
         finally:
-            running.core.shutdown()
+            # Through the client, whose finalizer would else take a later engine's groups down.
+            running.llm.llm_engine.engine_core.shutdown()
     finally:
         ensure_kv_transfer_shutdown()
         cleanup_dist_env_and_memory()

@@ -30,6 +30,17 @@ CASES = {
         },
     ),
 }
+MISHAPS = ("num_preemptions", "flashstore_tier_read_bytes", "flashstore_failed_tags")
+
+
+def until_every_mishap(running, at_least):
+    """Numbers for requests. Which pages are in the tier when it is damaged depends on timing."""
+    for number in range(10 * at_least):
+        missing = [name for name in MISHAPS if running.counter(name) == 0]
+        if number >= at_least and not missing:
+            return
+        yield number
+    pytest.fail(f"still zero: {missing}")
 
 
 def damage(draw):
@@ -78,7 +89,7 @@ def test_every_answer_is_right_under_preemption_aborts_and_damage(case):
 
     pool = {"pool_bytes": "1MiB"}  # 16 blocks of both layers
     with engine(TIER | pool, **{"num_gpu_blocks_override": 14} | options) as running:
-        for number in range(60):
+        for number in until_every_mishap(running, at_least=60):
             history = draw.choice(histories)
             prompt = history[: draw.randrange(2 * BLOCK, 7 * BLOCK)]
             waiting.add(
@@ -96,8 +107,6 @@ def test_every_answer_is_right_under_preemption_aborts_and_damage(case):
 
         assert not waiting
         assert answered > 40
-        for name in ("num_preemptions", "flashstore_tier_read_bytes", "flashstore_failed_tags"):
-            assert running.counter(name) > 0, name
         # No block is held, and no slot is left pinned.
         fresh = tokens("fresh", 9 * BLOCK + 1)
         assert [running.cached_tokens(model, fresh) for _ in range(2)] == [0, 9 * BLOCK]

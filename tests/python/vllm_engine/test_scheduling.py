@@ -9,7 +9,7 @@ import zlib
 import pytest
 import torch
 from small import BLOCK, TIER, VOCABULARY, engine, make_model, tokens
-from test_pressure import CASES, damage
+from test_pressure import CASES, damage, until_every_mishap
 from vllm import SamplingParams
 from vllm.config import VllmConfig
 from vllm.distributed.kv_transfer import get_kv_transfer_group
@@ -85,7 +85,7 @@ def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
     options = {"num_gpu_blocks_override": 14, "scheduler_cls": AsyncScheduler} | options
     with engine(TIER | {"pool_bytes": "1MiB"}, **options) as running:
         simulation, front = Simulation(running, caches), running.llm.llm_engine
-        for number in range(100):
+        for number in until_every_mishap(running, at_least=100):
             prompt = tokens(draw.randrange(6), draw.randrange(2 * BLOCK, 7 * BLOCK))
             wanted = SamplingParams(max_tokens=draw.randint(1, 50), ignore_eos=True)
             front.add_request(str(number), {"prompt_token_ids": prompt}, wanted)
@@ -99,6 +99,4 @@ def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
         running.drain()
 
         assert running.core.scheduler.defer_block_free
-        for name in ("num_preemptions", "flashstore_tier_read_bytes", "flashstore_failed_tags"):
-            assert running.counter(name) > 0, name
         assert running.llm.reset_prefix_cache()
