@@ -1,3 +1,4 @@
+#include <glob.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -169,6 +170,31 @@ static void a_copy_goes_on_beside_gc_in_both_stores(void **state)
     free(data);
 }
 
+static void a_page_that_fails_its_tag_is_not_passed_on_to_a_replica(void **state)
+{
+    fixture *test = *state;
+    size_t size = 8 * PAGE;
+    uint8_t *data = seeded_bytes(size, 1);
+    flashstore *from = open_source(test), *to = open_target(test, from, true);
+    save_to(from, "model", data, size);
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/source/packs/*", test->folder);
+    glob_t packs;
+    require(glob(pattern, 0, NULL, &packs) == 0);
+
+    flip_bit(packs.gl_pathv[0], 3 * PAGE);
+    assert_fails(flashstore_copy(from, to, "model", 1, NULL, NULL), FLASHSTORE_DAMAGED,
+                 "fails authentication");
+    assert_generations(to, "model", "");
+    flip_bit(packs.gl_pathv[0], 3 * PAGE);
+    copy(from, to, 1);
+    assert_region_holds(to, "model", 1, "data", data, size);
+    globfree(&packs);
+    flashstore_close(from);
+    flashstore_close(to);
+    free(data);
+}
+
 static void a_follower_keeps_up_and_its_wait_tells_how_far_it_is(void **state)
 {
     fixture *test = *state;
@@ -231,6 +257,7 @@ int main(void)
         FIXTURE_TEST(a_copy_to_another_store_resumes_and_sends_only_what_is_lacking),
         FIXTURE_TEST(a_generation_keeps_its_number_unless_that_was_another_snapshots),
         FIXTURE_TEST(a_copy_goes_on_beside_gc_in_both_stores),
+        FIXTURE_TEST(a_page_that_fails_its_tag_is_not_passed_on_to_a_replica),
         FIXTURE_TEST(a_follower_keeps_up_and_its_wait_tells_how_far_it_is),
         FIXTURE_TEST(a_follower_can_skip_to_one_lineages_newest),
     };
