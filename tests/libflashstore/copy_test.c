@@ -1,4 +1,3 @@
-#include <glob.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -177,19 +176,17 @@ static void a_page_that_fails_its_tag_is_not_passed_on_to_a_replica(void **state
     uint8_t *data = seeded_bytes(size, 1);
     flashstore *from = open_source(test), *to = open_target(test, from, true);
     save_to(from, "model", data, size);
-    char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%s/source/packs/*", test->folder);
-    glob_t packs;
-    require(glob(pattern, 0, NULL, &packs) == 0);
+    file_list *packs = list_files_under(test->folder, "source/packs");
+    require(packs->count > 0);
 
-    flip_bit(packs.gl_pathv[0], 3 * PAGE);
+    flip_bit(packs->paths[0], 3 * PAGE);
     assert_fails(flashstore_copy(from, to, "model", 1, NULL, NULL), FLASHSTORE_DAMAGED,
                  "fails authentication");
     assert_generations(to, "model", "");
-    flip_bit(packs.gl_pathv[0], 3 * PAGE);
+    flip_bit(packs->paths[0], 3 * PAGE);
     copy(from, to, 1);
     assert_region_holds(to, "model", 1, "data", data, size);
-    globfree(&packs);
+    free(packs);
     flashstore_close(from);
     flashstore_close(to);
     free(data);

@@ -235,10 +235,10 @@ void shell(const fixture *test, const char *format, ...)
     free(command);
 }
 
-file_list *list_files(const fixture *test, const char *kind)
+file_list *list_files_under(const char *folder, const char *kind)
 {
     char pattern[2 * PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%s/%s/*", test->path, kind);
+    snprintf(pattern, sizeof pattern, "%s/%s/*", folder, kind);
     glob_t found = {0};
     int result = glob(pattern, 0, NULL, &found);
     require(result == 0 || result == GLOB_NOMATCH);
@@ -248,6 +248,11 @@ file_list *list_files(const fixture *test, const char *kind)
         snprintf(list->paths[list->count], PATH_MAX, "%s", found.gl_pathv[list->count]);
     globfree(&found);
     return list;
+}
+
+file_list *list_files(const fixture *test, const char *kind)
+{
+    return list_files_under(test->path, kind);
 }
 
 typedef struct tally {

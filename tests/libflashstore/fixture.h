@@ -86,6 +86,7 @@ typedef struct file_list {
 
 /* With "*" for all kinds. The caller frees it. */
 file_list *list_files(const fixture *test, const char *kind);
+file_list *list_files_under(const char *folder, const char *kind);
 
 /* Unlike the others, this works on every storage. */
 size_t count_files(const fixture *test, const char *kind);

@@ -35,9 +35,10 @@ MISHAPS = ("num_preemptions", "flashstore_tier_read_bytes", "flashstore_failed_t
 
 def until_every_mishap(running, at_least):
     """Numbers for requests. Which pages are in the tier when it is damaged depends on timing."""
-    for number in range(10 * at_least):
+    yield from range(at_least)
+    for number in range(at_least, 10 * at_least):
         missing = [name for name in MISHAPS if running.counter(name) == 0]
-        if number >= at_least and not missing:
+        if not missing:
             return
         yield number
     pytest.fail(f"still zero: {missing}")
