@@ -7,13 +7,10 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
-import pytest
 from pages import ROOT, run
 
 CHART = [sys.executable, "-B", ROOT / "bench/chart.py"]
 RESULTS = ROOT / "bench/results"
-
-pytestmark = pytest.mark.skipif(not RESULTS.exists(), reason="there is no bench/results")
 
 
 def change_row(home, name, change):
