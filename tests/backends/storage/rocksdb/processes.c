@@ -86,19 +86,21 @@ static void churn_until_killed(void *unused)
 static void check_fates(void *then_write)
 {
     flashstore_storage storage = open_database(board->folder);
-    size_t present = 0, large = 0;
+    size_t present = 0, large_bytes = 0;
     for (size_t i = 0; i < board->next_object && i < MAX_OBJECTS; i++) {
         flashstore_status status = read_seeded(&storage, pack_name(i), size_of(i));
         if (board->fates[i] == PUT || status != FLASHSTORE_NOT_FOUND)
             assert_ok(status);
         require(board->fates[i] != REMOVED || status == FLASHSTORE_NOT_FOUND);
         present += status == FLASHSTORE_OK;
-        large += status == FLASHSTORE_OK && size_of(i) > MIB;
+        large_bytes += status == FLASHSTORE_OK && size_of(i) > MIB ? size_of(i) : 0;
     }
     assert_object_count(&storage, "packs/", present);
     if (then_write) {
         assert_ok(put_seeded(&storage, "last", 1));
-        assert_int_equal(count_matching(board->folder, "*.blob"), large);
+        /* Bytes, not files: a remove's flush can split a put in two. Framing adds 0.07%. */
+        assert_in_range(bytes_matching(board->folder, "*.blob"), large_bytes,
+                        large_bytes + large_bytes / 1000);
     }
     flashstore_storage_close(&storage);
 }

@@ -68,6 +68,19 @@ size_t count_matching(const char *folder, const char *pattern)
     return count;
 }
 
+size_t bytes_matching(const char *folder, const char *pattern)
+{
+    glob_t found = find(path_in(path_in(folder, "db"), pattern));
+    size_t bytes = 0;
+    struct stat file;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        require(stat(found.gl_pathv[i], &file) == 0);
+        bytes += (size_t)file.st_size;
+    }
+    globfree(&found);
+    return bytes;
+}
+
 static size_t add_sizes(const char *pattern, bool deleted)
 {
     glob_t found = find(pattern);

@@ -17,8 +17,9 @@ const char *pack_name(size_t number);
 /* Puts pack_name(i), of `size` + i bytes, for each i under `count`, all at once. */
 void put_together(const flashstore_storage *storage, size_t count, size_t size);
 
-/* The number of the database's files that match, such as "*.blob". */
+/* The number, and the length, of the database's files that match, such as "*.blob". */
 size_t count_matching(const char *folder, const char *pattern);
+size_t bytes_matching(const char *folder, const char *pattern);
 
 /* What they take, with those that are deleted but still open in this process. */
 size_t bytes_taken(const char *folder);
