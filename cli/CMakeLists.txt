@@ -9,7 +9,7 @@ add_executable(flashstore_cli
   output/document.c output/help.c output/problems.c output/progress.c output/text.c
   restore/destination.c restore/extract.c restore/folders.c restore/plan.c restore/survey.c
   restore/workspace.c
-  save/safetensors.c save/sources.c save/walk.c
+  save/part_file.c save/safetensors.c save/sources.c save/walk.c
   tree/contents.c tree/exclusions.c tree/open_files.c tree/path.c tree/pieces.c tree/tree.c
   tree/tree_blob.c)
 target_include_directories(flashstore_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

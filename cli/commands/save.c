@@ -5,12 +5,12 @@
 #include "output/document.h"
 #include "output/progress.h"
 #include "output/text.h"
+#include "save/part_file.h"
 #include "save/sources.h"
 #include "save/walk.h"
 #include "small_file.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 typedef struct save_job {
     excluded_folders exclusions;
@@ -112,11 +112,8 @@ static flashstore_status run(cli_invocation *invocation)
         return FAIL_USAGE("a rank of a group needs both --rank R/N and --part FILE");
     if (invocation->part_path && invocation->has_retention)
         return FAIL_USAGE("a group's --keep and --keep-within go with its commit");
-    /* Emptied first, so that after a failure no earlier part passes for this one. */
-    struct stat about;
-    if (invocation->part_path &&
-        (stat(invocation->part_path, &about) != 0 || S_ISREG(about.st_mode)))
-        TRY(small_file_write(invocation->part_path, "", 0, true));
+    if (invocation->part_path)
+        TRY(part_file_clear(invocation->part_path));
     return command_with_store(invocation, FLASHSTORE_OPEN_EXISTING, save_to);
 }
 

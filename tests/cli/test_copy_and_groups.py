@@ -4,6 +4,7 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
 from program import finish, refusal, run, run_json, snapshots, start, wait_until
 from trees import MIB, PAGE, files_in, fingerprint, make
 
@@ -89,3 +90,26 @@ def test_ranks_are_committed_copied_and_forgotten_together(store):
     assert "it is empty" in refusal("commit", store, "tp", "0.part", "1.part")
     run("forget", store, "tp@1")
     assert run_json("gc", store, "--now")["live_bytes"] == 0
+
+
+@pytest.mark.parametrize("size", [1, 28, PAGE])
+@pytest.mark.parametrize(
+    ("saved", "part"), [("shard/a", "shard/a"), ("shard", "shard/a"), ("shard/b", "shard/a")]
+)
+def test_a_part_replaces_no_file_of_the_users(store, saved, part, size):
+    before = files_in(make("shard", {"a": os.urandom(size), "b": b"b"}))
+    assert "is not a part" in refusal("save", store, "tp", saved, "--rank=0/1", "--part", part)
+    assert files_in("shard") == before
+
+
+def test_a_part_replaces_neither_a_folder_nor_an_object_of_the_store(model, store):
+    for path in (model, only_pack(store)):
+        assert "is not a part" in refusal("save", store, "tp", model, "--rank=0/1", "--part", path)
+    run("verify", store)
+
+
+def test_a_part_replaces_an_earlier_one_or_an_empty_file(model, store):
+    Path("part").touch()
+    for generation in (1, 2):
+        run("save", store, "tp", model, "--rank=0/1", "--part=part")
+        assert run_json("commit", store, "tp", "part")["generation"] == generation
