@@ -42,6 +42,14 @@ static bool holds_data(DIR *folder, const char *name)
            fstatat(dirfd(folder), name, &found, 0) == 0 && found.st_size > 0;
 }
 
+/* RocksDB goes by the prefix LOG alone, and so deletes a file named LOGS. */
+static bool looks_like_rocksdbs(const char *name)
+{
+    return fnmatch("@(IDENTITY|LOG*|@(MANIFEST|OPTIONS|COMPACTION_PROGRESS)-[0-9]*|"
+                   "+([0-9]).@(log|sst|ldb|blob|dbtmp))",
+                   name, FNM_EXTMATCH) == 0;
+}
+
 flashstore_status home_survey(const char *path, home_contents *contents)
 {
     *contents = (home_contents){0};
@@ -53,14 +61,31 @@ flashstore_status home_survey(const char *path, home_contents *contents)
     for (const struct dirent *entry; errno = 0, entry = readdir(folder);) {
         contents->has_database = contents->has_database || strcmp(entry->d_name, "CURRENT") == 0;
         contents->has_data = contents->has_data || holds_data(folder, entry->d_name);
+        if (looks_like_rocksdbs(entry->d_name))
+            stpcpy(contents->claimed_name, entry->d_name);
     }
     int error = errno;
     closedir(folder);
     return error ? fail_errno(error, "cannot list %s", path) : FLASHSTORE_OK;
 }
 
+/* The lock file comes before any of RocksDB's, so it is looked for after them. */
+static flashstore_status check_nothing_is_at_risk(const char *path)
+{
+    home_contents contents;
+    TRY(home_survey(path, &contents));
+    if (contents.has_database || !*contents.claimed_name ||
+        access(path_of(path, LOCK_FILE).text, F_OK) == 0)
+        return FLASHSTORE_OK;
+    return FAIL(FLASHSTORE_DAMAGED,
+                "rocksdb://%s holds another program's files, such as %s, which RocksDB would take "
+                "for its own and delete: choose another folder",
+                path, contents.claimed_name);
+}
+
 flashstore_status home_create(const char *path)
 {
+    TRY(check_nothing_is_at_risk(path));
     int error = folder_create(path, FOLDER_BY_UMASK);
     int folder = error ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (!error)

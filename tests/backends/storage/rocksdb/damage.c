@@ -140,6 +140,30 @@ static void another_programs_files_are_left_alone(void **state)
     assert_refused_and_left_alone(*state, "another program's");
 }
 
+static void no_database_is_created_over_files_that_rocksdb_would_claim(void **state)
+{
+    static const char *const names[] = {"LOG",        "LOG.old.1", "LOGS",  "IDENTITY",
+                                        "MANIFEST-1", "2.dbtmp",   "3.ldb", "OPTIONS-4.dbtmp"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        require(setenv("NAME", names[i], 1) == 0);
+        run_in(*state, "mkdir db && echo precious >db/$NAME");
+        flashstore_storage storage = open_database(*state);
+        for (int attempt = 0; attempt < 2; attempt++)
+            assert_fails(put_seeded(&storage, "new", 1), FLASHSTORE_DAMAGED, names[i]);
+        flashstore_storage_close(&storage);
+        run_in(*state, "grep -q precious db/$NAME && rm db/$NAME && rmdir db");
+    }
+}
+
+static void files_of_other_names_stay_beside_a_new_database(void **state)
+{
+    run_in(*state, "mkdir -p db/lost+found && cd db && touch .DS_Store train.log 1.txt logs");
+    flashstore_storage storage = open_database(*state);
+    assert_ok(put_seeded(&storage, "new", 1));
+    flashstore_storage_close(&storage);
+    run_in(*state, "cd db && ls -d lost+found .DS_Store train.log 1.txt logs >/dev/null");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +171,8 @@ int main(void)
         scratch_test(a_flipped_bit_in_any_file_is_harmless_or_reported),
         scratch_test(a_database_that_has_lost_a_vital_file_is_not_started_afresh),
         scratch_test(another_programs_files_are_left_alone),
+        scratch_test(no_database_is_created_over_files_that_rocksdb_would_claim),
+        scratch_test(files_of_other_names_stay_beside_a_new_database),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
