@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MOST_KEY_FILE_BYTES = 1 << 20
@@ -48,6 +49,9 @@ flashstore_status key_file_write(const char *path, const char *key, const flashs
 {
     if (lies_in(path, flashstore_storage_location(store)))
         return FAIL(FLASHSTORE_INVALID, "\"%s\" lies in the store, where its key is not safe",
+                    path);
+    if (replaces && access(path, F_OK) == 0 && lies_in(path, flashstore_authority_location(store)))
+        return FAIL(FLASHSTORE_INVALID, "\"%s\" lies in the authority, and may hold a store's keys",
                     path);
     size_t length = strlen(key);
     char *line = malloc(length + 2);

@@ -103,6 +103,14 @@ def test_an_export_overwrites_nothing_and_stays_out_of_the_store(key, store):
     assert run("key", "export", store, stdin=subprocess.DEVNULL).stdout == key.read_text()
 
 
+def test_a_forced_export_spares_the_authoritys_files(key, store):
+    files = [path for path in Path(os.environ["FLASHSTORE_AUTHORITY"]).iterdir() if path.is_file()]
+    assert files
+    for path in files:
+        assert "in the authority" in refusal("key", "export", store, path, "--force")
+    run("verify", store)
+
+
 def test_a_rotated_key_shuts_earlier_exports_out_of_new_writes(key, store):
     run("key", "import", store, key, ELSEWHERE)
     run("key", "rotate", store)
