@@ -60,8 +60,11 @@ static flashstore_status run_check(cli_invocation *invocation, flashstore *store
     bool ended_with_problems = status != FLASHSTORE_OK && *check.first_problem &&
                                strstr(flashstore_error_message(), check.first_problem);
     if (status == FLASHSTORE_DAMAGED && ended_with_problems)
-        invocation->hint = "run flashstore repair: until then, a new save may count on a damaged "
-                           "page, and cannot be restored either";
+        invocation->hint =
+            result.damaged_objects == 0
+                ? "save the same data again, copy it from a replica, or forget those snapshots"
+                : "run flashstore repair: until then, a new save may count on a damaged page, and "
+                  "cannot be restored either";
     if (invocation->json && (status == FLASHSTORE_OK || ended_with_problems))
         add_counts(invocation->document, &result, store != NULL);
     else if (status == FLASHSTORE_OK && store)

@@ -98,6 +98,8 @@ def test_the_way_out_that_verify_gives_heals_old_snapshots_too(model, store):
     repaired = run_json("repair", store)
     assert [item.get("generation") for item in repaired["problems"]] == [None, 1, 2]
     assert (repaired["dropped_packs"], repaired["damaged_snapshots"]) == (1, 2)
+    advice = run("verify", store, status=3).stderr
+    assert "save the same data again" in advice and "flashstore repair" not in advice
     assert run_json("save", store, "model", model)["added_bytes"] < 2 * 65536
     for name in ("model@1", "model@2", "model@3"):
         run("restore", store, name, name)
