@@ -5,10 +5,12 @@ Usage: tests/mutations.py [BUILD [WORD...]]
 
 BUILD is a Ninja build with the tests, by default build/. With words, only the mutations whose names
 have one of them are tried. No source is changed: each mutant is one file, compiled aside and linked
-into a test in place of the library's own.
+into a test in place of the library's own. A GPU kernel's mutant runs on the simulated driver,
+which needs a build with CUDA.
 """
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -18,6 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+SIMULATOR = "tests/simulated_driver/libcuda.so.1"
+SIMULATED_KERNELS = ROOT / "tests/gpu/cuda/simulator/kernels.c"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,20 @@ MUTATIONS = [
         "holds ? PAGE_GOOD : PAGE_BAD_TAG",
         "PAGE_GOOD",
         "sweep_tampering any_flipped*",
+    ),
+    Mutation(
+        "tag of a page, on the GPU",
+        "gpu/cuda/kernels/move.cu",
+        "words_differ(arguments->tags[page].words, expected->tag, 4)",
+        "false",
+        "cuda_simulated",
+    ),
+    Mutation(
+        "tag of a KV page, on the GPU",
+        "gpu/cuda/kernels/blocks.cu",
+        "words_differ(arguments->cipher.tags[segment.item].words, page->tag, 4)",
+        "false",
+        "kv_simulated",
     ),
     Mutation(
         "tag of a table",
@@ -152,34 +170,49 @@ def run(command, build):
     return subprocess.run(command, cwd=build, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def build_mutant(mutation, target, build, folder):
-    source = ROOT / mutation.file
-    text = source.read_text()
+def write_mutant(mutation, folder):
+    """At the original's path under the folder, where an #include finds it first."""
+    text = (ROOT / mutation.file).read_text()
     if text.count(mutation.safeguard) != 1:
         sys.exit(f"{mutation.file} has changed: bring '{mutation.name}' up to date")
-    (folder / "mutant.c").write_text(text.replace(mutation.safeguard, mutation.replacement))
+    mutant = folder / mutation.file
+    mutant.parent.mkdir(parents=True)
+    mutant.write_text(text.replace(mutation.safeguard, mutation.replacement))
+    return mutant
 
+
+def relink(target, original, source, build, folder):
+    """A copy of the target in the folder, with `source` in place of `original`."""
     commands = json.loads((build / "compile_commands.json").read_text())
-    original = next(each for each in commands if Path(each["file"]).resolve() == source)
-    compiler = shlex.split(original["command"])
-    compiler = compiler[: compiler.index("-o")]
-    run([*compiler, "-w", "-c", folder / "mutant.c", "-o", folder / "mutant.o"], build)
+    entry = next(each for each in commands if Path(each["file"]).resolve() == original)
+    compiler, *flags = shlex.split(entry["command"])
+    flags, old_object = flags[: flags.index("-o")], flags[flags.index("-o") + 1]
+    run([compiler, f"-I{folder}", *flags, "-w", "-c", source, "-o", folder / "mutant.o"], build)
 
-    linker = shlex.split(run(["ninja", "-t", "commands", "-s", f"tests/bin/{target}"], build))
-    linker = [word for word in linker if word not in (":", "&&")]
+    linker = shlex.split(run(["ninja", "-t", "commands", "-s", target], build))
+    linker = [word for word in linker if word not in (":", "&&", old_object)]
     output = linker.index("-o")
-    linker[output : output + 2] = [folder / "mutant.o", "-o", folder / target]
+    linker[output : output + 2] = [folder / "mutant.o", "-o", folder / "mutant"]
     run(linker, build)
-    return folder / target
+    return folder / "mutant"
 
 
 def catcher(mutation, build):
     """The test that fails without the safeguard, or None."""
     program, *pattern = mutation.test.split()
-    run(["ninja", f"test_{program}"], build)
-    with tempfile.TemporaryDirectory() as folder:
-        mutant = build_mutant(mutation, f"test_{program}", build, Path(folder))
-        result = subprocess.run([mutant, *pattern], capture_output=True, text=True, check=False)
+    test = f"tests/bin/test_{program}"
+    run(["ninja", test], build)
+    with tempfile.TemporaryDirectory() as name:
+        folder, environment = Path(name), dict(os.environ)
+        mutant = write_mutant(mutation, folder)
+        if mutant.suffix == ".cu":
+            driver = relink(SIMULATOR, SIMULATED_KERNELS, SIMULATED_KERNELS, build, folder)
+            command, environment["LD_PRELOAD"] = [build / test], str(driver)
+        else:
+            command = [relink(test, ROOT / mutation.file, mutant, build, folder), *pattern]
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=False
+        )
     failure = re.search(
         r"^(.*: failed in the trial: .*)|^\[  FAILED  \] (\w+)$",
         result.stdout + result.stderr,
