@@ -71,6 +71,18 @@ object_id object_id_of(object_kind kind, const object_name *name)
     return id;
 }
 
+static const uint8_t blank_prefix[8];
+
+void catalog_id_make_blank(object_id *id)
+{
+    memcpy(id->random, blank_prefix, sizeof blank_prefix);
+}
+
+bool catalog_id_is_blank(const object_id *id)
+{
+    return id->sequence == 0 || memcmp(id->random, blank_prefix, sizeof blank_prefix) == 0;
+}
+
 bool reference_equal(const object_reference *a, const object_reference *b)
 {
     return memcmp(a, b, sizeof *a) == 0;

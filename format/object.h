@@ -59,6 +59,11 @@ bool object_name_is_ours(object_kind kind, const char *name);
 /* The id in a name that is ours. */
 object_id object_id_of(object_kind kind, const object_name *name);
 
+/* A catalog is blank if its store has never held a snapshot. Its id says so, and so do its name and
+ * the root that refers to it. */
+void catalog_id_make_blank(object_id *id);
+bool catalog_id_is_blank(const object_id *id);
+
 void object_id_encode(encoder *out, const object_id *id);
 object_id object_id_decode(decoder *in);
 

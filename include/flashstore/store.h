@@ -14,7 +14,8 @@ extern "C" {
 typedef struct flashstore flashstore;
 
 typedef enum flashstore_mode {
-    /* Creates the store only if neither the storage nor the authority knows of one there. */
+    /* Creates the store only if neither the storage nor the authority knows of one there. A store
+     * that never held a snapshot, such as a KV cache's, starts empty if its storage was wiped. */
     FLASHSTORE_OPEN_OR_CREATE = 0,
     FLASHSTORE_OPEN_EXISTING = 1,
     /* Needs no right to write, to the storage or the authority. */

@@ -160,7 +160,7 @@ static flashstore_status write_catalog(takeover *self, store_root *root)
     TRY(catalog_add_commit(&self->list, &own));
     encoder body = {0};
     segment_encode(&body, &self->list, 0);
-    return object_store(self->store, OBJECT_CATALOG, root->sequence - 1, &body, &root->catalog);
+    return catalog_store(self->store, &self->list, root->sequence - 1, &body, &root->catalog);
 }
 
 static flashstore_status take_over(flashstore *store, const location *known_as,

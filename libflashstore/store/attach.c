@@ -6,8 +6,13 @@
 #include "format/hex.h"
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/commit.h"
+#include "libflashstore/store/refill.h"
 #include "libflashstore/store/refusal.h"
 #include "libflashstore/store/root.h"
+
+enum {
+    MAX_ATTEMPTS = 8
+};
 
 flashstore_status store_find_record(flashstore *store, const location *known_as, store_root *root)
 {
@@ -133,11 +138,27 @@ static flashstore_status finish_creating(flashstore *store, bool must_be_new)
     return status == FLASHSTORE_EXISTS ? FLASHSTORE_OK : status;
 }
 
+/* Several ranks may find a cache's folder wiped at once. Those that lose the swap look again. */
+static flashstore_status load_or_refill(flashstore *store, bool may_refill)
+{
+    flashstore_status status = store_refresh(store);
+    for (int left = MAX_ATTEMPTS; may_refill && status == FLASHSTORE_ROLLED_BACK && left; left--) {
+        kept_error refusal = {0};
+        error_keep(&refusal, status);
+        status = store_refill(store);
+        if (status == FLASHSTORE_ROLLED_BACK)
+            return error_raise(&refusal);
+        if (status == FLASHSTORE_OK || status == FLASHSTORE_CONFLICT)
+            status = store_refresh(store);
+    }
+    return status;
+}
+
 flashstore_status store_attach(flashstore *store, const location *known_as,
                                const flashstore_options *options, void *context)
 {
     flashstore_status status;
-    int attempts_left = 8;
+    int attempts_left = MAX_ATTEMPTS;
     do
         status = take_keys(store, known_as, options, context);
     while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
@@ -146,7 +167,7 @@ flashstore_status store_attach(flashstore *store, const location *known_as,
     if (options->mode == FLASHSTORE_CREATE_NEW)
         return finish_creating(store, true);
     store->read_only |= store->keys->is_imported;
-    TRY(store_refresh(store));
+    TRY(load_or_refill(store, options->mode == FLASHSTORE_OPEN_OR_CREATE && !store->read_only));
     if (store->keys->is_imported)
         return FLASHSTORE_OK;
     return store->root.sequence > 0 ? check_authority_is_current(store)

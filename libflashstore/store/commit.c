@@ -108,11 +108,11 @@ static flashstore_status write_and_swap(committer *self, encoder *segment)
     uint64_t damage_seen = store->damage_count;
     change->kept_segments = choose_segments_to_keep(self, damage_seen);
     segment_encode(segment, &store->catalog, change->kept_segments);
-    catalog_truncate(&store->catalog, store->catalog.segment_count);
     TRY(encode_finish(segment));
     encoder body = {0};
     encode_bytes(&body, segment->bytes, segment->size);
-    TRY(object_store(store, OBJECT_CATALOG, store->root.sequence, &body, &change->root.catalog));
+    TRY(catalog_store(store, &store->catalog, store->root.sequence, &body, &change->root.catalog));
+    catalog_truncate(&store->catalog, store->catalog.segment_count);
     change->catalog_bytes += CATALOG_COPIES * change->root.catalog.tail_bytes;
 
     /* The only commit point: a crash before it leaves strays, and nothing else. */

@@ -147,16 +147,32 @@ static flashstore_status put_copies(const flashstore_storage *storage, object_ki
     return error_raise(&failure);
 }
 
-flashstore_status object_store(const flashstore *store, object_kind kind, uint64_t sequence,
-                               encoder *body, object_reference *reference)
+static flashstore_status seal_and_put(const flashstore *store, object_kind kind, uint64_t sequence,
+                                      bool is_blank, encoder *body, object_reference *reference)
 {
     flashstore_status status = tail_seal(
         store->keys, &(object_draft){.kind = kind, .sequence = sequence}, body, reference);
+    if (is_blank)
+        catalog_id_make_blank(&reference->id);
     if (status == FLASHSTORE_OK)
         status = put_copies(&store->storage, kind, reference, body);
     free(body->bytes);
     *body = (encoder){0};
     return status;
+}
+
+flashstore_status object_store(const flashstore *store, object_kind kind, uint64_t sequence,
+                               encoder *body, object_reference *reference)
+{
+    return seal_and_put(store, kind, sequence, false, body, reference);
+}
+
+/* A lineage keeps an entry even when all its snapshots are forgotten. */
+flashstore_status catalog_store(const flashstore *store, const catalog *list, uint64_t sequence,
+                                encoder *body, object_reference *reference)
+{
+    bool is_blank = list->count.entries == 0 && list->count.packs == 0;
+    return seal_and_put(store, OBJECT_CATALOG, sequence, is_blank, body, reference);
 }
 
 flashstore_status objects_list(const flashstore_storage *storage, object_list *list)

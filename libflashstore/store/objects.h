@@ -54,6 +54,12 @@ MUST_CHECK flashstore_status object_store(const flashstore *store, object_kind k
                                           uint64_t sequence, encoder *body,
                                           object_reference *reference);
 
+/* The same for a segment of `list`, which still has the segment's changes. It is named as blank if
+ * `list` is. */
+MUST_CHECK flashstore_status catalog_store(const flashstore *store, const catalog *list,
+                                           uint64_t sequence, encoder *body,
+                                           object_reference *reference);
+
 /* Whether a stray that failed to load is broken, gone, or under a key that is not to be had. One
  * that only could not be reached is not. */
 static inline bool is_beyond_use(flashstore_status status)

@@ -146,6 +146,7 @@ static void another_store_in_a_known_place_is_refused(void **state)
 static void a_moved_store_keeps_its_keys_when_a_new_one_takes_its_place(void **state)
 {
     flashstore_store_info old = {0}, found = {0};
+    save_data(*state, "model", "x", 1);
     assert_ok(try_open(*state, "store", (flashstore_options){0}, &old));
     shell(*state, "mv store moved");
     assert_fails(open_as(*state, "store", FLASHSTORE_OPEN_OR_CREATE), FLASHSTORE_ROLLED_BACK,
