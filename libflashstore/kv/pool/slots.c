@@ -79,14 +79,16 @@ bool kv_slots_begin_fill(kv_slots *self, const flashstore_kv_page *page)
 }
 
 /* Each slot has a copy of its own key, so an old key needs no waiting for. */
-static flashstore_status use_key(kv_slots *self, uint32_t bytes, secret_key *key)
+static flashstore_status use_key(kv_slots *self, const kv_group *group, secret_key *key)
 {
-    if (self->key_bytes + bytes > self->key_limit_bytes) {
+    if (self->key_bytes + group->slot_bytes > self->key_limit_bytes ||
+        self->key_pieces + group->piece_count > KEY_LIMIT_PIECES) {
         TRY(random_fill(self->key, sizeof *self->key));
-        self->key_bytes = 0;
+        self->key_bytes = self->key_pieces = 0;
         self->key_rotations++;
     }
-    self->key_bytes += bytes;
+    self->key_bytes += group->slot_bytes;
+    self->key_pieces += group->piece_count;
     *key = *self->key;
     return FLASHSTORE_OK;
 }
@@ -99,7 +101,7 @@ flashstore_status kv_slots_prepare_seal(kv_slots *self, const flashstore_kv_page
     memcpy(seal->nonce, nonce, NONCE_BYTES);
     nonce_advance(nonce, group->piece_count);
     pthread_mutex_lock(&self->lock);
-    flashstore_status status = use_key(self, group->slot_bytes, &seal->key);
+    flashstore_status status = use_key(self, group, &seal->key);
     pthread_mutex_unlock(&self->lock);
     return status;
 }

@@ -12,6 +12,7 @@
 #include "libflashstore/kv/geometry.h"
 
 #define KEY_LIMIT_BYTES (UINT64_C(256) << 30)
+#define KEY_LIMIT_PIECES (UINT64_C(1) << 32) /* GCM's limit for nonces that are drawn at random */
 
 /* Zeroed, it is empty. */
 typedef struct kv_slots {
@@ -21,6 +22,7 @@ typedef struct kv_slots {
     secret_key *key;
     uint64_t key_limit_bytes;
     uint64_t key_bytes; /* sealed under it so far */
+    uint64_t key_pieces;
     uint64_t epoch;     /* of the tier whose tables may hold it; 0 if none is known */
     _Atomic uint64_t key_rotations;
 } kv_slots;

@@ -159,6 +159,24 @@ static void keys_rotate_before_their_limit_and_old_pages_still_open(void **state
     engine_destroy(one);
 }
 
+/* Pieces of 16 bytes would come to 2^34 before the limit on bytes. */
+static void a_key_seals_at_most_2_to_the_32_pieces(void **state)
+{
+    (void)state;
+    engine *one =
+        engine_open(engine_create(tested, &(group_shape){2, 16, .in_a_band = 1}, 1, 8, 8));
+    kv_slots *slots = &one->cache->pool->slots;
+    slots->key_pieces = (UINT64_C(1) << 32) - 4;
+    flashstore_kv_batch *first = chain(one, 1, 2);
+    assert_all(put(one, first), 'D');
+    assert_int_equal(stats_of(one).key_rotations, 0);
+    assert_all(get(one, first), 'D');
+    assert_all(put(one, chain(one, 3, 3)), 'D');
+    assert_int_equal(stats_of(one).key_rotations, 1);
+    assert_int_equal(slots->key_pieces, 6);
+    engine_destroy(one);
+}
+
 static void a_get_larger_than_the_pool_streams_from_the_tier(void **state)
 {
     (void)state;
@@ -185,6 +203,7 @@ int run_kv_suite(const subject *memory)
         cmocka_unit_test(a_changed_swapped_or_replayed_page_fails_alone),
         cmocka_unit_test(an_option_makes_the_first_bad_tag_fatal),
         cmocka_unit_test(keys_rotate_before_their_limit_and_old_pages_still_open),
+        cmocka_unit_test(a_key_seals_at_most_2_to_the_32_pieces),
         cmocka_unit_test(a_get_larger_than_the_pool_streams_from_the_tier),
     };
     tested = memory;
