@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/cancel_flag.h"
 #include "support/clock.h"
 
 enum {
@@ -52,13 +53,14 @@ static bool is_flooded(int file)
 }
 
 /* If the application reaps the child first, `*outcome` stays 0 and the output decides. */
-static flashstore_status wait_for(pid_t child, outputs files, uint32_t seconds, int *outcome)
+static flashstore_status wait_for(pid_t child, outputs files, uint32_t seconds,
+                                  const bool *cancelled, int *outcome)
 {
     uint64_t deadline_ms = clock_now_ms() + (uint64_t)seconds * 1000;
     *outcome = 0;
     while (waitpid(child, outcome, WNOHANG) == 0) {
         bool flooded = is_flooded(files.printed) || is_flooded(files.complaints);
-        if (flooded || clock_now_ms() >= deadline_ms) {
+        if (flooded || clock_now_ms() >= deadline_ms || cancel_flag_is_set(cancelled)) {
             kill(child, SIGKILL);
             waitpid(child, outcome, 0);
             return flooded ? FAIL(FLASHSTORE_IO, "it printed over 1 MiB")
@@ -78,14 +80,14 @@ static flashstore_status fail_with(int outcome, text complaints)
                 shown);
 }
 
-static flashstore_status run(const char *command, uint32_t seconds, outputs files,
-                             text_file *output)
+static flashstore_status run(const char *command, uint32_t seconds, const bool *cancelled,
+                             outputs files, text_file *output)
 {
     pid_t child;
     int outcome, error = spawn(command, files, &child);
     if (error)
         return fail_errno(error, "cannot start /bin/sh");
-    TRY(wait_for(child, files, seconds, &outcome));
+    TRY(wait_for(child, files, seconds, cancelled, &outcome));
     TRY(text_file_read_open(outcome ? files.complaints : files.printed, "its output", output));
     if (outcome == 0)
         return FLASHSTORE_OK;
@@ -94,14 +96,15 @@ static flashstore_status run(const char *command, uint32_t seconds, outputs file
     return status;
 }
 
-flashstore_status command_output(const char *command, uint32_t seconds, text_file *output)
+flashstore_status command_output(const char *command, uint32_t seconds, const bool *cancelled,
+                                 text_file *output)
 {
     *output = (text_file){0};
     outputs files = {memfd_create("credentials", MFD_CLOEXEC),
                      memfd_create("complaints", MFD_CLOEXEC)};
     flashstore_status status = files.printed < 0 || files.complaints < 0
                                    ? fail_errno(errno, "cannot make a file for its output")
-                                   : run(command, seconds, files, output);
+                                   : run(command, seconds, cancelled, files, output);
     if (files.printed >= 0)
         close(files.printed);
     if (files.complaints >= 0)

@@ -5,8 +5,8 @@
 #include "backends/http/text.h"
 
 /* Runs `command` with /bin/sh and no input, for at most `seconds` and 1 MiB of output. A failure
- * calls it "it", and quotes its standard error alone. */
+ * calls it "it", and quotes its standard error alone. `cancelled` may be NULL. */
 MUST_CHECK flashstore_status command_output(const char *command, uint32_t seconds,
-                                            text_file *output);
+                                            const bool *cancelled, text_file *output);
 
 #endif

@@ -101,12 +101,13 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
     return self->sink_is_full || self->too_large ? 0 : size * count;
 }
 
-static int check_progress(void *context, curl_off_t to_receive, curl_off_t received,
-                          curl_off_t to_send, curl_off_t sent)
+static int note_progress(void *context, curl_off_t to_receive, curl_off_t received,
+                         curl_off_t to_send, curl_off_t sent)
 {
     (void)to_receive;
     (void)to_send;
-    return stall_watch_expired(&((exchange *)context)->watch, (uint64_t)(received + sent));
+    ((exchange *)context)->moved_bytes = (uint64_t)(received + sent);
+    return 0;
 }
 
 static int close_on_exec(void *context, curl_socket_t socket, curlsocktype purpose)
@@ -121,16 +122,12 @@ void exchange_begin(exchange *self, CURL *handle, const http_request *request,
                     http_response *response)
 {
     *self = (exchange){
-        .request = request,
-        .response = response,
-        .handle = handle,
-        .body = request->body,
-        .watch = stall_watch_start(request->patience_ms, http_body_bytes(&request->body))};
+        .request = request, .response = response, .handle = handle, .body = request->body};
     libcurl.easy_setopt(handle, CURLOPT_READFUNCTION, give_body);
     libcurl.easy_setopt(handle, CURLOPT_SEEKFUNCTION, rewind_body);
     libcurl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, take_header);
     libcurl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
-    libcurl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, check_progress);
+    libcurl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, note_progress);
     libcurl.easy_setopt(handle, CURLOPT_SOCKOPTFUNCTION, close_on_exec);
     libcurl.easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
     static const CURLoption contexts[] = {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA,

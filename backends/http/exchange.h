@@ -10,7 +10,7 @@ typedef struct exchange {
     http_response *response;
     CURL *handle;
     http_body body;
-    stall_watch watch;
+    uint64_t moved_bytes; /* both ways */
     size_t body_capacity;
     bool sink_is_full;
     bool too_large;

@@ -13,6 +13,11 @@
 /* Large enough to spare system calls, and small enough to stay in a core's cache. */
 #define BUFFER_BYTES (256L << 10)
 
+struct http_connection {
+    CURLM *driver; /* it holds the socket between requests */
+    CURL *handle;
+};
+
 flashstore_status http_load(void)
 {
     return libcurl_load();
@@ -21,13 +26,23 @@ flashstore_status http_load(void)
 flashstore_status http_connection_create(http_connection **connection)
 {
     TRY(libcurl_load());
-    *connection = libcurl.easy_init();
-    return *connection ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+    http_connection *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_NO_MEMORY();
+    *created = (http_connection){libcurl.multi_init(), libcurl.easy_init()};
+    if (!created->driver || !created->handle) {
+        http_connection_close(created);
+        return FAIL_NO_MEMORY();
+    }
+    *connection = created;
+    return FLASHSTORE_OK;
 }
 
 void http_connection_close(http_connection *connection)
 {
-    libcurl.easy_cleanup(connection);
+    libcurl.easy_cleanup(connection->handle);
+    libcurl.multi_cleanup(connection->driver);
+    free(connection);
 }
 
 static void set_transport(CURL *handle, const http_request *request)
@@ -161,10 +176,30 @@ static void note_outcome(const exchange *ended, CURLcode code, const char *detai
     text_show(response->problem, sizeof response->problem, text_of(detail));
 }
 
+/* As curl_easy_perform(), which would look at the watch only once a second. */
+static CURLcode run_to_end(http_connection *connection, const exchange *current)
+{
+    const http_request *request = current->request;
+    stall_watch watch = stall_watch_start(request->patience_ms, http_body_bytes(&request->body),
+                                          request->cancelled);
+    CURLM *driver = connection->driver;
+    int running = 1, unread;
+    CURLMcode code = libcurl.multi_add_handle(driver, connection->handle);
+    while (code == CURLM_OK && (code = libcurl.multi_perform(driver, &running)) == CURLM_OK &&
+           running && !stall_watch_expired(&watch, current->moved_bytes))
+        code = libcurl.multi_poll(driver, NULL, 0, CANCEL_POLL_MS, NULL);
+    const CURLMsg *end = libcurl.multi_info_read(driver, &unread);
+    CURLcode outcome = code == CURLM_OK ? CURLE_ABORTED_BY_CALLBACK : CURLE_OUT_OF_MEMORY;
+    if (end)
+        outcome = end->data.result;
+    libcurl.multi_remove_handle(driver, connection->handle);
+    return outcome;
+}
+
 void http_perform(http_connection *connection, const http_request *request, http_response *response)
 {
     *response = (http_response){0};
-    CURL *handle = connection;
+    CURL *handle = connection->handle;
     char detail[CURL_ERROR_SIZE] = "";
     struct curl_slist *headers = NULL, *detour = NULL;
     exchange current;
@@ -179,7 +214,7 @@ void http_perform(http_connection *connection, const http_request *request, http
     libcurl.easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
     libcurl.easy_setopt(handle, CURLOPT_ERRORBUFFER, detail);
     if (code == CURLE_OK)
-        code = libcurl.easy_perform(handle);
+        code = run_to_end(connection, &current);
     note_outcome(&current, code, detail);
     /* This keeps the connection, and drops the pointers to this frame. */
     libcurl.easy_reset(handle);
@@ -202,7 +237,7 @@ flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
     http_connection *connection;
     TRY(http_connection_create(&connection));
     http_request next = *request;
-    retry tries = {.limit_ms = limit_ms};
+    retry tries = {.limit_ms = limit_ms, .cancelled = request->cancelled};
     do {
         http_response_free(response);
         next.patience_ms = retry_patience_ms(&tries);

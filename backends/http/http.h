@@ -48,6 +48,7 @@ typedef struct http_request {
     http_tls tls;
     bool direct; /* ignore $https_proxy and the like, as loopback always does */
     uint64_t patience_ms;
+    const bool *cancelled; /* optional: once it is set, the request ends as if it had stalled */
     const char *noted_header;
     /* Optional: takes the body of a success as it comes. Returns false if it wants no more. */
     bool (*sink)(void *context, const http_response *response, const void *data, size_t size);

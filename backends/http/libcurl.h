@@ -8,8 +8,10 @@
 
 /* clang-format off */
 #define LIBCURL_FUNCTIONS(X) \
-    X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_reset) X(easy_setopt) \
-    X(easy_strerror) X(getdate) X(global_init) X(slist_append) X(slist_free_all)
+    X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_reset) X(easy_setopt) X(easy_strerror) \
+    X(getdate) X(global_init) X(multi_add_handle) X(multi_cleanup) X(multi_info_read) \
+    X(multi_init) X(multi_perform) X(multi_poll) X(multi_remove_handle) X(slist_append) \
+    X(slist_free_all)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */

@@ -45,13 +45,15 @@ bool retry_after(retry *tries, http_failure failure, bool known)
     uint32_t dice = 0;
     IGNORE(random_fill(&dice, sizeof dice));
     uint64_t pause_ms = smaller(bound_ms / 2 + dice % (bound_ms / 2), left_ms);
-    sleep_ns(pause_ms * MILLISECOND_NS);
-    return true;
+    for (uint64_t slept_ms = 0; slept_ms < pause_ms && !cancel_flag_is_set(tries->cancelled);
+         slept_ms += CANCEL_POLL_MS)
+        sleep_ns(smaller(pause_ms - slept_ms, CANCEL_POLL_MS) * MILLISECOND_NS);
+    return !cancel_flag_is_set(tries->cancelled);
 }
 
-stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes)
+stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes, const bool *cancelled)
 {
-    return (stall_watch){patience_ms, upload_bytes, clock_now_ms(), 0};
+    return (stall_watch){patience_ms, upload_bytes, cancelled, clock_now_ms(), 0};
 }
 
 bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
@@ -63,5 +65,6 @@ bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
     }
     uint64_t storing_ms =
         moved_bytes >= watch->upload_bytes ? watch->upload_bytes / STORED_BYTES_PER_MS : 0;
-    return now_ms - watch->marked_ms >= watch->patience_ms + storing_ms;
+    return now_ms - watch->marked_ms >= watch->patience_ms + storing_ms ||
+           cancel_flag_is_set(watch->cancelled);
 }

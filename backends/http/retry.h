@@ -2,7 +2,7 @@
 #ifndef BACKENDS_HTTP_RETRY_H
 #define BACKENDS_HTTP_RETRY_H
 
-#include "support/error.h"
+#include "support/cancel_flag.h"
 
 typedef enum http_failure {
     HTTP_ANSWERED,    /* with any status */
@@ -15,9 +15,10 @@ typedef enum http_failure {
 /* Whether the same request may fare better later. */
 bool http_is_transient(http_failure failure, int status);
 
-/* The tries of one request. Set `limit_ms`, and zero the rest. */
+/* The tries of one request. Set `limit_ms` and maybe `cancelled`, and zero the rest. */
 typedef struct retry {
     uint64_t limit_ms; /* from when the first try that failed last made progress */
+    const bool *cancelled;
     uint64_t since_ms;
     uint32_t failures;
 } retry;
@@ -26,21 +27,23 @@ typedef struct retry {
 uint64_t retry_patience_ms(const retry *tries);
 
 /* Counts a failure, sleeps for a random time whose bound doubles each time, and returns true; or
- * returns false if the time is up. A server that is not `known` to be there and cannot be reached
- * is most likely misnamed, and gets three seconds. */
+ * returns false if the time is up or it is cancelled. A server that is not `known` to be there and
+ * cannot be reached is most likely misnamed, and gets three seconds. */
 bool retry_after(retry *tries, http_failure failure, bool known);
 
 /* Tells a transfer that has stalled, or trickles, from one that is just long. */
 typedef struct stall_watch {
     uint64_t patience_ms;
     uint64_t upload_bytes;
+    const bool *cancelled;
     uint64_t marked_ms;
     uint64_t marked_bytes;
 } stall_watch;
 
-stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes);
+stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes, const bool *cancelled);
 
-/* `moved_bytes` counts both ways. Once an upload is sent, the server has time to store it too. */
+/* `moved_bytes` counts both ways. Once an upload is sent, the server has time to store it too.
+ * A transfer that is cancelled has no time left. */
 bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes);
 
 #endif

@@ -21,6 +21,8 @@ typedef struct waiting_request {
     flashstore_request *request;
 } waiting_request;
 
+typedef STAILQ_HEAD(request_queue, waiting_request) request_queue;
+
 struct request_pool {
     void *context;
     void (*release)(void *kept);
@@ -30,9 +32,14 @@ struct request_pool {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    STAILQ_HEAD(, waiting_request) queue;
+    request_queue queue;
     size_t in_flight; /* waiting or running */
     bool stopping;
+    /* It ends cancelled requests while every thread is busy with others. */
+    pthread_t sweeper;
+    bool has_sweeper;
+    bool is_sweeping;
+    pthread_cond_t sweeper_wanted;
     uint32_t thread_count;
     pthread_t threads[];
 };
@@ -60,7 +67,10 @@ static void run_oldest(request_pool *pool, request_thread *thread)
     thread->cores = (uint32_t)larger(pool->cores / pool->in_flight, 1);
     pthread_mutex_unlock(&pool->lock);
 
-    request_finish(oldest->request, oldest->run(pool->context, oldest->request, thread));
+    flashstore_status status = cancel_flag_check(request_cancel_flag(oldest->request));
+    if (status == FLASHSTORE_OK)
+        status = oldest->run(pool->context, oldest->request, thread);
+    request_finish(oldest->request, status);
     free(oldest);
 
     pthread_mutex_lock(&pool->lock);
@@ -80,6 +90,41 @@ static void *serve(void *argument)
     }
     if (thread.kept)
         release_kept(pool, &thread);
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+/* Called with the lock held. */
+static void end_cancelled(request_pool *pool)
+{
+    request_queue all = STAILQ_HEAD_INITIALIZER(all), ended = STAILQ_HEAD_INITIALIZER(ended);
+    STAILQ_CONCAT(&all, &pool->queue);
+    for (waiting_request *each; (each = STAILQ_FIRST(&all));) {
+        STAILQ_REMOVE_HEAD(&all, link);
+        bool is_cancelled = cancel_flag_is_set(request_cancel_flag(each->request));
+        request_queue *place = is_cancelled ? &ended : &pool->queue;
+        STAILQ_INSERT_TAIL(place, each, link);
+        pool->in_flight -= is_cancelled;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    for (waiting_request *each; (each = STAILQ_FIRST(&ended));) {
+        STAILQ_REMOVE_HEAD(&ended, link);
+        request_finish(each->request, cancel_flag_check(request_cancel_flag(each->request)));
+        free(each);
+    }
+    pthread_mutex_lock(&pool->lock);
+}
+
+static void *sweep(void *argument)
+{
+    request_pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        pool->is_sweeping = !STAILQ_EMPTY(&pool->queue);
+        uint64_t deadline_ns = pool->is_sweeping ? deadline_after_ms(CANCEL_POLL_MS) : NO_DEADLINE;
+        if (!condition_wait_until(&pool->sweeper_wanted, &pool->lock, deadline_ns))
+            end_cancelled(pool);
+    }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
@@ -105,8 +150,8 @@ flashstore_status request_pool_create(uint32_t limit, void *context, void (*rele
     created->limit = limit;
     STAILQ_INIT(&created->queue);
     pthread_mutex_init(&created->lock, NULL);
-
     pthread_cond_init(&created->changed, NULL);
+    pthread_cond_init(&created->sweeper_wanted, NULL);
     *pool = created;
     return FLASHSTORE_OK;
 }
@@ -118,9 +163,13 @@ void request_pool_destroy(request_pool *pool)
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
     pthread_cond_broadcast(&pool->changed);
+    pthread_cond_signal(&pool->sweeper_wanted);
     pthread_mutex_unlock(&pool->lock);
     for (uint32_t i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
+    if (pool->has_sweeper)
+        pthread_join(pool->sweeper, NULL);
+    pthread_cond_destroy(&pool->sweeper_wanted);
     pthread_cond_destroy(&pool->changed);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
@@ -138,6 +187,16 @@ static flashstore_status add_thread_if_all_are_busy(request_pool *pool)
     return pool->thread_count ? FLASHSTORE_OK : status;
 }
 
+/* If it cannot start, a cancelled request only ends later. */
+static void wake_sweeper(request_pool *pool)
+{
+    if (!pool->has_sweeper)
+        pool->has_sweeper =
+            thread_start(&pool->sweeper, "flashstore-io", sweep, pool) == FLASHSTORE_OK;
+    else if (!pool->is_sweeping)
+        pthread_cond_signal(&pool->sweeper_wanted);
+}
+
 static flashstore_status enqueue(request_pool *pool, request_fn *run, flashstore_request *request)
 {
     if (pool->process != getpid())
@@ -152,6 +211,8 @@ static flashstore_status enqueue(request_pool *pool, request_fn *run, flashstore
     if (status == FLASHSTORE_OK) {
         STAILQ_INSERT_TAIL(&pool->queue, waiting, link);
         pool->in_flight++;
+        if (pool->in_flight > pool->thread_count && request_cancel_flag(request))
+            wake_sweeper(pool);
         /* Under the lock, because once the request has ended the pool may be destroyed. */
         pthread_cond_signal(&pool->changed);
     } else {

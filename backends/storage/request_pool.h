@@ -30,7 +30,8 @@ MUST_CHECK flashstore_status request_pool_create(uint32_t limit, void *context,
 /* No request may be in flight. In a forked child it does nothing. */
 void request_pool_destroy(request_pool *pool);
 
-/* Ends the request with what `run` returns, or with the reason why it cannot be run. */
+/* Ends the request with what `run` returns, or with the reason why it cannot be run. One that is
+ * cancelled while it waits for a thread ends soon, and is not run. */
 void request_pool_submit(request_pool *pool, request_fn *run, flashstore_request *request);
 
 #endif

@@ -65,7 +65,7 @@ static flashstore_status fetch_jwt(const vault_settings *settings, text_file *jw
     if (settings->credential_kind == JWT_FILE)
         TRY(text_file_read(settings->credential, jwt));
     else if (settings->credential_kind == JWT_COMMAND)
-        TRY(command_output(settings->credential, settings->timeout_seconds, jwt));
+        TRY(command_output(settings->credential, settings->timeout_seconds, NULL, jwt));
     else
         TRY(call_back(settings, jwt));
     if (jwt->contents.length == 0)

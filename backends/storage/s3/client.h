@@ -22,6 +22,7 @@ typedef struct s3_call {
     s3_range *range;                /* of a get */
     bool may_be_empty;              /* a get that asks only whether the object is there */
     s3_page *page;                  /* of a list; it comes cleared */
+    const bool *cancelled;          /* may be NULL */
 } s3_call;
 
 typedef struct s3_attempt {

@@ -7,7 +7,6 @@
 #include "support/array.h"
 
 enum {
-    LONGEST_WAIT_MS = 100,
     MAX_KEY_ID_BYTES = 79, /* what fits its Authorization header */
     MAX_SECRET_BYTES = 64  /* it cuts a longer one, where HMAC would hash it */
 };
@@ -104,7 +103,7 @@ static void wait_for_socket(S3RequestContext *context)
     libs3.get_request_context_fdsets(context, &readable, &writable, &failed, &last);
     /* No socket is shown while a name is resolved, or if its number is beyond select(). */
     uint64_t wait_ms = smaller((uint64_t)libs3.get_request_context_timeout(context),
-                               last < 0 ? 1 : LONGEST_WAIT_MS);
+                               last < 0 ? 1 : CANCEL_POLL_MS);
     select(last + 1, &readable, &writable, &failed,
            &(struct timeval){.tv_usec = (suseconds_t)wait_ms * 1000});
 }
@@ -112,7 +111,8 @@ static void wait_for_socket(S3RequestContext *context)
 /* Destroying the context is the only way to give a request up. */
 static void run_to_end(void **context, exchange *self, uint64_t patience_ms)
 {
-    stall_watch watch = stall_watch_start(patience_ms, http_body_bytes(&self->body));
+    stall_watch watch =
+        stall_watch_start(patience_ms, http_body_bytes(&self->body), self->call->cancelled);
     int running;
     while (libs3.runonce_request_context(*context, &running) == S3StatusOK && !self->ended &&
            !stall_watch_expired(&watch, self->moved_bytes))

@@ -2,6 +2,7 @@
  * ranges hands them to further threads. */
 #include "backends/storage/s3/s3_storage.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,6 @@
 #include "backends/storage/blocking_storage.h"
 #include "backends/storage/request.h"
 #include "backends/storage/s3/session.h"
-#include "support/workers.h"
 
 enum {
     MAX_THREADS = 64,
@@ -22,19 +22,29 @@ typedef struct s3_storage {
     s3_url url;
     pid_t process;
     s3_session *session;
-    workers *range_workers;
+    request_pool *range_pool;
 } s3_storage;
 
+/* A read of several ranges. */
 typedef struct reading {
-    s3_session *session;
-    s3_call call;
-    s3_range *ranges;
+    const s3_call *call;
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    size_t unfinished;
+    kept_error error;
+    bool has_failed; /* a cancel flag, for the ranges that have not begun */
 } reading;
 
-static s3_call call_for(const s3_storage *storage, s3_verb verb, const char *name)
+typedef struct range_request {
+    flashstore_request request; /* its owner is the reading */
+    s3_range *range;
+} range_request;
+
+static s3_call call_for(const s3_storage *storage, s3_verb verb, const flashstore_request *request)
 {
-    s3_call call = {.verb = verb};
-    snprintf(call.key, sizeof call.key, "%s%s", storage->url.prefix, name);
+    s3_call call = {.verb = verb, .cancelled = request_cancel_flag(request)};
+    snprintf(call.key, sizeof call.key, "%s%s", storage->url.prefix,
+             request->name ? request->name : "");
     return call;
 }
 
@@ -44,18 +54,60 @@ static flashstore_status run_put(void *context, flashstore_request *request, req
     s3_storage *storage = context;
     uint64_t end;
     TRY(request_check_put(request, &end));
-    s3_call call = call_for(storage, S3_PUT, request->name);
+    s3_call call = call_for(storage, S3_PUT, request);
     call.body = (http_body){.pieces = request->pieces, .count = request->piece_count};
     return s3_session_call(storage->session, &call);
 }
 
-static flashstore_status read_range(void *context, size_t step, uint32_t worker)
+static flashstore_status run_range(void *session, flashstore_request *request,
+                                   request_thread *thread)
 {
-    (void)worker;
-    const reading *read = context;
-    s3_call call = read->call;
-    call.range = &read->ranges[step];
-    return s3_session_call(read->session, &call);
+    (void)thread;
+    const reading *read = request->owner;
+    TRY(cancel_flag_check(&read->has_failed));
+    s3_call call = *read->call;
+    call.range = ((range_request *)request)->range;
+    return s3_session_call(session, &call);
+}
+
+static void end_range(flashstore_request *request, flashstore_status status, const char *message)
+{
+    (void)message;
+    reading *read = request->owner;
+    pthread_mutex_lock(&read->lock);
+    error_keep(&read->error, status);
+    if (status != FLASHSTORE_OK)
+        cancel_flag_set(&read->has_failed);
+    if (--read->unfinished == 0)
+        pthread_cond_signal(&read->ended);
+    pthread_mutex_unlock(&read->lock);
+}
+
+static flashstore_status read_ranges(s3_storage *storage, const s3_call *call, size_t count)
+{
+    range_request *requests = calloc(count, sizeof *requests);
+    if (!requests)
+        return FAIL_NO_MEMORY();
+    reading read = {.call = call,
+                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .ended = PTHREAD_COND_INITIALIZER,
+                    .unfinished = count};
+    for (size_t i = 0; i < count; i++) {
+        requests[i] = (range_request){{.struct_size = sizeof(flashstore_request),
+                                       .done = end_range,
+                                       .owner = &read,
+                                       .cancelled = call->cancelled},
+                                      &call->range[i]};
+        request_pool_submit(storage->range_pool, run_range, &requests[i].request);
+    }
+    pthread_mutex_lock(&read.lock);
+    while (read.unfinished > 0)
+        pthread_cond_wait(&read.ended, &read.lock);
+    pthread_mutex_unlock(&read.lock);
+    pthread_cond_destroy(&read.ended);
+    pthread_mutex_destroy(&read.lock);
+    free(requests);
+    return error_raise(&read.error);
 }
 
 static flashstore_status run_read(void *context, flashstore_request *request,
@@ -66,13 +118,12 @@ static flashstore_status run_read(void *context, flashstore_request *request,
     uint64_t end;
     size_t count;
     TRY(request_check_read(request, &end));
-    reading read = {storage->session, call_for(storage, S3_GET, request->name), NULL};
-    read.call.may_be_empty = end == 0;
-    TRY(s3_ranges_plan(request, end, &read.ranges, &count));
-    flashstore_status status = count == 1
-                                   ? read_range(&read, 0, 0)
-                                   : workers_run(storage->range_workers, count, read_range, &read);
-    free(read.ranges);
+    s3_call call = call_for(storage, S3_GET, request);
+    call.may_be_empty = end == 0;
+    TRY(s3_ranges_plan(request, end, &call.range, &count));
+    flashstore_status status =
+        count == 1 ? s3_session_call(storage->session, &call) : read_ranges(storage, &call, count);
+    free(call.range);
     return status;
 }
 
@@ -109,11 +160,10 @@ static flashstore_status run_list(void *context, flashstore_request *request,
                                   request_thread *thread)
 {
     (void)thread;
-    const char *prefix = request->name ? request->name : "";
-    if (strlen(prefix) > FLASHSTORE_MAX_OBJECT_NAME_BYTES)
+    if (request->name && strlen(request->name) > FLASHSTORE_MAX_OBJECT_NAME_BYTES)
         return FLASHSTORE_OK;
     s3_page page = {0};
-    s3_call call = call_for(context, S3_LIST, prefix);
+    s3_call call = call_for(context, S3_LIST, request);
     call.page = &page;
     flashstore_status status = list_pages(context, &call, request);
     s3_page_clear(&page);
@@ -126,7 +176,7 @@ static flashstore_status run_remove(void *context, flashstore_request *request,
     (void)thread;
     s3_storage *storage = context;
     TRY(request_check_name(request));
-    s3_call call = call_for(storage, S3_DELETE, request->name);
+    s3_call call = call_for(storage, S3_DELETE, request);
     return s3_session_call(storage->session, &call);
 }
 
@@ -136,7 +186,8 @@ static void close_storage(void *context)
     /* A forked child has none of the threads, and must not say goodbye on its parent's sockets. */
     if (storage->process != getpid())
         return;
-    workers_destroy(storage->range_workers);
+    if (storage->range_pool)
+        request_pool_destroy(storage->range_pool);
     s3_session_destroy(storage->session);
     free(storage);
 }
@@ -152,7 +203,7 @@ static flashstore_status start(s3_storage *storage, const char *url,
     TRY(s3_url_parse(url, &storage->url));
     TRY(s3_session_create(&storage->url, client_of(&storage->url), options, 2 * threads,
                           &storage->session));
-    return workers_create(threads, &storage->range_workers);
+    return request_pool_create(threads, storage->session, NULL, &storage->range_pool);
 }
 
 flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *options,

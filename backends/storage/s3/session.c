@@ -123,7 +123,8 @@ static bool in_outage(const s3_session *session)
 
 static void start_tries(effort *self)
 {
-    self->tries = (retry){.limit_ms = s3_timeout_ms(&self->session->settings)};
+    self->tries = (retry){.limit_ms = s3_timeout_ms(&self->session->settings),
+                          .cancelled = self->attempt.call->cancelled};
     self->answers = self->session->answers;
 }
 
@@ -145,7 +146,8 @@ static flashstore_status try_once(effort *self)
     s3_session *session = self->session;
     s3_attempt *attempt = &self->attempt;
     const s3_call *call = attempt->call;
-    TRY(credential_cache_get(session->credentials, &attempt->credentials));
+    TRY(cancel_flag_check(call->cancelled));
+    TRY(credential_cache_get(session->credentials, call->cancelled, &attempt->credentials));
     attempt->time = time(NULL) + session->skew_seconds;
     attempt->patience_ms =
         in_outage(session) ? OUTAGE_PATIENCE_MS : retry_patience_ms(&self->tries);
@@ -175,7 +177,7 @@ static bool wait_to_retry(effort *self)
         return false;
     if (retry_after(&self->tries, self->reply.failure, session->answers > 0))
         return true;
-    if (session->answers == self->answers)
+    if (session->answers == self->answers && !cancel_flag_is_set(self->tries.cancelled))
         session->outage_ends_ms = clock_now_ms() + self->tries.limit_ms;
     return false;
 }
@@ -190,7 +192,8 @@ static flashstore_status decide_on_retry(effort *self, s3_verdict verdict, bool 
     if (self->corrections++ == MAX_CORRECTIONS)
         return FLASHSTORE_OK;
     if (verdict == S3_BAD_CREDENTIALS)
-        return credential_cache_replace(session->credentials, &self->attempt.credentials, again);
+        return credential_cache_replace(session->credentials, self->attempt.call->cancelled,
+                                        &self->attempt.credentials, again);
     if (verdict == S3_BAD_CLOCK && self->reply.server_time != 0) {
         session->skew_seconds = self->reply.server_time - time(NULL);
         *again = true;
@@ -219,5 +222,7 @@ flashstore_status s3_session_call(s3_session *session, const s3_call *call)
     effort self = {.session = session, .attempt = {.settings = &session->settings, .call = call}};
     flashstore_status status = pursue(&self);
     secret_wipe(&self.attempt.credentials, sizeof self.attempt.credentials);
+    if (status != FLASHSTORE_OK)
+        TRY(cancel_flag_check(call->cancelled));
     return status;
 }

@@ -34,6 +34,10 @@ struct flashstore_request {
      * failure `message` names the cause; it is copied. It returns quickly and starts no request. */
     void (*done)(flashstore_request *request, flashstore_status status, const char *message);
     void *owner; /* for whoever made the request */
+    /* May be NULL. Another thread sets it to true, for good, once the caller has given up; read it
+     * with __atomic_load_n(). A storage may ignore it, or end the request early as
+     * FLASHSTORE_CANCELLED. A put or a remove that ends so may still take effect, even later. */
+    const bool *cancelled;
 };
 
 /* The operations start a request and should return without waiting for it. Any thread may call

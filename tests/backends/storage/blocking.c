@@ -38,7 +38,7 @@ static flashstore_status run(void (*operation)(void *, flashstore_request *), vo
                              size_t *found_count)
 {
     outcome result = {.lock = PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
-    flashstore_request request = {sizeof request, name, pieces, count, found, done, &result};
+    flashstore_request request = {sizeof request, name, pieces, count, found, done, &result, NULL};
     operation(context, &request);
     pthread_mutex_lock(&result.lock);
     while (!result.done)

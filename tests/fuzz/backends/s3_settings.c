@@ -9,7 +9,7 @@ static flashstore_status sign_request(const s3_settings *settings, const profile
     credential_source *source = fuzz_allocate(sizeof *source);
     s3_attempt attempt = {settings, .call = &(s3_call){.verb = S3_DELETE, .key = "key"}};
     TRY(credential_source_choose(settings, chosen, NULL, source));
-    TRY(credential_source_fetch(source, &attempt.credentials));
+    TRY(credential_source_fetch(source, NULL, &attempt.credentials));
     void *connection = NULL;
     flashstore_status status = s3_curl_client.perform(&connection, &attempt, &(s3_reply){0});
     s3_curl_client.disconnect(connection);

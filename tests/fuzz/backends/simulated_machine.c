@@ -35,9 +35,11 @@ flashstore_status __wrap_text_file_read(const char *path, text_file *file)
     return FLASHSTORE_OK;
 }
 
-flashstore_status __wrap_command_output(const char *command, uint32_t seconds, text_file *output)
+flashstore_status __wrap_command_output(const char *command, uint32_t seconds,
+                                        const bool *cancelled, text_file *output)
 {
     (void)seconds;
+    (void)cancelled;
     return __wrap_text_file_read(command, output);
 }
 

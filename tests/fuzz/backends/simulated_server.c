@@ -70,7 +70,7 @@ static void send_headers(transfer *self, fuzz_bytes *answer)
     }
 }
 
-static CURLcode easy_perform(CURL *handle)
+static CURLcode perform(CURL *handle)
 {
     transfer *self = handle;
     if (answers_left.size == 0)
@@ -87,6 +87,42 @@ static CURLcode easy_perform(CURL *handle)
         if (self->take_body((char *)answer.data + done, 1, size, self->context) != size)
             return CURLE_WRITE_ERROR;
     return CURLE_OK;
+}
+
+typedef struct driver {
+    CURL *handle;
+    CURLMsg end;
+} driver;
+
+static CURLM *multi_init(void)
+{
+    return calloc(1, sizeof(driver));
+}
+
+static CURLMcode multi_cleanup(CURLM *multi)
+{
+    free(multi);
+    return CURLM_OK;
+}
+
+static CURLMcode note_handle(CURLM *multi, CURL *handle)
+{
+    ((driver *)multi)->handle = handle;
+    return CURLM_OK;
+}
+
+static CURLMcode multi_perform(CURLM *multi, int *running)
+{
+    driver *self = multi;
+    self->end.data.result = perform(self->handle);
+    *running = 0;
+    return CURLM_OK;
+}
+
+static CURLMsg *multi_info_read(CURLM *multi, int *unread)
+{
+    *unread = 0;
+    return &((driver *)multi)->end;
 }
 
 static const char *easy_strerror(CURLcode code)
@@ -118,11 +154,16 @@ static void slist_free_all(struct curl_slist *list)
 struct libcurl libcurl = {.easy_cleanup = free,
                           .easy_getinfo = easy_getinfo,
                           .easy_init = easy_init,
-                          .easy_perform = easy_perform,
                           .easy_reset = easy_reset,
                           .easy_setopt = easy_setopt,
                           .easy_strerror = easy_strerror,
                           .getdate = parse_date,
+                          .multi_add_handle = note_handle,
+                          .multi_cleanup = multi_cleanup,
+                          .multi_info_read = multi_info_read,
+                          .multi_init = multi_init,
+                          .multi_perform = multi_perform,
+                          .multi_remove_handle = note_handle,
                           .slist_append = slist_append,
                           .slist_free_all = slist_free_all};
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "support/array.h"
+#include "support/cancel_flag.h"
 #include "support/clock.h"
 #include "support/secret.h"
 
@@ -23,6 +24,7 @@ struct credential_cache {
     pthread_mutex_t lock;
     pthread_cond_t renewed;
     bool renewing;
+    uint64_t fetches; /* that had an outcome */
     s3_credentials current;
     uint64_t renew_ms;  /* when to ask the source next */
     uint64_t expiry_ms; /* until when `current` is worth sending */
@@ -62,7 +64,7 @@ const char *credential_cache_source(const credential_cache *cache)
     return cache->source.name;
 }
 
-/* Called with the lock held, as are the next two. */
+/* Called with the lock held, as are the next three. */
 static void adopt_fetched(credential_cache *cache)
 {
     cache->current = cache->fetched;
@@ -80,14 +82,20 @@ static void adopt_fetched(credential_cache *cache)
     }
 }
 
-static void renew(credential_cache *cache)
+static void renew(credential_cache *cache, const bool *cancelled)
 {
     if (cache->error.status != FLASHSTORE_OK && clock_now_ms() < cache->error_ms + FAILURE_MS)
         return;
     cache->renewing = true;
     pthread_mutex_unlock(&cache->lock);
-    flashstore_status status = credential_source_fetch(&cache->source, &cache->fetched);
+    flashstore_status status = credential_source_fetch(&cache->source, cancelled, &cache->fetched);
     pthread_mutex_lock(&cache->lock);
+    cache->renewing = false;
+    pthread_cond_broadcast(&cache->renewed);
+    /* That says nothing of the source, so the next request asks it. */
+    if (status != FLASHSTORE_OK && cancel_flag_is_set(cancelled))
+        return;
+    cache->fetches++;
     cache->error.status = FLASHSTORE_OK;
     error_keep(&cache->error, status);
     cache->error_ms = clock_now_ms();
@@ -95,8 +103,13 @@ static void renew(credential_cache *cache)
         adopt_fetched(cache);
     else
         cache->renew_ms = smaller(clock_now_ms() + RECHECK_MS, cache->expiry_ms);
-    cache->renewing = false;
-    pthread_cond_broadcast(&cache->renewed);
+}
+
+/* Returns false if it is cancelled. */
+static bool wait_for_renewal(credential_cache *cache, const bool *cancelled)
+{
+    condition_wait_until(&cache->renewed, &cache->lock, deadline_after_ms(CANCEL_POLL_MS));
+    return !cancel_flag_is_set(cancelled);
 }
 
 static bool is_current(const credential_cache *cache, const s3_credentials *some)
@@ -106,32 +119,36 @@ static bool is_current(const credential_cache *cache, const s3_credentials *some
            strcmp(some->session_token, cache->current.session_token) == 0;
 }
 
-flashstore_status credential_cache_get(credential_cache *cache, s3_credentials *credentials)
+flashstore_status credential_cache_get(credential_cache *cache, const bool *cancelled,
+                                       s3_credentials *credentials)
 {
     pthread_mutex_lock(&cache->lock);
-    while (cache->renewing && clock_now_ms() >= cache->expiry_ms)
-        pthread_cond_wait(&cache->renewed, &cache->lock);
+    while (cache->renewing && clock_now_ms() >= cache->expiry_ms &&
+           wait_for_renewal(cache, cancelled))
+        continue;
     uint64_t now_ms = clock_now_ms();
     if (!cache->renewing && now_ms >= cache->renew_ms)
-        renew(cache);
+        renew(cache, cancelled);
     flashstore_status status =
         now_ms < cache->expiry_ms ? FLASHSTORE_OK : error_raise(&cache->error);
     *credentials = cache->current;
     pthread_mutex_unlock(&cache->lock);
+    TRY(cancel_flag_check(cancelled));
     return status;
 }
 
-flashstore_status credential_cache_replace(credential_cache *cache, const s3_credentials *refused,
-                                           bool *replaced)
+flashstore_status credential_cache_replace(credential_cache *cache, const bool *cancelled,
+                                           const s3_credentials *refused, bool *replaced)
 {
     pthread_mutex_lock(&cache->lock);
-    bool just_asked = cache->renewing;
-    while (cache->renewing)
-        pthread_cond_wait(&cache->renewed, &cache->lock);
-    if (!just_asked && is_current(cache, refused))
-        renew(cache);
+    uint64_t fetches = cache->fetches;
+    while (cache->renewing && wait_for_renewal(cache, cancelled))
+        continue;
+    if (!cache->renewing && cache->fetches == fetches && is_current(cache, refused))
+        renew(cache, cancelled);
     *replaced = !is_current(cache, refused);
     flashstore_status status = *replaced ? FLASHSTORE_OK : error_raise(&cache->error);
     pthread_mutex_unlock(&cache->lock);
+    TRY(cancel_flag_check(cancelled));
     return status;
 }

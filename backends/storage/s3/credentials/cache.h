@@ -19,12 +19,13 @@ void credential_cache_destroy(credential_cache *cache);
 const char *credential_cache_source(const credential_cache *cache);
 
 /* Wipe `credentials` after use. While the old ones last, a failure to renew them is not one. */
-MUST_CHECK flashstore_status credential_cache_get(credential_cache *cache,
+MUST_CHECK flashstore_status credential_cache_get(credential_cache *cache, const bool *cancelled,
                                                   s3_credentials *credentials);
 
 /* Asks the source again, unless `refused` have been replaced already, and says whether there are
  * now others to try. */
 MUST_CHECK flashstore_status credential_cache_replace(credential_cache *cache,
+                                                      const bool *cancelled,
                                                       const s3_credentials *refused,
                                                       bool *replaced);
 

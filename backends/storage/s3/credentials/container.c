@@ -30,7 +30,8 @@ static flashstore_status take_answer(const http_response *answer, s3_credentials
     return FAIL(FLASHSTORE_IO, "it answered %d: %s", answer->status, reason.message);
 }
 
-static flashstore_status ask(const credential_source *source, text token, s3_credentials *fetched)
+static flashstore_status ask(const credential_source *source, text token, const bool *cancelled,
+                             s3_credentials *fetched)
 {
     char header[sizeof HEADER + sizeof source->fixed.session_token] = HEADER;
     if (!text_fits_header(token))
@@ -42,7 +43,8 @@ static flashstore_status ask(const credential_source *source, text token, s3_cre
                             .target = source->server.path,
                             .headers = (const char *[]){token.length ? header : NULL, NULL},
                             .ca_file = source->settings->ca_file,
-                            .direct = !source->server.tls};
+                            .direct = !source->server.tls,
+                            .cancelled = cancelled};
     http_response answer;
     flashstore_status status = http_fetch(&request, s3_timeout_ms(source->settings), NULL, &answer);
     secret_wipe(header, sizeof header);
@@ -52,13 +54,14 @@ static flashstore_status ask(const credential_source *source, text token, s3_cre
     return status;
 }
 
-static flashstore_status fetch(const credential_source *source, s3_credentials *fetched)
+static flashstore_status fetch(const credential_source *source, const bool *cancelled,
+                               s3_credentials *fetched)
 {
     if (!*source->token_path)
-        return ask(source, text_of(source->fixed.session_token), fetched);
+        return ask(source, text_of(source->fixed.session_token), cancelled, fetched);
     text_file file;
     TRY(text_file_read(source->token_path, &file));
-    flashstore_status status = ask(source, file.contents, fetched);
+    flashstore_status status = ask(source, file.contents, cancelled, fetched);
     text_file_free(&file);
     return status;
 }

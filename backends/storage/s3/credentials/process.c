@@ -4,10 +4,11 @@
 #include "backends/http/command.h"
 #include "backends/storage/s3/credentials/fields.h"
 
-static flashstore_status fetch(const credential_source *source, s3_credentials *fetched)
+static flashstore_status fetch(const credential_source *source, const bool *cancelled,
+                               s3_credentials *fetched)
 {
     text_file output;
-    TRY(command_output(source->command, source->settings->url.timeout_seconds, &output));
+    TRY(command_output(source->command, source->settings->url.timeout_seconds, cancelled, &output));
     flashstore_status status = credentials_from_json(fetched, output.contents);
     text_file_free(&output);
     return status;

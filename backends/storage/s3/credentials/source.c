@@ -5,24 +5,28 @@
 
 #include "backends/storage/s3/credentials/fields.h"
 
-static flashstore_status fetch_from_callback(const credential_source *source,
+static flashstore_status fetch_from_callback(const credential_source *source, const bool *cancelled,
                                              s3_credentials *fetched)
 {
+    (void)cancelled;
     /* In case it fails without a message. */
     flashstore_fail(FLASHSTORE_OK, "it failed");
     return source->options.refresh(source->options.context, fetched);
 }
 
-static flashstore_status fetch_fixed(const credential_source *source, s3_credentials *fetched)
+static flashstore_status fetch_fixed(const credential_source *source, const bool *cancelled,
+                                     s3_credentials *fetched)
 {
+    (void)cancelled;
     *fetched = source->fixed;
     return FLASHSTORE_OK;
 }
 
 /* Read anew each time, since an agent may be rotating them. */
-static flashstore_status fetch_from_profile(const credential_source *source,
+static flashstore_status fetch_from_profile(const credential_source *source, const bool *cancelled,
                                             s3_credentials *fetched)
 {
+    (void)cancelled;
     profile current;
     flashstore_status status = profile_load(&source->place, &current);
     if (status == FLASHSTORE_OK)
@@ -103,10 +107,11 @@ flashstore_status credential_source_choose(const s3_settings *settings, const pr
     return FLASHSTORE_OK;
 }
 
-flashstore_status credential_source_fetch(const credential_source *source, s3_credentials *fetched)
+flashstore_status credential_source_fetch(const credential_source *source, const bool *cancelled,
+                                          s3_credentials *fetched)
 {
     *fetched = (s3_credentials){.struct_size = sizeof *fetched};
-    flashstore_status status = source->fetch(source, fetched);
+    flashstore_status status = source->fetch(source, cancelled, fetched);
     if (status == FLASHSTORE_OK)
         status = credentials_tidy(fetched);
     if (status == FLASHSTORE_OK)

@@ -14,7 +14,8 @@ typedef struct credential_source credential_source;
 struct credential_source {
     char name[320]; /* to follow "credentials from" */
     /* Blocks, so call it on a thread from thread_start(). `fetched` is blank. */
-    flashstore_status (*fetch)(const credential_source *source, s3_credentials *fetched);
+    flashstore_status (*fetch)(const credential_source *source, const bool *cancelled,
+                               s3_credentials *fetched);
     const s3_settings *settings;
     flashstore_s3_options options;
     s3_credentials fixed;
@@ -34,6 +35,7 @@ MUST_CHECK flashstore_status credential_source_choose(const s3_settings *setting
 
 /* Fills `fetched` with credentials that are fit to be sent. */
 MUST_CHECK flashstore_status credential_source_fetch(const credential_source *source,
+                                                     const bool *cancelled,
                                                      s3_credentials *fetched);
 
 MUST_CHECK flashstore_status credentials_use_process(text command, credential_source *source);

@@ -63,7 +63,7 @@ static bool is_passing(const http_response *answer)
     return server_reason_is_passing(&reason);
 }
 
-static flashstore_status trade(const credential_source *source, form *filled,
+static flashstore_status trade(const credential_source *source, form *filled, const bool *cancelled,
                                s3_credentials *fetched)
 {
     TRY(fill_form(source, filled));
@@ -75,7 +75,8 @@ static flashstore_status trade(const credential_source *source, form *filled,
                             .target = source->server.path,
                             .headers = headers,
                             .body = {.pieces = &piece, .count = 1},
-                            .ca_file = source->settings->ca_file};
+                            .ca_file = source->settings->ca_file,
+                            .cancelled = cancelled};
     http_response answer;
     flashstore_status status =
         http_fetch(&request, s3_timeout_ms(source->settings), is_passing, &answer);
@@ -85,12 +86,13 @@ static flashstore_status trade(const credential_source *source, form *filled,
     return status;
 }
 
-static flashstore_status fetch(const credential_source *source, s3_credentials *fetched)
+static flashstore_status fetch(const credential_source *source, const bool *cancelled,
+                               s3_credentials *fetched)
 {
     form *filled = secret_allocate(sizeof *filled);
     if (!filled)
         return FAIL_NO_MEMORY();
-    flashstore_status status = trade(source, filled, fetched);
+    flashstore_status status = trade(source, filled, cancelled, fetched);
     secret_free(filled, sizeof *filled);
     return status;
 }

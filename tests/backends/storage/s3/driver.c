@@ -15,6 +15,7 @@
 
 #include "backends/storage/s3/signature.h"
 #include "support/array.h"
+#include "support/cancel_flag.h"
 #include "tests/backends/storage/blocking.h"
 
 enum {
@@ -93,29 +94,68 @@ static void end_member(flashstore_request *request, flashstore_status status, co
     sem_post(self->ended);
 }
 
-/* crowd COUNT: puts that many empty objects at once, and gives how many succeeded. */
-static size_t put_crowd(size_t count)
-{
-    member *members = calloc(count, sizeof *members);
-    require(members);
+typedef struct group {
+    member *members;
+    size_t count;
     sem_t ended;
-    sem_init(&ended, 0, 0);
-    for (member *each = members; each < members + count; each++) {
-        snprintf(each->name, sizeof each->name, "crowd/%td", each - members);
-        each->ended = &ended;
+    bool cancelled;
+    char bytes[3];
+    flashstore_piece pieces[3];
+} group;
+
+static group groups[8];
+static size_t group_count;
+
+/* start VERB COUNT: starts that many requests as a group, and gives its number. A put is empty, and
+ * a read has three ranges. */
+static size_t start_group(const char *verb, size_t count)
+{
+    require(group_count < COUNT_OF(groups));
+    group *self = &groups[group_count];
+    *self = (group){.members = calloc(count, sizeof *self->members), .count = count};
+    require(self->members);
+    sem_init(&self->ended, 0, 0);
+    bool reads = strcmp(verb, "read") == 0;
+    for (size_t i = 0; i < COUNT_OF(self->pieces); i++)
+        self->pieces[i] = (flashstore_piece){i << 20, &self->bytes[i], 1};
+    for (member *each = self->members; each < self->members + count; each++) {
+        snprintf(each->name, sizeof each->name, "crowd/%td", each - self->members);
+        each->ended = &self->ended;
         each->request = (flashstore_request){.struct_size = sizeof each->request,
                                              .name = each->name,
+                                             .pieces = self->pieces,
+                                             .piece_count = reads ? COUNT_OF(self->pieces) : 0,
                                              .done = end_member,
-                                             .owner = each};
-        storage.put(storage.context, &each->request);
+                                             .owner = each,
+                                             .cancelled = &self->cancelled};
+        void (*operation)(void *, flashstore_request *) = reads ? storage.read : storage.put;
+        if (strcmp(verb, "list") == 0)
+            operation = storage.list;
+        if (strcmp(verb, "remove") == 0)
+            operation = storage.remove;
+        operation(storage.context, &each->request);
     }
-    for (size_t i = 0; i < count; i++)
-        require(sem_wait(&ended) == 0);
-    size_t succeeded = 0;
-    for (size_t i = 0; i < count; i++)
-        succeeded += members[i].status == FLASHSTORE_OK;
-    free(members);
-    return succeeded;
+    return group_count++;
+}
+
+/* wait GROUP: gives how many succeeded.
+ * crowd COUNT: starts that many puts, and waits for them. */
+static size_t end_group(group *self, flashstore_status status)
+{
+    for (size_t i = 0; i < self->count; i++)
+        require(sem_wait(&self->ended) == 0);
+    size_t matching = 0;
+    for (size_t i = 0; i < self->count; i++)
+        matching += self->members[i].status == status;
+    free(self->members);
+    return matching;
+}
+
+/* cancel GROUP: gives how many ended as cancelled. */
+static size_t cancel_group(group *self)
+{
+    cancel_flag_set(&self->cancelled);
+    return end_group(self, FLASHSTORE_CANCELLED);
 }
 
 /* fork: gives the status of a request in a child, which then closes the storage. */
@@ -165,7 +205,13 @@ static flashstore_status obey(char *result, size_t room)
     if (is("list"))
         TRY(count_objects(&storage, words[1], &count));
     else if (is("crowd"))
-        count = put_crowd(number(1));
+        count = end_group(&groups[start_group("put", number(1))], FLASHSTORE_OK);
+    else if (is("start"))
+        count = start_group(words[1], number(2));
+    else if (is("wait"))
+        count = end_group(&groups[number(1)], FLASHSTORE_OK);
+    else if (is("cancel"))
+        count = cancel_group(&groups[number(1)]);
     else if (is("fork"))
         count = use_in_child();
     else
