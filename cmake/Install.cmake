@@ -78,7 +78,7 @@ list(FILTER dependencies INCLUDE REGEX "::")
 list(JOIN dependencies " " imported_dependencies)
 configure_file(cmake/flashstore-config.cmake.in ${generated}/flashstore-config.cmake @ONLY)
 write_basic_package_version_file(${generated}/flashstore-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES ${generated}/flashstore-config.cmake ${generated}/flashstore-config-version.cmake
               cmake/FindLibrary.cmake
         DESTINATION ${package_folder})

@@ -7,6 +7,7 @@ function(flashstore_part name)
   add_library(flashstore_${name} OBJECT ${part_SOURCES})
   target_include_directories(flashstore_${name} PUBLIC
                              ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(flashstore_${name} PRIVATE FLASHSTORE_NO_WRAPPERS)
   target_link_libraries(flashstore_${name} PUBLIC Threads::Threads ${part_LINK})
   set_property(GLOBAL APPEND PROPERTY FLASHSTORE_OBJECTS $<TARGET_OBJECTS:flashstore_${name}>)
   set_property(GLOBAL APPEND PROPERTY FLASHSTORE_LINK ${part_LINK})
@@ -36,6 +37,7 @@ function(flashstore_link_libraries)
 
   set(symbols ${PROJECT_SOURCE_DIR}/libflashstore/flashstore.map)
   target_link_options(flashstore PRIVATE LINKER:--version-script=${symbols})
-  set_target_properties(flashstore PROPERTIES
-                        VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${symbols})
+  # Only source is promised, so the loader must refuse a program that another release built.
+  set_target_properties(flashstore PROPERTIES VERSION ${PROJECT_VERSION} LINK_DEPENDS ${symbols}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endfunction()

@@ -73,7 +73,7 @@ static bool restore(const char *location, const char *key_path)
     check(flashstore_key_import(location, NULL, key));
 
     flashstore *store;
-    flashstore_options options = {.struct_size = sizeof options, .mode = FLASHSTORE_OPEN_READ_ONLY};
+    flashstore_options options = {.mode = FLASHSTORE_OPEN_READ_ONLY};
     check(flashstore_open(location, &options, &store));
     flashstore_lineage *lineage = open_weights(store);
     check(flashstore_restore(lineage, FLASHSTORE_LATEST, NULL));

@@ -11,41 +11,47 @@ enum {
     MAX_THREADS = 1024
 };
 
-static flashstore_status size_of(const void *theirs, size_t first_size, size_t *size)
+static flashstore_status size_of(const void *theirs, size_t *size)
 {
     memcpy(size, theirs, sizeof *size);
-    if (*size == 0)
-        *size = first_size;
-    if (*size < first_size || *size > MAX_STRUCT_BYTES)
-        return FAIL(FLASHSTORE_INVALID, "a struct_size is %zu: set it to the struct's sizeof",
+    /* No struct is as small as a pointer, whose sizeof is an easy slip. */
+    if (*size <= sizeof(void *) || *size > MAX_STRUCT_BYTES)
+        return FAIL(FLASHSTORE_INVALID,
+                    "a struct_size is %zu: set it to the struct's sizeof, or leave it 0 and build "
+                    "with this release's headers, which supply it",
                     *size);
     return FLASHSTORE_OK;
 }
 
-flashstore_status struct_in(void *ours, size_t our_size, size_t first_size, const void *theirs)
+/* All but struct_size. */
+static void copy_fields(void *to, const void *from, size_t size)
+{
+    memcpy((uint8_t *)to + sizeof size, (const uint8_t *)from + sizeof size, size - sizeof size);
+}
+
+flashstore_status struct_in(void *ours, size_t our_size, const void *theirs)
 {
     memset(ours, 0, our_size);
+    memcpy(ours, &our_size, sizeof our_size);
     if (!theirs)
         return FLASHSTORE_OK;
     size_t size;
-    TRY(size_of(theirs, first_size, &size));
+    TRY(size_of(theirs, &size));
     for (size_t i = our_size; i < size; i++)
         if (((const uint8_t *)theirs)[i])
             return FAIL(FLASHSTORE_UNSUPPORTED,
                         "an option is set that flashstore " FLASHSTORE_VERSION
                         " does not have: upgrade the library");
-    memcpy(ours, theirs, smaller(size, our_size));
+    copy_fields(ours, theirs, smaller(size, our_size));
     return FLASHSTORE_OK;
 }
 
-flashstore_status struct_out(void *theirs, const void *ours, size_t our_size, size_t first_size)
+flashstore_status struct_out(void *theirs, const void *ours, size_t our_size)
 {
     size_t size;
-    TRY(size_of(theirs, first_size, &size));
-    const size_t skipped = sizeof(size_t);
-    memset((uint8_t *)theirs + skipped, 0, size - skipped);
-    memcpy((uint8_t *)theirs + skipped, (const uint8_t *)ours + skipped,
-           smaller(size, our_size) - skipped);
+    TRY(size_of(theirs, &size));
+    memset((uint8_t *)theirs + sizeof size, 0, size - sizeof size);
+    copy_fields(theirs, ours, smaller(size, our_size));
     return FLASHSTORE_OK;
 }
 

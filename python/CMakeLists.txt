@@ -19,7 +19,8 @@ endforeach()
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/flashstore/*.h)
 add_custom_command(OUTPUT ${package}/_declarations.py DEPENDS declare.py ${headers} VERBATIM
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/declare.py
-                           ${package}/_declarations.py ${headers})
+                           ${package}/_declarations.py $<TARGET_SONAME_FILE_NAME:flashstore>
+                           ${headers})
 
 add_library(flashstore_switch MODULE switch.c)
 target_include_directories(flashstore_switch PRIVATE ${PROJECT_SOURCE_DIR}/include)

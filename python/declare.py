@@ -1,4 +1,4 @@
-"""Usage: declare.py OUTPUT HEADER...
+"""Usage: declare.py OUTPUT SONAME HEADER...
 
 Writes the public headers' constants, structs and functions as ctypes declarations, so that the
 package cannot drift from them. It reads only the plain C that those headers are written in.
@@ -78,6 +78,7 @@ class Translator:
 
 def in_include_order(header: Path, texts: dict[Path, str]) -> None:
     text = re.sub(r"/\*.*?\*/", "", header.read_text(encoding="utf-8"), flags=re.DOTALL)
+    text = text.partition("#ifndef FLASHSTORE_NO_WRAPPERS")[0]
     for name in re.findall(r"#include <flashstore/(\w+\.h)>", text):
         if header.with_name(name) not in texts:
             in_include_order(header.with_name(name), texts)
@@ -86,9 +87,10 @@ def in_include_order(header: Path, texts: dict[Path, str]) -> None:
 
 def main() -> None:
     texts: dict[Path, str] = {}
-    for header in sys.argv[2:]:
+    for header in sys.argv[3:]:
         in_include_order(Path(header), texts)
     translator = Translator()
+    translator.lines.append(f"SONAME = {sys.argv[2]!r}")
     for text in texts.values():
         for name, value in re.findall(r"^#define (\w+) ([\d(][\d< )]*)$", text, re.MULTILINE):
             translator.lines.append(f"{name} = {value}")

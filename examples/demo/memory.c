@@ -13,10 +13,8 @@
 static const flashstore_system_info *this_system(void)
 {
     static flashstore_system_info system;
-    if (system.struct_size == 0) {
-        system.struct_size = sizeof system;
+    if (!system.host_hash)
         check(flashstore_describe_system(&system));
-    }
     return &system;
 }
 
@@ -33,7 +31,7 @@ static void check_cuda(cudaError_t error)
 const char *memory_describe(void)
 {
     static char text[512];
-    flashstore_gpu_info gpu = {.struct_size = sizeof gpu};
+    flashstore_gpu_info gpu = {0};
     if (this_system()->gpu_count == 0) {
         snprintf(text, sizeof text, "host memory (no GPU: %.200s)", this_system()->gpu_problem);
     } else {

@@ -56,4 +56,22 @@ FLASHSTORE_CHECKED flashstore_status flashstore_scrub(const char *location,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_verify,
+    (flashstore *store, const flashstore_check_options *options, flashstore_check_result *result),
+    (store, options, result), FLASHSTORE_INPUT(flashstore_check_options, options)
+    FLASHSTORE_OUTPUT(result))
+#define flashstore_verify flashstore_verify_sized
+FLASHSTORE_WRAP(flashstore_scrub,
+    (const char *location, const flashstore_options *store_options,
+     const flashstore_check_options *options, flashstore_check_result *result),
+    (location, store_options, options, result), FLASHSTORE_OPTIONS_INPUT(store_options)
+    FLASHSTORE_INPUT(flashstore_check_options, options) FLASHSTORE_OUTPUT(result))
+#define flashstore_scrub flashstore_scrub_sized
+/* clang-format on */
+#endif
+
 #endif

@@ -72,4 +72,16 @@ FLASHSTORE_API void flashstore_checkpoint_abort(flashstore_checkpoint *checkpoin
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_checkpoint_begin,
+    (flashstore_lineage *lineage, const flashstore_checkpoint_options *options,
+     flashstore_checkpoint **checkpoint),
+    (lineage, options, checkpoint), FLASHSTORE_INPUT(flashstore_checkpoint_options, options))
+#define flashstore_checkpoint_begin flashstore_checkpoint_begin_sized
+/* clang-format on */
+#endif
+
 #endif

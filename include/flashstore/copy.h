@@ -90,4 +90,29 @@ FLASHSTORE_API void flashstore_follower_close(flashstore_follower *follower);
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_open_replica,
+    (flashstore *original, const char *location, const flashstore_options *options,
+     flashstore **store),
+    (original, location, options, store), FLASHSTORE_OPTIONS_INPUT(options))
+#define flashstore_open_replica flashstore_open_replica_sized
+FLASHSTORE_WRAP(flashstore_copy,
+    (flashstore *from, flashstore *to, const char *lineage, uint64_t generation,
+     const flashstore_copy_options *options, flashstore_copy_result *result),
+    (from, to, lineage, generation, options, result),
+    FLASHSTORE_INPUT(flashstore_copy_options, options)
+    FLASHSTORE_FIELD(flashstore_retention, options, retention) FLASHSTORE_OUTPUT(result))
+#define flashstore_copy flashstore_copy_sized
+FLASHSTORE_WRAP(flashstore_follow,
+    (flashstore *from, flashstore *to, const flashstore_follow_options *options,
+     flashstore_follower **follower),
+    (from, to, options, follower), FLASHSTORE_INPUT(flashstore_follow_options, options)
+    FLASHSTORE_FIELD(flashstore_retention, options, retention))
+#define flashstore_follow flashstore_follow_sized
+/* clang-format on */
+#endif
+
 #endif

@@ -9,15 +9,9 @@
  * - The library never prints, exits or handles signals, and leaves the caller's current CUDA device
  *   as it was.
  *
- * Later releases keep every call, field, constant and enum value. They may add values to an enum,
- * and a struct is of one of three kinds.
- * - It starts with `struct_size`, and may gain fields. Whoever allocates it sets that to its
- *   sizeof, also if the library is to fill it. Zero stands for the fields of release 0.1, for good:
- *   the library then neither reads nor writes a later one. Fields that the program lacks have their
- *   defaults. Those that the library lacks are filled with zeros, or as input must be zero, or the
- *   call fails with FLASHSTORE_UNSUPPORTED.
- * - "The library's": it is handed out by pointer, one at a time, and may gain fields at its end.
- * - "Frozen": it is used in arrays or within another struct, and never changes.
+ * Leave a struct's `struct_size` 0, in an output too, and the headers supply it. A struct that is
+ * called "the library's" is only handed out by pointer. Later releases may add fields and enum
+ * values, so start each struct with an initializer, and rebuild the program for each release.
  *
  * Caveats
  * - Whoever loses the authority loses the keys, and with them the store, unless they were exported

@@ -26,7 +26,7 @@ FLASHSTORE_CHECKED flashstore_status flashstore_lineage_open_rank(flashstore *st
                                                                   flashstore_lineage **lineage);
 
 /* A receipt for what one rank has stored. It is sealed, so it may travel by any way. It has a few
- * hundred bytes, and 88 more for each new pack. Frozen. */
+ * hundred bytes, and 88 more for each new pack. */
 typedef struct flashstore_part {
     const void *bytes;
     size_t size;
@@ -70,6 +70,23 @@ FLASHSTORE_CHECKED flashstore_status flashstore_snapshot_open_rank(flashstore *s
 
 #ifdef __cplusplus
 }
+#endif
+
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_save_part,
+    (flashstore_lineage *lineage, const flashstore_save_options *options, flashstore_part *part),
+    (lineage, options, part), FLASHSTORE_INPUT(flashstore_save_options, options))
+#define flashstore_save_part flashstore_save_part_sized
+FLASHSTORE_WRAP(flashstore_group_commit,
+    (flashstore *store, const char *lineage, const flashstore_part *parts, size_t part_count,
+     const flashstore_retention *retention, uint64_t *generation),
+    (store, lineage, parts, part_count, retention, generation),
+    FLASHSTORE_INPUT(flashstore_retention, retention))
+#define flashstore_group_commit flashstore_group_commit_sized
+/* clang-format on */
 #endif
 
 #endif

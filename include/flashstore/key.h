@@ -74,4 +74,28 @@ FLASHSTORE_CHECKED flashstore_status flashstore_key_move(const char *location,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_key_import,
+    (const char *location, const flashstore_options *options, const char *key),
+    (location, options, key), FLASHSTORE_OPTIONS_INPUT(options))
+#define flashstore_key_import flashstore_key_import_sized
+FLASHSTORE_WRAP(flashstore_take_over,
+    (const char *location, const flashstore_options *store_options,
+     const flashstore_takeover_options *options, flashstore_listing **recovered),
+    (location, store_options, options, recovered), FLASHSTORE_OPTIONS_INPUT(store_options)
+    FLASHSTORE_INPUT(flashstore_takeover_options, options))
+#define flashstore_take_over flashstore_take_over_sized
+FLASHSTORE_WRAP(flashstore_key_move,
+    (const char *location, const flashstore_options *store_options,
+     const flashstore_move_options *options),
+    (location, store_options, options), FLASHSTORE_OPTIONS_INPUT(store_options)
+    FLASHSTORE_INPUT(flashstore_move_options, options)
+    FLASHSTORE_FIELD(flashstore_authority, options, custom_authority))
+#define flashstore_key_move flashstore_key_move_sized
+/* clang-format on */
+#endif
+
 #endif

@@ -82,4 +82,37 @@ FLASHSTORE_CHECKED flashstore_status flashstore_kv_events(flashstore_kv *cache,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_kv_open, (const flashstore_kv_options *options, flashstore_kv **cache),
+    (options, cache), FLASHSTORE_KV_OPTIONS_INPUT(options))
+#define flashstore_kv_open flashstore_kv_open_sized
+FLASHSTORE_WRAP(flashstore_kv_put,
+    (flashstore_kv *cache, const flashstore_kv_batch *batch, flashstore_kv_request **request),
+    (cache, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_put flashstore_kv_put_sized
+FLASHSTORE_WRAP(flashstore_kv_lookup,
+    (flashstore_kv *cache, const flashstore_kv_batch *batch, flashstore_kv_match match,
+     size_t *hits, flashstore_kv_pins **pins),
+    (cache, batch, match, hits, pins), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_lookup flashstore_kv_lookup_sized
+FLASHSTORE_WRAP(flashstore_kv_get,
+    (flashstore_kv *cache, const flashstore_kv_batch *batch, flashstore_kv_request **request),
+    (cache, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_get flashstore_kv_get_sized
+FLASHSTORE_WRAP(flashstore_kv_prefetch,
+    (flashstore_kv *cache, const flashstore_kv_batch *batch, flashstore_kv_request **request),
+    (cache, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_prefetch flashstore_kv_prefetch_sized
+FLASHSTORE_WRAP(flashstore_kv_remove, (flashstore_kv *cache, const flashstore_kv_batch *batch),
+    (cache, batch), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_remove flashstore_kv_remove_sized
+FLASHSTORE_WRAP(flashstore_kv_stat, (flashstore_kv *cache, flashstore_kv_stats *stats),
+    (cache, stats), FLASHSTORE_OUTPUT(stats))
+#define flashstore_kv_stat flashstore_kv_stat_sized
+/* clang-format on */
+#endif
+
 #endif

@@ -14,7 +14,7 @@ extern "C" {
 #define FLASHSTORE_KV_MAX_PAGE_BYTES (1 << 30) /* the fragments of one group, added up */
 
 /* One tensor's part of every block, such as a layer's keys: block b has the `bytes` at
- * `base` + b * `stride`. Any alignment will do. Frozen. */
+ * `base` + b * `stride`. Any alignment will do. */
 typedef struct flashstore_kv_fragment {
     /* GPU or host memory, which the library tells apart. All of a cache's is on one device, and
      * stays allocated until the cache is closed. */
@@ -26,8 +26,7 @@ typedef struct flashstore_kv_fragment {
     uint32_t band;
 } flashstore_kv_fragment;
 
-/* Blocks of one shape: those of full attention, say, or of a sliding window, or Mamba's state.
- * Frozen. */
+/* Blocks of one shape: those of full attention, say, or of a sliding window, or Mamba's state. */
 typedef struct flashstore_kv_group {
     const flashstore_kv_fragment *fragments;
     uint32_t fragment_count;
@@ -80,6 +79,16 @@ typedef struct flashstore_kv_options {
 
 #ifdef __cplusplus
 }
+#endif
+
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+#define FLASHSTORE_KV_OPTIONS_INPUT(name)                                                          \
+    FLASHSTORE_INPUT(flashstore_kv_options, name)                                                  \
+    FLASHSTORE_FIELD(flashstore_storage, name, tier_storage)
+/* clang-format on */
 #endif
 
 #endif

@@ -126,4 +126,85 @@ FLASHSTORE_CHECKED flashstore_status flashstore_kv_tier_events(flashstore_kv_tie
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_kv_slot_count,
+    (const flashstore_kv_options *options, uint32_t group, uint32_t *count),
+    (options, group, count), FLASHSTORE_KV_OPTIONS_INPUT(options))
+#define flashstore_kv_slot_count flashstore_kv_slot_count_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_open,
+    (const flashstore_kv_options *options, flashstore_kv_directory **directory),
+    (options, directory), FLASHSTORE_KV_OPTIONS_INPUT(options))
+#define flashstore_kv_directory_open flashstore_kv_directory_open_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_lookup,
+    (flashstore_kv_directory *directory, const flashstore_kv_batch *batch,
+     flashstore_kv_match match, bool pin, size_t *hits),
+    (directory, batch, match, pin, hits), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_directory_lookup flashstore_kv_directory_lookup_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_reserve,
+    (flashstore_kv_directory *directory, const flashstore_kv_batch *batch),
+    (directory, batch), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_directory_reserve flashstore_kv_directory_reserve_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_commit,
+    (flashstore_kv_directory *directory, const flashstore_kv_batch *batch),
+    (directory, batch), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_directory_commit flashstore_kv_directory_commit_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_release,
+    (flashstore_kv_directory *directory, const flashstore_kv_batch *batch),
+    (directory, batch), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_directory_release flashstore_kv_directory_release_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_remove,
+    (flashstore_kv_directory *directory, const flashstore_kv_batch *batch),
+    (directory, batch), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_directory_remove flashstore_kv_directory_remove_sized
+FLASHSTORE_WRAP(flashstore_kv_directory_stat,
+    (flashstore_kv_directory *directory, flashstore_kv_stats *stats),
+    (directory, stats), FLASHSTORE_OUTPUT(stats))
+#define flashstore_kv_directory_stat flashstore_kv_directory_stat_sized
+FLASHSTORE_WRAP(flashstore_kv_pool_open,
+    (const flashstore_kv_options *options, flashstore_kv_pool **pool),
+    (options, pool), FLASHSTORE_KV_OPTIONS_INPUT(options))
+#define flashstore_kv_pool_open flashstore_kv_pool_open_sized
+FLASHSTORE_WRAP(flashstore_kv_pool_put,
+    (flashstore_kv_pool *pool, const flashstore_kv_batch *batch, flashstore_kv_request **request),
+    (pool, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_pool_put flashstore_kv_pool_put_sized
+FLASHSTORE_WRAP(flashstore_kv_pool_get,
+    (flashstore_kv_pool *pool, const flashstore_kv_batch *batch, flashstore_kv_request **request),
+    (pool, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_pool_get flashstore_kv_pool_get_sized
+FLASHSTORE_WRAP(flashstore_kv_pool_stat, (flashstore_kv_pool *pool, flashstore_kv_stats *stats),
+    (pool, stats), FLASHSTORE_OUTPUT(stats))
+#define flashstore_kv_pool_stat flashstore_kv_pool_stat_sized
+FLASHSTORE_WRAP(flashstore_kv_tier_open,
+    (const flashstore_kv_options *options, flashstore_kv_tier **tier),
+    (options, tier), FLASHSTORE_KV_OPTIONS_INPUT(options))
+#define flashstore_kv_tier_open flashstore_kv_tier_open_sized
+FLASHSTORE_WRAP(flashstore_kv_tier_lookup,
+    (flashstore_kv_tier *tier, const flashstore_kv_batch *batch, flashstore_kv_match match,
+     size_t *hits),
+    (tier, batch, match, hits), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_tier_lookup flashstore_kv_tier_lookup_sized
+FLASHSTORE_WRAP(flashstore_kv_tier_write,
+    (flashstore_kv_tier *tier, flashstore_kv_pool *pool, const flashstore_kv_batch *batch,
+     flashstore_kv_request **request),
+    (tier, pool, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_tier_write flashstore_kv_tier_write_sized
+FLASHSTORE_WRAP(flashstore_kv_tier_read,
+    (flashstore_kv_tier *tier, flashstore_kv_pool *pool, const flashstore_kv_batch *batch,
+     flashstore_kv_request **request),
+    (tier, pool, batch, request), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_tier_read flashstore_kv_tier_read_sized
+FLASHSTORE_WRAP(flashstore_kv_tier_remove,
+    (flashstore_kv_tier *tier, const flashstore_kv_batch *batch),
+    (tier, batch), FLASHSTORE_KV_BATCH_INPUT(batch))
+#define flashstore_kv_tier_remove flashstore_kv_tier_remove_sized
+FLASHSTORE_WRAP(flashstore_kv_tier_stat, (flashstore_kv_tier *tier, flashstore_kv_stats *stats),
+    (tier, stats), FLASHSTORE_OUTPUT(stats))
+#define flashstore_kv_tier_stat flashstore_kv_tier_stat_sized
+/* clang-format on */
+#endif
+
 #endif

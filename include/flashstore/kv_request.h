@@ -31,7 +31,6 @@ typedef enum flashstore_kv_place {
     FLASHSTORE_KV_RESERVED = 3 /* see flashstore_kv_directory_reserve() */
 } flashstore_kv_place;
 
-/* Frozen: more about each page would come as another array in the batch. */
 typedef struct flashstore_kv_page {
     /* The engine's hash of the block, padded with zeros. It must be stable, resist collisions, and
      * cover the whole prefix, with its adapter's contents and its media. */
@@ -113,6 +112,16 @@ FLASHSTORE_API void flashstore_kv_request_close(flashstore_kv_request *request);
 
 #ifdef __cplusplus
 }
+#endif
+
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+#define FLASHSTORE_KV_BATCH_INPUT(name)                                                            \
+    FLASHSTORE_INPUT(flashstore_kv_batch, name)                                                    \
+    FLASHSTORE_FIELD(flashstore_kv_namespace, name, space)
+/* clang-format on */
 #endif
 
 #endif

@@ -10,7 +10,6 @@ extern "C" {
 
 #define FLASHSTORE_KV_LATENCY_BUCKETS 24
 
-/* Frozen. */
 typedef struct flashstore_kv_latency {
     uint64_t total_ns;
     /* Bucket i counts those of up to 16 << i microseconds that are in no earlier one. The last
@@ -50,7 +49,6 @@ typedef struct flashstore_kv_stats {
     flashstore_kv_latency get_latency;
 } flashstore_kv_stats;
 
-/* Frozen. */
 typedef struct flashstore_kv_label {
     const char *name;
     const char *value; /* any UTF-8 */
@@ -71,7 +69,7 @@ typedef enum flashstore_kv_event_kind {
     FLASHSTORE_KV_EVENTS_LOST = 4
 } flashstore_kv_event_kind;
 
-/* Frozen. Pass over one whose kind or place is unknown. */
+/* Pass over one whose kind or place is unknown. */
 typedef struct flashstore_kv_event {
     uint8_t hash[FLASHSTORE_KV_HASH_BYTES];
     uint8_t parent[FLASHSTORE_KV_HASH_BYTES];
@@ -87,6 +85,21 @@ flashstore_kv_namespace_id(const flashstore_kv_namespace *space, uint64_t *id);
 
 #ifdef __cplusplus
 }
+#endif
+
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_kv_stats_text,
+    (const flashstore_kv_stats *stats, const flashstore_kv_label *labels, size_t label_count,
+     char *text, size_t size, size_t *length),
+    (stats, labels, label_count, text, size, length), FLASHSTORE_INPUT(flashstore_kv_stats, stats))
+#define flashstore_kv_stats_text flashstore_kv_stats_text_sized
+FLASHSTORE_WRAP(flashstore_kv_namespace_id, (const flashstore_kv_namespace *space, uint64_t *id),
+    (space, id), FLASHSTORE_INPUT(flashstore_kv_namespace, space))
+#define flashstore_kv_namespace_id flashstore_kv_namespace_id_sized
+/* clang-format on */
 #endif
 
 #endif

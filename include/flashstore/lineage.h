@@ -179,4 +179,30 @@ flashstore_lineage_region_stats(const flashstore_lineage *lineage, const char *n
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+#include <flashstore/sys/ciphertext_source.h>
+#include <flashstore/sys/dirty_source.h>
+
+/* clang-format off */
+#define FLASHSTORE_REGION_INPUT(name)                                                              \
+    FLASHSTORE_INPUT(flashstore_region, name)                                                      \
+    FLASHSTORE_FIELD(flashstore_dirty_source, name, dirty_source)                                  \
+    FLASHSTORE_FIELD(flashstore_ciphertext_source, name, ciphertext_source)
+
+FLASHSTORE_WRAP(flashstore_region_add,
+    (flashstore_lineage *lineage, const flashstore_region *region),
+    (lineage, region), FLASHSTORE_REGION_INPUT(region))
+#define flashstore_region_add flashstore_region_add_sized
+FLASHSTORE_WRAP(flashstore_save,
+    (flashstore_lineage *lineage, const flashstore_save_options *options, uint64_t *generation),
+    (lineage, options, generation), FLASHSTORE_INPUT(flashstore_save_options, options))
+#define flashstore_save flashstore_save_sized
+FLASHSTORE_WRAP(flashstore_restore,
+    (flashstore_lineage *lineage, uint64_t generation, const flashstore_restore_options *options),
+    (lineage, generation, options), FLASHSTORE_INPUT(flashstore_restore_options, options))
+#define flashstore_restore flashstore_restore_sized
+/* clang-format on */
+#endif
+
 #endif

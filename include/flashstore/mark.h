@@ -8,7 +8,6 @@
 extern "C" {
 #endif
 
-/* Frozen. */
 typedef struct flashstore_range {
     const void *base;
     uint64_t size;

@@ -111,4 +111,25 @@ FLASHSTORE_CHECKED flashstore_status flashstore_usage(flashstore *store, uint64_
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+#include <flashstore/sys/authority.h>
+#include <flashstore/sys/storage.h>
+
+/* clang-format off */
+#define FLASHSTORE_OPTIONS_INPUT(name)                                                             \
+    FLASHSTORE_INPUT(flashstore_options, name)                                                     \
+    FLASHSTORE_FIELD(flashstore_storage, name, custom_storage)                                     \
+    FLASHSTORE_FIELD(flashstore_authority, name, custom_authority)
+
+FLASHSTORE_WRAP(flashstore_open,
+    (const char *location, const flashstore_options *options, flashstore **store),
+    (location, options, store), FLASHSTORE_OPTIONS_INPUT(options))
+#define flashstore_open flashstore_open_sized
+FLASHSTORE_WRAP(flashstore_stat, (flashstore *store, flashstore_store_info *info),
+    (store, info), FLASHSTORE_OUTPUT(info))
+#define flashstore_stat flashstore_stat_sized
+/* clang-format on */
+#endif
+
 #endif

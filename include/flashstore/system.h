@@ -56,4 +56,17 @@ FLASHSTORE_CHECKED flashstore_status flashstore_describe_gpu(uint32_t gpu,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_describe_system, (flashstore_system_info *info),
+    (info), FLASHSTORE_OUTPUT(info))
+#define flashstore_describe_system flashstore_describe_system_sized
+FLASHSTORE_WRAP(flashstore_describe_gpu, (uint32_t gpu, flashstore_gpu_info *info),
+    (gpu, info), FLASHSTORE_OUTPUT(info))
+#define flashstore_describe_gpu flashstore_describe_gpu_sized
+/* clang-format on */
+#endif
+
 #endif

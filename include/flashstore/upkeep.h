@@ -104,4 +104,30 @@ FLASHSTORE_CHECKED flashstore_status flashstore_repair(flashstore *store,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_retain,
+    (flashstore *store, const char *lineage, const flashstore_retention *retention,
+     flashstore_listing **forgotten),
+    (store, lineage, retention, forgotten), FLASHSTORE_INPUT(flashstore_retention, retention))
+#define flashstore_retain flashstore_retain_sized
+FLASHSTORE_WRAP(flashstore_lineage_retain,
+    (flashstore_lineage *lineage, const flashstore_retention *retention),
+    (lineage, retention), FLASHSTORE_INPUT(flashstore_retention, retention))
+#define flashstore_lineage_retain flashstore_lineage_retain_sized
+FLASHSTORE_WRAP(flashstore_gc,
+    (flashstore *store, const flashstore_gc_options *options, flashstore_gc_result *result),
+    (store, options, result), FLASHSTORE_INPUT(flashstore_gc_options, options)
+    FLASHSTORE_OUTPUT(result))
+#define flashstore_gc flashstore_gc_sized
+FLASHSTORE_WRAP(flashstore_repair,
+    (flashstore *store, const flashstore_repair_options *options, flashstore_repair_result *result),
+    (store, options, result), FLASHSTORE_INPUT(flashstore_repair_options, options)
+    FLASHSTORE_OUTPUT(result))
+#define flashstore_repair flashstore_repair_sized
+/* clang-format on */
+#endif
+
 #endif

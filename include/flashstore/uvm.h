@@ -81,4 +81,19 @@ FLASHSTORE_CHECKED flashstore_status flashstore_uvm_protect(flashstore_uvm *uvm)
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_uvm_open, (const flashstore_uvm_options *options, flashstore_uvm **uvm),
+    (options, uvm), FLASHSTORE_INPUT(flashstore_uvm_options, options))
+#define flashstore_uvm_open flashstore_uvm_open_sized
+FLASHSTORE_WRAP(flashstore_uvm_region_add,
+    (flashstore_uvm *uvm, flashstore_lineage *lineage, const flashstore_region *region,
+     uint32_t uses),
+    (uvm, lineage, region, uses), FLASHSTORE_REGION_INPUT(region))
+#define flashstore_uvm_region_add flashstore_uvm_region_add_sized
+/* clang-format on */
+#endif
+
 #endif

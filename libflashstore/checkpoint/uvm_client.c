@@ -157,8 +157,10 @@ static flashstore_status add_region(uvm_region *self, flashstore_lineage *lineag
     flashstore_status status = prepare_region(self, lineage, &region, uses);
     if (status != FLASHSTORE_OK)
         return flashstore_fail(status, "region '%s': %s", region.name, flashstore_error_message());
-    flashstore_dirty_source dirty = {.context = self, .collect = collect, .close = close_source};
-    flashstore_ciphertext_source ciphertext = {.context = self,
+    flashstore_dirty_source dirty = {
+        .struct_size = sizeof dirty, .context = self, .collect = collect, .close = close_source};
+    flashstore_ciphertext_source ciphertext = {.struct_size = sizeof ciphertext,
+                                               .context = self,
                                                .read = read_ciphertext,
                                                .close = close_source,
                                                .check_every_tag =
@@ -172,7 +174,6 @@ static flashstore_status add_region(uvm_region *self, flashstore_lineage *lineag
         region.ciphertext_source = &ciphertext;
         self->open_sources++;
     }
-    region.struct_size = sizeof region;
     return flashstore_region_add(lineage, &region);
 }
 

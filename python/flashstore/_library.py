@@ -29,7 +29,7 @@ def _raise_on_failure(status: int, *_: object) -> None:
 def _load() -> Any:
     try:
         declarations = importlib.import_module("flashstore._declarations")
-        library: Any = ctypes.CDLL(f"{LIBRARIES}/libflashstore.so.0")
+        library: Any = ctypes.CDLL(f"{LIBRARIES}/{declarations.SONAME}")
     except (ImportError, OSError) as error:
         raise ImportError(
             f"flashstore cannot load its C library ({error}): install the package with pip, or "

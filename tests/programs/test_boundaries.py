@@ -29,7 +29,8 @@ def declared_functions():
     names = set()
     for header in HEADERS:
         if header.name != "conformance.h":
-            code = re.sub(r"/\*.*?\*/|\btypedef [^;{]*;", "", header.read_text(), flags=re.DOTALL)
+            text = header.read_text().partition("#ifndef FLASHSTORE_NO_WRAPPERS")[0]
+            code = re.sub(r"/\*.*?\*/|\btypedef [^;{]*;", "", text, flags=re.DOTALL)
             names.update(re.findall(r"\b(flashstore_\w+)\(", code))
     return names
 
@@ -53,7 +54,7 @@ def test_exports_exactly_the_public_functions_each_with_a_version():
     listing = run("nm", "--dynamic", "--defined-only", "--with-symbol-versions", LIBRARY).stdout
     symbols = [name for _, kind, name in map(str.split, listing.splitlines()) if kind != "A"]
     assert {symbol.partition("@")[0] for symbol in symbols} == declared_functions()
-    assert [symbol for symbol in symbols if "@@FLASHSTORE_" not in symbol] == []
+    assert [symbol for symbol in symbols if "@@FLASHSTORE" not in symbol] == []
 
 
 def test_the_static_library_defines_no_other_name():

@@ -6,6 +6,7 @@ if(FLASHSTORE_SANITIZE OR NOT TARGET flashstore_python)
 endif()
 
 flashstore_pytest(interfaces test_interfaces.py)
+flashstore_pytest(sizes test_sizes.py)
 flashstore_pytest(kept_store test_kept_store.py)
 flashstore_pytest(newer_formats test_newer_formats.py)
 flashstore_pytest_in(pytorch pytorch_promises test_pytorch.py NEEDS torch)

@@ -1,4 +1,4 @@
-/* Programs that were built against other releases' structs get what flashstore.h promises. */
+/* The headers supply each struct's size, and the library goes by the size that it is told. */
 #include <stdalign.h>
 
 #include "libflashstore/arguments.h"
@@ -25,7 +25,7 @@ static const flashstore_kv_fragment fragment = {.base = memory, .bytes = sizeof 
 static const flashstore_kv_group group = {&fragment, 1, .block_count = 1};
 static const flashstore_kv_options cache_options = {
     .groups = &group, .group_count = 1, .pool_bytes = 1 << 20, .threads = 1};
-static const flashstore_kv_namespace space = {.model = "model"};
+static const flashstore_kv_namespace space = {.struct_size = sizeof space, .model = "model"};
 
 static flashstore_status open_with(void *options)
 {
@@ -122,12 +122,11 @@ typedef struct sample {
     flashstore_status (*use)(void *given);
     const void *fields;
     size_t size;
-    size_t first_size;
 } sample;
 
 #define SAMPLE(use, type, fields)                                                                  \
     {                                                                                              \
-        use, fields, sizeof(type), FIRST_SIZE((type *)0)                                           \
+        use, fields, sizeof(type)                                                                  \
     }
 #define INPUT(use, type, ...) SAMPLE(use, type, (&(const type){__VA_ARGS__}))
 #define OUTPUT(use, type) SAMPLE(use, type, NULL)
@@ -163,12 +162,12 @@ static const sample outputs[] = {
 
 static alignas(max_align_t) uint8_t room[ROOM_BYTES];
 
-/* The first release's fields, and after them, in its padding too, bytes that are not zeros. */
+/* The fields, and after them bytes that are not zeros. */
 static void lay_out(const sample *each, size_t struct_size)
 {
     memset(room, UNTOUCHED, sizeof room);
     if (each->fields)
-        memcpy(room, each->fields, each->first_size);
+        memcpy(room, each->fields, each->size);
     memcpy(room, &struct_size, sizeof struct_size);
 }
 
@@ -184,15 +183,14 @@ static void nothing_past_a_programs_struct_is_read_or_written(void **state)
     for (const sample *each = inputs; each < inputs + COUNT_OF(inputs); each++) {
         lay_out(each, 0);
         assert_ok(each->use(room));
-        lay_out(each, each->first_size);
+        lay_out(each, each->size);
         assert_ok(each->use(room));
     }
     for (const sample *each = outputs; each < outputs + COUNT_OF(outputs); each++) {
         lay_out(each, 0);
         assert_ok(each->use(room));
-        assert_all(0, sizeof(size_t), 0);
-        assert_int_not_equal(room[each->first_size - 1], UNTOUCHED);
-        assert_all(each->first_size, sizeof room, UNTOUCHED);
+        assert_int_not_equal(room[each->size - 1], UNTOUCHED);
+        assert_all(each->size, sizeof room, UNTOUCHED);
     }
 }
 
@@ -201,8 +199,6 @@ static void a_newer_programs_inputs_work_until_it_sets_a_later_field(void **stat
     (void)state;
     for (const sample *each = inputs; each < inputs + COUNT_OF(inputs); each++) {
         lay_out(each, each->size + LATER_BYTES);
-        memcpy(room + sizeof(size_t), (const uint8_t *)each->fields + sizeof(size_t),
-               each->size - sizeof(size_t));
         memset(room + each->size, 0, LATER_BYTES);
         assert_ok(each->use(room));
         room[each->size + LATER_BYTES - 1] = 1;
@@ -226,12 +222,14 @@ static void a_newer_programs_outputs_get_zeros_in_later_fields(void **state)
 static void a_size_that_no_release_had_is_refused(void **state)
 {
     (void)state;
+    flashstore_retention ours, unsized = {0};
+    assert_fails(STRUCT_IN(&ours, &unsized), FLASHSTORE_INVALID, "this release's headers");
     for (const sample *each = inputs; each < inputs + COUNT_OF(inputs); each++) {
-        lay_out(each, each->first_size - 1);
+        lay_out(each, sizeof(void *));
         assert_fails(each->use(room), FLASHSTORE_INVALID, "struct_size");
     }
     for (const sample *each = outputs; each < outputs + COUNT_OF(outputs); each++) {
-        lay_out(each, each->first_size - 1);
+        lay_out(each, sizeof(void *));
         assert_fails(each->use(room), FLASHSTORE_INVALID, "struct_size");
         lay_out(each, SIZE_MAX);
         assert_fails(each->use(room), FLASHSTORE_INVALID, "struct_size");
@@ -247,15 +245,14 @@ static void a_later_library_gives_the_fields_that_a_program_lacks_their_defaults
         size_t struct_size;
         uint64_t first, second, third;
     } grown;
-    const size_t first_size = offsetof(grown, second);
-    const size_t sizes[] = {0, first_size, offsetof(grown, third), sizeof(grown)};
+    const size_t sizes[] = {offsetof(grown, second), offsetof(grown, third), sizeof(grown)};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        const bool has_second = sizes[i] > first_size, has_third = sizes[i] == sizeof(grown);
+        const bool has_second = sizes[i] > sizes[0], has_third = sizes[i] == sizeof(grown);
         grown theirs = {sizes[i], 1, 2, 3}, ours = {9, 9, 9, 9};
-        assert_ok(struct_in(&ours, sizeof ours, first_size, &theirs));
+        assert_ok(struct_in(&ours, sizeof ours, &theirs));
         require(ours.first == 1 && ours.second == (has_second ? 2 : 0));
         require(ours.third == (has_third ? 3 : 0));
-        assert_ok(struct_out(&theirs, &(grown){0, 4, 5, 6}, sizeof ours, first_size));
+        assert_ok(struct_out(&theirs, &(grown){0, 4, 5, 6}, sizeof ours));
         require(theirs.first == 4 && theirs.second == (has_second ? 5 : 2));
         require(theirs.struct_size == sizes[i] && theirs.third == (has_third ? 6 : 3));
     }

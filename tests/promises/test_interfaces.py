@@ -39,50 +39,38 @@ def broken_by_editing(*edits):
     return broken_promises("c_api", c_api.describe(BUILD, include))
 
 
-def test_additions_to_the_headers_pass():
+def test_changes_to_the_headers_that_source_cannot_tell_pass():
     broken = broken_by_editing(
-        ("store.h", "} flashstore_options;", "bool later; } flashstore_options;"),
-        ("upkeep.h", "} flashstore_gc_options;", "uint64_t later; } flashstore_gc_options;"),
-        ("check.h", "} flashstore_problem;", "int later; } flashstore_problem;"),
+        ("upkeep.h", "} flashstore_gc_options;", "bool later; } flashstore_gc_options;"),
+        ("mark.h", "} flashstore_range;", "int later; } flashstore_range;"),
         ("store.h", "} flashstore_mode;", ", FLASHSTORE_LATER = 99 } flashstore_mode;"),
-        (
-            "mark.h",
-            "/* Frozen. */",
-            "#define FLASHSTORE_MOST 1\nvoid flashstore_later(void);\n/* Frozen. */",
-        ),
+        ("store.h", "FLASHSTORE_CREATE_NEW = 3", "FLASHSTORE_CREATE_NEW = 40"),
+        ("system.h", "char name[256]", "char name[512]"),
+        ("mark.h", "typedef", "#define FLASHSTORE_MOST 1\nvoid flashstore_later(void);\ntypedef"),
         ("store.h", "flashstore_close(flashstore *store)", "flashstore_close(flashstore *handle)"),
     )
     assert broken == []
 
 
-def test_each_kind_of_change_to_the_headers_fails():
+def test_each_kind_of_change_that_breaks_source_fails():
     broken = broken_by_editing(
-        ("store.h", "FLASHSTORE_CREATE_NEW = 3", "FLASHSTORE_CREATE_NEW = 4"),
-        ("lineage.h", "MAX_RANKS 65536", "MAX_RANKS 4096"),
-        ("mark.h", "} flashstore_range;", "int later; } flashstore_range;"),
-        ("upkeep.h", "} flashstore_gc_options;", "bool later; } flashstore_gc_options;"),
+        ("store.h", "FLASHSTORE_CREATE_NEW", "FLASHSTORE_CREATE"),
+        ("lineage.h", "MAX_RANKS", "MOST_RANKS"),
         ("upkeep.h", "uint64_t keep_seconds;", "int64_t keep_seconds;"),
-        ("check.h", "uint64_t generation;", "int later; uint64_t generation;"),
+        ("mark.h", "uint64_t size;", "int later; uint64_t size;"),
         ("kv.h", "int timeout_ms", "double timeout_ms"),
         ("key.h", "flashstore_key_free(", "flashstore_key_wipe("),
         ("status.h", "uint64_t total_bytes", "uint32_t total_bytes"),
     )
     assert broken == [
-        "constants: FLASHSTORE_MAX_RANKS 65536",
-        "flashstore_gc_options: 33 padding to 40",
-        "flashstore_key_free: void (char *)",
+        "constants: FLASHSTORE_MAX_RANKS",
+        "flashstore_key_free is gone",
         "flashstore_kv_flush: flashstore_status (flashstore_kv *, int)",
-        "flashstore_mode: FLASHSTORE_CREATE_NEW 3",
-        "flashstore_problem: 24 generation uint64_t",
+        "flashstore_mode: FLASHSTORE_CREATE_NEW",
         "flashstore_progress_fn: bool (void *, uint64_t, uint64_t)",
-        "flashstore_range: frozen at 16",
-        "flashstore_retention: 16 keep_seconds uint64_t",
+        "flashstore_range: 1 size uint64_t",
+        "flashstore_retention: 2 keep_seconds uint64_t",
     ]
-
-
-def test_a_struct_must_say_whether_it_can_grow():
-    with pytest.raises(AssertionError, match="flashstore_range does not say"):
-        broken_by_editing(("mark.h", "/* Frozen. */", ""))
 
 
 def test_changes_to_the_package_fail_and_additions_pass(monkeypatch):

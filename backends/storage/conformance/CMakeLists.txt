@@ -5,4 +5,5 @@ set_target_properties(flashstore_conformance PROPERTIES OUTPUT_NAME flashstore-c
 target_include_directories(flashstore_conformance PUBLIC
                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_definitions(flashstore_conformance PRIVATE FLASHSTORE_NO_WRAPPERS)
 target_link_libraries(flashstore_conformance PRIVATE Threads::Threads)

@@ -55,8 +55,7 @@ static bool run_cases(suite *run, flashstore_conformance_fn *report, void *conte
 
 static const char *table_failure(const flashstore_storage *storage)
 {
-    const size_t first_size = offsetof(flashstore_storage, close) + sizeof storage->close;
-    if (!storage || (storage->struct_size != 0 && storage->struct_size < first_size))
+    if (!storage || storage->struct_size < sizeof *storage)
         return "`struct_size` is not the table's sizeof";
     if (!storage->put || !storage->read || !storage->list || !storage->remove)
         return "one of `put`, `read`, `list` and `remove` is NULL";

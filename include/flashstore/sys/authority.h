@@ -33,7 +33,7 @@ typedef struct flashstore_authority {
 } flashstore_authority;
 
 /* Opens a built-in authority, to wrap it; NULL is the default one. Creates nothing before the first
- * swap. Set `authority->struct_size` first. */
+ * swap. */
 FLASHSTORE_CHECKED flashstore_status flashstore_authority_open(const char *location,
                                                                flashstore_authority *authority);
 
@@ -41,6 +41,16 @@ FLASHSTORE_API void flashstore_authority_close(flashstore_authority *authority);
 
 #ifdef __cplusplus
 }
+#endif
+
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_authority_open, (const char *location, flashstore_authority *authority),
+    (location, authority), FLASHSTORE_OUTPUT(authority))
+#define flashstore_authority_open flashstore_authority_open_sized
+/* clang-format on */
 #endif
 
 #endif

@@ -17,7 +17,7 @@ extern "C" {
 #define FLASHSTORE_MAX_KEY_BUNDLES 1024 /* in one delivery */
 
 /* Several may have one version, as the keys of different channels do. Each message of that version
- * is then checked against its tag to find its own. Frozen. */
+ * is then checked against its tag to find its own. */
 typedef struct flashstore_key_bundle {
     uint32_t version;
     uint8_t key[32];
@@ -31,7 +31,6 @@ typedef enum flashstore_message_kind {
     FLASHSTORE_MESSAGE_ABSENT = 3 /* restored as zeros; of any size, and with no data */
 } flashstore_message_kind;
 
-/* Frozen. */
 typedef struct flashstore_message {
     uint64_t offset; /* in the region */
     uint64_t size;

@@ -28,4 +28,16 @@ FLASHSTORE_CHECKED bool flashstore_storage_conforms(const flashstore_storage *st
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP_AS(bool, flashstore_storage_conforms,
+    (const flashstore_storage *storage, uint32_t patience_seconds,
+     flashstore_conformance_fn *report, void *context),
+    (storage, patience_seconds, report, context), FLASHSTORE_INPUT(flashstore_storage, storage))
+#define flashstore_storage_conforms flashstore_storage_conforms_sized
+/* clang-format on */
+#endif
+
 #endif

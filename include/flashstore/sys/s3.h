@@ -41,4 +41,16 @@ FLASHSTORE_CHECKED flashstore_status flashstore_s3_open(const char *url,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_s3_open,
+    (const char *url, const flashstore_s3_options *options, flashstore_storage *storage),
+    (url, options, storage), FLASHSTORE_INPUT(flashstore_s3_options, options)
+    FLASHSTORE_OUTPUT(storage))
+#define flashstore_s3_open flashstore_s3_open_sized
+/* clang-format on */
+#endif
+
 #endif

@@ -13,8 +13,7 @@ extern "C" {
 
 #define FLASHSTORE_MAX_OBJECT_NAME_BYTES 200
 
-/* `size` bytes of an object, from `offset` on, and their place in memory. Neither is aligned.
- * Frozen. */
+/* `size` bytes of an object, from `offset` on, and their place in memory. Neither is aligned. */
 typedef struct flashstore_piece {
     uint64_t offset;
     void *data;
@@ -63,7 +62,7 @@ typedef struct flashstore_storage {
 } flashstore_storage;
 
 /* Opens a built-in storage, to wrap it or to check it. Creates nothing before the first put, so a
- * location that does not exist is empty. Set `storage->struct_size` first. */
+ * location that does not exist is empty. */
 FLASHSTORE_CHECKED flashstore_status flashstore_storage_open(const char *location,
                                                              flashstore_storage *storage);
 
@@ -72,6 +71,16 @@ FLASHSTORE_API void flashstore_storage_close(flashstore_storage *storage);
 
 #ifdef __cplusplus
 }
+#endif
+
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_storage_open, (const char *location, flashstore_storage *storage),
+    (location, storage), FLASHSTORE_OUTPUT(storage))
+#define flashstore_storage_open flashstore_storage_open_sized
+/* clang-format on */
 #endif
 
 #endif

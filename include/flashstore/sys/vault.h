@@ -41,4 +41,16 @@ FLASHSTORE_CHECKED flashstore_status flashstore_vault_open(const char *url,
 }
 #endif
 
+#ifndef FLASHSTORE_NO_WRAPPERS
+#include <flashstore/sizes.h>
+
+/* clang-format off */
+FLASHSTORE_WRAP(flashstore_vault_open,
+    (const char *url, const flashstore_vault_options *options, flashstore_authority *authority),
+    (url, options, authority), FLASHSTORE_INPUT(flashstore_vault_options, options)
+    FLASHSTORE_OUTPUT(authority))
+#define flashstore_vault_open flashstore_vault_open_sized
+/* clang-format on */
+#endif
+
 #endif

@@ -179,7 +179,7 @@ static void a_key_that_was_not_given_fails_the_save(void **state)
 {
     simulated_driver_start(1);
     int channels = -1;
-    flashstore_uvm_options options = {.context = &channels, .keys = give_some_keys};
+    flashstore_uvm_options options = {sizeof options, .context = &channels, .keys = give_some_keys};
     flashstore_uvm *uvm;
     assert_ok(uvm_client_open(&simulated.machine, &options, &uvm));
     subject model = open_model(state, uvm, 2);

@@ -8,6 +8,7 @@
 static flashstore_status try_open(flashstore_uvm_options options)
 {
     flashstore_uvm *uvm;
+    options.struct_size = sizeof options;
     flashstore_status status = uvm_client_open(&simulated.machine, &options, &uvm);
     require((status == FLASHSTORE_OK) == (uvm != NULL));
     flashstore_uvm_close(uvm);
@@ -137,8 +138,8 @@ static void without_a_witness_nobody_s_marks_are_erased(void **state)
 {
     simulated_driver_start(1);
     flashstore_uvm *uvm;
-    assert_ok(uvm_client_open(&simulated.machine, &(flashstore_uvm_options){.keys = simulated_keys},
-                              &uvm));
+    flashstore_uvm_options options = {sizeof options, .keys = simulated_keys};
+    assert_ok(uvm_client_open(&simulated.machine, &options, &uvm));
     subject model =
         open_subject(*state, uvm, "model", block_at(1), 2 * BLOCK, FLASHSTORE_UVM_CIPHERTEXT);
     assert_fails(try_add(uvm, model.lineage, block_at(3), 1, BOTH_USES), FLASHSTORE_INVALID,

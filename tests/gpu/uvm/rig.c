@@ -4,8 +4,10 @@
 
 flashstore_uvm_options simulated_options(void)
 {
-    return (flashstore_uvm_options){
-        .touch = simulated_touch, .witness = block_at(0), .keys = simulated_keys};
+    return (flashstore_uvm_options){.struct_size = sizeof(flashstore_uvm_options),
+                                    .touch = simulated_touch,
+                                    .witness = block_at(0),
+                                    .keys = simulated_keys};
 }
 
 flashstore_uvm *start_client(void)

@@ -229,7 +229,9 @@ flashstore_kv_stats stats_of(engine *self)
 uint8_t *slot_of(engine *self, flashstore_kv_page *page)
 {
     kv_batch checked;
-    flashstore_kv_batch alone = {.space = &self->space, .pages = page, .page_count = 1};
+    flashstore_kv_namespace space = self->space;
+    space.struct_size = sizeof space;
+    flashstore_kv_batch alone = {sizeof alone, .space = &space, .pages = page, .page_count = 1};
     assert_ok(kv_cache_enter(self->cache, &alone, NEEDS_NAMES, &checked));
     kv_label label = kv_label_of(checked.scopes, page);
     pthread_mutex_lock(&self->cache->lock);

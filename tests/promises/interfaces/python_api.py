@@ -56,7 +56,7 @@ def is_made_by_users(kind):
 
 def class_facts(title, kind):
     if issubclass(kind, enum.Enum):
-        return {title: [f"{member.name} {member.value}" for member in kind]}
+        return {title: [member.name for member in kind]}
     facts = {title: []}
     if issubclass(kind, Exception):
         bases = kind.__mro__[1 : kind.__mro__.index(Exception) + 1]
