@@ -52,9 +52,13 @@ static void set_transport(CURL *handle, const http_request *request)
     libcurl.easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     libcurl.easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     libcurl.easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
-    libcurl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)request->patience_ms);
+    libcurl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)request->limits.patience_ms);
     libcurl.easy_setopt(handle, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
     libcurl.easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    /* A try that is given up leaves a name's lookup to end by itself, and does not wait for it. */
+    libcurl.easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+#endif
 }
 
 static void set_method(CURL *handle, const http_request *request)
@@ -180,8 +184,7 @@ static void note_outcome(const exchange *ended, CURLcode code, const char *detai
 static CURLcode run_to_end(http_connection *connection, const exchange *current)
 {
     const http_request *request = current->request;
-    stall_watch watch = stall_watch_start(request->patience_ms, http_body_bytes(&request->body),
-                                          request->cancelled);
+    stall_watch watch = stall_watch_start(request->limits, http_body_bytes(&request->body));
     CURLM *driver = connection->driver;
     int running = 1, unread;
     CURLMcode code = libcurl.multi_add_handle(driver, connection->handle);
@@ -234,18 +237,18 @@ flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
                              http_answer_test *is_passing, http_response *response)
 {
     *response = (http_response){0};
-    http_connection *connection;
-    TRY(http_connection_create(&connection));
     http_request next = *request;
-    retry tries = {.limit_ms = limit_ms, .cancelled = request->cancelled};
+    retry tries = {.limit_ms = limit_ms, .cancelled = request->limits.cancelled};
     do {
         http_response_free(response);
-        next.patience_ms = retry_patience_ms(&tries);
+        http_connection *connection;
+        TRY(http_connection_create(&connection));
+        next.limits.patience_ms = retry_patience_ms(&tries);
         http_perform(connection, &next, response);
+        http_connection_close(connection);
     } while ((http_is_transient(response->failure, response->status) ||
               (is_passing && is_passing(response))) &&
              retry_after(&tries, response->failure, false));
-    http_connection_close(connection);
     if (response->failure != HTTP_ANSWERED)
         return FAIL(FLASHSTORE_IO, "%s://%s: %s", http_url_scheme(request->server),
                     request->server->authority, response->problem);

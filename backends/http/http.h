@@ -47,8 +47,7 @@ typedef struct http_request {
     const char *ca_file;        /* replaces the system's authorities, unless NULL or empty */
     http_tls tls;
     bool direct; /* ignore $https_proxy and the like, as loopback always does */
-    uint64_t patience_ms;
-    const bool *cancelled; /* optional: once it is set, the request ends as if it had stalled */
+    try_limits limits;
     const char *noted_header;
     /* Optional: takes the body of a success as it comes. Returns false if it wants no more. */
     bool (*sink)(void *context, const http_response *response, const void *data, size_t size);
@@ -71,7 +70,7 @@ void http_response_free(http_response *response);
 
 typedef bool http_answer_test(const http_response *response);
 
-/* Makes a request on a connection of its own, with retries for `limit_ms`: of what is transient,
+/* Makes a request, with retries for `limit_ms`, each on a new connection: of what is transient,
  * and of the answers that `is_passing` picks, unless that is NULL. It succeeds if there was a last
  * answer, whatever its status. Free `response` after a failure too. */
 MUST_CHECK flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,

@@ -51,9 +51,9 @@ bool retry_after(retry *tries, http_failure failure, bool known)
     return !cancel_flag_is_set(tries->cancelled);
 }
 
-stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes, const bool *cancelled)
+stall_watch stall_watch_start(try_limits limits, uint64_t upload_bytes)
 {
-    return (stall_watch){patience_ms, upload_bytes, cancelled, clock_now_ms(), 0};
+    return (stall_watch){limits, upload_bytes, clock_now_ms(), 0};
 }
 
 bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
@@ -65,6 +65,7 @@ bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
     }
     uint64_t storing_ms =
         moved_bytes >= watch->upload_bytes ? watch->upload_bytes / STORED_BYTES_PER_MS : 0;
-    return now_ms - watch->marked_ms >= watch->patience_ms + storing_ms ||
-           cancel_flag_is_set(watch->cancelled);
+    const try_limits *limits = &watch->limits;
+    return now_ms - watch->marked_ms >= limits->patience_ms + storing_ms ||
+           cancel_flag_is_set(limits->cancelled) || (limits->paced && pace_gives_up(limits->paced));
 }

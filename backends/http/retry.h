@@ -2,6 +2,7 @@
 #ifndef BACKENDS_HTTP_RETRY_H
 #define BACKENDS_HTTP_RETRY_H
 
+#include "backends/http/pace.h"
 #include "support/cancel_flag.h"
 
 typedef enum http_failure {
@@ -31,19 +32,24 @@ uint64_t retry_patience_ms(const retry *tries);
  * cannot be reached is most likely misnamed, and gets three seconds. */
 bool retry_after(retry *tries, http_failure failure, bool known);
 
+/* What ends a try early. It then counts as stalled. */
+typedef struct try_limits {
+    uint64_t patience_ms;
+    const bool *cancelled; /* may be NULL */
+    paced_request *paced;  /* may be NULL */
+} try_limits;
+
 /* Tells a transfer that has stalled, or trickles, from one that is just long. */
 typedef struct stall_watch {
-    uint64_t patience_ms;
+    try_limits limits;
     uint64_t upload_bytes;
-    const bool *cancelled;
     uint64_t marked_ms;
     uint64_t marked_bytes;
 } stall_watch;
 
-stall_watch stall_watch_start(uint64_t patience_ms, uint64_t upload_bytes, const bool *cancelled);
+stall_watch stall_watch_start(try_limits limits, uint64_t upload_bytes);
 
-/* `moved_bytes` counts both ways. Once an upload is sent, the server has time to store it too.
- * A transfer that is cancelled has no time left. */
+/* `moved_bytes` counts both ways. Once an upload is sent, the server has time to store it too. */
 bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes);
 
 #endif

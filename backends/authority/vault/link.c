@@ -64,6 +64,11 @@ static void perform(vault_link *link, const vault_request *request, const char *
 
     flashstore_piece body = {.data = (void *)request->body,
                              .size = request->body ? strlen(request->body) : 0};
+    paced_request *paced = request->is_never_hurried ? NULL : link->paced;
+    if (paced) {
+        paced->kind = request->body != NULL;
+        pace_begin_try(paced, body.size);
+    }
     http_perform(link->connection,
                  &(http_request){.method = request->body ? "POST" : "GET",
                                  .server = &link->node,
@@ -73,9 +78,11 @@ static void perform(vault_link *link, const vault_request *request, const char *
                                  .tls = {settings->authorities, unless_empty(settings->server_name),
                                          unless_empty(settings->client_certificate_file),
                                          unless_empty(settings->client_key_file)},
-                                 .patience_ms = link->patience_ms,
+                                 .limits = {.patience_ms = link->patience_ms, .paced = paced},
                                  .noted_header = "Location"},
                  response);
+    if (paced && !http_is_transient(response->failure, response->status))
+        pace_note_success(paced, body.size);
 }
 
 static bool is_sealed(const vault_reply *reply)

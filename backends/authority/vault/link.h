@@ -13,6 +13,7 @@ typedef struct vault_request {
     const char *path; /* what follows /v1/, escaped, within VAULT_TARGET_BYTES */
     const char *body; /* JSON to POST; NULL to GET */
     bool outside_namespace;
+    bool is_never_hurried; /* so it is not sent again for being slow */
     /* Set once a write was sent and not clearly refused, other than the one that was answered. */
     bool may_have_landed;
 } vault_request;
@@ -23,6 +24,7 @@ typedef struct vault_link {
     http_url node;
     http_connection *connection;
     uint64_t patience_ms;
+    paced_request *paced; /* optional */
     /* Set by a failure after which another try may fare better. */
     bool has_setback;
     http_failure setback;

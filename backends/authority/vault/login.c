@@ -11,7 +11,8 @@
 enum {
     JWT_BYTES = 1 << 20,
     ESCAPED_ROLE_BYTES = 2048,
-    MAX_EARLY_MS = 60000
+    MAX_EARLY_MS = 60000,
+    LOGOUT_PATIENCE_MS = 2000
 };
 
 static bool has_only(text some, bool (*allowed)(char))
@@ -96,8 +97,9 @@ static flashstore_status present(vault_link *link, text jwt, vault_reply *reply)
     if (!body)
         return FAIL_NO_MEMORY();
     snprintf(body, room, "{\"role\":%s,\"jwt\":\"%.*s\"}", role, (int)jwt.length, jwt.start);
-    flashstore_status status =
-        vault_link_send(link, &(vault_request){.path = path, .body = body}, "", reply);
+    /* A login that is given up may leave a token that nobody can revoke. */
+    vault_request request = {.path = path, .body = body, .is_never_hurried = true};
+    flashstore_status status = vault_link_send(link, &request, "", reply);
     secret_free(body, room);
     return status;
 }
@@ -113,6 +115,7 @@ static flashstore_status take_grant(const vault_link *link, const vault_reply *r
     TRY(take_token(token, text_of(granted), "what Vault granted"));
     uint64_t life_ms = 1000 * smaller(vault_reply_count(reply, "auth.lease_duration"), UINT32_MAX);
     token->due_ms = life_ms ? asked_ms + life_ms - smaller(life_ms / 10, MAX_EARLY_MS) : UINT64_MAX;
+    token->is_ours_to_revoke = strcmp(vault_reply_string(reply, "auth.token_type"), "batch") != 0;
     return FLASHSTORE_OK;
 }
 
@@ -149,4 +152,29 @@ flashstore_status vault_login(vault_link *link, vault_token *token)
         return trade_jwt(link, token);
     token->due_ms = UINT64_MAX;
     return FLASHSTORE_OK;
+}
+
+/* Returns whether another try may fare better, and soon. */
+static bool try_to_revoke(vault_link *link, const vault_token *token)
+{
+    vault_reply reply = {0};
+    vault_request request = {.path = "auth/token/revoke-self", .body = "{}"};
+    IGNORE(vault_link_send(link, &request, token->text, &reply));
+    vault_reply_free(&reply);
+    vault_link_reset(link);
+    return link->has_setback && link->setback != HTTP_STALLED;
+}
+
+void vault_logout(const vault_link *link, vault_token *token)
+{
+    vault_link *own = token->is_ours_to_revoke ? secret_allocate(sizeof *own) : NULL;
+    if (own) {
+        own->settings = link->settings;
+        own->node = link->node;
+        own->patience_ms = LOGOUT_PATIENCE_MS;
+        if (try_to_revoke(own, token))
+            try_to_revoke(own, token);
+    }
+    secret_free(own, sizeof *own);
+    secret_wipe(token, sizeof *token);
 }

@@ -2,11 +2,13 @@
 
 #include "backends/authority/vault/active_node.h"
 #include "support/clock.h"
+#include "support/secret.h"
 
 flashstore_status vault_session_open(const flashstore_vault_options *options,
                                      vault_session *session)
 {
     session->link.settings = &session->settings;
+    session->fellows = PACE_INITIAL;
     TRY(vault_settings_read(options, &session->settings));
     session->link.node = session->settings.server;
     return http_load();
@@ -14,8 +16,20 @@ flashstore_status vault_session_open(const flashstore_vault_options *options,
 
 void vault_session_close(vault_session *session)
 {
+    vault_logout(&session->link, &session->token);
     vault_link_reset(&session->link);
     vault_settings_free(&session->settings);
+}
+
+/* The old token stays until there is a new one, so that it is revoked when Vault is there. */
+static flashstore_status replace_token(vault_session *session)
+{
+    session->token.due_ms = 0;
+    TRY(vault_login(&session->link, &session->next_token));
+    vault_logout(&session->link, &session->token);
+    session->token = session->next_token;
+    secret_wipe(&session->next_token, sizeof session->next_token);
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status try_once(vault_session *session, vault_request *request,
@@ -27,12 +41,12 @@ static flashstore_status try_once(vault_session *session, vault_request *request
     if (!request->body && !session->stands_alone)
         TRY(vault_find_active_node(link, &session->stands_alone));
     if (token_is_new)
-        TRY(vault_login(link, &session->token));
+        TRY(replace_token(session));
     TRY(vault_link_send(link, request, session->token.text, reply));
     if (reply->status != 403 || token_is_new || session->settings.credential_kind == GIVEN_TOKEN)
         return FLASHSTORE_OK;
     /* It was revoked or used up, or this machine slept. */
-    TRY(vault_login(link, &session->token));
+    TRY(replace_token(session));
     return vault_link_send(link, request, session->token.text, reply);
 }
 
@@ -41,16 +55,22 @@ flashstore_status vault_session_call(vault_session *session, vault_request *requ
 {
     vault_link *link = &session->link;
     retry tries = {.limit_ms = (uint64_t)session->settings.timeout_seconds * 1000};
+    paced_request paced = {.fellows = &session->fellows};
+    uint32_t retries_left = session->settings.max_retries;
     flashstore_status status;
     do {
+        /* The last retry is kept for a failure. */
+        link->paced = retries_left > 1 ? &paced : NULL;
+        paced.is_given_up = false;
         link->patience_ms = retry_patience_ms(&tries);
         link->has_setback = false;
         status = try_once(session, request, reply);
         /* A load balancer may have another node for a new connection. */
         if (link->has_setback)
             vault_link_reset(link);
-    } while (link->has_setback && tries.failures < session->settings.max_retries &&
-             retry_after(&tries, link->setback, session->has_served));
+    } while (link->has_setback && retries_left-- > 0 &&
+             (paced.is_given_up || retry_after(&tries, link->setback, session->has_served)));
+    link->paced = NULL;
     session->has_served |= status == FLASHSTORE_OK;
     return status;
 }

@@ -9,6 +9,8 @@ typedef struct vault_session {
     vault_settings settings;
     vault_link link;
     vault_token token;
+    vault_token next_token;
+    pace fellows;
     bool stands_alone;
     bool has_served;
 } vault_session;

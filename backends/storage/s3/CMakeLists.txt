@@ -6,8 +6,8 @@ endif()
 flashstore_part(s3_storage
                 SOURCES credentials/cache.c credentials/container.c credentials/fields.c
                         credentials/process.c credentials/source.c credentials/web_identity.c
-                        curl_client.c page.c profile.c range.c s3_storage.c s3_url.c session.c
-                        settings.c signature.c verdict.c xml.c
+                        connections.c curl_client.c page.c profile.c range.c s3_storage.c s3_url.c
+                        session.c settings.c signature.c verdict.c xml.c
                 LINK flashstore::expat flashstore::jansson)
 
 if(FLASHSTORE_HAVE_LIBS3)

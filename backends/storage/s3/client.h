@@ -30,7 +30,7 @@ typedef struct s3_attempt {
     const s3_call *call;
     s3_credentials credentials;
     int64_t time; /* the server's, as far as it is known */
-    uint64_t patience_ms;
+    try_limits limits;
 } s3_attempt;
 
 typedef struct s3_reply {
@@ -47,8 +47,8 @@ typedef struct s3_client {
     const char *description;
     /* Loads the library, and refuses settings that it cannot honour. */
     flashstore_status (*prepare)(const s3_settings *settings);
-    /* `*connection` is NULL at first, and is kept from call to call. It fails only if no request
-     * could be made; what became of one is in `reply`, which comes blank. */
+    /* `*connection` is NULL for a new one, or what an earlier call left there. It fails only if no
+     * request could be made; what became of one is in `reply`, which comes blank. */
     flashstore_status (*perform)(void **connection, const s3_attempt *attempt, s3_reply *reply);
     void (*disconnect)(void *connection);
 } s3_client;

@@ -124,8 +124,7 @@ static flashstore_status perform(void **connection, const s3_attempt *attempt, s
                             .target = target,
                             .body = attempt->call->body,
                             .ca_file = settings->ca_file,
-                            .patience_ms = attempt->patience_ms,
-                            .cancelled = attempt->call->cancelled,
+                            .limits = attempt->limits,
                             .noted_header = "x-amz-bucket-region"};
     signed_request summary = {request.method, settings->server.authority, where.path,
                               where.query,    settings->url.region,       attempt->time};

@@ -109,10 +109,9 @@ static void wait_for_socket(S3RequestContext *context)
 }
 
 /* Destroying the context is the only way to give a request up. */
-static void run_to_end(void **context, exchange *self, uint64_t patience_ms)
+static void run_to_end(void **context, exchange *self, try_limits limits)
 {
-    stall_watch watch =
-        stall_watch_start(patience_ms, http_body_bytes(&self->body), self->call->cancelled);
+    stall_watch watch = stall_watch_start(limits, http_body_bytes(&self->body));
     int running;
     while (libs3.runonce_request_context(*context, &running) == S3StatusOK && !self->ended &&
            !stall_watch_expired(&watch, self->moved_bytes))
@@ -167,7 +166,7 @@ static void confirm_put(const S3BucketContext *bucket, void **context, const s3_
     s3_reply second = {0};
     exchange head = {.call = attempt->call, .reply = &second, .confirms = true};
     start(bucket, *context, &head);
-    run_to_end(context, &head, attempt->patience_ms);
+    run_to_end(context, &head, attempt->limits);
     if (second.status == 200 && head.length == http_body_bytes(&attempt->call->body))
         *reply = second;
     else if (second.status == 200 && head.length == 0)
@@ -191,7 +190,7 @@ static void mark_next_page(const S3BucketContext *bucket, void **context, const 
     if (!first->truncated) {
         exchange again = {.call = attempt->call, .reply = first->reply, .marker = last_key(page)};
         start(bucket, *context, &again);
-        run_to_end(context, &again, attempt->patience_ms);
+        run_to_end(context, &again, attempt->limits);
     }
     if (first->truncated || page->count > count)
         snprintf(page->next_marker, S3_MARKER_BYTES, "%s", last_key(page));
@@ -232,7 +231,7 @@ static flashstore_status perform(void **connection, const s3_attempt *attempt, s
                      .body = call->body,
                      .marker = call->page ? call->page->marker : ""};
     start(&bucket, *connection, &self);
-    run_to_end(connection, &self, attempt->patience_ms);
+    run_to_end(connection, &self, attempt->limits);
     bool seems_done = reply->failure == HTTP_ANSWERED && reply->status == 200;
     bool was_sent = self.moved_bytes == http_body_bytes(&self.body);
     if (call->verb == S3_LIST && seems_done)

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "backends/storage/s3/connections.h"
 #include "backends/storage/s3/credentials/cache.h"
 #include "backends/storage/s3/verdict.h"
 #include "support/array.h"
 #include "support/clock.h"
 #include "support/secret.h"
-#include "support/thread.h"
 
 enum {
     MAX_CORRECTIONS = 3, /* of the clock or the credentials, in one call */
@@ -22,16 +22,14 @@ struct s3_session {
     s3_settings settings;
     const s3_client *client;
     credential_cache *credentials;
+    s3_connections *connections;
+    pace fellows;
 
     _Atomic int64_t skew_seconds;
     _Atomic uint64_t answers; /* those that settled a call */
     /* Once a call has waited in vain and nothing else was answered either, the rest get one short
      * try each. Else a queue of them, and the cleaning up after it, would take as many timeouts. */
     _Atomic uint64_t outage_ends_ms;
-
-    pthread_mutex_t lock;
-    size_t idle_count;
-    void *idle[]; /* a stack, so that the warmest connection goes first */
 };
 
 static flashstore_status configure(s3_session *session, const s3_url *url,
@@ -56,12 +54,14 @@ flashstore_status s3_session_create(const s3_url *url, const s3_client *client,
                                     const flashstore_s3_options *options, uint32_t max_calls,
                                     s3_session **session)
 {
-    s3_session *created = calloc(1, sizeof *created + max_calls * sizeof(void *));
+    s3_session *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_NO_MEMORY();
     created->client = client;
-    pthread_mutex_init(&created->lock, NULL);
-    flashstore_status status = configure(created, url, options);
+    created->fellows = PACE_INITIAL;
+    flashstore_status status = s3_connections_create(client, max_calls, &created->connections);
+    if (status == FLASHSTORE_OK)
+        status = configure(created, url, options);
     if (status == FLASHSTORE_OK)
         *session = created;
     else
@@ -69,48 +69,22 @@ flashstore_status s3_session_create(const s3_url *url, const s3_client *client,
     return status;
 }
 
-static void *disconnect_all(void *argument)
-{
-    s3_session *session = argument;
-    while (session->idle_count > 0)
-        session->client->disconnect(session->idle[--session->idle_count]);
-    return NULL;
-}
-
 void s3_session_destroy(s3_session *session)
 {
     if (!session)
         return;
-    /* Saying goodbye over TLS can raise SIGPIPE, which that thread does not take. */
-    if (session->idle_count > 0)
-        IGNORE(thread_run("flashstore-io", disconnect_all, session));
-    disconnect_all(session);
+    s3_connections_destroy(session->connections);
     credential_cache_destroy(session->credentials);
-    pthread_mutex_destroy(&session->lock);
     free(session);
-}
-
-static flashstore_status perform(s3_session *session, const s3_attempt *attempt, s3_reply *reply)
-{
-    pthread_mutex_lock(&session->lock);
-    void *connection = session->idle_count ? session->idle[--session->idle_count] : NULL;
-    pthread_mutex_unlock(&session->lock);
-
-    *reply = (s3_reply){.object_bytes = HTTP_UNKNOWN};
-    flashstore_status status = session->client->perform(&connection, attempt, reply);
-
-    pthread_mutex_lock(&session->lock);
-    if (connection)
-        session->idle[session->idle_count++] = connection;
-    pthread_mutex_unlock(&session->lock);
-    return status;
 }
 
 typedef struct effort {
     s3_session *session;
     s3_attempt attempt;
     s3_reply reply;
+    s3_verdict verdict; /* on the last try */
     retry tries;
+    paced_request paced;
     uint32_t corrections;
     uint32_t long_uploads;
     uint64_t answers; /* the session's, when the tries began */
@@ -141,6 +115,38 @@ static bool was_long_upload(const effort *self, uint64_t started_ms)
            clock_now_ms() - started_ms > self->tries.limit_ms / 2;
 }
 
+/* A connection that failed may lead to a sick node, so the next try takes a new one. One that got
+ * no answer may have lost its route or its place in a NAT table, and then so have the idle ones. */
+static void release_connection(const effort *self, void *connection)
+{
+    s3_session *session = self->session;
+    if (connection && self->verdict == S3_TRANSIENT)
+        session->client->disconnect(connection);
+    else if (connection)
+        s3_connections_keep(session->connections, connection);
+    if (self->verdict == S3_TRANSIENT && self->reply.failure != HTTP_ANSWERED &&
+        !cancel_flag_is_set(self->tries.cancelled))
+        s3_connections_close_idle(session->connections);
+}
+
+static flashstore_status perform(effort *self)
+{
+    s3_session *session = self->session;
+    const s3_call *call = self->attempt.call;
+    uint64_t bytes =
+        call->range ? call->range->end - call->range->next : http_body_bytes(&call->body);
+    void *connection =
+        self->verdict == S3_TRANSIENT ? NULL : s3_connections_take(session->connections);
+    self->reply = (s3_reply){.object_bytes = HTTP_UNKNOWN};
+    pace_begin_try(&self->paced, bytes);
+    flashstore_status status = session->client->perform(&connection, &self->attempt, &self->reply);
+    self->verdict = status == FLASHSTORE_OK ? s3_judge(&self->attempt, &self->reply) : S3_REFUSED;
+    if (self->verdict == S3_DONE || self->verdict == S3_MISSING)
+        pace_note_success(&self->paced, self->verdict == S3_DONE ? bytes : 0);
+    release_connection(self, connection);
+    return status;
+}
+
 static flashstore_status try_once(effort *self)
 {
     s3_session *session = self->session;
@@ -149,16 +155,16 @@ static flashstore_status try_once(effort *self)
     TRY(cancel_flag_check(call->cancelled));
     TRY(credential_cache_get(session->credentials, call->cancelled, &attempt->credentials));
     attempt->time = time(NULL) + session->skew_seconds;
-    attempt->patience_ms =
+    attempt->limits.patience_ms =
         in_outage(session) ? OUTAGE_PATIENCE_MS : retry_patience_ms(&self->tries);
     if (call->page)
         s3_page_clear(call->page);
     uint64_t before = call->range ? call->range->next : 0, started_ms = clock_now_ms();
     s3_reply earlier = self->reply;
-    TRY(perform(session, attempt, &self->reply));
+    TRY(perform(self));
     /* That a last try was cut off by the deadline says less than why the one before it failed. */
     if (self->reply.failure == HTTP_STALLED && self->tries.failures > 0 &&
-        attempt->patience_ms < self->tries.limit_ms / 2 &&
+        !self->paced.is_given_up && attempt->limits.patience_ms < self->tries.limit_ms / 2 &&
         http_is_transient(earlier.failure, earlier.status))
         self->reply = earlier;
     if (call->range && call->range->next - before >= FRESH_START_BYTES) {
@@ -182,10 +188,11 @@ static bool wait_to_retry(effort *self)
     return false;
 }
 
-static flashstore_status decide_on_retry(effort *self, s3_verdict verdict, bool *again)
+static flashstore_status decide_on_retry(effort *self, bool *again)
 {
+    s3_verdict verdict = self->verdict;
     s3_session *session = self->session;
-    *again = verdict == S3_TRANSIENT && wait_to_retry(self);
+    *again = verdict == S3_TRANSIENT && (self->paced.is_given_up || wait_to_retry(self));
     if (verdict == S3_TRANSIENT)
         return FLASHSTORE_OK;
     note_answer(session);
@@ -203,23 +210,25 @@ static flashstore_status decide_on_retry(effort *self, s3_verdict verdict, bool 
 
 static flashstore_status pursue(effort *self)
 {
-    s3_verdict verdict;
     bool again;
     start_tries(self);
     do {
         TRY(try_once(self));
-        verdict = s3_judge(&self->attempt, &self->reply);
-        TRY(decide_on_retry(self, verdict, &again));
+        TRY(decide_on_retry(self, &again));
     } while (again);
-    if (verdict == S3_DONE)
+    if (self->verdict == S3_DONE)
         return FLASHSTORE_OK;
-    return s3_fail(&self->attempt, &self->reply, verdict,
+    return s3_fail(&self->attempt, &self->reply, self->verdict,
                    credential_cache_source(self->session->credentials), &self->tries);
 }
 
 flashstore_status s3_session_call(s3_session *session, const s3_call *call)
 {
-    effort self = {.session = session, .attempt = {.settings = &session->settings, .call = call}};
+    effort self = {.session = session,
+                   .attempt = {.settings = &session->settings,
+                               .call = call,
+                               .limits = {.cancelled = call->cancelled, .paced = &self.paced}},
+                   .paced = {.fellows = &session->fellows, .kind = call->verb}};
     flashstore_status status = pursue(&self);
     secret_wipe(&self.attempt.credentials, sizeof self.attempt.credentials);
     if (status != FLASHSTORE_OK)

@@ -44,7 +44,7 @@ static flashstore_status ask(const credential_source *source, text token, const 
                             .headers = (const char *[]){token.length ? header : NULL, NULL},
                             .ca_file = source->settings->ca_file,
                             .direct = !source->server.tls,
-                            .cancelled = cancelled};
+                            .limits.cancelled = cancelled};
     http_response answer;
     flashstore_status status = http_fetch(&request, s3_timeout_ms(source->settings), NULL, &answer);
     secret_wipe(header, sizeof header);

@@ -76,7 +76,7 @@ static flashstore_status trade(const credential_source *source, form *filled, co
                             .headers = headers,
                             .body = {.pieces = &piece, .count = 1},
                             .ca_file = source->settings->ca_file,
-                            .cancelled = cancelled};
+                            .limits.cancelled = cancelled};
     http_response answer;
     flashstore_status status =
         http_fetch(&request, s3_timeout_ms(source->settings), is_passing, &answer);

@@ -12,6 +12,8 @@ from mock_server import Answer, MockServer
 def kind_of(request):
     if request.target.endswith("/login"):
         return "login"
+    if request.target.endswith("/revoke-self"):
+        return "revoke"
     if "/sys/" in request.target:
         return "leader" if request.target.endswith("/leader") else "mount"
     return "read" if request.method == "GET" else "write"

@@ -1,6 +1,7 @@
 """Replies that are lost, and a Vault that is sealed, down or busy."""
 
 import contextlib
+import dataclasses
 import signal
 import socket
 import threading
@@ -42,7 +43,8 @@ def test_a_commit_happens_once_whatever_is_lost(host, store, weights, relay, fau
         return answer
 
     relay.next["write"] = [strike]
-    assert host(VAULT_ADDR=relay.url).run("save", store, "model", weights)["generation"] == 2
+    machine = host(VAULT_ADDR=relay.url, VAULT_MAX_RETRIES="1")
+    assert machine.run("save", store, "model", weights)["generation"] == 2
     assert not relay.next["write"]
     assert other.generations(store) == [1, 2] + [1] * overtaken
 
@@ -60,7 +62,8 @@ def test_a_lost_reply_that_cannot_be_settled_is_called_unknown(host, store, weig
 
 
 def test_a_lost_write_whose_version_is_gone_is_called_unknown(host, relay):
-    other, authority = host().authority(), host(VAULT_ADDR=relay.url).authority()
+    other = host().authority()
+    authority = host(VAULT_ADDR=relay.url, VAULT_MAX_RETRIES="1").authority()
 
     def bury(request, forward):
         answer = lose_reply(request, forward)
@@ -163,3 +166,28 @@ def test_a_rate_limit_is_waited_out(host, vault, folder, relay):
         versions += 1
     vault.call("DELETE", "sys/quotas/rate-limit/slow")
     assert authority.read() == (versions, b"a")
+
+
+@pytest.mark.parametrize("answer", [Answer(500), Answer(sent_bytes=-1, then="stall")])
+def test_a_connection_that_fails_or_lags_is_left(host, relay, answer):
+    """The timeout is an hour, so a call that waited for it would never end."""
+    authority = host(VAULT_ADDR=relay.url, VAULT_CLIENT_TIMEOUT="1h").authority()
+    spoiled = set()
+    relay.always = dict.fromkeys(
+        ["read", "write"],
+        lambda request, forward: answer if request.client_port in spoiled else forward(request),
+    )
+    authority.swap(0, b"a")
+    spoiled.add(relay.requests[-1].client_port)
+    authority.swap(1, b"b")
+    spoiled.add(relay.requests[-1].client_port)
+    assert authority.read() == (2, b"b")
+
+
+def test_a_write_that_landed_but_lags_is_sent_again_and_counts_once(host, relay):
+    authority = host(VAULT_ADDR=relay.url, VAULT_CLIENT_TIMEOUT="1h").authority()
+    relay.next["write"] = [
+        lambda request, forward: dataclasses.replace(lose_reply(request, forward), then="stall")
+    ]
+    authority.swap(0, b"a")
+    assert authority.read() == (1, b"a")

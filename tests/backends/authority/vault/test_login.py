@@ -56,7 +56,7 @@ def test_another_verifier_or_role_gets_no_key(host, verifier, store):
 @pytest.mark.parametrize("source", ["jwt_file", "jwt_command", "attest"])
 def test_an_expired_token_is_replaced_by_attesting_again(host, vault, verifier, relay, source):
     role = vault.call("GET", "auth/jwt/role/writer")["data"]
-    vault.call("POST", "auth/jwt/role/brief", **role | {"token_ttl": 2, "token_type": "service"})
+    vault.call("POST", "auth/jwt/role/brief", **role | {"token_ttl": 2})
     machine = host(VAULT_ADDR=relay.url, VAULT_TOKEN=None)
     file = machine.home / "jwt"
     file.write_text(verifier.jwt("writer"))
@@ -71,21 +71,17 @@ def test_an_expired_token_is_replaced_by_attesting_again(host, vault, verifier, 
         authority.read()
     file.write_text(verifier.jwt("writer"))
     assert authority.read() == (1, b"a")
-    assert relay.take_calls() == ["login", "login", "read"]
+    assert relay.take_calls() == ["login", "login", "revoke", "read"]
 
 
 def test_a_token_is_kept_until_it_is_revoked(host, vault, verifier, relay):
-    role = vault.call("GET", "auth/jwt/role/writer")["data"]
-    vault.call("POST", "auth/jwt/role/revocable", **role | {"token_type": "service"})
-    authority = attested(
-        host, "revocable", verifier.jwt("writer"), VAULT_ADDR=relay.url
-    ).authority()
+    authority = attested(host, "writer", verifier.jwt("writer"), VAULT_ADDR=relay.url).authority()
     authority.swap(0, b"a")
     authority.read()
     vault.call("POST", "auth/token/revoke", token=relay.requests[-1].headers["x-vault-token"])
     assert relay.take_calls().count("login") == 1
     authority.swap(1, b"b")
-    assert relay.take_calls() == ["write", "login", "write"]
+    assert relay.take_calls() == ["write", "login", "revoke", "write"]
 
 
 def test_the_method_can_be_mounted_elsewhere_with_a_default_role(host, vault, verifier, store):

@@ -1,0 +1,101 @@
+#include "backends/http/pace.h"
+
+#include <stdlib.h>
+
+#include "support/array.h"
+#include "support/clock.h"
+
+enum {
+    SLOWER_BY = 8,
+    LEAST_WAIT_MS = 1000,
+    SMALLEST_CLASS_BYTES = 64 << 10,
+    /* When everything slows down, resending only adds load. So ten successes pay for a resend,
+     * and one that helped pays for two. */
+    RESEND_COST = 10,
+    MAX_DEBT = 8 * RESEND_COST
+};
+
+#define UNKNOWN_MS UINT64_MAX
+
+/* Each class has twice the bytes of the one before. */
+static uint32_t size_class_of(uint64_t bytes)
+{
+    uint32_t size_class = 0;
+    while (size_class + 1 < PACE_SIZE_CLASSES && bytes >> size_class > SMALLEST_CLASS_BYTES)
+        size_class++;
+    return size_class;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+    return (first > second) - (first < second);
+}
+
+static uint64_t median_ms(pace_samples samples)
+{
+    size_t count = smaller(samples.count, PACE_SAMPLES);
+    qsort(samples.elapsed_ms, count, sizeof *samples.elapsed_ms, compare_times);
+    return samples.elapsed_ms[(count - 1) / 2];
+}
+
+/* By the nearest class that has samples, erring on the long side. */
+static uint64_t usual_ms_of_kind(const pace_samples *classes, uint32_t wanted)
+{
+    for (uint32_t distance = 0; distance < PACE_SIZE_CLASSES; distance++) {
+        if (wanted + distance < PACE_SIZE_CLASSES && classes[wanted + distance].count > 0)
+            return median_ms(classes[wanted + distance]);
+        if (distance <= wanted && classes[wanted - distance].count > 0)
+            return median_ms(classes[wanted - distance]) << distance;
+    }
+    return UNKNOWN_MS;
+}
+
+/* The first request of its kind is compared with another kind. */
+static uint64_t usual_ms(const paced_request *request)
+{
+    uint64_t found_ms = UNKNOWN_MS;
+    for (uint32_t i = 0; i < PACE_KINDS && found_ms == UNKNOWN_MS; i++)
+        found_ms = usual_ms_of_kind(request->fellows->samples[(request->kind + i) % PACE_KINDS],
+                                    size_class_of(request->bytes));
+    return found_ms;
+}
+
+void pace_begin_try(paced_request *request, uint64_t bytes)
+{
+    request->bytes = bytes;
+    request->started_ms = clock_now_ms();
+    request->is_given_up = false;
+}
+
+bool pace_gives_up(paced_request *request)
+{
+    uint64_t elapsed_ms = clock_now_ms() - request->started_ms;
+    uint64_t judged_ms = elapsed_ms >> request->resends;
+    if (request->resends == PACE_MAX_RESENDS || judged_ms < LEAST_WAIT_MS)
+        return false;
+    pace *fellows = request->fellows;
+    pthread_mutex_lock(&fellows->lock);
+    request->is_given_up =
+        fellows->debt + RESEND_COST <= MAX_DEBT && judged_ms / SLOWER_BY > usual_ms(request);
+    if (request->is_given_up) {
+        fellows->debt += RESEND_COST;
+        request->resends++;
+        request->given_up_after_ms = elapsed_ms;
+    }
+    pthread_mutex_unlock(&fellows->lock);
+    return request->is_given_up;
+}
+
+void pace_note_success(const paced_request *request, uint64_t bytes)
+{
+    uint64_t elapsed_ms = clock_now_ms() - request->started_ms;
+    uint32_t earned = elapsed_ms < request->given_up_after_ms / 2 ? 2 * RESEND_COST : 1;
+    pace *fellows = request->fellows;
+    pthread_mutex_lock(&fellows->lock);
+    pace_samples *samples = &fellows->samples[request->kind][size_class_of(bytes)];
+    samples->elapsed_ms[samples->count++ % PACE_SAMPLES] =
+        (uint32_t)smaller(elapsed_ms + 1, UINT32_MAX);
+    fellows->debt -= (uint32_t)smaller(earned, fellows->debt);
+    pthread_mutex_unlock(&fellows->lock);
+}
