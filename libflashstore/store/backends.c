@@ -99,7 +99,7 @@ static flashstore_status locate_default_authority(location *where)
                     "there is no home directory to keep keys in: set FLASHSTORE_AUTHORITY");
     snprintf(path, sizeof path, "%s/%s", state ? state : home,
              state ? "flashstore" : ".local/state/flashstore");
-    return location_parse(path, where);
+    return location_parse_own(path, where);
 }
 
 flashstore_status locate_authority(const char *text, location *where)

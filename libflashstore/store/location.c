@@ -143,13 +143,19 @@ static flashstore_status check_length(const char *text)
     return strlen(text) < PATH_MAX ? FLASHSTORE_OK : fail_too_long(text);
 }
 
-flashstore_status location_parse(const char *text, location *parsed)
+static bool is_url(const char *text)
+{
+    size_t length = strcspn(text, ":/");
+    return length > 0 && strncmp(text + length, "://", 3) == 0;
+}
+
+flashstore_status location_parse_own(const char *text, location *parsed)
 {
     *parsed = (location){.kind = LOCATION_DIRECTORY};
     TRY(check_length(text));
-    size_t length = strcspn(text, ":/");
-    if (length == 0 || strncmp(text + length, "://", 3) != 0)
+    if (!is_url(text))
         return parse_path(text, parsed);
+    size_t length = strcspn(text, ":");
     if (has_scheme(text, length, "file"))
         return parse_file_url(text, text + length + 3, parsed);
     if (has_scheme(text, length, "s3"))
@@ -168,6 +174,52 @@ flashstore_status location_parse(const char *text, location *parsed)
                 "flashstore has no %.*s:// storage: use a path, file://, s3://, rocksdb:// or "
                 "memory://",
                 (int)length, text);
+}
+
+/* Whether a part of a path is what remains of "SCHEME://". One letter is a drive. A URL with
+ * nothing after its scheme means something only if that is one of ours. */
+static bool was_scheme(const char *part, size_t length, bool is_last)
+{
+    static const char *const ours[] = {"file:", "memory:", "rocksdb:", "s3:", "vault:"};
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+        if (has_scheme(part, length, ours[i]))
+            return true;
+    if (is_last || length < 3 || part[length - 1] != ':' || !isalpha((uint8_t)*part))
+        return false;
+    for (size_t i = 0; i < length; i++)
+        if (!isalnum((uint8_t)part[i]) && !strchr("+-.:", part[i]))
+            return false;
+    return true;
+}
+
+static flashstore_status refuse_former_url(const char *path)
+{
+    for (const char *part = path; *part;) {
+        size_t length = strcspn(part, "/");
+        const char *next = part + length + strspn(part + length, "/");
+        if (was_scheme(part, length, !*next))
+            return FAIL(FLASHSTORE_INVALID,
+                        "a location has a folder named '%.*s', which is what pathlib and abspath() "
+                        "make of a URL: pass %.*s//... as a plain string; or, to use such a folder "
+                        "that exists, write file:// before its absolute path",
+                        (int)length, part, (int)length, part);
+        part = next;
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status location_parse_name(const char *text, location *parsed)
+{
+    TRY(location_parse_own(text, parsed));
+    return is_url(text) ? FLASHSTORE_OK : refuse_former_url(text);
+}
+
+flashstore_status location_parse(const char *text, location *parsed)
+{
+    TRY(location_parse_name(text, parsed));
+    /* Path.as_uri() writes file:// too. */
+    const char *folder = is_url(text) ? location_folder(parsed) : NULL;
+    return folder && access(folder, F_OK) != 0 ? refuse_former_url(folder) : FLASHSTORE_OK;
 }
 
 flashstore_status location_of_plug_in(const char *name, location *parsed)

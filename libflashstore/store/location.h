@@ -26,8 +26,18 @@ typedef struct location {
     char *spellings[MAX_SPELLINGS];
 } location;
 
-/* Takes a path, which need not exist, or a URL. Free `parsed` after a failure too. */
+/* Takes a path, which need not exist, or a URL. Free `parsed` after a failure too.
+ *
+ * It refuses a path that was once a URL, such as s3:/bucket/x or /cwd/s3:/bucket/x. That goes even
+ * for one that exists, since programs create what they take for a folder, unless file:// or
+ * rocksdb:// comes before it. */
 MUST_CHECK flashstore_status location_parse(const char *text, location *parsed);
+
+/* The same for where a store once was: after file:// or rocksdb://, such a path need not exist. */
+MUST_CHECK flashstore_status location_parse_name(const char *text, location *parsed);
+
+/* The same without that refusal, for text that the library made, such as a spelling. */
+MUST_CHECK flashstore_status location_parse_own(const char *text, location *parsed);
 
 MUST_CHECK flashstore_status location_of_plug_in(const char *name, location *parsed);
 

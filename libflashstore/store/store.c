@@ -79,7 +79,7 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
     if (options->known_as && *options->known_as) {
         location_free(where);
         TRY(options->custom_storage ? location_of_plug_in(options->known_as, where)
-                                    : location_parse(options->known_as, where));
+                                    : location_parse_name(options->known_as, where));
     }
     return attach(store, where, options, context);
 }

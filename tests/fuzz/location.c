@@ -26,7 +26,7 @@ static bool parse_location(const char *typed)
     location parsed, again = {0};
     bool accepted = location_parse(typed, &parsed) == FLASHSTORE_OK;
     if (accepted && strlen(location_real(&parsed)) < PATH_MAX) {
-        require_ok(location_parse(location_real(&parsed), &again));
+        require_ok(location_parse_own(location_real(&parsed), &again));
         require(strcmp(location_real(&parsed), location_real(&again)) == 0);
         require(!location_folder(&parsed) || location_contains(&parsed, &again));
     }
@@ -73,6 +73,7 @@ void fuzz_make_seeds(void)
 {
     fuzz_seed_text("/link/../a b/./c/");
     fuzz_seed_text("~/store");
+    fuzz_seed_text("file:///cwd/s3:/bucket");
     fuzz_seed_text("file://localhost/link/a%20b");
     fuzz_seed_text("rocksdb://./db");
     fuzz_seed_text("memory://");

@@ -28,7 +28,7 @@ static flashstore_status open_new_authority(const flashstore *store, bool storag
     char *real_location = NULL;
     location where;
     flashstore_status status = storage_is_custom ? location_of_plug_in(store->location, &where)
-                                                 : location_parse(store->location, &where);
+                                                 : location_parse_own(store->location, &where);
     if (status == FLASHSTORE_OK)
         status = choose_authority(&where, &choice, &self->to.authority, &real_location);
     name_party(&self->to, real_location, choice.authority);
