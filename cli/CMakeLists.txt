@@ -7,12 +7,12 @@ add_executable(flashstore_cli
   input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
   output/document.c output/help.c output/problems.c output/progress.c output/text.c
-  restore/destination.c restore/extract.c restore/folders.c restore/plan.c restore/survey.c
-  restore/workspace.c
-  save/part_file.c save/safetensors.c save/sources.c save/walk.c
+  restore/destination.c restore/extract.c restore/flush.c restore/folders.c restore/plan.c
+  restore/survey.c restore/workspace.c
+  save/part_file.c save/read_log.c save/safetensors.c save/sources.c save/walk.c save/writers.c
   tree/contents.c tree/exclusions.c tree/open_files.c tree/path.c tree/pieces.c tree/tree.c
   tree/tree_blob.c)
 target_include_directories(flashstore_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(flashstore_cli PRIVATE
-                      flashstore::flashstore flashstore::jansson Threads::Threads)
+                      flashstore::flashstore flashstore::jansson flashstore::xxhash Threads::Threads)
 set_target_properties(flashstore_cli PROPERTIES OUTPUT_NAME flashstore)

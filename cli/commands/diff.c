@@ -109,7 +109,8 @@ static void compare_entries(snapshot_comparison *comparison, const tree_entry *o
     }
     entry_change change = {CHANGE_METADATA, older, newer, 0};
     if (!entry_is_folder(newer))
-        change.changed_bytes = contents_changed_bytes(&comparison->from, &comparison->to, newer);
+        change.changed_bytes = flashstore_snapshot_changed_bytes(
+            comparison->from.snapshot, comparison->to.snapshot, newer->path);
     if (change.changed_bytes > 0 || older->size != newer->size)
         change.kind = CHANGE_CONTENT;
     if (change.kind == CHANGE_CONTENT || permissions_differ(&change) || times_differ(&change))

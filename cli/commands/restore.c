@@ -6,8 +6,13 @@
 #include "restore/extract.h"
 #include "restore/plan.h"
 #include "tree/contents.h"
+#include "tree/path.h"
 
 #include <inttypes.h>
+
+enum {
+    MOST_ATTEMPTS = 100
+};
 
 typedef struct restore_job {
     snapshot_contents contents;
@@ -39,16 +44,10 @@ static void report(cli_invocation *invocation, const restore_job *restore)
     json_object_set_new(document, "seconds", json_real(seconds));
 }
 
-static flashstore_status restore_files(cli_invocation *invocation, flashstore *store,
-                                       restore_job *restore)
+static flashstore_status write_aside(const cli_invocation *invocation, flashstore *store,
+                                     const snapshot_name *name, restore_job *restore)
 {
-    snapshot_name name;
-    TRY(snapshot_name_parse(invocation->operands[1], &name));
-    name.rank = invocation->rank;
-    if (name.rank.is_given && name.generation == FLASHSTORE_LATEST)
-        return FAIL_USAGE(
-            "with --rank, name the generation, so that every rank restores the same one");
-    TRY(contents_open(store, &name, &restore->contents));
+    TRY(contents_open(store, name, &restore->contents));
     TRY(plan_restore(&restore->contents.tree, invocation->operands + 3,
                      invocation->operand_count - 3, &restore->plan));
 
@@ -59,7 +58,64 @@ static flashstore_status restore_files(cli_invocation *invocation, flashstore *s
     flashstore_status status = extract_files(store, restore->contents.snapshot, &restore->plan,
                                              restore->destination, &restore->bar);
     progress_clear(&restore->bar);
-    TRY(status);
+    return status;
+}
+
+static void discard(restore_job *restore)
+{
+    destination_close(restore->destination);
+    restore->destination = NULL;
+    tree_free(&restore->plan);
+    contents_close(&restore->contents);
+}
+
+/* Whether `generation` was forgotten, and the lineage has others. */
+static bool was_superseded(flashstore *store, const char *lineage, uint64_t generation)
+{
+    flashstore_listing *listing;
+    if (flashstore_list(store, lineage, &listing) != FLASHSTORE_OK)
+        return false;
+    size_t count = flashstore_listing_count(listing);
+    bool is_listed = false;
+    for (size_t i = 0; i < count; i++)
+        is_listed |= flashstore_listing_at(listing, i)->generation == generation;
+    flashstore_listing_close(listing);
+    return count > 0 && !is_listed;
+}
+
+/* A writer's retention may forget the newest snapshot while it is read. All that was written of it
+ * is then thrown away, so two generations never mix. */
+static flashstore_status write_newest_aside(const cli_invocation *invocation, flashstore *store,
+                                            snapshot_name name, restore_job *restore)
+{
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        TRY(flashstore_latest_generation(store, name.lineage, &name.generation));
+        flashstore_status status = write_aside(invocation, store, &name, restore);
+        if ((status != FLASHSTORE_NOT_FOUND && status != FLASHSTORE_CONFLICT) ||
+            !was_superseded(store, name.lineage, name.generation))
+            return status;
+        text_note("%s@%" PRIu64 " was forgotten meanwhile: starting again from the newest",
+                  name.lineage, name.generation);
+        discard(restore);
+        TRY(interrupt_check());
+    }
+    return FAIL(FLASHSTORE_CONFLICT,
+                "nothing was restored, since the snapshots of %s are forgotten faster than they "
+                "can be read: have its writer keep more of them",
+                name.lineage);
+}
+
+static flashstore_status restore_files(cli_invocation *invocation, flashstore *store,
+                                       restore_job *restore)
+{
+    snapshot_name name;
+    TRY(snapshot_name_parse(invocation->operands[1], &name));
+    name.rank = invocation->rank;
+    if (name.rank.is_given && name.generation == FLASHSTORE_LATEST)
+        return FAIL_USAGE(
+            "with --rank, name the generation, so that every rank restores the same one");
+    TRY(name.generation == FLASHSTORE_LATEST ? write_newest_aside(invocation, store, name, restore)
+                                             : write_aside(invocation, store, &name, restore));
     TRY(destination_publish(restore->destination));
     report(invocation, restore);
     return FLASHSTORE_OK;
@@ -69,14 +125,15 @@ static flashstore_status restore_from(cli_invocation *invocation, flashstore *st
 {
     restore_job restore = {.bar = progress_start("Restoring")};
     flashstore_status status = restore_files(invocation, store, &restore);
-    destination_close(restore.destination);
-    tree_free(&restore.plan);
-    contents_close(&restore.contents);
+    discard(&restore);
     return status;
 }
 
 static flashstore_status run(cli_invocation *invocation)
 {
+    if (path_was_url(invocation->operands[2]))
+        return FAIL_USAGE("DIR reads as a URL, but a restore writes to a local folder: name one "
+                          "or, if a folder does have such a name, go into it and write \".\"");
     return command_with_store(invocation, FLASHSTORE_OPEN_READ_ONLY, restore_from);
 }
 

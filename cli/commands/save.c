@@ -74,8 +74,7 @@ static flashstore_status save_paths(cli_invocation *invocation, flashstore_linea
     TRY(sources_add_to(save->sources, lineage));
     TRY(flashstore_lineage_retain(lineage, &invocation->retention));
 
-    const flashstore_save_options options = {
-        .struct_size = sizeof options, .progress = watch, .context = save};
+    const flashstore_save_options options = {.progress = watch, .context = save};
     flashstore_part part = {0};
     flashstore_status status = invocation->part_path
                                    ? flashstore_save_part(lineage, &options, &part)

@@ -1,6 +1,7 @@
 #include "restore/destination.h"
 
 #include "interrupt.h"
+#include "restore/flush.h"
 #include "restore/survey.h"
 #include "restore/workspace.h"
 #include "tree/path.h"
@@ -13,18 +14,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-typedef struct workspace_host {
-    locked_workspace *workspace; /* NULL until something needs it */
-    bool replaces_files;
-} workspace_host;
-
 struct restore_destination {
     const file_tree *plan;
     folder_cursor folders;
     /* Both have an item for each entry, and one more for DIR. */
     entry_placement *placements;
-    workspace_host *hosts;
+    locked_workspace **workspaces; /* NULL until something needs one */
     int *carriers; /* for each entry: its folder in the workspace, if that had to be opened, or 0 */
+    bool flushes_each; /* file and folder, and not each file system at once */
 };
 
 flashstore_status destination_fail(const restore_destination *destination, size_t index,
@@ -44,7 +41,7 @@ void destination_aside(const restore_destination *destination, size_t index, asi
         snprintf(aside->path, sizeof aside->path, "%s", below + 1);
         return;
     }
-    aside->folder = destination->hosts[placement->host].workspace->folder;
+    aside->folder = destination->workspaces[placement->host]->folder;
     snprintf(aside->path, sizeof aside->path, "%zu%s", placement->carrier, below);
 }
 
@@ -73,7 +70,7 @@ static flashstore_status create_workspace(restore_destination *destination, size
     char full_path[2 * PATH_MAX];
     snprintf(full_path, sizeof full_path, "%s%s%s", destination->folders.top_path, *path ? "/" : "",
              path);
-    return workspace_create(folder, full_path, &destination->hosts[host_index].workspace);
+    return workspace_create(folder, full_path, &destination->workspaces[host_index]);
 }
 
 static flashstore_status prepare_entry(restore_destination *destination, size_t index)
@@ -81,9 +78,7 @@ static flashstore_status prepare_entry(restore_destination *destination, size_t 
     const entry_placement *placement = &destination->placements[index];
     if (placement->kind == PLACEMENT_KEPT)
         return FLASHSTORE_OK;
-    workspace_host *host = &destination->hosts[placement->host];
-    host->replaces_files |= placement->kind == PLACEMENT_REPLACING;
-    if (!host->workspace)
+    if (!destination->workspaces[placement->host])
         TRY(create_workspace(destination, placement->host));
     TRY(shorten_aside(destination, index));
     if (!entry_is_folder(&destination->plan->entries[index]))
@@ -102,9 +97,9 @@ static flashstore_status prepare(restore_destination *destination, const char *p
     const file_tree *plan = destination->plan;
     TRY(folders_open(path, exclusions, &destination->folders));
     destination->placements = calloc(plan->count + 1, sizeof *destination->placements);
-    destination->hosts = calloc(plan->count + 1, sizeof *destination->hosts);
+    destination->workspaces = calloc(plan->count + 1, sizeof(locked_workspace *));
     destination->carriers = calloc(plan->count + 1, sizeof *destination->carriers);
-    if (!destination->placements || !destination->hosts || !destination->carriers)
+    if (!destination->placements || !destination->workspaces || !destination->carriers)
         return FAIL_NO_MEMORY();
     TRY(survey_destination(&destination->folders, plan, exclusions, force,
                            destination->placements));
@@ -133,24 +128,38 @@ flashstore_status destination_open(const char *path, const file_tree *plan,
 }
 
 /* Owners are not kept, so a set-id bit would make a program run as whoever restored it. */
-static flashstore_status set_file_metadata(const restore_destination *destination, size_t index)
+static bool set_file_metadata(const tree_entry *entry, const aside_path *aside)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
+    mode_t permissions = entry->permissions & ~(mode_t)(S_ISUID | S_ISGID);
+    return utimensat(aside->folder, aside->path, times, 0) == 0 &&
+           fchmodat(aside->folder, aside->path, permissions, 0) == 0;
+}
+
+static flashstore_status finish_aside(const restore_destination *destination, size_t index)
 {
     const tree_entry *entry = &destination->plan->entries[index];
     aside_path aside;
     destination_aside(destination, index, &aside);
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
-    mode_t permissions = entry->permissions & ~(mode_t)(S_ISUID | S_ISGID);
-    if (utimensat(aside.folder, aside.path, times, 0) != 0 ||
-        fchmodat(aside.folder, aside.path, permissions, 0) != 0)
-        return destination_fail(destination, index, errno, "set the time and permissions of");
-    return FLASHSTORE_OK;
+    /* First, since its permissions may shut us out. */
+    int opened = -1;
+    if (destination->flushes_each &&
+        (opened = openat(aside.folder, aside.path, O_RDONLY | O_CLOEXEC)) < 0)
+        return destination_fail(destination, index, errno, "open");
+    flashstore_status status = FLASHSTORE_OK;
+    if (entry->has_metadata && !entry_is_folder(entry) && !set_file_metadata(entry, &aside))
+        status = destination_fail(destination, index, errno, "set the time and permissions of");
+    else if (opened >= 0 && !flush_one(opened))
+        status = destination_fail(destination, index, errno, "write");
+    if (opened >= 0)
+        close(opened);
+    return status;
 }
 
-static flashstore_status set_folder_metadata(restore_destination *destination, size_t index)
+static flashstore_status set_folder_metadata(const restore_destination *destination, size_t index,
+                                             int folder)
 {
     const tree_entry *entry = &destination->plan->entries[index];
-    int folder;
-    TRY(folders_reach(&destination->folders, entry->path, strlen(entry->path), &folder));
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, entry->modified};
     if (futimens(folder, times) == 0 && fchmod(folder, entry->permissions) == 0)
         return FLASHSTORE_OK;
@@ -160,14 +169,23 @@ static flashstore_status set_folder_metadata(restore_destination *destination, s
                : destination_fail(destination, index, errno, "set the time and permissions of");
 }
 
-/* Else a power cut could keep a rename and lose the bytes, and the old file with them. */
-static flashstore_status flush_replacements(const restore_destination *destination)
+/* All is on the disk before the first rename. Else a power cut could keep a rename and lose the
+ * bytes, which leaves zeros of the right size. */
+static flashstore_status finish_all_aside(restore_destination *destination)
 {
-    for (size_t i = 0; i <= destination->plan->count; i++) {
-        const workspace_host *host = &destination->hosts[i];
-        if (host->replaces_files && syncfs(host->workspace->folder) != 0)
-            return fail_system(errno, "cannot write to %s", destination->folders.top_path);
+    const size_t count = destination->plan->count;
+    locked_workspace **workspaces = destination->workspaces;
+    for (size_t i = 0; i <= count; i++)
+        destination->flushes_each |=
+            workspaces[i] && flush_goes_one_by_one(workspaces[i]->folder, count);
+    for (size_t i = 0; i < count; i++) {
+        TRY(interrupt_check());
+        if (destination->placements[i].kind != PLACEMENT_KEPT)
+            TRY(finish_aside(destination, i));
     }
+    for (size_t i = 0; i <= count && !destination->flushes_each; i++)
+        if (workspaces[i] && syncfs(workspaces[i]->folder) != 0)
+            return fail_system(errno, "cannot write to %s", destination->folders.top_path);
     return FLASHSTORE_OK;
 }
 
@@ -219,9 +237,9 @@ static flashstore_status move_into_place(restore_destination *destination, size_
 
 static void remove_workspaces(restore_destination *destination)
 {
-    for (size_t i = 0; destination->hosts && i <= destination->plan->count; i++) {
-        workspace_destroy(destination->hosts[i].workspace);
-        destination->hosts[i].workspace = NULL;
+    for (size_t i = 0; destination->workspaces && i <= destination->plan->count; i++) {
+        workspace_destroy(destination->workspaces[i]);
+        destination->workspaces[i] = NULL;
     }
 }
 
@@ -249,23 +267,36 @@ static flashstore_status move_all_into_place(restore_destination *destination)
     return FLASHSTORE_OK;
 }
 
+/* A folder that is its own host stands for its file system, and comes after all that it holds. */
+static flashstore_status flush_folder(const restore_destination *destination, size_t index,
+                                      int folder)
+{
+    bool is_host = destination->placements[index].host == index;
+    if (destination->flushes_each ? flush_one(folder) : !is_host || syncfs(folder) == 0)
+        return FLASHSTORE_OK;
+    return fail_system(errno, "cannot write to %s", destination->folders.top_path);
+}
+
 /* From the inside out, since a folder may be closed to us afterwards. */
 static flashstore_status finish_folders(restore_destination *destination)
 {
     const file_tree *plan = destination->plan;
-    for (size_t i = plan->count; i-- > 0;)
-        if (plan->entries[i].has_metadata && entry_is_folder(&plan->entries[i]))
-            TRY(set_folder_metadata(destination, i));
-    return FLASHSTORE_OK;
+    for (size_t i = plan->count; i-- > 0;) {
+        const tree_entry *entry = &plan->entries[i];
+        if (!entry_is_folder(entry))
+            continue;
+        int folder;
+        TRY(folders_reach(&destination->folders, entry->path, strlen(entry->path), &folder));
+        if (entry->has_metadata)
+            TRY(set_folder_metadata(destination, i, folder));
+        TRY(flush_folder(destination, i, folder));
+    }
+    return flush_folder(destination, plan->count, destination->folders.top);
 }
 
 flashstore_status destination_publish(restore_destination *destination)
 {
-    const file_tree *plan = destination->plan;
-    for (size_t i = 0; i < plan->count; i++)
-        if (plan->entries[i].has_metadata && !entry_is_folder(&plan->entries[i]))
-            TRY(set_file_metadata(destination, i));
-    TRY(flush_replacements(destination));
+    TRY(finish_all_aside(destination));
 
     /* The last chance to cancel: stopping among the renames would mix old files with new. */
     TRY(interrupt_check());
@@ -286,7 +317,7 @@ void destination_close(restore_destination *destination)
         if (destination->carriers[i])
             close(destination->carriers[i]);
     free(destination->carriers);
-    free(destination->hosts);
+    free(destination->workspaces);
     free(destination->placements);
     free(destination);
 }

@@ -32,8 +32,8 @@ void destination_aside(const restore_destination *destination, size_t index, asi
 flashstore_status destination_fail(const restore_destination *destination, size_t index,
                                    int error_number, const char *action);
 
-/* Once every file is complete: gives all their final names, permissions and times. A failure says
- * if some were in place by then. */
+/* Once every file is complete: gives all their final names, permissions and times, durably. A
+ * power cut leaves each whole or absent. A failure says if some were in place by then. */
 MUST_CHECK flashstore_status destination_publish(restore_destination *destination);
 
 /* Removes whatever was not published. NULL is fine. */

@@ -11,6 +11,7 @@
 
 enum {
     BLOB_CHUNK_BYTES = 8 << 20,
+    WRITE_BEHIND_BYTES = 256 << 10,
     HOLE_BYTES = 64 << 10 /* smaller holes would fragment files, and save little */
 };
 
@@ -22,11 +23,10 @@ typedef struct extraction_job {
 } extraction_job;
 
 /* A region's context. */
-typedef struct target_range {
+typedef struct target_file {
     const extraction_job *owner;
     size_t file; /* its entry's place in the plan */
-    uint64_t offset;
-} target_range;
+} target_file;
 
 static flashstore_status open_target(void *context, size_t file, int *descriptor)
 {
@@ -75,6 +75,9 @@ static flashstore_status write_exactly(const extraction_job *extraction, size_t 
         else if (count == 0 || errno != EINTR)
             status = destination_fail(extraction->destination, file, count ? errno : EIO, "write");
     }
+    /* The disk works meanwhile, which leaves little for the last flush, that no signal can stop. */
+    if (size >= WRITE_BEHIND_BYTES)
+        sync_file_range(descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
     open_files_release(extraction->files, file);
     return status;
 }
@@ -87,10 +90,9 @@ static bool is_all_zero(const char *bytes, size_t size)
 static flashstore_status write_with_holes(void *context, uint64_t offset, const void *buffer,
                                           size_t size)
 {
-    const target_range *target = context;
+    const target_file *target = context;
     const extraction_job *extraction = target->owner;
     size_t file = target->file;
-    offset += target->offset;
     TRY(interrupt_check());
 
     const char *bytes = buffer;
@@ -108,7 +110,7 @@ static flashstore_status write_with_holes(void *context, uint64_t offset, const 
 
 static flashstore_status restore_regions(const extraction_job *extraction,
                                          flashstore_lineage *lineage, uint64_t generation,
-                                         const char **names, target_range *targets,
+                                         const char **names, target_file *targets,
                                          progress_bar *bar)
 {
     size_t name_count = 0;
@@ -116,22 +118,16 @@ static flashstore_status restore_regions(const extraction_job *extraction,
         const tree_entry *entry = &extraction->plan->entries[i];
         if (entry->size == 0 || entry->region_kind == FLASHSTORE_REGION_BLOB)
             continue;
-        for (size_t index = 0; index <= entry->pieces.count; index++, name_count++) {
-            file_piece piece = pieces_at(&entry->pieces, index, entry->source, entry->size);
-            names[name_count] = piece.region;
-            targets[name_count] = (target_range){extraction, i, piece.offset};
-            TRY(flashstore_region_add(lineage,
-                                      &(flashstore_region){.struct_size = sizeof(flashstore_region),
-                                                           .name = piece.region,
-                                                           .size = piece.size,
-                                                           .write = write_with_holes,
-                                                           .context = &targets[name_count]}));
-        }
+        targets[i] = (target_file){extraction, i};
+        names[name_count++] = entry->source;
+        TRY(flashstore_region_add(lineage, &(flashstore_region){.name = entry->source,
+                                                                .size = entry->size,
+                                                                .write = write_with_holes,
+                                                                .context = &targets[i]}));
     }
     if (name_count == 0)
         return FLASHSTORE_OK;
-    const flashstore_restore_options options = {.struct_size = sizeof options,
-                                                .progress = progress_update,
+    const flashstore_restore_options options = {.progress = progress_update,
                                                 .context = bar,
                                                 .names = names,
                                                 .name_count = name_count,
@@ -144,9 +140,9 @@ static flashstore_status extract_regions(const extraction_job *extraction, flash
 {
     flashstore_lineage *lineage;
     TRY(flashstore_lineage_open_rank(store, info->lineage, info->rank, info->rank_count, &lineage));
-    size_t most = extraction->plan->count + tree_piece_count(extraction->plan) + 1;
+    size_t most = extraction->plan->count + 1;
     const char **names = calloc(most, sizeof *names);
-    target_range *targets = calloc(most, sizeof *targets);
+    target_file *targets = calloc(most, sizeof *targets);
     flashstore_status status = names && targets ? FLASHSTORE_OK : FAIL_NO_MEMORY();
     if (status == FLASHSTORE_OK)
         status = restore_regions(extraction, lineage, info->generation, names, targets, bar);
@@ -169,7 +165,7 @@ static flashstore_status extract_blob(const extraction_job *extraction,
         size_t size = left < BLOB_CHUNK_BYTES ? left : BLOB_CHUNK_BYTES;
         status = flashstore_snapshot_read(snapshot, entry->source, offset, chunk, size);
         if (status == FLASHSTORE_OK)
-            status = write_with_holes(&(target_range){extraction, file, 0}, offset, chunk, size);
+            status = write_with_holes(&(target_file){extraction, file}, offset, chunk, size);
     }
     free(chunk);
     return status;

@@ -1,5 +1,7 @@
 #include "restore/folders.h"
 
+#include "restore/flush.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -19,6 +21,19 @@ static flashstore_status refuse_excluded(const excluded_folders *exclusions, con
     return FLASHSTORE_OK;
 }
 
+/* Returns an errno, or 0. A parent that may be written but not read cannot be flushed. */
+static int create_durably(const char *path, const char *parent)
+{
+    if (mkdir(path, 0777) != 0)
+        return errno == EEXIST ? 0 : errno;
+    int above = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (above < 0)
+        return 0;
+    int cause = flush_one(above) ? 0 : errno;
+    close(above);
+    return cause;
+}
+
 static flashstore_status create_with_parents(const char *path, const excluded_folders *exclusions)
 {
     char partial[PATH_MAX];
@@ -29,8 +44,9 @@ static flashstore_status create_with_parents(const char *path, const excluded_fo
         *slash = '\0';
         if (access(partial, F_OK) != 0)
             TRY(refuse_excluded(exclusions, parent, path));
-        if (mkdir(partial, 0777) != 0 && errno != EEXIST)
-            return fail_system(errno, "cannot create the folder %s", partial);
+        int cause = create_durably(partial, parent);
+        if (cause)
+            return fail_system(cause, "cannot create the folder %s", partial);
         snprintf(parent, sizeof parent, "%s", partial);
         *slash = '/';
     }

@@ -1,7 +1,9 @@
 #include "save/sources.h"
 
 #include "interrupt.h"
+#include "save/read_log.h"
 #include "save/safetensors.h"
+#include "save/writers.h"
 #include "tree/open_files.h"
 #include "tree/tree_blob.h"
 
@@ -20,11 +22,20 @@ typedef struct source_range {
     uint64_t offset;
 } source_range;
 
+/* What shows that a file has changed, which is decided before its first read. */
+typedef enum change_evidence {
+    EVIDENCE_UNDECIDED,
+    EVIDENCE_TIMES,
+    EVIDENCE_TIMES_AND_BYTES
+} change_evidence;
+
 struct source_files {
     file_tree *tree;
     open_files *files;
     source_range *ranges;
     size_t range_count;
+    change_evidence *evidence; /* for each entry */
+    read_log log;
 };
 
 static flashstore_status fail_changed(const tree_entry *entry, const char *how)
@@ -70,7 +81,8 @@ static flashstore_status fail_wrong_size(const tree_entry *entry, int descriptor
 
 static flashstore_status open_source(void *context, size_t file, int *descriptor)
 {
-    const tree_entry *entry = &((const source_files *)context)->tree->entries[file];
+    source_files *sources = context;
+    const tree_entry *entry = &sources->tree->entries[file];
     /* O_NONBLOCK, in case a pipe has taken the file's place. Only a regular file answers
      * EWOULDBLOCK: a file server holds a lease on it, and has just been told to let go. */
     const int flags = O_RDONLY | O_NOCTTY | O_CLOEXEC;
@@ -85,6 +97,9 @@ static flashstore_status open_source(void *context, size_t file, int *descriptor
         fstat(*descriptor, &now) == 0 ? compare(entry, &now) : fail_to_read(entry, errno);
     if (status != FLASHSTORE_OK)
         close(*descriptor);
+    else if (entry->size > 0 && sources->evidence[file] == EVIDENCE_UNDECIDED)
+        sources->evidence[file] =
+            writers_will_move_times(*descriptor, &now) ? EVIDENCE_TIMES : EVIDENCE_TIMES_AND_BYTES;
     return status;
 }
 
@@ -124,19 +139,29 @@ static flashstore_status read_exactly(const tree_entry *entry, int descriptor, u
     return FLASHSTORE_OK;
 }
 
-static flashstore_status read_source(void *context, uint64_t offset, void *buffer, size_t size)
+static flashstore_status read_file(void *context, size_t file, uint64_t offset, void *buffer,
+                                   size_t size)
 {
-    const source_range *range = context;
-    source_files *sources = range->owner;
-    size_t file = range->file;
+    source_files *sources = context;
     TRY(interrupt_check());
 
     int descriptor;
     TRY(open_files_acquire(sources->files, file, &descriptor));
-    flashstore_status status = read_exactly(&sources->tree->entries[file], descriptor,
-                                            range->offset + offset, buffer, size);
+    flashstore_status status =
+        read_exactly(&sources->tree->entries[file], descriptor, offset, buffer, size);
     open_files_release(sources->files, file);
     return status;
+}
+
+static flashstore_status read_source(void *context, uint64_t offset, void *buffer, size_t size)
+{
+    const source_range *range = context;
+    source_files *sources = range->owner;
+    offset += range->offset;
+    TRY(read_file(sources, range->file, offset, buffer, size));
+    return sources->evidence[range->file] == EVIDENCE_TIMES
+               ? FLASHSTORE_OK
+               : read_log_add(&sources->log, range->file, offset, buffer, size);
 }
 
 /* Files such as those in /proc have a size of 0 whatever they hold. */
@@ -160,11 +185,15 @@ flashstore_status sources_create(file_tree *tree, source_files **created)
     if (!sources)
         return FAIL_NO_MEMORY();
     sources->tree = tree;
+    sources->log = READ_LOG_EMPTY;
+    sources->evidence = calloc(tree->count + 1, sizeof *sources->evidence);
 
-    flashstore_status status =
-        open_files_create((file_opener){open_source, close_source, sources}, &sources->files);
+    flashstore_status status = sources->evidence ? FLASHSTORE_OK : FAIL_NO_MEMORY();
+    if (status == FLASHSTORE_OK)
+        status =
+            open_files_create((file_opener){open_source, close_source, sources}, &sources->files);
     if (status != FLASHSTORE_OK) {
-        free(sources);
+        sources_destroy(sources);
         return status;
     }
     *created = sources;
@@ -180,12 +209,10 @@ static flashstore_status add_file(source_files *sources, size_t file, flashstore
         file_piece piece = pieces_at(&entry->pieces, i, entry->path, entry->size);
         source_range *range = &sources->ranges[sources->range_count++];
         *range = (source_range){sources, file, piece.offset};
-        TRY(flashstore_region_add(lineage,
-                                  &(flashstore_region){.struct_size = sizeof(flashstore_region),
-                                                       .name = piece.region,
-                                                       .size = piece.size,
-                                                       .read = read_source,
-                                                       .context = range}));
+        TRY(flashstore_region_add(lineage, &(flashstore_region){.name = piece.region,
+                                                                .size = piece.size,
+                                                                .read = read_source,
+                                                                .context = range}));
     }
     return FLASHSTORE_OK;
 }
@@ -218,8 +245,10 @@ flashstore_status sources_add_to(source_files *sources, flashstore_lineage *line
     return status;
 }
 
-flashstore_status sources_check_unchanged(const source_files *sources)
+flashstore_status sources_check_unchanged(source_files *sources)
 {
+    size_t differing;
+    TRY(read_log_compare(&sources->log, read_file, sources, &differing));
     for (size_t i = 0; i < sources->tree->count; i++) {
         const tree_entry *entry = &sources->tree->entries[i];
         if (entry_is_folder(entry))
@@ -228,6 +257,8 @@ flashstore_status sources_check_unchanged(const source_files *sources)
         if (stat(entry->source, &now) != 0)
             return fail_to_read(entry, errno);
         TRY(compare(entry, &now));
+        if (i == differing)
+            return fail_changed(entry, "was modified");
     }
     return FLASHSTORE_OK;
 }
@@ -237,6 +268,8 @@ void sources_destroy(source_files *sources)
     if (!sources)
         return;
     open_files_destroy(sources->files);
+    read_log_free(&sources->log);
+    free(sources->evidence);
     free(sources->ranges);
     free(sources);
 }

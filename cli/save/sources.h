@@ -13,8 +13,9 @@ MUST_CHECK flashstore_status sources_create(file_tree *tree, source_files **sour
  * blob. The sources must outlive the lineage's save. */
 MUST_CHECK flashstore_status sources_add_to(source_files *sources, flashstore_lineage *lineage);
 
-/* FLASHSTORE_CONFLICT, naming the file, if one is no longer as the walk found it. */
-MUST_CHECK flashstore_status sources_check_unchanged(const source_files *sources);
+/* FLASHSTORE_CONFLICT, naming the file, if one is no longer as the walk found it, or as it was
+ * read. Call it after the last read. */
+MUST_CHECK flashstore_status sources_check_unchanged(source_files *sources);
 
 /* NULL is fine. */
 void sources_destroy(source_files *sources);

@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_WALKS = 10
+};
+
 /* The walk of one PATH. */
 typedef struct path_walk {
     const tree_entry *root;
@@ -82,7 +86,7 @@ static flashstore_status add_entry(const path_walk *walk, const FTSENT *found)
                         .inode = status->st_ino,
                         .inode_changed = status->st_ctim,
                         .may_have_holes = status->st_blocks < status->st_size / S_BLKSIZE};
-    return tree_add(walk->tree, entry, path, length, is_file ? found->fts_path : NULL);
+    return tree_add(walk->tree, entry, path, length, found->fts_path);
 }
 
 static flashstore_status add_unless_excluded(const path_walk *walk, FTSENT *found)
@@ -175,13 +179,45 @@ static flashstore_status walk_root(const tree_entry *root, const excluded_folder
     return status;
 }
 
+static const tree_entry *find_changed_folder(const file_tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        const tree_entry *each = &tree->entries[i];
+        struct stat now;
+        if (entry_is_folder(each) &&
+            (stat(each->source, &now) != 0 || !same_time(now.st_ctim, each->inode_changed)))
+            return each;
+    }
+    return NULL;
+}
+
+/* A file that moves to a folder that was read already would be in neither, so a walk counts only if
+ * no folder has changed by its end. */
+static flashstore_status walk_until_still(const file_tree *roots,
+                                          const excluded_folders *exclusions, file_tree *tree)
+{
+    for (int walks = 1;; walks++) {
+        for (size_t i = 0; i < roots->count; i++)
+            TRY(walk_root(&roots->entries[i], exclusions, tree));
+        const tree_entry *changed = find_changed_folder(tree);
+        if (!changed)
+            return FLASHSTORE_OK;
+        if (walks == MOST_WALKS)
+            return FAIL(FLASHSTORE_CONFLICT,
+                        "the folder %s keeps changing, so nothing was committed: save again once "
+                        "nothing writes to it",
+                        changed->source);
+        tree_free(tree);
+    }
+}
+
 flashstore_status walk_paths(char *const *paths, size_t count, const excluded_folders *exclusions,
                              file_tree *tree)
 {
     file_tree roots = {0};
     flashstore_status status = name_roots(paths, count, &roots);
-    for (size_t i = 0; i < roots.count && status == FLASHSTORE_OK; i++)
-        status = walk_root(&roots.entries[i], exclusions, tree);
+    if (status == FLASHSTORE_OK)
+        status = walk_until_still(&roots, exclusions, tree);
     tree_free(&roots);
     tree_sort(tree);
     return status;

@@ -28,32 +28,7 @@ static flashstore_status read_tree_blob(const flashstore_snapshot *snapshot, fil
     return status;
 }
 
-/* Puts the pieces after the file's own region, and adds their sizes to its own. */
-static flashstore_status place_pieces(const flashstore_snapshot *snapshot, tree_entry *file)
-{
-    for (size_t i = 0; i < file->pieces.count; i++) {
-        file_piece *piece = &file->pieces.items[i];
-        const flashstore_region_info *region =
-            flashstore_snapshot_region_find(snapshot, piece->region);
-        if (!region || region->size > INT64_MAX - file->size ||
-            file->region_kind == FLASHSTORE_REGION_BLOB)
-            return FAIL(FLASHSTORE_DAMAGED, "the snapshot has no usable \"%s\" for the file \"%s\"",
-                        piece->region, file->path);
-        piece->offset = file->size;
-        piece->size = region->size;
-        file->size += region->size;
-    }
-    return FLASHSTORE_OK;
-}
-
-static bool is_piece(const flashstore_region_info *region, const file_tree *metadata)
-{
-    return metadata->count > 0 &&
-           strncmp(region->name, PIECE_NAME_PREFIX, strlen(PIECE_NAME_PREFIX)) == 0;
-}
-
-static flashstore_status add_region(const flashstore_snapshot *snapshot,
-                                    const flashstore_region_info *region, const file_tree *metadata,
+static flashstore_status add_region(const flashstore_region_info *region, const file_tree *metadata,
                                     file_tree *tree)
 {
     size_t length = strlen(region->name);
@@ -64,8 +39,7 @@ static flashstore_status add_region(const flashstore_snapshot *snapshot,
     tree_entry entry = known ? *known : (tree_entry){0};
     entry.region_kind = region->kind;
     entry.size = region->size;
-    TRY(tree_add(tree, entry, region->name, length, NULL));
-    return place_pieces(snapshot, &tree->entries[tree->count - 1]);
+    return tree_add(tree, entry, region->name, length, NULL);
 }
 
 static flashstore_status combine(const flashstore_snapshot *snapshot, const file_tree *metadata,
@@ -73,8 +47,8 @@ static flashstore_status combine(const flashstore_snapshot *snapshot, const file
 {
     const flashstore_region_info *region;
     for (size_t i = 0; (region = flashstore_snapshot_region_at(snapshot, i)); i++)
-        if (!is_tree_blob(region) && !is_piece(region, metadata))
-            TRY(add_region(snapshot, region, metadata, tree));
+        if (!is_tree_blob(region))
+            TRY(add_region(region, metadata, tree));
 
     for (size_t i = 0; i < metadata->count; i++) {
         const tree_entry *entry = &metadata->entries[i];
@@ -97,16 +71,6 @@ flashstore_status contents_open(flashstore *store, const snapshot_name *name,
         status = combine(contents->snapshot, &metadata, &contents->tree);
     tree_free(&metadata);
     return status;
-}
-
-uint64_t contents_changed_bytes(const snapshot_contents *from, const snapshot_contents *to,
-                                const tree_entry *file)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i <= file->pieces.count; i++)
-        bytes += flashstore_snapshot_changed_bytes(
-            from->snapshot, to->snapshot, pieces_at(&file->pieces, i, file->path, 0).region);
-    return bytes;
 }
 
 void contents_close(snapshot_contents *contents)

@@ -17,10 +17,6 @@ typedef struct snapshot_contents {
 MUST_CHECK flashstore_status contents_open(flashstore *store, const snapshot_name *name,
                                            snapshot_contents *contents);
 
-/* How much of a file of `to` lies in pages that are not the same in `from`. */
-uint64_t contents_changed_bytes(const snapshot_contents *from, const snapshot_contents *to,
-                                const tree_entry *file);
-
 void contents_close(snapshot_contents *contents);
 
 #endif

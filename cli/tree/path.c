@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
 bool path_stays_inside(const char *path)
 {
     for (;;) {
@@ -24,4 +26,15 @@ const char *path_last_component(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+bool path_was_url(const char *path)
+{
+    static const char scheme[] = LETTERS "0123456789+-.:";
+    for (const char *part = path; *part; part += strcspn(part, "/"), part += *part == '/') {
+        size_t length = strspn(part, scheme);
+        if (length >= 3 && strchr(LETTERS, *part) && part[length - 1] == ':' && part[length] == '/')
+            return true;
+    }
+    return false;
 }

@@ -13,4 +13,7 @@ size_t path_parent_length(const char *path);
 
 const char *path_last_component(const char *path);
 
+/* Whether it is a URL, or what a path library makes of one, such as /cwd/s3:/bucket. */
+bool path_was_url(const char *path);
+
 #endif

@@ -21,15 +21,6 @@ flashstore_status pieces_add(piece_list *pieces, const char *region, size_t leng
     return FLASHSTORE_OK;
 }
 
-flashstore_status pieces_add_all(piece_list *pieces, const piece_list *from)
-{
-    for (size_t i = 0; i < from->count; i++) {
-        const file_piece *piece = &from->items[i];
-        TRY(pieces_add(pieces, piece->region, strlen(piece->region), piece->offset, piece->size));
-    }
-    return FLASHSTORE_OK;
-}
-
 void pieces_free(piece_list *pieces)
 {
     for (size_t i = 0; i < pieces->count; i++)

@@ -1,4 +1,5 @@
-/* A file that is stored as several regions, so that each of them starts a page. */
+/* A file that is stored as several regions, so that each of them starts a page. The library
+ * joins them again for whoever reads the file. */
 #ifndef CLI_TREE_PIECES_H
 #define CLI_TREE_PIECES_H
 
@@ -23,9 +24,6 @@ typedef struct piece_list {
 /* Appends a piece with a copy of the first `length` bytes of `region`. */
 MUST_CHECK flashstore_status pieces_add(piece_list *pieces, const char *region, size_t length,
                                         uint64_t offset, uint64_t size);
-
-/* Appends copies. */
-MUST_CHECK flashstore_status pieces_add_all(piece_list *pieces, const piece_list *from);
 
 void pieces_free(piece_list *pieces);
 

@@ -42,7 +42,7 @@ flashstore_status tree_add(file_tree *tree, tree_entry entry, const char *path, 
     tree_entry *added = &tree->entries[tree->count++];
     *added = entry;
     added->pieces = (piece_list){0};
-    return pieces_add_all(&added->pieces, &entry.pieces);
+    return FLASHSTORE_OK;
 }
 
 static int compare_entries(const void *a, const void *b)

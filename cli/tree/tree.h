@@ -10,7 +10,7 @@
 
 typedef struct tree_entry {
     char *path;
-    /* Where its bytes come from: a file in a save, a region in a restore. Otherwise NULL. */
+    /* Where it comes from: a path in a save, a region in a restore. Otherwise NULL. */
     char *source;
     flashstore_region_kind region_kind; /* 0 for a folder */
     uint64_t size;
@@ -46,7 +46,7 @@ static inline bool same_time(struct timespec a, struct timespec b)
 const char *entry_type_name(const tree_entry *entry);
 
 /* Appends `entry` with copies of the first `path_length` bytes of `path` and of `source`, which may
- * be NULL. The entry's own two strings are ignored, and its pieces are copied. */
+ * be NULL. The entry's own two strings and its pieces are ignored. */
 MUST_CHECK flashstore_status tree_add(file_tree *tree, tree_entry entry, const char *path,
                                       size_t path_length, const char *source);
 

@@ -1,5 +1,8 @@
 /* Listing snapshots, and looking inside one. Listings and open snapshots never change.
- * Pointers that they hand out are valid until they are closed. */
+ * Pointers that they hand out are valid until they are closed.
+ *
+ * Each file that the command line saved is one region here and in a restore, also a safetensors
+ * file, whose tensors are stored apart. */
 #ifndef FLASHSTORE_SNAPSHOT_H
 #define FLASHSTORE_SNAPSHOT_H
 
@@ -18,7 +21,8 @@ typedef struct flashstore_snapshot_info {
     uint64_t generation;
     uint64_t parent_generation; /* what it was saved on top of, or 0 */
     int64_t time_ns;            /* of its commit, since 1970, by the writer's clock */
-    uint64_t region_count;      /* blobs included */
+    /* Blobs included. A listing also counts each tensor that is stored apart. */
+    uint64_t region_count;
     uint64_t logical_bytes;
     uint64_t added_bytes; /* of the packs and the manifest that its commit wrote */
     uint32_t rank_count;  /* 1, unless a group saved it */
@@ -54,7 +58,7 @@ typedef struct flashstore_region_info {
     flashstore_region_kind kind;
 } flashstore_region_info;
 
-/* Reads a snapshot's manifests, but none of its pages. */
+/* Reads a snapshot's manifests and, if it has safetensors files, its list of files. */
 FLASHSTORE_CHECKED flashstore_status flashstore_snapshot_open(flashstore *store,
                                                               const char *lineage,
                                                               uint64_t generation,

@@ -5,41 +5,41 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/baseline.h"
 #include "libflashstore/checkpoint/fill.h"
+#include "libflashstore/checkpoint/whole_regions.h"
 
 typedef struct restorer {
     flashstore_lineage *lineage;
     flashstore_restore_options options;
     found_snapshot entry;
     resolved_snapshot snapshot;
+    whole_regions regions;
     span_list list;
     member **new_blobs; /* for each span, or NULL; they join the lineage only on success */
     flashstore_stats stats;
 } restorer;
 
 /* A blob goes to a new blob, unless the lineage has a region of its name to take it. */
-static flashstore_status add_span(restorer *self, region_map *region)
+static flashstore_status add_span(restorer *self, const whole_region *region)
 {
-    member *target = lineage_find(self->lineage, region->name);
+    member *target = lineage_find(self->lineage, region->info.name);
     if (target ? target->is_blob : region->info.kind == FLASHSTORE_REGION_BLOB) {
-        TRY(member_create_blob(region->name, region->info.size, &target));
+        TRY(member_create_blob(region->info.name, region->info.size, &target));
         self->new_blobs[self->list.count] = target;
     }
     if (!target)
         return FAIL(FLASHSTORE_INVALID,
                     "it has a region '%s' of %" PRIu64 " bytes, which was not added: add it, or "
                     "name the regions to restore",
-                    region->name, region->info.size);
+                    region->info.name, region->info.size);
     if (target->memory.size != region->info.size)
         return FAIL(FLASHSTORE_INVALID,
                     "its region '%s' has %" PRIu64
                     " bytes, but the one that was added has %" PRIu64,
-                    region->name, region->info.size, target->memory.size);
+                    region->info.name, region->info.size, target->memory.size);
     bool unreadable = is_streamed(&target->memory) && !target->memory.read;
-    self->list.spans[self->list.count++] =
-        (span){.memory = target->memory,
-               .region = region,
-               .skipped = self->options.overwrite || target->is_blob || unreadable ||
-                          region_has_extents(region)};
+    bool skipped = self->options.overwrite || target->is_blob || unreadable;
+    whole_region_add_spans(region, (span){.memory = target->memory, .skipped = skipped},
+                           &self->list);
     return FLASHSTORE_OK;
 }
 
@@ -50,18 +50,12 @@ static flashstore_status fail_not_in_snapshot(const char *name)
 
 static flashstore_status match_all(restorer *self)
 {
-    const snapshot_map *map = &self->snapshot.map;
     const member_set *members = &self->lineage->regions;
-    for (size_t i = 0; i < map->count; i++)
-        TRY(add_span(self, map->regions[i]));
-    size_t old = 0;
-    for (size_t i = 0; i < members->count; i++) {
-        const member *each = members->in_order[i];
-        while (old < map->count && strcmp(map->regions[old]->name, each->name) < 0)
-            old++;
-        if (old == map->count || strcmp(map->regions[old]->name, each->name) != 0)
-            return fail_not_in_snapshot(each->name);
-    }
+    for (size_t i = 0; i < self->regions.count; i++)
+        TRY(add_span(self, &self->regions.items[i]));
+    for (size_t i = 0; i < members->count; i++)
+        if (!whole_regions_find(&self->regions, members->in_order[i]->name))
+            return fail_not_in_snapshot(members->in_order[i]->name);
     return FLASHSTORE_OK;
 }
 
@@ -73,7 +67,7 @@ static int compare_names(const void *a, const void *b)
 static flashstore_status match_sorted(restorer *self, const char **names, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        region_map *region = snapshot_map_find(&self->snapshot.map, names[i]);
+        const whole_region *region = whole_regions_find(&self->regions, names[i]);
         if (!region)
             return fail_not_in_snapshot(names[i]);
         if (i == 0 || strcmp(names[i - 1], names[i]) != 0)
@@ -121,6 +115,7 @@ static flashstore_status restore(restorer *self)
     lineage_give_up_baseline(self->lineage, &self->snapshot);
     TRY(snapshot_resolve(store, &self->entry.manifest, &self->snapshot));
     snapshot_map_settle(&self->snapshot.map);
+    TRY(whole_regions_load(store, &self->snapshot.map, &self->regions));
 
     size_t most = self->snapshot.map.count + 1;
     self->list = (span_list){.spans = calloc(most, sizeof(span)),
@@ -164,6 +159,7 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
         member_release(self.new_blobs[i]);
     free(self.new_blobs);
     free(self.list.spans);
+    whole_regions_free(&self.regions);
     resolved_snapshot_clear(&self.snapshot);
     TRY(status);
     lineage->stats = self.stats;

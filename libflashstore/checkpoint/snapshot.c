@@ -4,25 +4,30 @@
 
 #include "format/extents.h"
 #include "libflashstore/arguments.h"
-#include "libflashstore/checkpoint/fill.h"
+#include "libflashstore/checkpoint/whole_regions.h"
 #include "libflashstore/store/snapshot_load.h"
 
 struct flashstore_snapshot {
     flashstore *store;
     found_snapshot entry;
     resolved_snapshot resolved;
+    whole_regions regions;
     char lineage[];
 };
 
 static flashstore_status resolve(flashstore_snapshot *self, bool takes_group)
 {
-    const flashstore_snapshot_info *info = &self->entry.info;
+    flashstore_snapshot_info *info = &self->entry.info;
     if (info->rank_count > 1 && !takes_group)
         return FAIL(FLASHSTORE_INVALID, "a group of %u ranks saved it: name one", info->rank_count);
     if (info->rank >= info->rank_count)
         return FAIL(FLASHSTORE_NOT_FOUND, "it has no rank %u: its last is %u", info->rank,
                     info->rank_count - 1);
-    return snapshot_resolve(self->store, &self->entry.manifest, &self->resolved);
+    TRY(snapshot_resolve(self->store, &self->entry.manifest, &self->resolved));
+    snapshot_map_settle(&self->resolved.map);
+    TRY(whole_regions_load(self->store, &self->resolved.map, &self->regions));
+    info->region_count = self->regions.count;
+    return FLASHSTORE_OK;
 }
 
 /* With a NULL `rank`, it must have only one. */
@@ -44,7 +49,6 @@ static flashstore_status open_snapshot(flashstore *store, const char *lineage, u
         store_find_snapshot(store, opened->lineage, generation, rank ? *rank : 0, &opened->entry);
     if (status == FLASHSTORE_OK)
         status = fail_reading(store, resolve(opened, rank), "read", &opened->entry);
-    snapshot_map_settle(&opened->resolved.map);
     if (status == FLASHSTORE_OK)
         *snapshot = opened;
     else
@@ -69,6 +73,7 @@ void flashstore_snapshot_close(flashstore_snapshot *snapshot)
 {
     if (!snapshot)
         return;
+    whole_regions_free(&snapshot->regions);
     resolved_snapshot_clear(&snapshot->resolved);
     flashstore_close(snapshot->store);
     free(snapshot);
@@ -82,37 +87,36 @@ const flashstore_snapshot_info *flashstore_snapshot_describe(const flashstore_sn
 const flashstore_region_info *flashstore_snapshot_region_at(const flashstore_snapshot *snapshot,
                                                             size_t index)
 {
-    if (!snapshot || index >= snapshot->resolved.map.count)
+    if (!snapshot || index >= snapshot->regions.count)
         return NULL;
-    return &snapshot->resolved.map.regions[index]->info;
+    return &snapshot->regions.items[index].info;
 }
 
-static region_map *find(const flashstore_snapshot *snapshot, const char *name)
+static const whole_region *find(const flashstore_snapshot *snapshot, const char *name)
 {
-    return snapshot && name ? snapshot_map_find(&snapshot->resolved.map, name) : NULL;
+    return snapshot && name ? whole_regions_find(&snapshot->regions, name) : NULL;
 }
 
 const flashstore_region_info *flashstore_snapshot_region_find(const flashstore_snapshot *snapshot,
                                                               const char *name)
 {
-    const region_map *region = find(snapshot, name);
+    const whole_region *region = find(snapshot, name);
     return region ? &region->info : NULL;
 }
 
-static flashstore_status read_range(const flashstore_snapshot *snapshot, span *range)
+static flashstore_status read_range(const flashstore_snapshot *snapshot, const char *name,
+                                    uint64_t offset, void *destination, uint64_t size)
 {
-    const char *name = range->memory.name;
-    if (!(range->region = find(snapshot, name)))
+    const whole_region *region = find(snapshot, name);
+    if (!region)
         return FAIL(FLASHSTORE_NOT_FOUND, "it has no region or blob named '%s'", name);
-    uint64_t region_bytes = range->region->info.size;
-    if (range->offset > region_bytes || range->memory.size > region_bytes - range->offset)
+    if (offset > region->info.size || size > region->info.size - offset)
         return FAIL(FLASHSTORE_INVALID,
                     "%" PRIu64 " bytes from byte %" PRIu64 " on run past the %" PRIu64
                     " of region '%s'",
-                    range->memory.size, range->offset, region_bytes, name);
-    span_list list = {.spans = range, .count = 1, .page_bytes = snapshot->resolved.map.page_bytes};
-    TRY(spans_locate(&list, &snapshot->store->spaces, SPANS_WRITE));
-    return fill_spans(snapshot->store, &list, &(progress){0}, &(flashstore_stats){0});
+                    size, offset, region->info.size, name);
+    return whole_region_read(snapshot->store, &snapshot->resolved.map, region, offset, destination,
+                             size);
 }
 
 flashstore_status flashstore_snapshot_read(const flashstore_snapshot *snapshot, const char *name,
@@ -123,28 +127,39 @@ flashstore_status flashstore_snapshot_read(const flashstore_snapshot *snapshot, 
     REQUIRE(name);
     if (size > 0)
         REQUIRE(destination);
-    span range = {.memory = {.name = name, .base = destination, .size = size},
-                  .offset = offset,
-                  .skipped = true};
-    return fail_reading(snapshot->store, read_range(snapshot, &range), "read", &snapshot->entry);
+    flashstore_status status = read_range(snapshot, name, offset, destination, size);
+    return fail_reading(snapshot->store, status, "read", &snapshot->entry);
 }
 
-uint64_t flashstore_snapshot_changed_bytes(const flashstore_snapshot *from,
-                                           const flashstore_snapshot *to, const char *name)
+/* `before` may be NULL. */
+static uint64_t changed_bytes(const region_map *before, const region_map *after,
+                              uint32_t page_bytes)
 {
-    const region_map *before = find(from, name), *after = find(to, name);
-    if (after && (region_has_extents(after) || (before && region_has_extents(before))))
+    if (region_has_extents(after) || (before && region_has_extents(before)))
         return before && before->info.kind == after->info.kind
                    ? region_differing_bytes(before, after)
                    : after->info.size;
     uint64_t bytes = 0;
-    for (uint64_t page = 0; after && page < after->page_count; page++) {
-        uint32_t page_bytes = to->resolved.map.page_bytes;
+    for (uint64_t page = 0; page < after->page_count; page++) {
         uint32_t length = region_page_length(after, page, page_bytes);
         if (!before || page >= before->page_count ||
             !page_id_equal(&before->ids[page], &after->ids[page]) ||
             region_page_length(before, page, page_bytes) != length)
             bytes += length;
+    }
+    return bytes;
+}
+
+uint64_t flashstore_snapshot_changed_bytes(const flashstore_snapshot *from,
+                                           const flashstore_snapshot *to, const char *name)
+{
+    const whole_region *region = find(to, name);
+    uint64_t bytes = 0;
+    for (size_t i = 0; region && i < region->piece_count; i++) {
+        const region_map *after = region->pieces[i];
+        const region_map *before =
+            from ? snapshot_map_find(&from->resolved.map, after->name) : NULL;
+        bytes += changed_bytes(before, after, to->resolved.map.page_bytes);
     }
     return bytes;
 }

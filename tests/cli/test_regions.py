@@ -112,7 +112,6 @@ def test_a_tree_blob_written_from_the_manual_is_understood(store):
         tree_blob(entry(b"e"), entry(b"d")),
         tree_blob(entry(b"d"), entry(b"d")),
         tree_blob(entry(b"d", kind=4)),
-        tree_blob(entry(b"region", kind=3) + pieces(b"/flashstore/pieces/absent")),
         tree_blob(entry(b"region", kind=3) + pieces(b"region")),
         tree_blob(entry(b"region", kind=3) + b"\xff" * 4),
         tree_blob(entry(b"d", permissions=0o10000)),
@@ -133,6 +132,13 @@ def test_a_file_in_pieces_written_from_the_manual_is_understood(store):
     save_regions(store, regions, {TREE_BLOB: blob})
     run("restore", store, "l", "out")
     assert files_in("out") == {"f": b"1234"}
+
+
+@pytest.mark.parametrize("names", [(b"a", b"absent"), (b"a", b"a")])
+def test_a_piece_that_is_missing_or_used_twice_is_refused(store, names):
+    blob = tree_blob(entry(b"f", 3) + pieces(*(b"/flashstore/pieces/" + name for name in names)))
+    save_regions(store, {"f": b"1", "/flashstore/pieces/a": b"2"}, {TREE_BLOB: blob})
+    assert "no usable" in refusal("restore", store, "l", "out", status=3)
 
 
 def test_a_tree_blob_of_a_later_version_asks_for_a_newer_release(store):

@@ -5,8 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from program import refusal, run, run_json
-from trees import files_in, fingerprint, make
+from pauses import Terminal
+from program import finish, refusal, run, run_json, start, wait_until
+from trees import MIB, PAGE, files_in, fingerprint, make, noise
 
 
 @pytest.mark.parametrize("lineage", ["qwen/rank 0", "me@host", "\u00e9t\u00e9@", "../x"])
@@ -158,3 +159,30 @@ def test_a_restored_folder_is_never_taken_for_a_workspace(model, store):
     run("restore", store, "model", "out")
     assert files_in(f"out/{name}") == files_in(name)
     assert "another restore" in refusal("restore", store, "l", ".", "--force")
+
+
+def restore_while_it_is_superseded(store, snapshot):
+    """The restore is held at its first report, and the next save forgets its snapshot."""
+    run("save", store, "l", make("d", {"both": noise(128 * MIB, 1), "old": noise(PAGE, 2)}))
+    terminal = Terminal()
+    terminal.stop()
+    process = start("restore", store, snapshot, "out", "--memory=64M", stderr=terminal.device)
+    wait_until(lambda: list(Path("out").glob(".flashstore-partial-*/lock")), process)
+    os.unlink("d/old")
+    make("d", {"both": noise(5 * PAGE, 3), "new": b"x"})
+    run("save", store, "l", "d", "--keep=1")
+    run("gc", store, "--now")
+    return process, terminal.read_to_end()
+
+
+@pytest.mark.parametrize("snapshot", ["l", "l@latest"])
+def test_a_restore_of_the_newest_follows_a_writer_that_forgets_it(store, snapshot):
+    process, messages = restore_while_it_is_superseded(store, snapshot)
+    assert "l@2" in finish(process).stdout and "l@1 was forgotten" in messages
+    assert fingerprint("out/d") == fingerprint("d") and os.listdir("out") == ["d"]
+
+
+def test_a_restore_of_a_numbered_generation_does_not(store):
+    process, messages = restore_while_it_is_superseded(store, "l@1")
+    finish(process, status=1)
+    assert "l@1" in messages and os.listdir("out") == []

@@ -102,10 +102,15 @@ def test_its_files_come_back():
         for path in Path("out").rglob("*")
     }
     assert found == contents.TREE
-    with open_store() as store:
-        assert any(
-            name.startswith("/flashstore/pieces/") for name in store.snapshot("files").regions
-        )
+
+
+def test_a_program_reads_each_of_its_files_whole():
+    files = {name: data for name, (_, _, data) in contents.TREE.items() if data is not None}
+    with open_store() as store, store.snapshot("files") as snapshot:
+        (stored,) = store.snapshots("files")
+        assert stored.region_count > len(snapshot.regions), "no file is stored in pieces"
+        assert {name: snapshot.read(name) for name in files} == files
+        assert set(snapshot.regions) == {*files, "/flashstore/tree"}
 
 
 def test_it_takes_new_snapshots_and_a_collection():
