@@ -51,6 +51,16 @@ int folder_sync(int folder)
     return error == EINVAL || error == ENOTSUP ? 0 : error;
 }
 
+int folder_sync_path(const char *path)
+{
+    int folder = openat(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
+    if (folder < 0)
+        return errno;
+    int error = folder_sync(folder);
+    close(folder);
+    return error;
+}
+
 /* Syncs the parent of `folder` and leaves it open in `*parent`, which is -1 if there is no need. */
 static int sync_parent(int folder, int *parent)
 {

@@ -17,6 +17,9 @@ MUST_CHECK int folder_create(const char *path, folder_access access);
 /* Makes the entries of an open folder durable, where its file system has a way to. */
 MUST_CHECK int folder_sync(int folder);
 
+/* The same, by its path. */
+MUST_CHECK int folder_sync_path(const char *path);
+
 /* Makes the way to an open folder durable, from the top of its file system. Every folder on the way
  * is synced, since whoever made it may have been killed before syncing it. */
 MUST_CHECK int folder_sync_ancestors(int folder);

@@ -121,7 +121,11 @@ int __wrap_renameat2(int from_folder, const char *from, int to_folder, const cha
 
 int __wrap_rename(const char *from, const char *to)
 {
-    return step_fails("name") ? refuse(faults.error) : __real_rename(from, to);
+    if (step_fails("name"))
+        return refuse(faults.error);
+    if (faults.rename_is_resent)
+        (void)__real_rename(from, to);
+    return __real_rename(from, to);
 }
 
 int __wrap_fcntl(int file, int command, ...)

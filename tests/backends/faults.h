@@ -16,6 +16,8 @@ typedef struct fault_plan {
     bool no_sleep;  /* sleeps end at once */
     bool ring_busy; /* submissions fail */
 
+    bool rename_is_resent; /* so it is carried out, and then fails with ENOENT */
+
     /* What some file systems and kernels lack. */
     bool no_tmpfile;
     bool no_link_by_descriptor;

@@ -1,2 +1,2 @@
 flashstore_part(local_authority
-                SOURCES local_authority.c private_file.c record_file.c record_lock.c)
+                SOURCES local_authority.c private_file.c record_file.c record_folder.c)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,150 +10,256 @@
 
 #include "backends/authority/local/private_file.h"
 #include "backends/authority/local/record_file.h"
-#include "backends/authority/local/record_lock.h"
+#include "backends/authority/local/record_folder.h"
 #include "backends/folder/folder.h"
-#include "support/secret.h"
+
+enum {
+    MAX_REREADS = 1000
+};
 
 typedef struct local_authority {
-    _Atomic uint64_t durable_version; /* the last that was seen synced; no two records share one */
+    _Atomic uint64_t durable_version; /* the last that was seen synced */
     char directory[];
 } local_authority;
 
-typedef struct record_paths {
-    const char *directory;
-    char record[PATH_MAX];
-    char aside[PATH_MAX];
-    char lock[PATH_MAX];
-} record_paths;
+typedef struct current_record {
+    named_record record;
+    bool has_head;
+} current_record;
 
-static flashstore_status find_paths(const char *directory, const char *name, record_paths *paths)
-{
-    char file_name[DIGEST_TEXT_BYTES];
-    TRY(record_file_name(name, file_name));
-    paths->directory = directory;
-    if (snprintf(paths->record, PATH_MAX, "%s/%s", directory, file_name) >= PATH_MAX ||
-        snprintf(paths->aside, PATH_MAX, "%s/%s.new", directory, file_name) >= PATH_MAX ||
-        snprintf(paths->lock, PATH_MAX, "%s/%s.lock", directory, file_name) >= PATH_MAX)
-        return FAIL(FLASHSTORE_INVALID, "the authority's path is too long: %s", directory);
-    return FLASHSTORE_OK;
-}
-
-/* Fills in the version and size of `record`, and copies its bytes unless `copy` is NULL. */
-static flashstore_status load(const record_paths *paths, named_record *record, void *copy)
+/* Fills in the version and size of `record`, and copies its bytes unless `bytes` is NULL. */
+static flashstore_status load_file(const record_folder *folder, const char *path,
+                                   named_record *record, void *bytes)
 {
     private_contents contents;
-    TRY(private_file_read(paths->directory, paths->record, RECORD_FILE_MAX_BYTES, &contents));
-    flashstore_status status =
-        record_file_decode(paths->record, contents.bytes, contents.size, record);
-    if (status == FLASHSTORE_OK && copy)
-        memcpy(copy, record->bytes, record->size);
-    record->bytes = copy;
+    TRY(private_file_read(folder->directory, path, RECORD_FILE_MAX_BYTES, &contents));
+    flashstore_status status = record_file_decode(path, contents.bytes, contents.size, record);
+    if (status == FLASHSTORE_OK && bytes)
+        memcpy(bytes, record->bytes, record->size);
+    record->bytes = bytes;
     private_contents_free(&contents);
     return status;
+}
+
+static flashstore_status read_head(const record_folder *folder, uint64_t *head)
+{
+    int error = record_folder_read_head(folder, head);
+    return error ? fail_errno(error, "cannot read the authority's folder %s", folder->head)
+                 : FLASHSTORE_OK;
+}
+
+/* The copy stands in where there is no head, as in a record of release 0.1, and where the head's
+ * version is missing, as in a backup that was taken during a swap. */
+static flashstore_status load(const record_folder *folder, current_record *found, void *bytes)
+{
+    uint64_t head;
+    flashstore_status status = FLASHSTORE_NOT_FOUND;
+    TRY(read_head(folder, &head));
+    for (int rereads = 0; head != 0; rereads++) {
+        status = load_file(folder, version_path_in(folder->versions, head, "").text, &found->record,
+                           bytes);
+        if (status == FLASHSTORE_OK)
+            break;
+        uint64_t missed = head;
+        record_folder_touch_head(folder);
+        TRY(read_head(folder, &head));
+        if (head == missed)
+            break;
+        if (rereads == MAX_REREADS)
+            return FAIL(FLASHSTORE_IO, "the authority's record %s keeps changing", folder->copy);
+    }
+    if (status == FLASHSTORE_NOT_FOUND || head == 0)
+        status = load_file(folder, folder->copy, &found->record, bytes);
+    found->has_head = head != 0;
+    if (found->has_head)
+        found->record.version = head;
+    if (status == FLASHSTORE_NOT_FOUND && found->has_head)
+        return FAIL(FLASHSTORE_NO_KEY,
+                    "the authority's record %s was deleted: bring it back or, to give up its keys, "
+                    "delete %s too",
+                    folder->copy, folder->versions);
+    return status;
+}
+
+static int sync_head(const record_folder *folder)
+{
+    int error = folder_sync_path(folder->head);
+    return error ? error : folder_sync_path(folder->versions);
 }
 
 /* Its swap may be between the rename and the sync, or may have been killed there. Whoever built on
  * the record would then lose that in a power cut. One who cannot sync the folder cannot build. */
-static flashstore_status make_durable(local_authority *self, const char *path, uint64_t version)
+static flashstore_status make_durable(local_authority *self, const record_folder *folder,
+                                      const current_record *found)
 {
-    if (version == self->durable_version)
+    if (found->record.version == self->durable_version)
         return FLASHSTORE_OK;
-    int folder = openat(AT_FDCWD, self->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
-    int error = folder < 0 ? errno : folder_sync(folder);
-    if (folder >= 0)
-        close(folder);
+    int error = found->has_head ? sync_head(folder) : folder_sync_path(folder->directory);
     if (error && error != EACCES && error != EROFS)
-        return fail_errno(error, "cannot sync the folder of the authority's record %s", path);
-    self->durable_version = version;
+        return fail_errno(error, "cannot sync the folder of the authority's record %s",
+                          folder->copy);
+    self->durable_version = found->record.version;
     return FLASHSTORE_OK;
 }
 
-/* Needs no lock, since a record's file is replaced and never changed. */
 static flashstore_status read_record(void *context, const char *name, void *record, size_t *size,
                                      uint64_t *version)
 {
     local_authority *self = context;
-    record_paths paths;
-    TRY(find_paths(self->directory, name, &paths));
-    named_record found = {.name = name};
-    flashstore_status status = load(&paths, &found, record);
+    record_folder folder;
+    TRY(record_folder_find(self->directory, name, &folder));
+    current_record found = {.record.name = name};
+    flashstore_status status = load(&folder, &found, record);
     if (status == FLASHSTORE_NOT_FOUND)
-        return FAIL(FLASHSTORE_NOT_FOUND, "the authority %s has no record of %s", paths.directory,
+        return FAIL(FLASHSTORE_NOT_FOUND, "the authority %s has no record of %s", self->directory,
                     name);
     TRY(status);
-    TRY(make_durable(self, paths.record, found.version));
-    *size = found.size;
-    *version = found.version;
+    TRY(make_durable(self, &folder, &found));
+    *size = found.record.size;
+    *version = found.record.version;
     return FLASHSTORE_OK;
 }
 
-static flashstore_status check_version(const record_paths *paths, const char *name,
-                                       uint64_t expected)
+typedef struct swap {
+    record_folder folder;
+    uint64_t expected;
+    current_record old;
+    named_record new;
+} swap;
+
+static flashstore_status refuse_changed(const swap *self)
 {
-    named_record found = {.name = name};
-    flashstore_status status = load(paths, &found, NULL);
+    return FAIL(FLASHSTORE_CONFLICT, "the authority's record of %s has changed", self->new.name);
+}
+
+static flashstore_status check_version(swap *self)
+{
+    self->old = (current_record){.record.name = self->new.name};
+    flashstore_status status = load(&self->folder, &self->old, NULL);
     if (status != FLASHSTORE_NOT_FOUND)
         TRY(status);
-    if (found.version != expected)
-        return FAIL(FLASHSTORE_CONFLICT, "the authority's record of %s has changed", name);
-    return FLASHSTORE_OK;
+    return self->old.record.version == self->expected ? FLASHSTORE_OK : refuse_changed(self);
 }
 
-/* The first is random, so that a record which is deleted and made again repeats no version. */
-static flashstore_status next_version(uint64_t version, uint64_t *next)
+static flashstore_status write_files(const swap *self, const private_contents *contents)
 {
-    if (version == 0) {
-        TRY(random_fill(&version, sizeof version));
-        version >>= 12;
-    }
-    *next = version + 1;
-    return FLASHSTORE_OK;
+    const record_folder *folder = &self->folder;
+    version_path file = version_path_in(folder->versions, self->new.version, "");
+    version_path copy = version_path_in(folder->versions, self->new.version, ".copy");
+    TRY(private_file_write(file.text, contents));
+    flashstore_status status = FLASHSTORE_OK;
+    if (linkat(AT_FDCWD, file.text, AT_FDCWD, copy.text, 0) != 0 && errno != EEXIST)
+        status = private_file_write(copy.text, contents);
+    int error = 0;
+    if (status == FLASHSTORE_OK && !self->old.has_head)
+        error = record_folder_prepare_head(folder, self->new.version);
+    if (status == FLASHSTORE_OK && (error || (error = folder_sync_path(folder->versions))))
+        status = fail_errno(error, "cannot write to the authority's folder %s", folder->versions);
+    if (status != FLASHSTORE_OK)
+        record_folder_remove(folder, self->new.version);
+    return status;
 }
 
-static flashstore_status write_aside(const record_paths *paths, const named_record *record)
+static flashstore_status write_version(const swap *self)
 {
     private_contents contents;
-    TRY(private_contents_allocate(record_file_size(record), &contents));
-    flashstore_status status = record_file_encode(record, contents.bytes);
+    TRY(private_contents_allocate(record_file_size(&self->new), &contents));
+    flashstore_status status = record_file_encode(&self->new, contents.bytes);
     if (status == FLASHSTORE_OK)
-        status = private_file_write(paths->aside, &contents);
+        status = write_files(self, &contents);
     private_contents_free(&contents);
     return status;
 }
 
-/* `record` comes with the version that it is to replace. */
-static flashstore_status replace(const record_paths *paths, int folder, named_record record)
+/* Whether a rival has made the swap hopeless. It may have deleted the files that were written. */
+static bool is_overtaken(const swap *self)
 {
-    TRY(check_version(paths, record.name, record.version));
-    int error = record.version == 0 ? folder_sync_ancestors(folder) : 0;
-    if (error)
-        return fail_errno(error, "cannot sync the folders above %s", paths->directory);
-    TRY(next_version(record.version, &record.version));
-    TRY(write_aside(paths, &record));
-    if (rename(paths->aside, paths->record) != 0) {
-        error = errno;
-        /* A network file system can fail a rename that it has carried out. */
-        bool still_aside = unlink(paths->aside) == 0;
-        flashstore_status status =
-            fail_errno(error, "cannot replace the authority's record %s", paths->record);
-        return still_aside ? status : FLASHSTORE_OUTCOME_UNKNOWN;
-    }
-    error = folder_sync(folder);
+    uint64_t head;
+    return record_folder_read_head(&self->folder, &head) == 0 &&
+           version_count(head) >= version_count(self->new.version);
+}
+
+/* Other errors may stand for a request that was sent twice, or that is still on its way. */
+static bool is_refusal(int error)
+{
+    return error == ENOSPC || error == EDQUOT || error == EACCES || error == EPERM ||
+           error == EROFS || error == ENOTSUP || error == ENOSYS || error == EMFILE ||
+           error == EXDEV || error == ENOMEM;
+}
+
+/* A network file system can fail a rename that it has carried out. */
+static flashstore_status judge_failed_rename(const swap *self, int error)
+{
+    uint64_t head = 0, ours = self->new.version;
+    record_folder_touch_head(&self->folder);
+    if (record_folder_read_head(&self->folder, &head) == 0 && head == ours)
+        return FLASHSTORE_OK;
+    bool has_lost =
+        version_count(head) == version_count(ours) || error == ENOTEMPTY || error == EEXIST;
+    if (has_lost || is_refusal(error) || version_count(head) > version_count(ours))
+        record_folder_remove(&self->folder, ours);
+    if (has_lost)
+        return refuse_changed(self);
+    flashstore_status status =
+        fail_errno(error, "cannot rename the head of the authority's record %s", self->folder.copy);
+    return is_refusal(error) ? status : FLASHSTORE_OUTCOME_UNKNOWN;
+}
+
+/* The commit point. A first head comes in a folder, which cannot replace one that has a head. */
+static flashstore_status move_head(const swap *self)
+{
+    const record_folder *folder = &self->folder;
+    uint64_t next = self->new.version;
+    int result = self->old.has_head
+                     ? rename(version_path_in(folder->head, self->expected, "").text,
+                              version_path_in(folder->head, next, "").text)
+                     : rename(version_path_in(folder->versions, next, ".head").text, folder->head);
+    if (result != 0)
+        TRY(judge_failed_rename(self, errno));
+    int error = folder_sync_path(self->old.has_head ? folder->head : folder->versions);
     if (!error)
         return FLASHSTORE_OK;
     fail_errno(error, "the authority's new record %s may not last: cannot sync its folder",
-               paths->record);
+               folder->copy);
     return FLASHSTORE_OUTCOME_UNKNOWN;
 }
 
-static flashstore_status replace_under_lock(const record_paths *paths, int folder,
-                                            named_record record)
+/* Tidying comes first, so that no earlier swap can still put its copy over this one. Keys that
+ * leave a record make it shorter, and no power cut should bring those back. */
+static void replace_copy(const swap *self)
 {
-    int lock;
-    TRY(record_lock_take(paths->lock, &lock));
-    flashstore_status status = replace(paths, folder, record);
-    record_lock_release(lock);
-    return status;
+    const record_folder *folder = &self->folder;
+    record_folder_tidy(folder, self->new.version);
+    (void)rename(version_path_in(folder->versions, self->new.version, ".copy").text, folder->copy);
+    if (!self->old.has_head || self->new.size < self->old.record.size) {
+        IGNORE(folder_sync_path(folder->versions));
+        IGNORE(folder_sync_path(folder->directory));
+    }
+}
+
+static flashstore_status run_swap(swap *self)
+{
+    TRY(check_version(self));
+    if (!self->old.has_head) {
+        int error = record_folder_create(&self->folder);
+        if (error)
+            return fail_errno(error, "cannot create the authority's folder %s",
+                              self->folder.versions);
+        TRY(check_version(self)); /* Until then, release 0.1 could still swap. */
+    }
+    TRY(version_draw_next(self->expected, &self->new.version));
+    flashstore_status status = write_version(self);
+    if (status != FLASHSTORE_OK)
+        record_folder_touch_head(&self->folder);
+    if (is_overtaken(self)) {
+        if (status == FLASHSTORE_OK)
+            record_folder_remove(&self->folder, self->new.version);
+        return refuse_changed(self);
+    }
+    TRY(status);
+    TRY(move_head(self));
+    replace_copy(self);
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status swap_record(void *context, const char *name, uint64_t version,
@@ -164,22 +269,11 @@ static flashstore_status swap_record(void *context, const char *name, uint64_t v
         return FAIL(FLASHSTORE_INVALID, "a record has %zu bytes; the limit is %d", size,
                     FLASHSTORE_MAX_RECORD_BYTES);
     local_authority *self = context;
-    record_paths paths;
-    TRY(find_paths(self->directory, name, &paths));
-    int error = version == 0 ? folder_create(paths.directory, FOLDER_PRIVATE) : 0;
-    if (error)
-        return fail_errno(error, "cannot create the authority's folder %s", paths.directory);
-    int folder = openat(AT_FDCWD, paths.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
-    if (folder < 0 && errno == ENOENT && version != 0)
-        return FAIL(FLASHSTORE_CONFLICT, "the authority's folder %s is gone", paths.directory);
-    if (folder < 0)
-        return fail_errno(errno, "cannot open the authority's folder %s", paths.directory);
-    flashstore_status status =
-        replace_under_lock(&paths, folder, (named_record){name, version, record, size});
-    close(folder);
-    if (status == FLASHSTORE_OK && version != 0)
-        self->durable_version = version + 1;
-    return status;
+    swap change = {.expected = version, .new = {name, version, record, size}};
+    TRY(record_folder_find(self->directory, name, &change.folder));
+    TRY(run_swap(&change));
+    self->durable_version = change.new.version;
+    return FLASHSTORE_OK;
 }
 
 flashstore_status local_authority_open(const char *directory, flashstore_authority *authority)

@@ -1,4 +1,4 @@
-/* The authority in a private directory of this host, a file for each record. */
+/* The authority in a private directory, which hosts may share. It takes no locks. */
 #ifndef BACKENDS_AUTHORITY_LOCAL_LOCAL_AUTHORITY_H
 #define BACKENDS_AUTHORITY_LOCAL_LOCAL_AUTHORITY_H
 

@@ -118,8 +118,6 @@ static int write_all(int file, const private_contents *contents)
 
 flashstore_status private_file_write(const char *path, const private_contents *contents)
 {
-    /* Never an old file, which someone else may have open. */
-    (void)unlink(path);
     int file = openat(AT_FDCWD, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return fail_errno(errno, "cannot create the authority's record %s", path);

@@ -15,7 +15,7 @@ typedef struct private_contents {
 MUST_CHECK flashstore_status private_file_read(const char *directory, const char *path,
                                                size_t max_bytes, private_contents *contents);
 
-/* Writes and syncs a new file of mode 0600, in place of any other. A failure leaves none. */
+/* Writes and syncs a new file of mode 0600. A failure leaves none. */
 MUST_CHECK flashstore_status private_file_write(const char *path, const private_contents *contents);
 
 MUST_CHECK flashstore_status private_contents_allocate(size_t size, private_contents *contents);

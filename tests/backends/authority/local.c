@@ -1,9 +1,13 @@
 /* The local authority's records and files. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "backends/authority/local/local_authority.h"
+#include "backends/authority/local/record_file.h"
 #include "support/array.h"
 #include "tests/backends/child.h"
 #include "tests/backends/scratch_files.h"
@@ -40,6 +44,28 @@ static void assert_record(const char *name, const char *text)
     assert_memory_equal(record, text, size);
 }
 
+/* Of the version that was last read. */
+static const char *version_file(const char *directory)
+{
+    char name[128];
+    snprintf(name, sizeof name, ABC ".new/%016" PRIx64, version);
+    return path_in(directory, name);
+}
+
+static void run_in(const char *folder, const char *command)
+{
+    char line[1024];
+    snprintf(line, sizeof line, "cd '%s' && r=" ABC " && %s", folder, command);
+    require(system(line) == 0);
+}
+
+static void replace_with(const char *text)
+{
+    assert_ok(load("abc"));
+    assert_ok(swap("abc", version, text));
+    assert_record("abc", text);
+}
+
 static void a_swap_needs_the_current_version(void **state)
 {
     open_at(path_in(*state, "new"));
@@ -56,7 +82,9 @@ static void a_swap_needs_the_current_version(void **state)
     assert_fails(swap("abc", first, "stale"), FLASHSTORE_CONFLICT, "abc");
     assert_record("abc", "");
 
-    require(unlink(path_in(*state, "new/" ABC)) == 0);
+    run_in(*state, "rm new/$r new/$r.new/0*");
+    assert_fails(swap("abc", 0, "another store"), FLASHSTORE_NO_KEY, "was deleted");
+    run_in(*state, "rm -r new/$r.new");
     assert_ok(swap("abc", 0, "another store"));
     assert_fails(swap("abc", first, "stale"), FLASHSTORE_CONFLICT, "abc");
 }
@@ -94,7 +122,8 @@ static void create_under_every_umask(void *folder)
         assert_int_equal(permissions_of(parent), 0700);
         assert_int_equal(permissions_of(path_in(parent, "state")), 0700);
         assert_int_equal(permissions_of(path_in(parent, "state/" ABC)), 0600);
-        assert_int_equal(permissions_of(path_in(parent, "state/" ABC ".lock")), 0600);
+        assert_int_equal(permissions_of(path_in(parent, "state/" ABC ".new")), 0700);
+        assert_int_equal(permissions_of(path_in(parent, "state/" ABC ".new/head")), 0700);
     }
 }
 
@@ -119,7 +148,7 @@ static void a_record_that_others_can_write_is_refused(void **state)
     assert_ok(swap("abc", 0, "first"));
     assert_ok(load("abc"));
     for (mode_t bit = 002; bit <= 020; bit <<= 3) {
-        require(chmod(path_in(*state, ABC), 0600 | bit) == 0);
+        require(chmod(version_file(*state), 0600 | bit) == 0);
         assert_fails(load("abc"), FLASHSTORE_NO_KEY, "chmod 600");
         assert_fails(swap("abc", version, "second"), FLASHSTORE_NO_KEY, ABC);
     }
@@ -140,7 +169,8 @@ static void any_damage_is_named_and_never_a_missing_record(void **state)
 {
     open_at(*state);
     assert_ok(swap("abc", 0, "first"));
-    const char *path = path_in(*state, ABC);
+    assert_ok(load("abc"));
+    const char *path = version_file(*state);
     uint8_t good[256];
     FILE *file = fopen(path, "r");
     require(file);
@@ -180,20 +210,75 @@ static void read_without_writing(void *folder)
     give_up_root();
     open_at(path_in(folder, "state"));
     assert_ok(swap("abc", 0, "first"));
-    require(unlink(path_in(folder, "state/" ABC ".lock")) == 0);
-    require(chmod(path_in(folder, "state/" ABC), 0400) == 0);
-    require(chmod(path_in(folder, "state"), 0500) == 0);
+    run_in(folder, "chmod -R a-w state");
     assert_record("abc", "first");
     assert_fails(swap("abc", version, "second"), FLASHSTORE_IO, "Permission denied");
     require(chmod(path_in(folder, "state"), 0) == 0);
     assert_fails(load("abc"), FLASHSTORE_IO, "Permission denied");
-    require(chmod(path_in(folder, "state"), 0700) == 0);
+    run_in(folder, "chmod -R u+rwx state");
 }
 
 static void reading_needs_no_right_to_write(void **state)
 {
     require(chmod(*state, 0777) == 0);
     in_a_child(read_without_writing, *state);
+}
+
+static void a_record_of_release_0_1_opens_and_is_taken_from_its_writers(void **state)
+{
+    named_record old = {"abc", UINT64_C(0xfffffffffffff), "old", 3};
+    assert_ok(record_file_encode(&old, record));
+    write_file(path_in(*state, ABC), record, record_file_size(&old));
+    /* Such a writer has written this file, and is about to rename it. */
+    run_in(*state, "chmod 600 $r && cp $r $r.new");
+    open_at(*state);
+    assert_record("abc", "old");
+    assert_int_equal(count_files(*state), 2);
+    replace_with("new");
+    assert_fails(swap("abc", old.version, "stale"), FLASHSTORE_CONFLICT, "abc");
+
+    const char *aside = path_in(*state, ABC ".new");
+    assert_true(rename(aside, path_in(*state, ABC)) != 0 && errno == ENOTDIR);
+    assert_true(unlink(aside) != 0 && open(aside, O_WRONLY | O_CREAT | O_EXCL, 0600) < 0);
+    assert_record("abc", "new");
+}
+
+/* A copy that runs beside swaps misses the files that are renamed or deleted meanwhile. */
+static void a_backup_works_whichever_files_it_missed(void **state)
+{
+    const char *losses[] = {"true",           "rm $r",       "rm $r.new/0*", "rm $r.new/head/*",
+                            "rm -r $r.new/*", "rm -r $r.new"};
+    open_at(path_in(*state, "live"));
+    assert_ok(swap("abc", 0, "first"));
+    replace_with("second");
+    for (size_t i = 0; i < COUNT_OF(losses); i++) {
+        run_in(*state, "rm -rf backup && cp -r live backup");
+        run_in(path_in(*state, "backup"), losses[i]);
+        open_at(path_in(*state, "backup"));
+        assert_record("abc", "second");
+        replace_with("third");
+        assert_int_equal(count_files(path_in(*state, "backup")), 3);
+    }
+}
+
+static void a_backup_can_be_copied_over_the_folder(void **state)
+{
+    open_at(path_in(*state, "live"));
+    assert_ok(swap("abc", 0, "first"));
+    run_in(*state, "cp -r live backup");
+    replace_with("second");
+    run_in(*state, "cp -r backup/. live");
+    assert_record("abc", "first");
+    replace_with("third");
+    replace_with("fourth");
+}
+
+static void no_earlier_version_stays(void **state)
+{
+    open_at(*state);
+    assert_ok(swap("abc", 0, "a secret"));
+    replace_with("a note");
+    run_in(*state, "! grep -rq secret .");
 }
 
 int main(void)
@@ -208,6 +293,10 @@ int main(void)
         scratch_test(any_damage_is_named_and_never_a_missing_record),
         scratch_test(another_stores_record_is_refused),
         scratch_test(reading_needs_no_right_to_write),
+        scratch_test(a_record_of_release_0_1_opens_and_is_taken_from_its_writers),
+        scratch_test(a_backup_works_whichever_files_it_missed),
+        scratch_test(a_backup_can_be_copied_over_the_folder),
+        scratch_test(no_earlier_version_stays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,7 +12,7 @@ endforeach()
 flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls)
 
 flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps)
-target_link_options(test_sweep_power_cuts PRIVATE LINKER:--wrap=fsync,--wrap=openat)
+target_link_options(test_sweep_power_cuts PRIVATE LINKER:--wrap=fsync,--wrap=openat,--wrap=rename)
 
 flashstore_test(sweep_tampering SOURCES tampering.c LINK test_sweeps)
 

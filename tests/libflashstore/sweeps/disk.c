@@ -15,6 +15,7 @@
 
 __typeof__(fsync) __real_fsync, __wrap_fsync;
 __typeof__(openat) __real_openat, __wrap_openat;
+__typeof__(rename) __real_rename, __wrap_rename;
 
 enum {
     MOST_NODES = 256,
@@ -127,9 +128,7 @@ static void look_into_folder(node *self)
     require(folder);
     self->latest.entry_count = 0;
     for (const struct dirent *found; (found = readdir(folder));) {
-        /* The locks hold nothing, and to close one would release it. */
-        if (!strcmp(found->d_name, ".") || !strcmp(found->d_name, "..") ||
-            strstr(found->d_name, ".lock"))
+        if (!strcmp(found->d_name, ".") || !strcmp(found->d_name, ".."))
             continue;
         int handle = openat(dirfd(folder), found->d_name, O_PATH | O_CLOEXEC);
         if (handle < 0) /* Another thread has just deleted it. */
@@ -179,6 +178,15 @@ static const node *find_entry(const version *folder, const char *name)
     return NULL;
 }
 
+/* The name that `moved` has in `folder`, if `other` lacks that name. */
+static const char *name_only_in(const version *folder, const version *other, const node *moved)
+{
+    for (size_t i = 0; i < folder->entry_count; i++)
+        if (folder->entries[i].node == moved && !find_entry(other, folder->entries[i].name))
+            return folder->entries[i].name;
+    return NULL;
+}
+
 static const contents *choose_bytes(choice *made, const node *file, const char *path)
 {
     const contents *latest = file->latest.bytes;
@@ -195,7 +203,13 @@ static void choose_entry(choice *made, const node *folder, const char *prefix, c
     char path[sizeof made->result->files->path];
     require(snprintf(path, sizeof path, "%s/%s", prefix, name) < (int)sizeof path);
     const node *old = find_entry(&folder->durable, name), *kept = find_entry(&folder->latest, name);
-    if (old != kept && is_lost(made, kept ? "the entry of" : "the deletion of", path))
+    if (!kept && name_only_in(&folder->latest, &folder->durable, old))
+        return;
+    const char *former_name = old ? NULL : name_only_in(&folder->durable, &folder->latest, kept);
+    if (former_name && is_lost(made, "the rename to", path))
+        snprintf(path, sizeof path, "%s/%s", prefix, former_name);
+    else if (!former_name && old != kept &&
+             is_lost(made, kept ? "the entry of" : "the deletion of", path))
         kept = old;
     if (!kept || (!kept->durable.is_linked && is_lost(made, "the link of", path)))
         return;
@@ -271,17 +285,30 @@ static bool is_above(int file)
     return S_ISDIR(about.st_mode);
 }
 
+/* A process that is killed in a swap has got as far as its rename. Failing the sync that follows
+ * ends the swap there. */
+static _Thread_local bool is_killed;
+
+int __wrap_rename(const char *from, const char *to)
+{
+    is_killed = swap_is_doomed;
+    return __real_rename(from, to);
+}
+
 int __wrap_fsync(int file)
 {
+    if (is_killed) {
+        is_killed = false;
+        errno = EIO;
+        return -1;
+    }
     pthread_mutex_lock(&lock);
     if (is_watching)
         cut_power(false);
     if (is_watching && !is_above(file)) {
         node *synced = node_of(file);
         look_at(synced);
-        /* A process that is killed in a swap has got as far as its rename. */
-        if (!swap_is_doomed || !synced->is_folder || synced->latest.entries->node->is_folder)
-            synced->durable = synced->latest;
+        synced->durable = synced->latest;
     }
     pthread_mutex_unlock(&lock);
     return __real_fsync(file);

@@ -2,7 +2,8 @@
  * each call has made durable, and before each works out what a power cut could leave.
  *
  * A file's bytes and its count of links last only once it is synced, and a folder's entries only
- * once the folder is. Each other change is kept or lost by itself, in any order. Between two syncs
+ * once the folder is. Each other change is kept or lost by itself, in any order; a rename to a new
+ * name in the same folder is one change. Between two syncs
  * such changes only add up, so a cut just before the second stands for all the steps between. */
 #ifndef TESTS_LIBFLASHSTORE_SWEEPS_DISK_H
 #define TESTS_LIBFLASHSTORE_SWEEPS_DISK_H
