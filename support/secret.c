@@ -1,9 +1,17 @@
 #include "support/secret.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "support/array.h"
+
+/* Signed, since the program can lock our pages too, with mlockall(). */
+static _Atomic int64_t locked_bytes;
 
 flashstore_status random_fill(void *buffer, size_t size)
 {
@@ -16,7 +24,7 @@ flashstore_status random_fill(void *buffer, size_t size)
     return FLASHSTORE_OK;
 }
 
-void *secret_allocate(size_t size)
+static void *map_secret(size_t size)
 {
     void *secret = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (secret == MAP_FAILED)
@@ -27,12 +35,52 @@ void *secret_allocate(size_t size)
     return secret;
 }
 
+static int64_t mapped_bytes(size_t size)
+{
+    uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
+    return (int64_t)(divide_up(size, page_bytes) * page_bytes);
+}
+
+/* A refusal is no reason to fail: the limit is often small, and swap often absent. */
+static void *allocate_locked(size_t size, int64_t most_bytes)
+{
+    void *secret = map_secret(size);
+    if (!secret)
+        return NULL;
+    int64_t bytes = mapped_bytes(size);
+    if ((locked_bytes += bytes) > most_bytes || mlock2(secret, size, MLOCK_ONFAULT) != 0)
+        locked_bytes -= bytes;
+    return secret;
+}
+
+void *secret_allocate(size_t size)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return allocate_locked(size, (int64_t)(limit.rlim_cur / 2));
+}
+
+void *secret_allocate_keys(size_t size)
+{
+    return allocate_locked(size, INT64_MAX);
+}
+
+/* POSIX has msync() refuse to invalidate what is locked. */
+static bool is_locked(void *secret, size_t size)
+{
+    return msync(secret, size, MS_INVALIDATE) != 0 && errno == EBUSY;
+}
+
 void secret_free(void *secret, size_t size)
 {
     if (!secret)
         return;
     secret_wipe(secret, size);
+    int error = errno;
+    if (is_locked(secret, size))
+        locked_bytes -= mapped_bytes(size);
     munmap(secret, size);
+    errno = error;
 }
 
 void secret_wipe(void *secret, size_t size)

@@ -12,8 +12,12 @@ extern "C" {
 MUST_CHECK flashstore_status random_fill(void *buffer, size_t size);
 
 /* Zeroed whole pages that core dumps leave out and a forked child sees as zeros. NULL if there is
- * no memory. It costs system calls, so keep many keys in one. */
+ * no memory. It costs system calls, so keep many keys in one. It is locked against swapping
+ * while all secrets take at most half of RLIMIT_MEMLOCK, but only what is touched takes memory. */
 void *secret_allocate(size_t size);
+
+/* The same, for keys that last as long as a handle. They may take all of that limit. */
+void *secret_allocate_keys(size_t size);
 
 /* Wipes and frees; `size` is the allocation's. NULL is fine. */
 void secret_free(void *secret, size_t size);

@@ -1,4 +1,7 @@
+#include <linux/capability.h>
 #include <stdio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,10 +34,9 @@ static void a_forked_child_sees_zeros(void **state)
     secret_free((void *)secret, 5000);
 }
 
-static void core_dumps_leave_a_secret_out(void **state)
+/* One of the VmFlags in /proc/self/smaps, with a space before it. */
+static bool has_flag(const void *secret, const char *flag)
 {
-    (void)state;
-    void *secret = secret_allocate(32);
     FILE *mappings = fopen("/proc/self/smaps", "r");
     require(secret && mappings);
     char line[512];
@@ -45,9 +47,56 @@ static void core_dumps_leave_a_secret_out(void **state)
         if (*dash == '-')
             inside = start <= address && address < strtoul(dash + 1, NULL, 16);
     }
-    assert_true(inside && strstr(line, " dd"));
     fclose(mappings);
+    require(inside);
+    return strstr(line, flag) != NULL;
+}
+
+static void core_dumps_leave_a_secret_out(void **state)
+{
+    (void)state;
+    void *secret = secret_allocate(32);
+    assert_true(has_flag(secret, " dd"));
     secret_free(secret, 32);
+}
+
+/* Root's capability to pass the limit goes too, for good. Returns the size of a page. */
+static size_t limit_locked_pages(size_t pages)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    struct rlimit limit;
+    require(syscall(SYS_capset, &header, none) == 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0);
+    limit.rlim_cur = pages * page_bytes;
+    require(setrlimit(RLIMIT_MEMLOCK, &limit) == 0);
+    return page_bytes;
+}
+
+static void keys_may_lock_all_of_the_limit_and_other_secrets_half(void **state)
+{
+    (void)state;
+    size_t page_bytes = limit_locked_pages(8);
+    for (int round = 0; round < 3; round++) {
+        void *first = secret_allocate(3 * page_bytes), *second = secret_allocate(2 * page_bytes);
+        void *keys = secret_allocate_keys(5 * page_bytes), *more = secret_allocate_keys(1);
+        assert_true(has_flag(first, " lo") && has_flag(keys, " lo"));
+        assert_false(has_flag(second, " lo") || has_flag(more, " lo"));
+        secret_free(first, 3 * page_bytes);
+        secret_free(second, 2 * page_bytes);
+        secret_free(keys, 5 * page_bytes);
+        secret_free(more, 1);
+    }
+}
+
+static void a_limit_of_zero_is_no_failure(void **state)
+{
+    (void)state;
+    limit_locked_pages(0);
+    void *secret = secret_allocate(32), *keys = secret_allocate_keys(32);
+    assert_true(has_flag(secret, " dd") && has_flag(keys, " dd"));
+    secret_free(secret, 32);
+    secret_free(keys, 32);
 }
 
 static void wiping_zeroes_just_its_range(void **state)
@@ -66,6 +115,8 @@ int main(void)
         cmocka_unit_test(a_forked_child_sees_zeros),
         cmocka_unit_test(core_dumps_leave_a_secret_out),
         cmocka_unit_test(wiping_zeroes_just_its_range),
+        cmocka_unit_test(keys_may_lock_all_of_the_limit_and_other_secrets_half),
+        cmocka_unit_test(a_limit_of_zero_is_no_failure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
