@@ -4,8 +4,9 @@ if(NOT FLASHSTORE_HAVE_S3)
 endif()
 
 flashstore_part(s3_storage
-                SOURCES credentials/cache.c credentials/container.c credentials/fields.c
-                        credentials/process.c credentials/source.c credentials/web_identity.c
+                SOURCES credentials/cache.c credentials/choice.c credentials/container.c
+                        credentials/fields.c credentials/process.c credentials/source.c
+                        credentials/sts.c
                         connections.c curl_client.c page.c profile.c range.c s3_storage.c s3_url.c
                         session.c settings.c signature.c verdict.c xml.c
                 LINK flashstore::expat flashstore::jansson)

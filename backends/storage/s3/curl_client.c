@@ -126,8 +126,13 @@ static flashstore_status perform(void **connection, const s3_attempt *attempt, s
                             .ca_file = settings->ca_file,
                             .limits = attempt->limits,
                             .noted_header = "x-amz-bucket-region"};
-    signed_request summary = {request.method, settings->server.authority, where.path,
-                              where.query,    settings->url.region,       attempt->time};
+    signed_request summary = {request.method,
+                              settings->server.authority,
+                              where.path,
+                              where.query,
+                              settings->url.region,
+                              attempt->time,
+                              NULL};
     signature_headers signature;
     TRY(signature_make(&summary, &attempt->credentials, &signature));
     exchange(*connection, attempt, &request, &signature, reply);

@@ -19,13 +19,19 @@ typedef struct profile {
     text_file credentials;
 } profile;
 
-/* With an empty `name`, the profile is $AWS_PROFILE, $AWS_DEFAULT_PROFILE or "default". */
+/* With an empty `name`, the profile is $AWS_DEFAULT_PROFILE, $AWS_PROFILE or "default". */
 MUST_CHECK flashstore_status profile_locate(const char *name, profile_place *place);
 
 /* A missing file is empty, but only the default profile may be in neither. Free `loaded` after a
  * failure too. */
 MUST_CHECK flashstore_status profile_load(const profile_place *place, profile *loaded);
+
+/* The same, whether or not the profile is there. */
+MUST_CHECK flashstore_status profile_read_files(const profile_place *place, profile *loaded);
 void profile_free(profile *loaded);
+
+/* Even with an empty value. */
+bool profile_has(const profile *loaded, const char *key);
 
 /* These give an empty text for what is not set. "s3.addressing_style" is the line that is indented
  * under "s3 =". The credentials file wins. */
@@ -34,7 +40,7 @@ text profile_find(const profile *loaded, const char *key);
 /* Looks in the [services] section that the profile names. */
 text profile_find_in_services(const profile *loaded, const char *key);
 
-/* Makes a path of it, with $HOME for a leading "~". */
+/* Makes a path of it, with the home folder for a leading "~". */
 MUST_CHECK flashstore_status path_from_setting(char path[PATH_MAX], text setting, const char *what);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct s3_settings {
 MUST_CHECK flashstore_status s3_settings_read(const s3_url *url, const profile *chosen,
                                               s3_settings *settings);
 
-/* Where web identity tokens are traded for credentials. */
+/* Where roles are assumed. */
 MUST_CHECK flashstore_status s3_settings_find_sts(const s3_settings *settings,
                                                   const profile *chosen, http_url *sts);
 

@@ -10,13 +10,19 @@
 #include "support/secret.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
-#define UNSIGNED "UNSIGNED-PAYLOAD"
 #define TOKEN "x-amz-security-token"
+
+enum {
+    /* Servers allow 15 minutes, or 5; not all of them say that the clock was the reason. */
+    SUSPECT_SKEW_SECONDS = 240
+};
 
 typedef struct signing {
     const signed_request *request;
     const flashstore_s3_credentials *credentials;
-    const char *header_names;
+    const char *service;
+    char header_names[96];
+    char payload[DIGEST_TEXT_BYTES];
     char day[9];
     char moment[17];
     char scope[128];
@@ -27,13 +33,14 @@ static flashstore_status hash_canonical_request(const signing *self, char hash[D
     const signed_request *request = self->request;
     const char *token = self->credentials->session_token;
     char *canonical;
-    int length =
-        asprintf(&canonical,
-                 "%s\n%s\n%s\n"
-                 "host:%s\nx-amz-content-sha256:" UNSIGNED "\nx-amz-date:%s\n%s%s%s\n"
-                 "%s\n" UNSIGNED,
-                 request->method, request->path, request->query, request->host, self->moment,
-                 *token ? TOKEN ":" : "", token, *token ? "\n" : "", self->header_names);
+    int length = asprintf(&canonical,
+                          "%s\n%s\n%s\n"
+                          "%shost:%s\nx-amz-content-sha256:%s\nx-amz-date:%s\n%s%s%s\n"
+                          "%s\n%s",
+                          request->method, request->path, request->query,
+                          request->sts_form ? "content-type:" SIGNED_FORM_TYPE "\n" : "",
+                          request->host, self->payload, self->moment, *token ? TOKEN ":" : "",
+                          token, *token ? "\n" : "", self->header_names, self->payload);
     if (length < 0)
         return FAIL_NO_MEMORY();
     flashstore_status status = digest_text_of(canonical, hash);
@@ -46,7 +53,8 @@ static flashstore_status hash_canonical_request(const signing *self, char hash[D
 static flashstore_status sign(const signing *self, const char *statement,
                               char signature[DIGEST_TEXT_BYTES])
 {
-    const char *steps[] = {self->day, self->request->region, "s3", "aws4_request", statement};
+    const char *steps[] = {self->day, self->request->region, self->service, "aws4_request",
+                           statement};
     char key[4 + sizeof self->credentials->secret_access_key];
     int key_bytes = snprintf(key, sizeof key, "AWS4%s", self->credentials->secret_access_key);
     uint8_t result[DIGEST_BYTES] = {0};
@@ -68,14 +76,20 @@ flashstore_status signature_make(const signed_request *request,
     const char *token = credentials->session_token;
     signing self = {.request = request,
                     .credentials = credentials,
-                    .header_names = *token ? "host;x-amz-content-sha256;x-amz-date;" TOKEN
-                                           : "host;x-amz-content-sha256;x-amz-date"};
+                    .service = request->sts_form ? "sts" : "s3",
+                    .payload = "UNSIGNED-PAYLOAD"};
+    snprintf(self.header_names, sizeof self.header_names,
+             "%shost;x-amz-content-sha256;x-amz-date%s", request->sts_form ? "content-type;" : "",
+             *token ? ";" TOKEN : "");
+    if (request->sts_form)
+        TRY(digest_text_of(request->sts_form, self.payload));
     struct tm parts;
     if (!gmtime_r(&(time_t){request->time}, &parts) ||
         !strftime(self.moment, sizeof self.moment, "%Y%m%dT%H%M%SZ", &parts))
         return FAIL(FLASHSTORE_IO, "the clock is beyond the year 9999");
     memcpy(self.day, self.moment, sizeof self.day - 1);
-    snprintf(self.scope, sizeof self.scope, "%s/%s/s3/aws4_request", self.day, request->region);
+    snprintf(self.scope, sizeof self.scope, "%s/%s/%s/aws4_request", self.day, request->region,
+             self.service);
 
     char hash[DIGEST_TEXT_BYTES], signature[DIGEST_TEXT_BYTES], statement[256];
     TRY(hash_canonical_request(&self, hash));
@@ -86,7 +100,12 @@ flashstore_status signature_make(const signed_request *request,
              "Authorization: " ALGORITHM " Credential=%s/%s, SignedHeaders=%s, Signature=%s",
              credentials->access_key_id, self.scope, self.header_names, signature);
     snprintf(headers->date, sizeof headers->date, "x-amz-date: %s", self.moment);
-    headers->payload = "x-amz-content-sha256: " UNSIGNED;
+    snprintf(headers->payload, sizeof headers->payload, "x-amz-content-sha256: %s", self.payload);
     snprintf(headers->token, sizeof headers->token, "%s%s", *token ? TOKEN ": " : "", token);
     return FLASHSTORE_OK;
+}
+
+bool signature_time_is_suspect(int64_t signed_time, int64_t server_time)
+{
+    return server_time != 0 && llabs(server_time - signed_time) > SUSPECT_SKEW_SECONDS;
 }

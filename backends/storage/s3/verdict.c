@@ -1,15 +1,10 @@
 #include "backends/storage/s3/verdict.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "backends/storage/s3/signature.h"
 #include "support/clock.h"
-
-enum {
-    /* Servers allow 15 minutes, or 5; not all of them say that the clock was the reason. */
-    SUSPECT_SKEW_SECONDS = 240
-};
 
 static bool code_in(const s3_reply *reply, const char *codes)
 {
@@ -42,8 +37,7 @@ static s3_verdict judge_success(const s3_call *call, s3_reply *reply)
 static bool blames_clock(const s3_attempt *attempt, const s3_reply *reply)
 {
     return code_in(reply, " RequestTimeTooSkewed RequestExpired RequestInTheFuture ") ||
-           (reply->status == 403 && reply->server_time != 0 &&
-            llabs(reply->server_time - attempt->time) > SUSPECT_SKEW_SECONDS);
+           (reply->status == 403 && signature_time_is_suspect(attempt->time, reply->server_time));
 }
 
 s3_verdict s3_judge(const s3_attempt *attempt, s3_reply *reply)

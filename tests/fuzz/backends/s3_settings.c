@@ -66,4 +66,11 @@ void fuzz_make_seeds(void)
                             "</AccessKeyId><SecretAccessKey>s</SecretAccessKey><Expiration>"
                             "2030-01-02T03:04:05Z</Expiration></Credentials></" STS "Result></" STS
                             "Response>"));
+    fuzz_seed_text(START NEXT
+                   "[DEFAULT]\nexternal_id: e\n[profile "
+                   "default]\nrole_arn=r\nsource_profile=p\nduration_seconds=900" NEXT
+                   "[p]\naws_access_key_id=a\naws_secret_access_key=s" NEXT ANSWER(
+                       200, "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>b</"
+                            "AccessKeyId><SecretAccessKey>t</SecretAccessKey></Credentials></"
+                            "AssumeRoleResult></AssumeRoleResponse>"));
 }

@@ -9,10 +9,22 @@
 
 typedef flashstore_s3_credentials s3_credentials;
 
+enum {
+    MAX_CHAINED_ROLES = 8
+};
+
+/* Each is as long as STS allows, and empty if it is not set. */
+typedef struct sts_role {
+    char arn[2049];
+    char session_name[65];
+    char external_id[1225];
+    char duration_seconds[16];
+} sts_role;
+
 /* It can hold secrets. Each kind uses the fields that it needs. */
 typedef struct credential_source credential_source;
 struct credential_source {
-    char name[320]; /* to follow "credentials from" */
+    char name[560]; /* to follow "credentials from" */
     /* Blocks, so call it on a thread from thread_start(). `fetched` is blank. */
     flashstore_status (*fetch)(const credential_source *source, const bool *cancelled,
                                s3_credentials *fetched);
@@ -23,8 +35,11 @@ struct credential_source {
     char command[8192];
     http_url server;
     char token_path[PATH_MAX];
-    char role[2049];
-    char session_name[65];
+    sts_role web_role;
+    http_url sts;
+    /* What `fetch` gives assumes the last of these, and each assumes the one before it. */
+    sts_role roles[MAX_CHAINED_ROLES];
+    size_t role_count;
 };
 
 /* Fails if there is none. `settings` must outlive `source`, which is zeroed. */
@@ -39,9 +54,12 @@ MUST_CHECK flashstore_status credential_source_fetch(const credential_source *so
                                                      s3_credentials *fetched);
 
 MUST_CHECK flashstore_status credentials_use_process(text command, credential_source *source);
-MUST_CHECK flashstore_status credentials_use_web_identity(const profile *chosen, text token_path,
-                                                          text role, text session_name,
-                                                          credential_source *source);
+MUST_CHECK flashstore_status credentials_use_fixed(text id, text secret, text token,
+                                                   credential_source *source);
+void credentials_use_callback(const flashstore_s3_options *options, credential_source *source);
+
+/* The keys of the profile at `source->place`. */
+void credentials_use_file(credential_source *source);
 
 /* Leaves `source->fetch` NULL if the environment names no container endpoint. */
 MUST_CHECK flashstore_status credentials_use_container(credential_source *source);

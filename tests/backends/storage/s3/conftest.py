@@ -1,6 +1,7 @@
 """Every endpoint that these tests name is on loopback, and each storage is given one."""
 
 import contextlib
+import functools
 import os
 import socket
 import sys
@@ -13,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[3] / "servers"))
 
 import s3_server
 from driver import Storage
+from issuers import Container, Sts
 from proxy import Gate, Proxy
 
 
@@ -83,7 +85,7 @@ def environment(server, proxy, home, dead_endpoint):
 
     def make(**variables):
         usual = {"HOME": home, "AWS_ENDPOINT_URL": proxy.url}
-        usual |= {"AWS_ENDPOINT_URL_STS": dead_endpoint}
+        usual |= {"AWS_ENDPOINT_URL_STS": dead_endpoint, "BOTO_CONFIG": os.devnull}
         whole = server.environment() | usual | variables
         return {name: str(value) for name, value in whole.items() if value is not None}
 
@@ -105,3 +107,29 @@ def open_s3(environment, place, tmp_path):
     yield open_one
     for storage in opened:
         storage.close()
+
+
+@pytest.fixture
+def open_bare(open_s3):
+    return functools.partial(open_s3, AWS_ACCESS_KEY_ID=None, AWS_SECRET_ACCESS_KEY=None)
+
+
+@pytest.fixture
+def key_used(gate):
+    def make_request(storage):
+        storage.count()
+        return gate.admitted[-1]
+
+    return make_request
+
+
+@pytest.fixture
+def sts(gate):
+    with Sts(gate) as mock:
+        yield mock
+
+
+@pytest.fixture
+def container(gate):
+    with Container(gate) as mock:
+        yield mock

@@ -180,7 +180,8 @@ static flashstore_status sign(char *result, size_t room)
     snprintf(keys.access_key_id, sizeof keys.access_key_id, "%s", words[7]);
     snprintf(keys.secret_access_key, sizeof keys.secret_access_key, "%s", words[8]);
     snprintf(keys.session_token, sizeof keys.session_token, "%s", words[9]);
-    signed_request request = {words[1], words[2], words[3], words[4], words[5], (int64_t)number(6)};
+    signed_request request = {words[1], words[2],           words[3], words[4],
+                              words[5], (int64_t)number(6), NULL};
     TRY(signature_make(&request, &keys, &headers));
     snprintf(result, room, "%s", headers.authorization);
     return FLASHSTORE_OK;

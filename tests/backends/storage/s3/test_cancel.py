@@ -6,12 +6,11 @@ The timeout is an hour, so a request that waited for it would fail the test by n
 import time
 
 import pytest
-from mock_server import Answer, MockServer
+from mock_server import Answer
 from proxy import answer_with, error, pass_on
 
 SILENCE = Answer(sent_bytes=-1, then="stall")
 PATIENT = "timeout=3600"
-NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 
 
 def wait_until(condition):
@@ -51,27 +50,24 @@ def test_a_request_is_cancelled_while_others_hold_every_thread(open_s3, proxy, v
     assert storage.ask("cancel", others) == str(count)
 
 
-def test_a_wait_for_credentials_is_cancelled_and_the_next_request_asks_again(open_s3, server):
-    keys = server.environment()
-    granted = (
-        '{{"AccessKeyId": "{AWS_ACCESS_KEY_ID}", "SecretAccessKey": "{AWS_SECRET_ACCESS_KEY}"}}'
+def test_a_wait_for_credentials_is_cancelled_and_the_next_request_asks_again(open_bare, container):
+    container.answer = lambda request: (
+        container.decide(request) if container.requests[1:] else SILENCE
     )
-    answers = [SILENCE, Answer(body=granted.format(**keys).encode())]
-    with MockServer(lambda request: answers.pop(0)) as endpoint:
-        storage = open_s3(PATIENT, **NO_KEYS, AWS_CONTAINER_CREDENTIALS_FULL_URI=endpoint.url)
-        asking = storage.ask("start", "put", 1)
-        wait_until(lambda: len(answers) == 1)
-        given_up, waiting = storage.ask("start", "put", 3), storage.ask("start", "put", 3)
-        assert storage.ask("cancel", given_up) == "3"
-        assert storage.ask("cancel", asking) == "1"
-        assert storage.ask("wait", waiting) == "3"
+    storage = open_bare(PATIENT, **container.variables)
+    asking = storage.ask("start", "put", 1)
+    wait_until(lambda: container.requests)
+    given_up, waiting = storage.ask("start", "put", 3), storage.ask("start", "put", 3)
+    assert storage.ask("cancel", given_up) == "3"
+    assert storage.ask("cancel", asking) == "1"
+    assert storage.ask("wait", waiting) == "3"
 
 
-def test_a_credential_process_is_cancelled(open_s3, home):
+def test_a_credential_process_is_cancelled(open_bare, home):
     started = home / "started"
     command = f"touch {started}; exec sleep 3600"
     (home / ".aws/config").write_text(f"[default]\ncredential_process = {command}\n")
-    storage = open_s3(PATIENT, **NO_KEYS)
+    storage = open_bare(PATIENT)
     group = storage.ask("start", "put", 1)
     wait_until(started.exists)
     assert storage.ask("cancel", group) == "1"

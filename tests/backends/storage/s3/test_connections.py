@@ -8,9 +8,8 @@ import threading
 import time
 
 import pytest
-from mock_server import Answer, MockServer
+from mock_server import Answer
 from proxy import answer_with, cut_after, error
-from s3_server import WRITER
 
 MIB = 1 << 20
 DATA = random.Random(2).randbytes(MIB)
@@ -119,15 +118,11 @@ def test_a_server_that_turns_slow_for_all_gets_few_requests_twice(open_s3, proxy
     assert len(proxy.requests) <= 30 + 15
 
 
-def test_a_retry_for_credentials_takes_a_new_connection(open_s3):
-    def answer(request):
-        if request.client_port == endpoint.requests[0].client_port:
-            return Answer(500)
-        return Answer(
-            body='{{"AccessKeyId": "{}", "SecretAccessKey": "{}"}}'.format(*WRITER).encode()
-        )
+def test_a_retry_for_credentials_takes_a_new_connection(open_bare, key_used, container):
+    def fail_first_connection(request):
+        is_first = request.client_port == container.requests[0].client_port
+        return Answer(500) if is_first else container.decide(request)
 
-    with MockServer(answer) as endpoint:
-        variables = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
-        assert open_s3(**variables, AWS_CONTAINER_CREDENTIALS_FULL_URI=endpoint.url).count() == 0
-        assert len(endpoint.requests) == 2
+    container.answer = fail_first_connection
+    assert key_used(open_bare(**container.variables)) == "anyone"
+    assert len(container.requests) == 2

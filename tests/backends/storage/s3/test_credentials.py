@@ -1,83 +1,17 @@
 """Each source of credentials. STS, the container endpoint and the check of tokens are mocks."""
 
 import functools
-import json
+import os
 import time
-from urllib.parse import parse_qs
-from xml.sax.saxutils import escape
 
 import pytest
 from driver import Failure
-from mock_server import Answer, MockServer
+from issuers import ROLES, as_ini, as_json, as_variables
+from mock_server import Answer
 from proxy import error
 
 MARK = "\ufeff"
-ROLE = "arn:aws:iam::123456789012:role/a+b"
-
-
-def in_seconds(seconds):
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + seconds))
-
-
-def as_json(issued, token_field="SessionToken", **more):
-    fields = dict(zip(["AccessKeyId", "SecretAccessKey", token_field], issued, strict=True))
-    return json.dumps({"Expiration": in_seconds(3600)} | fields | more)
-
-
-def as_ini(section, issued):
-    names = ["aws_access_key_id", "AWS_SECRET_ACCESS_KEY", "aws_session_token"]
-    return f"[{section}]\n" + "".join(f"{n} = {v}\n" for n, v in zip(names, issued, strict=True))
-
-
-def as_variables(issued):
-    names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
-    return dict(zip(names, issued, strict=True))
-
-
-@pytest.fixture
-def open_bare(open_s3):
-    return functools.partial(open_s3, AWS_ACCESS_KEY_ID=None, AWS_SECRET_ACCESS_KEY=None)
-
-
-@pytest.fixture
-def key_used(gate):
-    def make_request(storage):
-        storage.count()
-        return gate.admitted[-1]
-
-    return make_request
-
-
-@pytest.fixture
-def sts(gate):
-    def answer(request):
-        form = {name: value for name, [value] in parse_qs(request.body.decode()).items()}
-        assert (form["Action"], form["RoleArn"]) == ("AssumeRoleWithWebIdentity", ROLE)
-        assert form["Version"] == "2011-06-15" and form["RoleSessionName"]
-        if form["WebIdentityToken"] == "forged":
-            refusal = error(400, "InvalidIdentityToken", "Unknown issuer.")
-            return Answer(400, b"<ErrorResponse>" + refusal.body + b"</ErrorResponse>")
-        fields = json.loads(as_json(gate.issue(form["WebIdentityToken"])))
-        inner = "".join(f"\n<{n}>\n  {escape(value)}\n</{n}>" for n, value in fields.items())
-        for name in ["Credentials", f"{form['Action']}Result", f"{form['Action']}Response"]:
-            inner = f"<{name}>{inner}</{name}>"
-        return Answer(body=inner.encode())
-
-    with MockServer(answer) as mock:
-        yield mock
-
-
-@pytest.fixture
-def container(gate):
-    def answer(request):
-        if (request.target, request.method) != ("/v1/credentials?pod=1", "GET"):
-            return Answer(404, b"no such pod")
-        issued = gate.issue(request.headers.get("authorization", "anyone"))
-        return Answer(body=as_json(issued, "Token").encode())
-
-    with MockServer(answer) as mock:
-        mock.variables = {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{mock.url}/v1/credentials?pod=1"}
-        yield mock
+ROLE = ROLES + "a+b"
 
 
 def web_identity(sts, token_file):
@@ -98,7 +32,7 @@ def test_sources_are_tried_in_order(open_bare, gate, key_used, sts, container, h
     assert key_used(open_bare(**variables)) == "profile"
     (home / "token").write_text("web")
     variables |= web_identity(sts, home / "token")
-    assert key_used(open_bare(**variables)) == "web"
+    assert key_used(open_bare(**variables)) == "a+b:web"
     variables |= as_variables(gate.issue("environment"))
     assert key_used(open_bare(**variables)) == "environment"
     assert key_used(open_bare("profile=default", **variables)) == "profile"
@@ -108,7 +42,7 @@ def test_sources_are_tried_in_order(open_bare, gate, key_used, sts, container, h
 
 def test_without_credentials_nothing_is_asked(open_bare, proxy):
     with pytest.raises(Failure, match=r"invalid: there are no credentials .*AWS_ACCESS_KEY_ID"):
-        open_bare(HOME=None)
+        open_bare(AWS_CONFIG_FILE=os.devnull)
     with pytest.raises(Failure, match="invalid: only one of"):
         open_bare(AWS_ACCESS_KEY_ID="alone")
     assert not proxy.connections
@@ -145,13 +79,6 @@ def test_profiles_are_read_as_people_save_them(open_bare, gate, key_used, home):
     gate.expired.add("high")
     (home / "keys").write_text(as_ini("work", gate.issue("rotated")))
     assert key_used(storage) == "rotated"
-
-
-@pytest.mark.parametrize("key", ["role_arn", "sso_account_id", "login_session"])
-def test_a_profile_that_needs_aws_own_tool_is_not_passed_over(open_bare, container, home, key):
-    (home / ".aws/config").write_text(f"[default]\n{key} = {ROLE}\n")
-    with pytest.raises(Failure, match=r"unsupported: .*export-credentials"):
-        open_bare(**container.variables)
 
 
 def test_a_process_runs_once_for_many_requests_and_again_at_expiry(open_bare, gate, key_used, home):
@@ -222,10 +149,10 @@ def test_credentials_that_look_expired_by_a_wrong_clock_are_used(open_bare, gate
 def test_a_web_identity_token_is_read_anew_for_each_trade(open_bare, gate, key_used, sts, home):
     (home / "token").write_text(MARK + "first+&=\r\n")
     storage = open_bare(**web_identity(sts, home / "token"), AWS_ROLE_SESSION_NAME="pod@node")
-    assert [key_used(storage) for _ in range(2)] == ["first+&="] * 2
-    gate.expired.add("first+&=")
+    assert [key_used(storage) for _ in range(2)] == ["a+b:first+&="] * 2
+    gate.expired.add("a+b:first+&=")
     (home / "token").write_text("second")
-    assert key_used(storage) == "second"
+    assert key_used(storage) == "a+b:second"
     assert [b"RoleSessionName=pod%40node&" in each.body for each in sts.requests] == [True] * 2
 
 
@@ -239,7 +166,7 @@ def test_a_profile_can_name_a_web_identity_and_a_busy_sts_is_retried(
     usual = sts.answer
     refusals = [Answer(503), error(400, "Throttling"), error(400, "IDPCommunicationError")]
     sts.answer = lambda request: refusals.pop() if refusals else usual(request)
-    assert key_used(open_bare(AWS_ENDPOINT_URL_STS=sts.url)) == "web"
+    assert key_used(open_bare(AWS_ENDPOINT_URL_STS=sts.url)) == "a+b:web"
 
 
 def test_a_web_identity_that_fails_is_named(open_bare, sts, home):

@@ -55,8 +55,8 @@ def test_connections_are_reused(open_s3, client, proxy):
 
 
 def test_many_requests_and_the_ranges_of_one_are_in_flight_together(open_s3, client, proxy):
-    storage = open_s3(f"client={client}")
-    storage.put("pack", bytes(16 * MIB))
+    """Each storage is new, so that no request has fellows to lag behind."""
+    open_s3().put("pack", bytes(16 * MIB))
     together = threading.Barrier(16, timeout=60)
 
     def wait_for_all(request, forward):
@@ -65,8 +65,9 @@ def test_many_requests_and_the_ranges_of_one_are_in_flight_together(open_s3, cli
         return forward(request)
 
     proxy.always = wait_for_all
-    assert storage.ask("crowd", 16) == "16"
-    assert storage.read("pack", *((at * MIB, 1) for at in range(16))) == bytes(16)
+    assert open_s3(f"client={client}").ask("crowd", 16) == "16"
+    pieces = [(at * MIB, 1) for at in range(16)]
+    assert open_s3(f"client={client}").read("pack", *pieces) == bytes(16)
 
 
 def test_a_forked_child_is_refused_and_leaves_the_connection_alone(open_s3, client, proxy):
