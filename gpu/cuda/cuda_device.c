@@ -123,7 +123,7 @@ static flashstore_status attach(cuda_device *self, const secret_key *id_key, uin
                     gpu, info.name, info.compute_capability, OLDEST_COMPUTE_CAPABILITY);
 
     self->numa_node = describe_numa_node(self->gpu);
-    self->id_key = secret_allocate(sizeof *self->id_key);
+    self->id_key = secret_allocate_keys(sizeof *self->id_key);
     if (!self->id_key)
         return FAIL_NO_MEMORY();
     *self->id_key = *id_key;

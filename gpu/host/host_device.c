@@ -242,7 +242,7 @@ flashstore_status host_device_open(const secret_key *id_key, workers *pool, devi
     self->base.functions = &host_functions;
     self->pool = pool;
     self->workbench_count = workers_limit(pool);
-    self->id_key = secret_allocate(sizeof *self->id_key);
+    self->id_key = secret_allocate_keys(sizeof *self->id_key);
     if (!self->id_key) {
         close_device(&self->base);
         return FAIL_NO_MEMORY();

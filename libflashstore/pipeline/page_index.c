@@ -64,7 +64,7 @@ void page_index_free(page_index *index)
 static secret_key *allocate_keys(contents *held, size_t count)
 {
     if (!held->keys || held->keys->used + count > CHUNK_KEYS) {
-        key_chunk *chunk = secret_allocate(sizeof *chunk);
+        key_chunk *chunk = secret_allocate_keys(sizeof *chunk);
         if (!chunk)
             return NULL;
         chunk->next = held->keys;

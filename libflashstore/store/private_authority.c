@@ -41,7 +41,7 @@ static void close_record(void *context)
 
 flashstore_status private_authority_open(flashstore_authority *authority)
 {
-    only_record *kept = secret_allocate(sizeof *kept);
+    only_record *kept = secret_allocate_keys(sizeof *kept);
     if (!kept)
         return FAIL_NO_MEMORY();
     *authority =

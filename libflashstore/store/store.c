@@ -39,8 +39,8 @@ static flashstore_status store_create(const flashstore_options *options, flashst
     workers *threads = NULL;
     TRY(workers_create(options->threads, &threads));
     flashstore *store = calloc(1, sizeof *store);
-    keyring *keys = secret_allocate(sizeof *keys);
-    record_scratch *scratch = secret_allocate(sizeof *scratch);
+    keyring *keys = secret_allocate_keys(sizeof *keys);
+    record_scratch *scratch = secret_allocate_keys(sizeof *scratch);
     if (!store || !keys || !scratch) {
         secret_free(scratch, sizeof *scratch);
         secret_free(keys, sizeof *keys);

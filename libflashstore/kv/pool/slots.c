@@ -43,7 +43,7 @@ flashstore_status kv_slots_init(kv_slots *self, const kv_geometry *geometry)
     for (uint32_t i = 0; i < geometry->group_count; i++)
         if (!(self->records[i] = secret_allocate(records_bytes(&geometry->groups[i]))))
             return FAIL_NO_MEMORY();
-    self->key = secret_allocate(sizeof *self->key);
+    self->key = secret_allocate_keys(sizeof *self->key);
     return self->key ? random_fill(self->key, sizeof *self->key) : FAIL_NO_MEMORY();
 }
 

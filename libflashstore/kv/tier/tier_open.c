@@ -62,7 +62,7 @@ static flashstore_status open_storage(kv_tier *tier, const flashstore_kv_options
 
 static flashstore_status take_key(kv_tier *tier, const flashstore_kv_options *options)
 {
-    if (!(tier->secret = secret_allocate(sizeof *tier->secret)))
+    if (!(tier->secret = secret_allocate_keys(sizeof *tier->secret)))
         return FAIL_NO_MEMORY();
     tier->is_read_only = options->tier_is_read_only;
     if (!options->store) {

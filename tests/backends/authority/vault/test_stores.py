@@ -1,6 +1,9 @@
 """Stores whose keys are in Vault, as several machines use them."""
 
+import re
+import resource
 import shutil
+from pathlib import Path
 
 import pytest
 from hosts import finish, key_of
@@ -88,3 +91,14 @@ def test_the_program_names_the_authority(host, folder, tmp_path):
     assert report["authority"] == f"vault://flashstore/{folder}"
     assert machine.run("init", tmp_path / "store")["authority"] == report["authority"]
     assert "name it as the authority" in machine.refusal("init", report["authority"])
+
+
+def test_the_keys_of_an_open_store_and_its_token_are_locked_against_swapping(host, store):
+    if 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < 2 << 20:
+        pytest.skip("ulimit -l is below 2 MiB")
+    server = host().authority()
+    server.ask("open", store, 0)
+    mappings = Path(f"/proc/{server.process.pid}/smaps").read_text().splitlines()
+    secrets = [each.split() for each in mappings if re.match("VmFlags:.* dd", each)]
+    secrets = [flags for flags in secrets if "wf" in flags]
+    assert secrets and all("lo" in flags for flags in secrets)
