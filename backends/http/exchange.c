@@ -59,7 +59,9 @@ static size_t take_header(char *data, size_t size, size_t count, void *context)
     http_response *response = self->response;
     char line[256], *value = line;
     text_show(line, sizeof line, text_trimmed(data, size * count));
-    const char *name = strsep(&value, ":"), *noted = self->request->noted_header;
+    const char *name = strsep(&value, ":");
+    const char *noted = response->status / 100 == 2 ? self->request->noted_header_of_success
+                                                    : self->request->noted_header;
     if (strncmp(name, "HTTP/", strlen("HTTP/")) == 0)
         take_status(self);
     else if (!value)

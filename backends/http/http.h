@@ -22,7 +22,7 @@ typedef struct http_response {
     uint64_t
         first_byte; /* where the body starts in the whole; HTTP_UNKNOWN if a part does not say */
     uint64_t whole_bytes; /* or HTTP_UNKNOWN */
-    char noted[256];      /* the value of the request's `noted_header` */
+    char noted[256];      /* the value of the request's noted header */
     char *body;           /* what no sink took, and a zero byte; NULL if there was none */
     size_t body_bytes;
     /* How often the request's body began to leave. libcurl sends it again, unasked, if a kept
@@ -48,7 +48,8 @@ typedef struct http_request {
     http_tls tls;
     bool direct; /* ignore $https_proxy and the like, as loopback always does */
     try_limits limits;
-    const char *noted_header;
+    const char *noted_header;            /* optional: of an answer that is no success */
+    const char *noted_header_of_success; /* optional */
     /* Optional: takes the body of a success as it comes. Returns false if it wants no more. */
     bool (*sink)(void *context, const http_response *response, const void *data, size_t size);
     void *context;

@@ -7,9 +7,9 @@ flashstore_part(s3_storage
                 SOURCES credentials/cache.c credentials/choice.c credentials/container.c
                         credentials/fields.c credentials/process.c credentials/source.c
                         credentials/sts.c
-                        connections.c curl_client.c page.c profile.c range.c s3_storage.c s3_url.c
-                        session.c settings.c signature.c verdict.c xml.c
-                LINK flashstore::expat flashstore::jansson)
+                        checksum.c connections.c curl_client.c page.c profile.c range.c s3_storage.c
+                        s3_url.c session.c settings.c signature.c verdict.c xml.c
+                LINK OpenSSL::Crypto flashstore::expat flashstore::jansson)
 
 if(FLASHSTORE_HAVE_LIBS3)
   target_sources(flashstore_s3_storage PRIVATE libs3_client.c libs3_library.c)

@@ -3,6 +3,7 @@
 #define BACKENDS_STORAGE_S3_CLIENT_H
 
 #include "backends/http/http.h"
+#include "backends/storage/s3/checksum.h"
 #include "backends/storage/s3/credentials/source.h"
 #include "backends/storage/s3/page.h"
 #include "backends/storage/s3/range.h"
@@ -19,6 +20,7 @@ typedef struct s3_call {
     s3_verb verb;
     char key[S3_MAX_KEY_BYTES + 1]; /* of a list, the prefix */
     http_body body;                 /* of a put */
+    bool must_last;                 /* a put that fails if the server says that it will expire */
     s3_range *range;                /* of a get */
     bool may_be_empty;              /* a get that asks only whether the object is there */
     s3_page *page;                  /* of a list; it comes cleared */
@@ -29,7 +31,8 @@ typedef struct s3_attempt {
     const s3_settings *settings;
     const s3_call *call;
     s3_credentials credentials;
-    int64_t time; /* the server's, as far as it is known */
+    char checksum[S3_CHECKSUM_BYTES]; /* of a put; may be empty */
+    int64_t time;                     /* the server's, as far as it is known */
     try_limits limits;
 } s3_attempt;
 
@@ -40,6 +43,7 @@ typedef struct s3_reply {
     server_reason reason;
     int64_t server_time;   /* or 0 */
     uint64_t object_bytes; /* or HTTP_UNKNOWN */
+    bool will_expire;      /* the reason's message says when, and by which rule */
 } s3_reply;
 
 /* But for `prepare`, its functions are called on threads from thread_start(). */

@@ -72,10 +72,13 @@ static void take_response(const s3_call *call, const http_response *response, s3
         s3_reply_fail(reply, response->failure, response->problem);
     } else if (!succeeded || (call->verb != S3_LIST && body.length > 0)) {
         xml_parse_reason(body, &reply->reason);
-        if (*response->noted)
+        if (!succeeded && *response->noted)
             text_show(reply->reason.region, sizeof reply->reason.region, text_of(response->noted));
     } else if (call->verb == S3_LIST) {
         take_listing(call->page, body, reply);
+    } else if (call->must_last && strstr(response->noted, "expiry-date")) {
+        reply->will_expire = true;
+        text_show(reply->reason.message, sizeof reply->reason.message, text_of(response->noted));
     }
 }
 
@@ -84,12 +87,16 @@ static void exchange(http_connection *connection, const s3_attempt *attempt,
                      s3_reply *reply)
 {
     const s3_call *call = attempt->call;
-    const char *headers[6] = {signature->authorization, signature->date, signature->payload};
+    const char *headers[7] = {signature->authorization, signature->date, signature->payload};
     size_t count = 3;
-    char range[64];
+    char range[64], checksum[64];
     download fetched = {.range = call->range};
     if (*signature->token)
         headers[count++] = signature->token;
+    if (*attempt->checksum) {
+        snprintf(checksum, sizeof checksum, "Content-MD5: %s", attempt->checksum);
+        headers[count++] = checksum;
+    }
     if (call->verb == S3_GET) {
         snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-%" PRIu64, call->range->next,
                  call->range->end - 1);
@@ -125,7 +132,8 @@ static flashstore_status perform(void **connection, const s3_attempt *attempt, s
                             .body = attempt->call->body,
                             .ca_file = settings->ca_file,
                             .limits = attempt->limits,
-                            .noted_header = "x-amz-bucket-region"};
+                            .noted_header = "x-amz-bucket-region",
+                            .noted_header_of_success = "x-amz-expiration"};
     signed_request summary = {request.method,
                               settings->server.authority,
                               where.path,

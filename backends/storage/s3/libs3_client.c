@@ -19,8 +19,9 @@ typedef struct exchange {
     s3_reply *reply;
     http_body body;
     uint64_t moved_bytes;
-    uint64_t length;    /* of the answer's body */
-    uint64_t offset;    /* in the object, of the next byte to come */
+    uint64_t length; /* of the answer's body */
+    uint64_t offset; /* in the object, of the next byte to come */
+    const char *checksum;
     const char *marker; /* after which a listing starts */
     bool confirms;      /* it only asks for the size of what was put */
     bool truncated;
@@ -132,7 +133,8 @@ static void queue(const S3BucketContext *bucket, S3RequestContext *context, exch
     if (self->confirms)
         libs3.head_object(bucket, call->key, context, &get.responseHandler, self);
     else if (call->verb == S3_PUT)
-        libs3.put_object(bucket, call->key, http_body_bytes(&call->body), NULL, context, &put,
+        libs3.put_object(bucket, call->key, http_body_bytes(&call->body),
+                         &(S3PutProperties){.md5 = self->checksum, .expires = -1}, context, &put,
                          self);
     else if (call->verb == S3_GET)
         libs3.get_object(bucket, call->key, NULL, call->range->next,
@@ -229,6 +231,7 @@ static flashstore_status perform(void **connection, const s3_attempt *attempt, s
     exchange self = {.call = call,
                      .reply = reply,
                      .body = call->body,
+                     .checksum = attempt->checksum,
                      .marker = call->page ? call->page->marker : ""};
     start(&bucket, *connection, &self);
     run_to_end(connection, &self, attempt->limits);

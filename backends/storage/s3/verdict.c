@@ -22,6 +22,8 @@ static s3_verdict judge_success(const s3_call *call, s3_reply *reply)
     /* S3 can report an error after it has sent 200. */
     if (*reply->reason.code)
         return S3_TRANSIENT;
+    if (reply->will_expire)
+        return S3_REFUSED;
     if (call->verb == S3_PUT && *reply->reason.message) {
         s3_reply_fail(reply, HTTP_HOPELESS, "the answer is not S3's, but some other page");
         return S3_REFUSED;
@@ -62,6 +64,8 @@ s3_verdict s3_judge(const s3_attempt *attempt, s3_reply *reply)
         code_in(reply, " ExpiredToken InvalidToken InvalidTokenId TokenRefreshRequired "
                        "InvalidAccessKeyId SignatureDoesNotMatch "))
         return S3_BAD_CREDENTIALS;
+    if (code_in(reply, " BadDigest InvalidDigest "))
+        return S3_TRANSIENT;
     if (http_is_transient(HTTP_ANSWERED, reply->status) || server_reason_is_passing(&reply->reason))
         return S3_TRANSIENT;
     return S3_REFUSED;
@@ -143,6 +147,10 @@ flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply, s3_v
     flashstore_fail(FLASHSTORE_IO, "cannot %s s3://%s/%s at %s://%s", verbs[call->verb],
                     url->bucket, call->key, http_url_scheme(&url->endpoint),
                     url->endpoint.authority);
+    if (reply->will_expire)
+        return SAY(": a lifecycle rule would delete it (%s), and with it every snapshot that needs "
+                   "it. Keep that rule away from s3://%s/%s",
+                   reply->reason.message, url->bucket, url->prefix);
     if (tries->failures > 1)
         SAY(" (%u tries in %" PRIu64 " s)", tries->failures,
             (clock_now_ms() - tries->since_ms) / 1000);

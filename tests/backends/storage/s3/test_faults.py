@@ -1,6 +1,7 @@
 """What a server or the network does wrong is retried up to a deadline, then told."""
 
 import contextlib
+import dataclasses
 import itertools
 import random
 import time
@@ -369,3 +370,34 @@ def test_a_clock_that_cannot_be_corrected_is_named(open_s3, client, proxy):
     )
     with pytest.raises(Failure, match=r"RequestTimeTooSkewed.*Set this machine's clock"):
         open_s3(f"client={client}").count()
+
+
+def flip_a_bit(request, forward):
+    changed = request.body[:-1] + bytes(byte ^ 1 for byte in request.body[-1:])
+    return forward(dataclasses.replace(request, body=changed))
+
+
+@pytest.mark.parametrize("server", ["seaweedfs", "minio"], indirect=True)
+@pytest.mark.parametrize("size", [10, 2 * MIB])
+def test_an_upload_that_changes_on_the_way_is_never_acknowledged(open_s3, client, proxy, size):
+    storage = open_s3(f"client={client}")
+    proxy.next = [flip_a_bit]
+    storage.put("object", DATA[:size])
+    assert storage.read("object", (0, size)) == DATA[:size]
+
+
+def test_a_put_that_the_bucket_would_expire_is_refused_unless_it_is_a_caches(open_s3, proxy):
+    def announce_expiry(request, forward):
+        answer = forward(request)
+        answer.headers["x-amz-expiration"] = expiration
+        return answer
+
+    proxy.always = announce_expiry
+    storage = open_s3()
+    expiration = 'expiry-date="Sun, 23 Dec 2035 00:00:00 GMT", rule-id="tidy"'
+    with pytest.raises(Failure, match=r"io: cannot write .*lifecycle rule .*2035.*tidy"):
+        storage.put("packs/a", b"x")
+    storage.put("kv/a", b"x")
+    assert storage.read("packs/a", (0, 1)) == b"x"
+    expiration = "NotImplemented"
+    storage.put("packs/b", b"x")

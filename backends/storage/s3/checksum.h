@@ -1,0 +1,16 @@
+/* Content-MD5, by which a server finds an upload that was changed on the way. It guards against
+ * accidents alone. Every S3 server checks it, which is true of no faster checksum. */
+#ifndef BACKENDS_STORAGE_S3_CHECKSUM_H
+#define BACKENDS_STORAGE_S3_CHECKSUM_H
+
+#include "backends/http/body.h"
+#include "support/error.h"
+
+enum {
+    S3_CHECKSUM_BYTES = 25 /* in base64, with a zero byte */
+};
+
+MUST_CHECK flashstore_status s3_checksum_of(const http_body *body,
+                                            char checksum[S3_CHECKSUM_BYTES]);
+
+#endif
