@@ -4,6 +4,7 @@ A state is a tensor, a module, an optimizer, anything else with state_dict() and
 or dicts, lists and tuples of those and of plain values. `store` is a Store or its location.
 """
 
+from functools import partial
 from typing import Any
 
 from flashstore import _public
@@ -11,6 +12,7 @@ from flashstore._convert import Location
 from flashstore._store import Store, using
 from flashstore.torch._checkpointer import Checkpointer, LiveCheckpoint
 from flashstore.torch._description import read_description
+from flashstore.torch._history import History
 from flashstore.torch._loading import Device, Loader
 from flashstore.torch._regions import Regions
 
@@ -21,9 +23,11 @@ def save(
     state: object, store: Store | Location, lineage: str, *, keep_last: int | None = None
 ) -> int:
     """Saves the lineage's next generation, and returns its number once it is durable. With
-    `keep_last`, older ones are forgotten in the same commit."""
+    `keep_last`, older ones are forgotten in the same commit.
+
+    It raises ConflictError if another process has saved since this one last saved or loaded."""
     with Checkpointer(state, store, lineage, keep_last=keep_last) as checkpointer:
-        return checkpointer.save()
+        return checkpointer._save(None, is_kept=False)
 
 
 def load(
@@ -36,10 +40,16 @@ def load(
     """Returns a saved state, by default the newest, in new tensors on `device`, or with None on
     those that they were saved from. Modules and optimizers come back as their state dicts."""
     with using(store, "read_only") as opened, opened.lineage(lineage) as source:
-        saved = read_description(source, generation)
-        loader = Loader(saved.generation)
-        state = loader.allocate(saved.state, device)
-        loader.run(Regions(source), overwrite=True)
+
+        def attempt(number: int) -> Any:
+            loader = Loader(partial(Regions(source).restore, number, overwrite=True))
+            state = loader.allocate(read_description(source, number).state, device)
+            loader.run()
+            return state
+
+        with History(opened, lineage) as history:
+            state, newest = history.read(generation, attempt)
+            history.note_load(newest)
         return state
 
 
@@ -51,7 +61,7 @@ def load_into(
     *,
     strict: bool = True,
 ) -> int:
-    """Loads into the state's own tensors, and returns the generation. See Checkpointer.load()."""
+    """Loads into the state's own objects, and returns the generation. See Checkpointer.load()."""
     with using(store, "read_only") as opened, Checkpointer(state, opened, lineage) as checkpointer:
         return checkpointer.load(generation, strict=strict)
 

@@ -1,6 +1,7 @@
 """Saving one state again and again, also while it is being trained or served."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Self
 
@@ -8,11 +9,13 @@ import torch
 
 from flashstore._checkpoint import Checkpoint
 from flashstore._convert import Location
-from flashstore._errors import InvalidError
+from flashstore._errors import ConflictError, Error, InvalidError, MismatchError
 from flashstore._lineage import Lineage
 from flashstore._store import Store, using
 from flashstore._waiting import Progress
+from flashstore.torch._applying import Load
 from flashstore.torch._description import BLOB, Description, read_description
+from flashstore.torch._history import History
 from flashstore.torch._loading import Loader
 from flashstore.torch._matching import Plan
 from flashstore.torch._regions import Regions
@@ -24,8 +27,11 @@ REPLACEABLE_BYTES = 64 << 10
 class LiveCheckpoint:
     """From `Checkpointer.checkpoint()`. Leaving a `with` block aborts it, unless committed."""
 
-    def __init__(self, state: object, regions: Regions, begin: Callable[[], Checkpoint]) -> None:
+    def __init__(
+        self, state: object, regions: Regions, begin: Callable[[], Checkpoint], history: History
+    ) -> None:
         self._state, self._regions, self._begin_in_c = state, regions, begin
+        self._history = history
         self._can_cut, self._is_over = True, False
         self._begin(Description(state))
 
@@ -58,7 +64,7 @@ class LiveCheckpoint:
         if self._can_cut:
             raise InvalidError("this checkpoint was not cut yet: cut it first")
         try:
-            return self._checkpoint.commit()
+            return self._history.commit(self._checkpoint.commit)
         finally:
             self.abort()
 
@@ -87,6 +93,7 @@ class Checkpointer:
         self._state = state
         with using(store, "open_or_create") as opened:
             self.lineage = opened.lineage(lineage)
+            self._history = History(opened, lineage)
         self.lineage.retain(keep_last=keep_last)
         self._regions = Regions(self.lineage)
         self._live: LiveCheckpoint | None = None
@@ -97,6 +104,16 @@ class Checkpointer:
                 f"lineage {self.lineage.name!r} has a checkpoint under way: commit or abort it"
             )
 
+    def _require_turn(self) -> None:
+        history = self._history
+        if history.last_saved == history.seen.newest:
+            return  # the library's own check suffices
+        if history.own_newest != history.seen.newest:
+            # The handle catches up with this process, and from then on notices any other commit.
+            with suppress(Error):
+                self.lineage.restore(names=[])
+        history.require_turn()
+
     def prepare(self) -> None:
         """Optional: makes the buffers now, so that the first save or load runs at full speed."""
         self._require_idle()
@@ -105,30 +122,51 @@ class Checkpointer:
         self._regions.drop_copies()
 
     def save(self, *, progress: Progress | None = None) -> int:
-        """Returns the new generation once it is durable. The state must not change meanwhile."""
+        """Returns the new generation once it is durable. The state must not change meanwhile.
+
+        It raises ConflictError if another process or Checkpointer has saved to the lineage since
+        this one last saved or loaded."""
+        return self._save(progress, is_kept=True)
+
+    def _save(self, progress: Progress | None, is_kept: bool) -> int:
         self._require_idle()
         description = Description(self._state)
+        self._require_turn()
         try:
             self._regions.bind(description.tensors)
             self._regions.fill_copies(description.tensors)
             self.lineage.set_blob(BLOB, description.blob)
-            return self.lineage.save(progress=progress)
+            return self._history.commit(partial(self.lineage.save, progress=progress), is_kept)
         finally:
             self._regions.drop_copies()
 
     def load(self, generation: int | None = None, *, strict: bool = True) -> int:
-        """Loads a generation, by default the newest, into the state's own tensors, fetching only
-        what differs, and replaces its plain values. Returns the generation.
+        """Loads a generation, by default the newest, into the state's own tensors, arrays and
+        containers, fetching only what differs. Returns the generation.
 
-        A wrong shape or dtype raises MismatchError before anything is written, and if `strict`, so
+        What the state cannot hold raises MismatchError and leaves it as it was. If `strict`, so
         does a key that only one side has."""
         self._require_idle()
-        saved = read_description(self.lineage, generation)
-        loader = Loader(saved.generation)
-        plan = Plan(self._state, saved, loader, strict)
-        loader.run(self._regions, overwrite=False)
-        plan.update_plain_values()
-        return saved.generation
+        overwritten: set[str] = set()
+
+        def attempt(number: int) -> int:
+            saved = read_description(self.lineage, number)
+            loader = Loader(partial(self._regions.restore, number))
+            Load(Plan(self._state, saved, loader, strict)).run(overwritten)
+            return number
+
+        self._history.last_saved = None  # the handle moves on even if the load is refused
+        try:
+            loaded, newest = self._history.read(generation, attempt)
+        except MismatchError as error:
+            if not overwritten:
+                raise
+            raise ConflictError(
+                f"a snapshot of {self.lineage.name!r} was forgotten when it was half loaded, and "
+                "the one after it does not fit the state"
+            ) from error
+        self._history.note_load(newest)
+        return loaded
 
     def checkpoint(
         self,
@@ -139,17 +177,19 @@ class Checkpointer:
     ) -> LiveCheckpoint:
         """Begins a checkpoint: changed pages are stored in the background while writes go on."""
         self._require_idle()
+        self._require_turn()
         begin = partial(
             self.lineage.checkpoint,
             background_bytes_per_second=background_bytes_per_second,
             background_multiprocessors=background_multiprocessors,
             max_rounds=max_rounds,
         )
-        self._live = LiveCheckpoint(self._state, self._regions, begin)
+        self._live = LiveCheckpoint(self._state, self._regions, begin, self._history)
         return self._live
 
     def close(self) -> None:
         self.lineage.close()
+        self._history.close()
 
     def __enter__(self) -> Self:
         return self

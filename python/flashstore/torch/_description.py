@@ -3,44 +3,64 @@
 import base64
 import json
 import math
-import sys
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, UserDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum
+from typing import Any, NoReturn
 
 import torch
 
 from flashstore._errors import InvalidError, NotFoundError, UnsupportedError
 from flashstore._lineage import Lineage
-from flashstore.torch._tensors import dtype_name, dtype_named, require_memory
+from flashstore.torch._quantized import quantizer_of
+from flashstore.torch._tensors import dtype_name, dtype_named, identity, require_memory
+from flashstore.torch._values import (
+    MAX_DEPTH,
+    Path,
+    is_numpy,
+    is_only_an_array,
+    is_stateful,
+    metadata_of,
+    name_of,
+    walk,
+)
 
 BLOB = "/flashstore/torch"
 VERSION = 1
-MAX_DEPTH = 100
 MAX_NAME_CHARACTERS = 1000  # of up to 4 bytes each, which leaves room for a suffix
 
-Path = tuple[object, ...]
-
-
-def name_of(path: Path) -> str:
-    return "/".join(map(str, path)) or "state"
-
-
-def is_stateful(value: object) -> bool:
-    return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+_BUILT_IN = {list, tuple, set, frozenset, float, bool, type(None), bytes, torch.Size}
 
 
 def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def identity(tensor: torch.Tensor) -> object:
-    """The same for tensors that are tied."""
-    if not tensor.numel():
-        return id(tensor)
-    signs = tensor.is_conj(), tensor.is_neg()
-    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), signs
+def _refuse_attributes(value: Any, path: Path) -> None:
+    """A subclass is saved as its base, which has no place for them."""
+    is_container = isinstance(value, (dict, UserDict, *_SEQUENCES.values()))
+    if isinstance(value, Enum) or not (is_container or isinstance(value, _SCALARS)):
+        return
+    held: Any = object.__getstate__(value) or {}
+    attributes = (held[0] or {}) | held[1] if isinstance(held, tuple) else held
+    items = value if isinstance(value, Mapping) else {}
+    known = (
+        "data" if isinstance(value, UserDict) else isinstance(value, OrderedDict) and "_metadata"
+    )
+    for name, each in attributes.items():
+        if not (each is None or name == known or (name in items and items[name] is each)):
+            raise InvalidError(
+                f"{name_of(path)!r} is a {type(value).__name__}, whose attribute {name!r} would be "
+                "lost: give it state_dict() and load_state_dict(), or turn it into plain values"
+            )
+
+
+def _refuse_subclass(value: object, path: Path) -> NoReturn:
+    raise InvalidError(
+        f"{name_of(path)!r} is a {type(value).__name__}, of which only the elements would be kept: "
+        "give its parts as plain tensors or arrays"
+    )
 
 
 class Description:
@@ -50,8 +70,13 @@ class Description:
         self.tensors: dict[str, torch.Tensor] = {}
         self._regions: dict[object, str] = {}
         self._optimizers: dict[str, list[torch.Size]] = {}
-        encoded = self._encode(state, ())
-        document = {"version": VERSION, "state": encoded, "optimizers": self._optimizers}
+        self._optimizes_on_gpu = False
+        document = {
+            "version": VERSION,
+            "state": self._encode(state, ()),
+            "optimizers": self._optimizers,
+            "optimizes_on_gpu": self._optimizes_on_gpu,
+        }
         self.blob = json.dumps(document, separators=(",", ":")).encode()
 
     def _new_region(self, tensor: torch.Tensor, path: Path) -> str:
@@ -77,20 +102,39 @@ class Description:
             "device": str(tensor.device),
         }
 
+    def _any_tensor(self, tensor: torch.Tensor, path: Path) -> dict[str, object]:
+        if tensor.is_quantized and tensor.is_cpu:
+            integers = self._tensor(tensor.int_repr().contiguous(), path)
+            return {"quantized": {"integers": integers, **quantizer_of(tensor)}}
+        described = self._tensor(tensor, path)
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        if not is_plain and (vars(tensor) or not isinstance(tensor, torch.nn.Parameter)):
+            _refuse_subclass(tensor, path)
+        return {"tensor": described}
+
+    def _note_optimizer(self, optimizer: torch.optim.Optimizer, path: Path) -> None:
+        parameters = parameters_of(optimizer)
+        for index, each in enumerate(parameters):
+            if type(each) is not torch.nn.Parameter and torch.nn.parameter.is_lazy(each):
+                require_memory(each, name_of((*path, "params", index)))
+        self._optimizers[name_of(path)] = [each.shape for each in parameters]
+        self._optimizes_on_gpu |= any(each.is_cuda for each in parameters)
+
     def _mapping(self, value: Mapping[object, object], path: Path) -> dict[str, object]:
         items = [
             [self._encode(key, path), self._encode(each, (*path, key))]
             for key, each in value.items()
         ]
         if isinstance(value, OrderedDict):
-            # Modules keep their versions there.
-            metadata = self._encode(getattr(value, "_metadata", None), (*path, "_metadata"))
+            metadata = self._encode(metadata_of(value), (*path, "_metadata"))
             return {"ordered_dict": [items, metadata]}
         return {"counter" if isinstance(value, Counter) else "dict": items}
 
     def _from_numpy(self, value: Any, path: Path) -> object:
-        if isinstance(value, sys.modules["numpy"].generic):
-            return _encode_scalar(value.item(), path)
+        if is_numpy(value, "generic"):
+            return _encode_scalar(value.item() if value.dtype.kind in "biufcSU" else value, path)
+        if not is_only_an_array(value):
+            _refuse_subclass(value, path)
         try:
             tensor = torch.from_numpy(value if value.flags.carray else value.copy())
         except (TypeError, ValueError):
@@ -102,22 +146,29 @@ class Description:
             return value
         if len(path) > MAX_DEPTH:
             raise InvalidError(f"{name_of(path[:5])!r} holds itself, or is nested too deeply")
-        if isinstance(value, torch.Tensor):
+        if type(value) is torch.Tensor and not value.is_quantized:
             return {"tensor": self._tensor(value, path)}
-        if is_stateful(value):
-            if isinstance(value, torch.optim.Optimizer):
-                self._optimizers[name_of(path)] = [each.shape for each in parameters_of(value)]
-            return self._encode(value.state_dict(), path)
+        if type(value) is dict:
+            return self._mapping(value, path)
+        if isinstance(value, torch.Tensor):
+            return self._any_tensor(value, path)
+        if type(value) not in _BUILT_IN:
+            if is_stateful(value):
+                if isinstance(value, torch.optim.Optimizer):
+                    self._note_optimizer(value, path)
+                return self._encode(value.state_dict(), path)
+            if is_numpy(value) or is_numpy(value, "generic"):
+                return self._from_numpy(value, path)
+            _refuse_attributes(value, path)
         if isinstance(value, Mapping):
             return self._mapping(value, path)
         for tag, kind in _SEQUENCES.items():
             if isinstance(value, kind):
                 return {tag: [self._encode(each, (*path, i)) for i, each in enumerate(value)]}
-        numpy = sys.modules.get("numpy")
-        if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
-            return self._from_numpy(value, path)
         return _encode_scalar(value, path)
 
+
+_SCALARS = (int, float, complex, str, bytes, bytearray)
 
 _SEQUENCES: dict[str, Any] = {
     "size": torch.Size,
@@ -136,8 +187,12 @@ def _encode_scalar(value: object, path: Path) -> object:
             return value if math.isfinite(value) else {"float": str(value)}
         case complex():
             return {"complex": str(value)}
-        case bytes() | bytearray():
+        case bytes():
             return {"bytes": base64.b64encode(value).decode()}
+        case bytearray():
+            return {"bytearray": base64.b64encode(value).decode()}
+        case torch.qscheme():
+            return {"qscheme": str(value).removeprefix("torch.")}
         case torch.dtype():
             return {"dtype": dtype_name(value)}
         case torch.device():
@@ -156,6 +211,20 @@ class SavedTensor:
     strides: list[int] | None
     device: torch.device
     is_array: bool
+
+
+@dataclass(frozen=True)
+class SavedQuantized:
+    integers: SavedTensor
+    dtype: torch.dtype
+    shape: torch.Size
+    quantizer: dict[str, Any]
+
+
+def _saved_quantized(fields: dict[str, Any]) -> SavedQuantized:
+    integers = _saved_tensor(fields.pop("integers"), is_array=False)
+    dtype, shape = dtype_named(fields.pop("dtype")), torch.Size(fields.pop("shape"))
+    return SavedQuantized(integers, dtype, shape, fields)
 
 
 def _saved_tensor(fields: dict[str, Any], is_array: bool) -> SavedTensor:
@@ -179,13 +248,16 @@ def _decode_ordered_dict(body: list[Any]) -> object:
 _DECODERS: dict[str, Callable[[Any], object]] = {
     "tensor": lambda body: _saved_tensor(body, is_array=False),
     "array": lambda body: _saved_tensor(body, is_array=True),
+    "quantized": _saved_quantized,
     "dict": _decode_items,
     "ordered_dict": _decode_ordered_dict,
     "counter": lambda body: Counter(_decode_items(body)),
     "float": float,
     "complex": complex,
     "bytes": base64.b64decode,
+    "bytearray": lambda body: bytearray(base64.b64decode(body)),
     "dtype": dtype_named,
+    "qscheme": lambda body: vars(torch)[body],
     "device": torch.device,
 }
 
@@ -194,7 +266,11 @@ def _decode(node: object) -> Any:
     if not isinstance(node, dict):
         return node
     ((tag, body),) = node.items()
-    return _SEQUENCES[tag](map(_decode, body)) if tag in _SEQUENCES else _DECODERS[tag](body)
+    if tag in _SEQUENCES:
+        return _SEQUENCES[tag](map(_decode, body))
+    if tag not in _DECODERS:
+        raise UnsupportedError(f"the snapshot holds a {tag!r}: use a newer flashstore")
+    return _DECODERS[tag](body)
 
 
 @dataclass(frozen=True)
@@ -203,11 +279,17 @@ class Saved:
     generation: int
     state: Any  # with a SavedTensor for each tensor
     optimizers: dict[str, list[list[int]]]  # their parameters' shapes
+    optimizes_on_gpu: bool
+
+    @property
+    def used_a_gpu(self) -> bool:
+        tensors = (each for each in walk(self.state) if isinstance(each, SavedTensor))
+        return self.optimizes_on_gpu or any(each.device.type == "cuda" for each in tensors)
 
 
-def read_description(lineage: Lineage, generation: int | None, blob: str = BLOB) -> Saved:
+def read_description(lineage: Lineage, generation: int, blob: str = BLOB) -> Saved:
     try:
-        generation = lineage.restore(generation, names=[blob])
+        lineage.restore(generation, names=[blob])
     except NotFoundError as error:
         if blob not in str(error):
             raise
@@ -218,4 +300,5 @@ def read_description(lineage: Lineage, generation: int | None, blob: str = BLOB)
             f"{name} describes its state in version {document['version']}, and this release reads "
             f"version {VERSION}: use a newer flashstore"
         )
-    return Saved(name, generation, _decode(document["state"]), document["optimizers"])
+    on_gpu = document.get("optimizes_on_gpu", False)
+    return Saved(name, generation, _decode(document["state"]), document["optimizers"], on_gpu)

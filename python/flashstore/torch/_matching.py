@@ -1,136 +1,282 @@
-"""Holds a state against a saved one, and plans the load. Nothing is written unless they agree."""
+"""Holds a state against a saved one, and plans the load. It writes nothing."""
 
 import copy
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+import warnings
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from enum import Enum, auto
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
-from flashstore._errors import MismatchError
-from flashstore.torch._description import (
-    MAX_DEPTH,
+from flashstore.torch._description import Saved, SavedQuantized, SavedTensor, parameters_of
+from flashstore.torch._handover import Doubt, Handover
+from flashstore.torch._loading import Device, Loader, Target
+from flashstore.torch._mismatches import TENSORS, form_of, kind_of, raise_mismatches
+from flashstore.torch._modules import Customs, customs_of, named_as
+from flashstore.torch._optimizers import is_optimizer_state
+from flashstore.torch._tensors import is_expanded, require_memory
+from flashstore.torch._values import (
     Path,
-    Saved,
-    SavedTensor,
+    are_same,
+    backward_axes,
+    contents_of,
+    is_numpy,
     is_stateful,
+    is_tensor_or_array,
+    metadata_of,
     name_of,
-    parameters_of,
+    tensor_over,
+    tuple_like,
+    walk,
 )
-from flashstore.torch._loading import Device, Loader
-from flashstore.torch._tensors import dtype_name, require_memory
 
-MAX_NAMED_MISMATCHES = 20
-
-
-def raise_mismatches(snapshot: str, mismatches: list[str]) -> None:
-    if mismatches:
-        named = mismatches[:MAX_NAMED_MISMATCHES]
-        if more := len(mismatches) - len(named):
-            named.append(f"and {more} more")
-        raise MismatchError(
-            "\n  ".join([f"{snapshot} does not fit, so nothing was loaded:", *named])
-        )
+_CONSTANTS = (type(None), int, float, complex, str, bytes, tuple, frozenset)
+_TORCH_CONSTANTS = (torch.dtype, torch.device, torch.qscheme)
 
 
-def kind_of(value: Any) -> str:
-    if isinstance(value, torch.Tensor | SavedTensor):
-        return f"{dtype_name(value.dtype)}{list(value.shape)}"
-    if isinstance(value, list | tuple):
-        return f"a {type(value).__name__} of {len(value)}"
-    return "None" if value is None else f"of type {type(value).__name__}"
+def _is_plain(value: object) -> bool:
+    """Whether it holds no tensor, and nothing with load_state_dict()."""
+    return not any(
+        isinstance(each, torch.Tensor | SavedQuantized)
+        or (not each.is_array if isinstance(each, SavedTensor) else is_stateful(each))
+        for each in walk(value)
+    )
 
 
-def _is_plain(value: object, depth: int = 0) -> bool:
-    if isinstance(value, SavedTensor):
-        return value.is_array
-    if isinstance(value, Mapping | list | tuple):
-        parts = value.values() if isinstance(value, Mapping) else value
-        return depth < MAX_DEPTH and all(_is_plain(each, depth + 1) for each in parts)
-    return not isinstance(value, torch.Tensor) and not is_stateful(value)
+def _is_constant(value: object) -> bool:
+    """Whether nobody who holds it could have seen it change."""
+    kinds = (*_CONSTANTS, *_TORCH_CONSTANTS)
+    return all(isinstance(each, kinds) or is_numpy(each, "generic") for each in walk(value))
+
+
+def _of_own_type(own: Any, loaded: Any) -> Any:
+    """The snapshot knows a named tuple, an enum's member or a NumPy scalar only by value."""
+    if isinstance(own, tuple) and type(loaded) is tuple and type(own) is not torch.Size:
+        pairs = zip(own, loaded, strict=False)
+        return tuple_like(own, [*(_of_own_type(*p) for p in pairs), *loaded[len(own) :]])
+    if isinstance(own, Enum):
+        return next((each for each in type(own) if each == loaded), loaded)
+    if is_numpy(own, "generic") and type(own.item()) is type(loaded):
+        with suppress(OverflowError), warnings.catch_warnings(action="ignore"):
+            if are_same(type(own)(loaded).item(), loaded):
+                return type(own)(loaded)
+    return loaded
+
+
+class _Rule(Enum):
+    """Who decides whether a part of the state fits."""
+
+    PLAN = auto()  # it has no owner, or is a parameter or buffer that is simply copied to
+    OWNER = auto()  # a load_state_dict() may take other shapes and more keys, and is then checked
+    MIGRATION = auto()  # a module converts another version, so nothing is known of the result
+    SNAPSHOT = auto()  # an optimizer takes whatever state was saved
 
 
 @dataclass(frozen=True)
 class _Place:
     path: Path = ()
-    owner: object = None  # whose state_dict() this lies in
+    handover: Handover | None = None  # of the object whose state_dict() this lies in
+    rule: _Rule = _Rule.PLAN
+    customs: Customs | None = None  # at the top of a module's state dict
 
     def __truediv__(self, key: object) -> "_Place":
-        return _Place((*self.path, key), self.owner)
+        rule = self.rule
+        if self.customs and str(key).startswith(tuple(self.customs.loading)):
+            is_migrating = str(key).startswith(tuple(self.customs.migrating))
+            rule = _Rule.MIGRATION if is_migrating else _Rule.OWNER
+        return _Place((*self.path, key), self.handover, rule)
 
     def __str__(self) -> str:
         return repr(name_of(self.path))
 
-    @property
-    def grows(self) -> bool:
-        """Whether its owner may make tensors only as it runs, as optimizers do."""
-        return self.owner is not None and not isinstance(self.owner, torch.nn.Module)
-
     def device_for(self, saved: SavedTensor) -> Device:
         if saved.device.type != "cuda" or not torch.cuda.is_available():
             return "cpu"
-        if isinstance(self.owner, torch.optim.Optimizer):
-            # Its load_state_dict() moves those whose parameter is elsewhere.
-            first: torch.Tensor = self.owner.param_groups[0]["params"][0]
-            return first.device
+        if self.handover and isinstance(self.handover.owner, torch.optim.Optimizer):
+            # Those whose parameter is elsewhere are moved as they are handed over.
+            return parameters_of(self.handover.owner)[0].device
         return "cuda"
 
 
+@dataclass(frozen=True)
+class Update:
+    name: str
+    container: Any  # the caller's
+    contents: Any
+
+
 class Plan:
+    """Raises MismatchError for all that it can tell without running a load_state_dict()."""
+
     def __init__(self, state: object, saved: Saved, loader: Loader, strict: bool) -> None:
-        self._saved, self._loader, self._strict = saved, loader, strict
+        self.saved, self.loader, self.strict = saved, loader, strict
+        self.updates: list[Update] = []
+        self.quantized: list[tuple[torch.Tensor, torch.Tensor]] = []  # the caller's, and new ones
+        self.handovers: list[Handover] = []
         self._mismatches: list[str] = []
-        self._updates: list[Callable[[], object]] = []
-        self._match(state, saved.state, _Place())
+        self._seen: dict[int, tuple[object, object, _Place]] = {}
+        self._taken = self._passed_over = 0
+        loaded = self._match(state, saved.state, _Place())
+        if not self._mismatches:
+            self._require_some_taken(_Place(), 0, 0)
+            if not are_same(loaded, state):
+                self._mismatches.append(
+                    f"the state is {kind_of(state)}, which cannot change: put it in a dict or list"
+                )
         raise_mismatches(saved.name, self._mismatches)
 
-    def update_plain_values(self) -> None:
-        """Follows the loading of the tensors."""
-        for update in self._updates:
-            update()
+    def _require_some_taken(self, place: _Place, taken: int, passed_over: int) -> None:
+        if not self.strict and self._taken == taken and self._passed_over > passed_over:
+            self._mismatches.append(f"{place} has no key in common with the snapshot")
 
-    def _differ(self, own: object, saved: object, place: _Place) -> None:
-        self._mismatches.append(f"{place} is {kind_of(own)}, but was saved as {kind_of(saved)}")
+    def _allocate(self, saved: object, place: _Place) -> Any:
+        self._taken += 1
+        return self.loader.allocate(saved, place.device_for)
+
+    def _doubt(self, place: _Place, message: str, own: object, form: object = None) -> None:
+        """Leaves a difference to the owner. `form` is what it must then have in that place."""
+        if place.handover is None or place.rule is _Rule.PLAN:
+            self._mismatches.append(message)
+        elif place.rule is not _Rule.SNAPSHOT:
+            keys = place.path[len(place.handover.path) :]
+            is_known = place.rule is _Rule.OWNER
+            place.handover.doubts.append(Doubt(message, keys, own, form if is_known else None))
+
+    def _differ(self, own: object, saved: object, place: _Place) -> Any:
+        message = f"{place} is {kind_of(own)}, but was saved as {kind_of(saved)}"
+        if place.rule is _Rule.PLAN or any(map(is_stateful, walk(own))):
+            self._mismatches.append(message)
+            return own
+        self._doubt(place, message, own, form_of(saved))
+        return self._allocate(saved, place)
 
     def _match(self, own: Any, saved: Any, place: _Place) -> Any:
         """Returns what is to stand in the place of `own`."""
-        if isinstance(own, torch.Tensor):
-            self._match_tensor(own, saved, place)
-        elif is_stateful(own):
-            self._match_stateful(own, saved, replace(place, owner=own))
-        elif place.path and _is_plain(own) and (own is None or place.grows or _is_plain(saved)):
-            return self._loader.allocate(saved, place.device_for)
-        elif isinstance(own, Mapping) and isinstance(saved, dict):
+        if type(own) is type(saved) and type(own) in (int, float, str):  # lists of these are long
+            self._taken += 1
+            return saved
+        if is_tensor_or_array(own):
+            return self._match_tensor(own, saved, place)
+        if is_stateful(own):
+            if self._is_first_visit(own, saved, place):
+                self._match_stateful(own, saved, place)
+            return own
+        if own is None or (
+            _is_constant(own) and (place.rule is not _Rule.PLAN or _is_plain(saved))
+        ):
+            return _of_own_type(own, self._allocate(saved, place))
+        if isinstance(own, Mapping) and isinstance(saved, dict):
             return self._match_mapping(own, saved, place)
-        elif isinstance(own, list | tuple) and isinstance(saved, list | tuple):
+        if isinstance(own, list | tuple) and isinstance(saved, list | tuple):
             return self._match_sequence(own, saved, place)
-        else:
-            self._differ(own, saved, place)
+        for kind, saved_kinds in ((set, set | frozenset), (bytearray, bytes | bytearray)):
+            if isinstance(own, kind) and isinstance(saved, saved_kinds):
+                self._taken += 1
+                return self._update(own, kind(saved), saved, place)
+        return self._differ(own, saved, place)
+
+    def _is_first_visit(self, own: object, saved: object, place: _Place) -> bool:
+        """One object in two places can take only what was the same in both."""
+        _, first, first_place = self._seen.setdefault(id(own), (own, saved, place))
+        if first_place is place:
+            return True
+
+        def tie(this: object, that: object) -> bool:
+            if not isinstance(this, SavedTensor) or not isinstance(that, SavedTensor):
+                return False
+            if this.region != that.region and kind_of(this) == kind_of(that):
+                scratch = torch.empty(this.shape, dtype=this.dtype, device=place.device_for(this))
+                for each in (this, that):
+                    self.loader.add(Target(scratch, each.region, each.region, is_new=True))
+            return kind_of(this) == kind_of(that)
+
+        self._taken += 1
+        if not are_same(first, saved, tie):
+            self._mismatches.append(
+                f"{first_place} and {place} are one object, but were saved with different values"
+            )
+        return False
+
+    def _update(self, own: Any, loaded: Any, saved: object, place: _Place) -> Any:
+        """An owner gets new containers, as from torch.load(). Any other is changed in place."""
+        if place.handover:
+            return loaded
+        if self._is_first_visit(own, saved, place):
+            name = name_of(place.path)
+            self.updates.append(Update(name, own, contents_of(loaded)))
+            if metadata_of(own) and metadata_of(loaded):
+                self.updates.append(Update(name, vars(own), vars(own) | vars(loaded)))
         return own
 
-    def _match_tensor(self, own: torch.Tensor, saved: object, place: _Place) -> None:
-        require_memory(own, name_of(place.path))
-        axes = zip(own.shape, own.stride(), strict=True)
-        if not isinstance(saved, SavedTensor) or kind_of(own) != kind_of(saved):
-            self._differ(own, saved, place)
-        elif own.numel() and any(length > 1 and stride == 0 for length, stride in axes):
-            self._mismatches.append(f"{place} is expanded, so it cannot be written to")
-        else:
-            self._loader.fill(own, saved.region)
+    def _match_tensor(self, own: Any, saved: Any, place: _Place) -> Any:
+        is_tensor = isinstance(own, torch.Tensor)
+        if is_tensor and is_lazy(own) and place.rule is not _Rule.PLAN:
+            return self._differ(own, saved, place)
+        is_quantized = is_tensor and not is_lazy(own) and own.is_quantized
+        if is_tensor and not is_quantized:
+            require_memory(own, name_of(place.path))
+        fits = isinstance(saved, TENSORS) and kind_of(own) == kind_of(saved)
+        if place.rule is _Rule.SNAPSHOT and is_tensor and isinstance(saved, TENSORS):
+            # Its state of another dtype is a sign that its parameters have one too.
+            place = place if own.dtype == saved.dtype else replace(place, rule=_Rule.PLAN)
+        if not fits:
+            return self._differ(own, saved, place)
+        if place.handover and (is_quantized or place.rule is _Rule.MIGRATION):
+            place.handover.is_needed = True
+            place.handover.displaced.append(own)
+            return self._allocate(saved, place)
+        if is_quantized:
+            return self._match_quantized(own, saved, place)
+        tensor = tensor_over(own)
+        if tensor is None or is_expanded(tensor):
+            obstacle = "is expanded" if is_tensor else "is read-only, masked or oddly laid out"
+            self._doubt(place, f"{place} {obstacle}, so it cannot be written to", own)
+            return own if place.rule is _Rule.PLAN else self._allocate(saved, place)
+        self._taken += 1
+        flipped = () if is_tensor else backward_axes(own)
+        self.loader.add(Target(tensor, saved.region, name_of(place.path), flipped))
+        return own
 
-    def _match_stateful(self, own: Any, saved: object, place: _Place) -> None:
-        if isinstance(own, torch.optim.Optimizer) and not self._has_same_parameters(
-            own, saved, place
-        ):
+    def _match_quantized(self, own: torch.Tensor, saved: SavedQuantized, place: _Place) -> Any:
+        """Its scales are not in its memory, so it takes copy_() to change them."""
+        loaded = self._allocate(saved, place)
+        if own.qscheme() != loaded.qscheme():
+            self._mismatches.append(f"{place} is {own.qscheme()}, but was {loaded.qscheme()}")
+        elif self._is_first_visit(own, saved, place):
+            self.quantized.append((own, loaded))
+        return own
+
+    def _match_stateful(self, own: Any, saved: Any, place: _Place) -> None:
+        handover = Handover(own, place.path, own.state_dict())
+        place = _Place(place.path, handover, _Rule.OWNER)
+        before = self._taken, self._passed_over
+        if isinstance(own, torch.nn.Module) and isinstance(handover.before, Mapping):
+            if not isinstance(saved, dict):
+                self._differ(own, saved, replace(place, rule=_Rule.PLAN))
+                return
+            saved = named_as(handover.before, saved)
+            customs = customs_of(own, handover.before, saved)
+            handover.is_needed = customs.runs_code
+            place = replace(place, rule=_Rule.PLAN, customs=customs)
+        elif isinstance(own, torch.optim.Optimizer) and is_optimizer_state(handover.before):
+            if not self._has_same_parameters(own, saved, place):
+                return
+        elif isinstance(handover.before, Mapping) and not isinstance(saved, dict):
+            self._differ(own, saved, replace(place, rule=_Rule.PLAN))
             return
-        loaded = self._match(own.state_dict(), saved, place)
-        self._updates.append(partial(own.load_state_dict, loaded))
+        handover.loaded = self._match(handover.before, saved, place)
+        self._require_some_taken(place, *before)
+        if handover.is_needed:
+            self.handovers.append(handover)
 
     def _has_same_parameters(self, own: torch.optim.Optimizer, saved: Any, place: _Place) -> bool:
         """A new optimizer has no tensors to hold against the saved ones."""
-        if not isinstance(saved, dict) or "param_groups" not in saved:
-            self._differ(own, saved, place)
+        if not is_optimizer_state(saved):
+            self._differ(own, saved, replace(place, rule=_Rule.PLAN))
             return False
         before = len(self._mismatches)
         sizes = [len(group["params"]) for group in own.param_groups]
@@ -140,41 +286,99 @@ class Plan:
                 f"{place} has groups of {sizes} parameters, but was saved with {saved_sizes}"
             )
             return False
-        shapes = self._saved.optimizers.get(name_of(place.path), [])
+        shapes = self.saved.optimizers.get(name_of(place.path), [])
         for index, (parameter, shape) in enumerate(zip(parameters_of(own), shapes, strict=False)):
-            if list(parameter.shape) != shape:
+            if not is_lazy(parameter) and list(parameter.shape) != shape:
                 self._mismatches.append(
                     f"parameter {index} of {place} is {list(parameter.shape)}, but was {shape}"
                 )
         return len(self._mismatches) == before
 
+    def _takes_any_keys(self, own: Mapping[Any, Any], saved: object, place: _Place) -> bool:
+        """Whether its keys are data, and not the names of parts that it must have."""
+        if place.rule in (_Rule.SNAPSHOT, _Rule.MIGRATION):
+            return True
+        is_a_blank = not own and place.path and place.handover is None
+        is_a_tally = isinstance(own, Counter | defaultdict)
+        return bool(is_a_blank or is_a_tally) and (place.rule is _Rule.OWNER or _is_plain(saved))
+
     def _match_mapping(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: _Place) -> Any:
-        follows_saved = isinstance(place.owner, torch.optim.Optimizer) or (
-            place.grows and _is_plain(own)
-        )
+        is_of_a_module = bool(place.customs or metadata_of(own) or metadata_of(saved))
+        if is_of_a_module and not place.customs:
+            saved = named_as(own, saved)
+        if place.rule is _Rule.OWNER and is_optimizer_state(own) and is_optimizer_state(saved):
+            place = replace(place, rule=_Rule.SNAPSHOT)
+        before = self._taken, self._passed_over
+        is_open = self._takes_any_keys(own, saved, place)
         loaded = copy.copy(saved)
+        if isinstance(own, defaultdict):
+            loaded = defaultdict(own.default_factory, saved)
         for key, each in saved.items():
-            if key in own or follows_saved:
-                loaded[key] = self._match(own.get(key), each, place / key)
-                continue
-            del loaded[key]
-            if self._strict:
-                self._mismatches.append(f"{place / key} is in the snapshot, but not in the state")
-        for key in (key for key in own if key not in saved and not follows_saved):
-            loaded[key] = own[key]
-            if self._strict:
-                self._mismatches.append(f"{place / key} is in the state, but not in the snapshot")
-        if place.owner is not None or not isinstance(own, MutableMapping):
-            return loaded
-        self._updates.append(partial(MutableMapping.update, own, loaded))
-        return own
+            if key in own:
+                loaded[key] = self._match(own[key], each, place / key)
+            elif is_open or self._takes_extra_key(own, key, each, place):
+                loaded[key] = self.loader.allocate(each, place.device_for)
+                self._taken += bool(is_open or place.customs or not own)
+            else:
+                del loaded[key]
+        has_other_keys = any(key not in own for key in loaded)
+        for key in [key for key in own if key not in saved and not is_open]:
+            if self._keeps_missing_key(own[key], key, place, has_other_keys):
+                loaded[key] = own[key]
+        if is_of_a_module and not place.customs:
+            self._require_some_taken(place, *before)
+
+        if place.handover is None and not isinstance(own, MutableMapping):
+            if not are_same(own, loaded):
+                self._mismatches.append(f"{place} is a {type(own).__name__}, which cannot change")
+            return own
+        if place.handover is None and not is_open and not isinstance(own, OrderedDict):
+            loaded = {key: loaded[key] for key in own if key in loaded}
+        return self._update(own, loaded, saved, place)
+
+    def _takes_extra_key(
+        self, own: Mapping[Any, Any], key: object, saved: object, place: _Place
+    ) -> bool:
+        """An owner may gain keys as it runs: in its state dict itself, or in an empty dict."""
+        within, handover = place / key, place.handover
+        message = f"{within} is in the snapshot, but not in the state"
+        is_left_to_owner = within.rule is not _Rule.PLAN and bool(
+            place.customs
+            or not own
+            or (handover and place.path == handover.path if self.strict else _is_plain(own))
+        )
+        if is_left_to_owner:
+            is_checked = self.strict and not place.customs
+            self._doubt(within, message, None, form_of(saved) if is_checked else None)
+        elif self.strict:
+            self._mismatches.append(message)
+        self._passed_over += not is_left_to_owner
+        return is_left_to_owner
+
+    def _keeps_missing_key(
+        self, own: object, key: object, place: _Place, may_be_renamed: bool
+    ) -> bool:
+        within = place / key
+        message = f"{within} is in the state, but not in the snapshot"
+        if place.customs and within.rule is not _Rule.PLAN and (self.strict or may_be_renamed):
+            self._doubt(within, message, own)
+            return False
+        self._passed_over += 1
+        if self.strict:
+            self._mismatches.append(message)
+        return True
 
     def _match_sequence(self, own: Sequence[Any], saved: Any, place: _Place) -> Any:
-        if len(own) != len(saved):
-            self._differ(own, saved, place)
-            return own
-        loaded = [self._match(own[i], saved[i], place / i) for i in range(len(own))]
-        if isinstance(own, list) and place.owner is None:
-            self._updates.append(partial(own.__setitem__, slice(None), loaded))
-            return own
-        return own._make(loaded) if hasattr(own, "_make") else type(saved)(loaded)
+        if len(own) != len(saved) and not (_is_plain(own) and _is_plain(saved)):
+            if place.rule is _Rule.PLAN or any(map(is_stateful, walk(own[len(saved) :]))):
+                return self._differ(own, saved, replace(place, rule=_Rule.PLAN))
+            message = f"{place} is {kind_of(own)}, but was saved as {kind_of(saved)}"
+            self._doubt(place, message, own[len(saved) :], form_of(saved))
+        loaded = [
+            self._match(own[i], each, place / i) if i < len(own) else self._allocate(each, place)
+            for i, each in enumerate(saved)
+        ]
+        self._taken += len(own) > len(saved)
+        if isinstance(own, tuple):
+            return tuple_like(own, loaded)
+        return self._update(own, loaded, saved, place)

@@ -69,7 +69,7 @@ class Regions:
             self._remove(name)
         self._copies = {}
 
-    def restore(self, tensors: Tensors, generation: int, overwrite: bool) -> None:
+    def restore(self, generation: int, tensors: Tensors, overwrite: bool = False) -> None:
         """Fills tensors that are row-major."""
         try:
             self.bind(tensors)

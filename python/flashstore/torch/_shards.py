@@ -1,8 +1,10 @@
 """torch.distributed.checkpoint's metadata as plain values, and its shards as regions."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch.distributed.checkpoint.metadata import (
@@ -15,12 +17,19 @@ from torch.distributed.checkpoint.metadata import (
 )
 from torch.distributed.checkpoint.planner import ReadItem
 
+from flashstore._errors import InvalidError
 from flashstore._lineage import Lineage
 from flashstore._snapshot import Snapshot
+from flashstore._store import Store
 from flashstore.torch._description import Description, read_description
-from flashstore.torch._tensors import memory_of
+from flashstore.torch._loading import Loader, Target
+from flashstore.torch._overlaps import can_hold, describe_clash, overlapping
+from flashstore.torch._regions import Regions
+from flashstore.torch._tensors import memory_of, row_major_like
 
 BLOB = "/flashstore/torch-distributed"
+
+Reads = list[tuple[ReadItem, torch.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -34,17 +43,19 @@ def region_name(index: MetadataIndex) -> str:
     return f"{index.fqn}@{','.join(map(str, index.offset or ()))}"
 
 
-def encode_metadata(metadata: Metadata, ranks: Mapping[MetadataIndex, int]) -> bytes:
+def encode_metadata(metadata: Metadata, written: Mapping[MetadataIndex, Shard]) -> bytes:
+    """With the dtypes that were written, which a planner may have cast to."""
     items: dict[str, object] = {}
     for key, item in metadata.state_dict_metadata.items():
         if isinstance(item, BytesStorageMetadata):
-            items[key] = ranks[MetadataIndex(key)]
+            items[key] = written[MetadataIndex(key)].rank
             continue
-        shards = [
-            (each.offsets, each.sizes, ranks[MetadataIndex(key, each.offsets)])
-            for each in item.chunks
-        ]
-        items[key] = item.properties.dtype, item.properties.requires_grad, item.size, shards
+        chunks = [(each, written[MetadataIndex(key, each.offsets)]) for each in item.chunks]
+        dtype, *others = {shard.dtype for _, shard in chunks} or {item.properties.dtype}
+        if others:
+            raise InvalidError(f"the planner gave the shards of {key!r} different dtypes")
+        shards = [(each.offsets, each.sizes, shard.rank) for each, shard in chunks]
+        items[key] = dtype, item.properties.requires_grad, item.size, shards
     return Description({"items": items, "planner_data": metadata.planner_data}).blob
 
 
@@ -66,7 +77,7 @@ def decode_metadata(lineage: Lineage, generation: int) -> Metadata:
     return metadata
 
 
-def read_part(source: Snapshot, shard: Shard, item: ReadItem, tensor: torch.Tensor) -> None:
+def _read_part(source: Snapshot, shard: Shard, item: ReadItem, tensor: torch.Tensor) -> None:
     """Reads the rows of a shard that hold the item, and copies it out of them."""
     shape, offsets, lengths = (
         shard.shape or (1,),
@@ -79,3 +90,64 @@ def read_part(source: Snapshot, shard: Shard, item: ReadItem, tensor: torch.Tens
     for axis in range(1, len(shape)):
         rows = rows.narrow(axis, offsets[axis], lengths[axis])
     tensor.copy_(rows.view(tensor.shape))
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Those of one generation."""
+
+    store: Store
+    lineage: str
+    generation: int
+    rank_count: int
+    metadata: Metadata
+
+    def _shard(self, item: ReadItem) -> Shard:
+        shard: Shard = self.metadata.storage_data[item.storage_index]
+        return shard
+
+    def _by_rank(self, items: list[ReadItem]) -> Iterator[tuple[Lineage, list[int]]]:
+        """Each rank that wrote some of the items, and their positions."""
+        positions = defaultdict(list)
+        for position, item in enumerate(items):
+            positions[self._shard(item).rank].append(position)
+        for rank, chosen in positions.items():
+            with self.store.lineage(self.lineage, rank=rank, rank_count=self.rank_count) as lineage:
+                yield lineage, chosen
+
+    def read_values(self, items: list[ReadItem]) -> list[bytes]:
+        names, blobs = [region_name(item.storage_index) for item in items], {}
+        for lineage, chosen in self._by_rank(items):
+            lineage.restore(self.generation, names=[names[i] for i in chosen])
+            blobs.update({names[i]: lineage.get_blob(names[i]) for i in chosen})
+        return [blobs[name] for name in names]
+
+    def read_tensors(self, reads: Reads) -> None:
+        for lineage, chosen in self._by_rank([item for item, _ in reads]):
+            loader, parts = Loader(partial(Regions(lineage).restore, self.generation)), []
+            for item, tensor in (reads[i] for i in chosen):
+                shard = self._shard(item)
+                if (tensor.shape, tensor.dtype) == (shard.shape, shard.dtype):
+                    loader.add(Target(tensor, region_name(item.storage_index)))
+                else:
+                    parts.append((shard, item, tensor))
+            loader.run()
+            if parts:
+                with self.store.snapshot(
+                    self.lineage, self.generation, rank=lineage.rank
+                ) as source:
+                    for part in parts:
+                        _read_part(source, *part)
+
+    def find_clashes(self, reads: Reads) -> list[str]:
+        """Names the keys that share memory in the state, and whose saved values disagree."""
+        clashes = []
+        for group in overlapping(reads, lambda read: read[1]):
+            keys = [item.dest_index.fqn for item, _ in group]
+            if len(group) > 1 and len(set(keys)) == 1:
+                continue  # the parts of one tensor
+            fetched = [(item, row_major_like(tensor)) for item, tensor in group]
+            self.read_tensors(fetched)
+            if not can_hold([tensor for _, tensor in group], [value for _, value in fetched]):
+                clashes.append(describe_clash(keys))
+        return clashes

@@ -21,12 +21,14 @@ def dtype_named(name: str) -> torch.dtype:
 
 def _obstacle(tensor: torch.Tensor) -> str | None:
     kind = type(tensor)
-    if torch.nn.parameter.is_lazy(tensor):
+    if kind is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         return "is not initialised yet: run the module once"
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return f"is a {kind.__name__}: for sharded state, use flashstore.torch.distributed"
-    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
-        return "is sparse, nested or quantized: give its dense parts instead"
+    if tensor.layout != torch.strided or tensor.is_nested:
+        return "is sparse or nested: give its dense parts instead"
+    if tensor.is_quantized:
+        return "is quantized, which only flashstore.torch.save() takes, and only on the CPU"
     if not (tensor.is_cpu or tensor.is_cuda):
         return f"is on the device {tensor.device}, not on the CPU or a CUDA GPU"
     if tensor.numel() and not tensor.untyped_storage().nbytes():
@@ -34,9 +36,52 @@ def _obstacle(tensor: torch.Tensor) -> str | None:
     return None
 
 
+def has_memory(tensor: torch.Tensor) -> bool:
+    return _obstacle(tensor) is None
+
+
 def require_memory(tensor: torch.Tensor, name: str) -> None:
     if obstacle := _obstacle(tensor):
         raise InvalidError(f"tensor {name!r} {obstacle}")
+
+
+def identity(tensor: torch.Tensor) -> object:
+    """The same for tensors that are tied."""
+    if not tensor.numel():
+        return id(tensor)
+    signs = tensor.is_conj(), tensor.is_neg()
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), signs
+
+
+def version_of(tensor: torch.Tensor) -> int | None:
+    """It grows with each write that PyTorch makes, except to a tensor of inference mode."""
+    return None if tensor.is_inference() else tensor._version
+
+
+def is_expanded(tensor: torch.Tensor) -> bool:
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    return tensor.numel() > 0 and any(length > 1 and stride == 0 for length, stride in axes)
+
+
+def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Its values' bytes, along one more axis."""
+    flat = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    flat = flat.as_strided((tensor.numel(),), (1,))
+    return flat.view(torch.uint8).view(*tensor.shape, tensor.dtype.itemsize)
+
+
+def storage_as(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def have_same_bits(this: torch.Tensor, that: torch.Tensor) -> bool:
+    if not (has_memory(this) and has_memory(that)):
+        return False
+    if (this.dtype, this.shape, this.device) != (that.dtype, that.shape, that.device):
+        return False
+    if not this.numel() or identity(this) == identity(that):
+        return True
+    return torch.equal(bytes_of(this), bytes_of(that))
 
 
 def is_row_major(tensor: torch.Tensor) -> bool:

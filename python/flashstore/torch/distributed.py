@@ -6,8 +6,10 @@ holds the metadata, which is known only once the others have written.
 
 import io
 import os
-from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -22,19 +24,28 @@ from torch.distributed.checkpoint.planner import (
     ReadItem,
     SavePlan,
     SavePlanner,
+    WriteItem,
 )
 from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
 from flashstore._convert import Location
-from flashstore._errors import ConflictError, InvalidError, UnsupportedError
+from flashstore._errors import ConflictError, Error, InvalidError, NotFoundError, UnsupportedError
 from flashstore._lineage import Lineage
-from flashstore._store import Store
-from flashstore.torch._loading import Loader
-from flashstore.torch._matching import raise_mismatches
+from flashstore._store import Store, using
+from flashstore.torch._history import MAX_ATTEMPTS, History, hand_off, take_over
+from flashstore.torch._mismatches import raise_mismatches
 from flashstore.torch._regions import Regions
-from flashstore.torch._shards import BLOB, decode_metadata, encode_metadata, read_part, region_name
-from flashstore.torch._tensors import dtype_name, require_memory
+from flashstore.torch._shards import (
+    BLOB,
+    Reads,
+    Shard,
+    Shards,
+    decode_metadata,
+    encode_metadata,
+    region_name,
+)
+from flashstore.torch._tensors import dtype_name, is_expanded, require_memory, version_of
 
 __all__ = ["Reader", "Writer"]
 
@@ -57,8 +68,23 @@ class _Part:
     receipt: bytes
 
 
+def _resolve(item: WriteItem, planner: SavePlanner) -> torch.Tensor | io.BytesIO:
+    """A planner may cast a tensor. Any other change would belie the metadata."""
+    data, name = planner.resolve_data(item), item.index.fqn
+    planned = "bytes" if item.tensor_data is None else list(item.tensor_data.chunk.sizes)
+    given = "bytes" if isinstance(data, io.BytesIO) else list(data.shape)
+    if given != planned:
+        raise InvalidError(f"the planner planned {name!r} as {planned}, but gave {given}")
+    if isinstance(data, torch.Tensor):
+        require_memory(data, name)
+    return data
+
+
 class Writer(StorageWriter):
-    """Each save is the lineage's next generation. Keep the writer, and it keeps its buffers."""
+    """Each save is the lineage's next generation. Keep the writer, and it keeps its buffers.
+
+    A save raises ConflictError if another job or Writer has saved since this one last saved or
+    loaded."""
 
     generation: int | None  # of the last save, on the coordinator
 
@@ -66,16 +92,29 @@ class Writer(StorageWriter):
         self, store: Store | Location, lineage: str, *, keep_last: int | None = None
     ) -> None:
         self._given, self._lineage, self._keep_last = store, lineage, keep_last
-        self._store: Store | None = None
+        self._history: History | None = None
         self.generation = None
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_store": None}
+        """async_save() may send the writer to a process that saves for this one."""
+        if self._history:
+            self._history.own_newest = 0
+        return vars(self) | {"_history": None, "_seen": hand_off(self._lineage)}
 
-    def _open(self) -> Store:
-        if self._store is None:
-            self._store = self._given if isinstance(self._given, Store) else Store(self._given)
-        return self._store
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        take_over(state.pop("_seen"))
+        vars(self).update(state)
+
+    def _open(self) -> History:
+        if self._history is None:
+            with using(self._given, "open_or_create") as store:
+                self._history = History(store, self._lineage)
+        return self._history
+
+    def _open_rank(self, rank: int, rank_count: int) -> Lineage:
+        lineage = self._open().store.lineage(self._lineage, rank=rank, rank_count=rank_count)
+        lineage.retain(keep_last=self._keep_last)
+        return lineage
 
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
         _refuse_checkpoint_id(checkpoint_id)
@@ -92,22 +131,24 @@ class Writer(StorageWriter):
         return plan
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
-        self._open()  # so that one rank alone creates the store
+        self._open().require_turn()  # and so one rank alone creates the store
         return [replace(plan, storage_data=(i, len(plans) + 1)) for i, plan in enumerate(plans)]
 
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
         rank, rank_count = plan.storage_data
-        tensors, results = {}, []
-        with self._open().lineage(self._lineage, rank=rank, rank_count=rank_count) as lineage:
+        tensors, versions, results = {}, {}, []
+        with self._open_rank(rank, rank_count) as lineage:
             for item in plan.items:
-                name, data = region_name(item.index), planner.resolve_data(item)
+                name, data = region_name(item.index), _resolve(item, planner)
                 if isinstance(data, io.BytesIO):
                     lineage.set_blob(name, data.getvalue())
-                    size = len(data.getvalue())
+                    results.append(WriteResult(item.index, len(data.getvalue()), Shard(rank)))
                 else:
-                    require_memory(data, name)
-                    tensors[name], size = data, data.nbytes
-                results.append(WriteResult(item.index, size, rank))
+                    tensors[name], versions[name] = data, version_of(data)
+                    results.append(WriteResult(item.index, data.nbytes, Shard(rank, data.dtype)))
+            for name, tensor in tensors.items():
+                if version_of(tensor) != versions[name]:
+                    raise InvalidError(f"{name!r} changed after the planner gave it: give a copy")
             regions = Regions(lineage)
             regions.bind(tensors)
             regions.fill_copies(tensors)
@@ -115,16 +156,21 @@ class Writer(StorageWriter):
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         parts = [of_rank[-1].storage_data.receipt for of_rank in results]
-        ranks = {each.index: each.storage_data for of_rank in results for each in of_rank[:-1]}
-        store, last = self._open(), len(results)
-        with store.lineage(self._lineage, rank=last, rank_count=last + 1) as lineage:
-            lineage.set_blob(BLOB, encode_metadata(metadata, ranks))
+        written = {each.index: each.storage_data for of_rank in results for each in of_rank[:-1]}
+        history, last = self._open(), len(results)
+        with self._open_rank(last, last + 1) as lineage:
+            lineage.set_blob(BLOB, encode_metadata(metadata, written))
             parts.append(lineage.save_part())
-        self.generation = store.commit_group(self._lineage, parts, keep_last=self._keep_last)
+        # The commit itself fails if another has come since the parts were begun.
+        history.require_turn()
+        self.generation = history.commit(
+            partial(history.store.commit_group, self._lineage, parts, keep_last=self._keep_last)
+        )
 
 
 class Reader(StorageReader):
-    """Reads a generation, by default the newest when it is made, into any number of ranks.
+    """Reads a generation into any number of ranks. By default that is the newest when the reader is
+    made or, once that is forgotten, the newest then.
 
     If `strict`, it refuses a snapshot with keys that no rank asks for, or with other dtypes."""
 
@@ -138,16 +184,25 @@ class Reader(StorageReader):
         *,
         strict: bool = True,
     ) -> None:
-        self._store = store if isinstance(store, Store) else Store(store, "read_only")
-        self._lineage, self._strict = lineage, strict
-        with self._store.snapshot(lineage, generation, rank=0) as first:
-            self.generation, self._rank_count = first.info.generation, first.info.rank_count
-            self._name = str(first)
-        with self._open_rank(self._rank_count - 1) as last:
-            self._metadata = decode_metadata(last, self.generation)
+        with using(store, "read_only") as opened:
+            self._history = History(opened, lineage)
+        self._store, self._lineage, self._strict = self._history.store, lineage, strict
+        self._asked_for = generation
+        self._choose()
 
-    def _open_rank(self, rank: int) -> Lineage:
-        return self._store.lineage(self._lineage, rank=rank, rank_count=self._rank_count)
+    def _describe(self, generation: int) -> tuple[int, int, Metadata]:
+        with self._store.snapshot(self._lineage, generation, rank=0) as first:
+            count = first.info.rank_count
+        with self._store.lineage(self._lineage, rank=count - 1, rank_count=count) as last:
+            return generation, count, decode_metadata(last, generation)
+
+    def _choose(self) -> None:
+        chosen, self._newest = self._history.read(self._asked_for, self._describe)
+        self.generation, self._rank_count, self._metadata = chosen
+
+    @property
+    def _name(self) -> str:
+        return f"{self._lineage}@{self.generation}"
 
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
         _refuse_checkpoint_id(checkpoint_id)
@@ -157,6 +212,10 @@ class Reader(StorageReader):
         return False
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
+        # PyTorch hides what this raises, and read_data() will meet the same.
+        with suppress(Error):
+            if self._asked_for is None and self.generation not in self._history.generations():
+                self._choose()
         return self._metadata
 
     def set_up_storage_reader(
@@ -173,56 +232,64 @@ class Reader(StorageReader):
             raise ConflictError(
                 f"the ranks chose the generations {generations} of {self._lineage!r}: name one"
             )
-        if self._strict:
-            asked = {item.storage_index.fqn for plan in plans for item in plan.items}
-            extra = [
-                f"{key!r} is in the snapshot, but not in the state"
-                for key, saved in self._metadata.state_dict_metadata.items()
-                if key not in asked
-                and not (isinstance(saved, TensorStorageMetadata) and 0 in saved.size)
-            ]
+        asked = {item.storage_index.fqn for plan in plans for item in plan.items}
+        extra = [
+            f"{key!r} is in the snapshot, but not in the state"
+            for key, saved in self._metadata.state_dict_metadata.items()
+            if key not in asked
+            and not (isinstance(saved, TensorStorageMetadata) and 0 in saved.size)
+        ]
+        if self._strict or not asked:
             raise_mismatches(self._name, extra)
-        return plans
+        return [replace(plan, storage_data=len(plans)) for plan in plans]
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
-        by_rank: dict[int, list[tuple[ReadItem, torch.Tensor | None]]] = defaultdict(list)
-        mismatches = {}
+        kinds = self._metadata.state_dict_metadata
+        values, reads = [], []
         for item in plan.items:
-            key, tensor = item.storage_index.fqn, None
-            saved = self._metadata.state_dict_metadata[key]
-            if isinstance(saved, TensorStorageMetadata):
-                tensor = planner.resolve_tensor(item).detach()
-                require_memory(tensor, key)
-                if self._strict and tensor.dtype != saved.properties.dtype:
-                    own, other = dtype_name(tensor.dtype), dtype_name(saved.properties.dtype)
-                    mismatches[key] = f"{key!r} is {own}, but was saved as {other}"
-            by_rank[self._metadata.storage_data[item.storage_index].rank].append((item, tensor))
-        raise_mismatches(self._name, list(mismatches.values()))
-        for rank, items in by_rank.items():
-            with self._open_rank(rank) as lineage:
-                self._read_values(lineage, [item for item, t in items if t is None], planner)
-                self._read_tensors(lineage, [(item, t) for item, t in items if t is not None])
-            for item, tensor in items:
-                if tensor is not None:
-                    planner.commit_tensor(item, tensor)
+            if isinstance(kinds[item.storage_index.fqn], TensorStorageMetadata):
+                reads.append((item, planner.resolve_tensor(item).detach()))
+            else:
+                values.append(item)
+        raise_mismatches(self._name, [m for read in reads for m in self._mismatches(*read)])
+        blobs = self._read_one_generation(values, reads, is_alone=plan.storage_data == 1)
+        for item, blob in zip(values, blobs, strict=True):
+            planner.load_bytes(item, io.BytesIO(blob))
+        for item, tensor in reads:
+            planner.commit_tensor(item, tensor)
+        self._history.note_load(self._newest)
+        self._history.seen.by_kept_writer = 0  # a Writer has no load of its own
         return _done(None)
 
-    def _read_values(self, lineage: Lineage, items: list[ReadItem], planner: LoadPlanner) -> None:
-        names = [region_name(item.storage_index) for item in items]
-        lineage.restore(self.generation, names=names)
-        for item, name in zip(items, names, strict=True):
-            planner.load_bytes(item, io.BytesIO(lineage.get_blob(name)))
+    def _mismatches(self, item: ReadItem, tensor: torch.Tensor) -> Iterator[str]:
+        key, saved = item.storage_index.fqn, self._metadata.storage_data[item.storage_index].dtype
+        require_memory(tensor, key)
+        if self._strict and tensor.dtype != saved:
+            yield f"{key!r} is {dtype_name(tensor.dtype)}, but was saved as {dtype_name(saved)}"
+        if tensor.shape != item.lengths:
+            yield f"the planner gave {list(tensor.shape)} for {list(item.lengths)} of {key!r}"
+        if is_expanded(tensor):
+            yield f"{key!r} is expanded, so it cannot be written to"
 
-    def _read_tensors(self, lineage: Lineage, items: list[tuple[ReadItem, torch.Tensor]]) -> None:
-        loader, partial = Loader(self.generation), []
-        for item, tensor in items:
-            shard = self._metadata.storage_data[item.storage_index]
-            if (tensor.shape, tensor.dtype) == (shard.shape, shard.dtype):
-                loader.fill(tensor, region_name(item.storage_index))
-            else:
-                partial.append((item, tensor))
-        loader.run(Regions(lineage), overwrite=False)
-        if partial:
-            with self._store.snapshot(self._lineage, self.generation, rank=lineage.rank) as source:
-                for item, tensor in partial:
-                    read_part(source, self._metadata.storage_data[item.storage_index], item, tensor)
+    def _read_one_generation(
+        self, values: list[ReadItem], reads: Reads, is_alone: bool
+    ) -> list[bytes]:
+        """One rank of several cannot start again, since the others may have finished."""
+        planned = self._metadata
+        for attempts_left in reversed(range(MAX_ATTEMPTS)):
+            shards = Shards(self._store, self._lineage, self.generation, self._rank_count, planned)
+            try:
+                blobs = shards.read_values(values)
+                raise_mismatches(self._name, shards.find_clashes(reads))
+                shards.read_tensors(reads)
+                return blobs
+            except Error as error:
+                if not self._history.is_forgotten(self.generation, error):
+                    raise
+            if not (attempts_left and is_alone and self._asked_for is None):
+                break
+            with suppress(NotFoundError):
+                self._choose()
+            if self._metadata != planned:
+                break
+        raise self._history.forgotten(shards.generation)

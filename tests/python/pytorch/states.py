@@ -1,6 +1,10 @@
 import numpy
+import pytest
 import torch
 from torch import nn
+
+from flashstore import MismatchError
+from flashstore.torch import load_into
 
 
 class Network(nn.Module):
@@ -40,8 +44,12 @@ def train(state, steps=1):
 
 def frozen(state):
     """A copy that compares by type, dtype, shape and bits, wherever the tensors are."""
-    if hasattr(state, "state_dict"):
+    if hasattr(type(state), "state_dict"):
         return frozen(state.state_dict())
+    if torch.nn.parameter.is_lazy(state):
+        return "lazy", state.dtype
+    if isinstance(state, torch.Tensor) and state.is_quantized:
+        return state.qscheme(), frozen(state.int_repr()), frozen(state.dequantize())
     if isinstance(state, torch.Tensor):
         dense = state.detach().cpu().resolve_conj().resolve_neg().flatten()
         bits = dense.clone(memory_format=torch.contiguous_format).view(torch.uint8)
@@ -52,7 +60,29 @@ def frozen(state):
         return type(state), {key: frozen(each) for key, each in state.items()}
     if isinstance(state, list | tuple):
         return type(state), [frozen(each) for each in state]
-    return type(state), repr(state)
+    return type(state), sorted(map(repr, state)) if isinstance(state, set) else repr(state)
+
+
+def refusal(state, store, **options):
+    """The lines of the MismatchError, which must leave the state as it was."""
+    before = frozen(state)
+    with pytest.raises(MismatchError) as raised:
+        load_into(state, store, "run", **options)
+    assert frozen(state) == before
+    return [line.strip() for line in str(raised.value).splitlines()]
+
+
+class Holder:
+    """It gives out its own containers, and takes the ones that it is given."""
+
+    def __init__(self, **values):
+        vars(self).update(values)
+
+    def state_dict(self):
+        return dict(vars(self))
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
 
 
 def queue_a_slow_write(tensor, value):
@@ -67,3 +97,10 @@ def queue_a_slow_write(tensor, value):
         tensor.copy_(source, non_blocking=True)
     source.record_stream(stream)
     return stream
+
+
+@pytest.fixture(params=["backed up", "too large to back up"])
+def any_size(request, monkeypatch):
+    """A load goes another way for tensors that it cannot back up."""
+    if request.param != "backed up":
+        monkeypatch.setattr("flashstore.torch._applying.MAX_BACKUP_BYTES", 0)

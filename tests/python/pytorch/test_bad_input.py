@@ -1,21 +1,15 @@
 import argparse
+import collections
 
+import numpy
 import pytest
 import torch
 from helpers import flip_a_bit_in_the_largest_file
-from states import Network, frozen, train, training_state
+from states import Network, frozen, refusal, train, training_state
 
 import flashstore
-from flashstore import InvalidError, MismatchError
+from flashstore import InvalidError
 from flashstore.torch import load, load_into, save
-
-
-def refusal(state, store, **options):
-    before = frozen(state)
-    with pytest.raises(MismatchError) as raised:
-        load_into(state, store, "run", **options)
-    assert frozen(state) == before
-    return [line.strip() for line in str(raised.value).splitlines()]
 
 
 def test_every_mismatch_is_named_before_anything_is_written(store):
@@ -96,6 +90,22 @@ def endless():
     return values
 
 
+class Tagged(torch.Tensor):
+    pass
+
+
+def with_a_cursor(base, *contents):
+    value = type("Cursor", (base,), {})(*contents)
+    value.position = 3
+    return value
+
+
+def with_a_slot():
+    value = type("Cursor", (list,), {"__slots__": ("position",)})()
+    value.position = 3
+    return value
+
+
 @pytest.mark.parametrize(
     ("make", "words"),
     [
@@ -105,6 +115,17 @@ def endless():
         (lambda: torch.nn.LazyLinear(2), "'a/b/weight' is not initialised"),
         (freed, "'a/b' has had its storage freed"),
         (endless, "'a/b/0/0/0' holds itself"),
+        (lambda: torch.nn.Linear, "'a/b' is a type"),
+        (lambda: numpy.ma.array([1, 2], mask=[0, 1]), "'a/b' is a MaskedArray, of which only"),
+        (lambda: numpy.ones(2).view(numpy.recarray), "'a/b' is a recarray"),
+        (lambda: numpy.datetime64(1, "ns"), "'a/b' is a datetime64"),
+        (lambda: torch.ones(2).as_subclass(Tagged), "'a/b' is a Tagged"),
+        (lambda: with_a_cursor(list, [1]), "'a/b' is a Cursor, whose attribute 'position'"),
+        (lambda: with_a_cursor(dict), "attribute 'position'"),
+        (lambda: with_a_cursor(collections.OrderedDict), "attribute 'position'"),
+        (lambda: with_a_cursor(collections.UserDict), "attribute 'position'"),
+        (lambda: with_a_cursor(float, 1), "attribute 'position'"),
+        (with_a_slot, "attribute 'position'"),
     ],
 )
 def test_what_cannot_be_saved_is_named(store, make, words):

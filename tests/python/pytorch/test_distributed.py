@@ -1,3 +1,4 @@
+import io
 import pickle
 import subprocess
 import sys
@@ -68,3 +69,59 @@ def test_mismatches_are_named_before_anything_is_written(store, device):
         assert frozen(state) == before
     dcp.load(halves, storage_reader=Reader(store, "run", strict=False))
     assert frozen(halves) == frozen(tensors(device, 1, torch.float16))
+
+
+def planner_that_gives(transform):
+    class Planner(dcp.DefaultSavePlanner):
+        def transform_object(self, item, value):
+            return transform(value)
+
+    return Planner()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_what_a_planner_casts_is_saved_with_its_new_dtype(store, device, dtype):
+    planner = planner_that_gives(torch.Tensor.bfloat16)
+    values = torch.arange(8, dtype=dtype, device=device)
+    dcp.save({"a": values}, storage_writer=Writer(store, "run"), planner=planner)
+    for own, strict in ((torch.zeros_like(values), False), (values.bfloat16() * 0, True)):
+        dcp.load({"a": own}, storage_reader=Reader(store, "run", strict=strict))
+        assert own.tolist() == values.tolist()
+    with pytest.raises(dcp.CheckpointException, match="was saved as bfloat16"):
+        dcp.load({"a": values}, storage_reader=Reader(store, "run"))
+
+
+@pytest.mark.parametrize(
+    ("transform", "words"),
+    [
+        (torch.t, r"planned 'a' as \[2, 3\], but gave \[3, 2\]"),
+        (lambda _: io.BytesIO(b"packed"), "but gave bytes"),
+        (torch.empty(2, 3).copy_, "changed after the planner gave it"),
+    ],
+)
+def test_a_planner_that_changes_more_is_refused(store, transform, words):
+    state, planner = {"a": torch.rand(2, 3), "b": torch.rand(2, 3)}, planner_that_gives(transform)
+    with pytest.raises(dcp.CheckpointException, match=words):
+        dcp.save(state, storage_writer=Writer(store, "run"), planner=planner)
+    assert store.snapshots() == []
+
+
+def test_shared_memory_takes_only_values_that_agree(store, device):
+    one, tied = torch.ones(4, device=device), torch.zeros(4, device=device)
+    dcp.save({"a": one, "b": one * 2, "step": 1}, storage_writer=Writer(store, "run"))
+    for other, words in ((tied, "'a' shares memory with 'b'"), (tied[:1].expand(4), "is expanded")):
+        state = {"a": tied, "b": other, "step": 0}
+        with pytest.raises(dcp.CheckpointException, match=words):
+            dcp.load(state, storage_reader=Reader(store, "run"))
+        assert not tied.any() and state["step"] == 0
+    dcp.save({"a": one, "b": one}, storage_writer=Writer(store, "run"))
+    dcp.load({"a": tied, "b": tied}, storage_reader=Reader(store, "run"))
+    assert torch.equal(tied, one)
+
+
+def test_a_partial_load_must_load_something(store):
+    dcp.save({"a": torch.ones(2)}, storage_writer=Writer(store, "run"))
+    reader = Reader(store, "run", strict=False)
+    planner = dcp.DefaultLoadPlanner(allow_partial_load=True)
+    with pytest.raises(dcp.CheckpointException, match="'a' is in the snapshot, but not in the"):
+        dcp.load({"b": torch.zeros(2)}, storage_reader=reader, planner=planner)

@@ -123,14 +123,6 @@ def test_tied_tensors_are_one_region_and_stay_tied(store):
     assert loaded["head.weight"] is loaded["embedding.weight"]
 
 
-def test_ties_may_differ_between_the_snapshot_and_the_state(store):
-    one, two, tied = torch.ones(3), torch.full((3,), 2.0), torch.zeros(3)
-    save([one, two, one], store, "run")
-    state = [tied, tied, torch.zeros(3)]
-    load_into(state, store, "run")
-    assert frozen(state) == frozen([two, two, one])
-
-
 def test_only_what_changed_is_stored_or_fetched(store, device):
     state = {"big": torch.rand(40, PAGE // 4, device=device)}
     checkpointer = Checkpointer(state, store, "run")
@@ -170,24 +162,3 @@ def test_loading_never_creates_a_store(tmp_path):
         with pytest.raises(flashstore.NotFoundError):
             call()
     assert not (tmp_path / "typo").exists()
-
-
-def random_state(generator, depth=0):
-    kind = generator.randrange(5 if depth < 4 else 2)
-    parts = range(generator.randrange(4))
-    if kind == 0:
-        return torch.rand([generator.randrange(5) for _ in parts]).permute([*reversed(parts)])
-    if kind == 1:
-        return generator.choice([int, float, str])(torch.randint(99, ()).item())
-    if kind == 2:
-        return {generator.choice([i, str(i)]): random_state(generator, depth + 1) for i in parts}
-    return (list, tuple)[kind - 3](random_state(generator, depth + 1) for _ in parts)
-
-
-def test_random_states_load_into_others_of_their_shape():
-    store = flashstore.Store("memory://")
-    for seed in range(100):
-        saved, other = ([random_state(random.Random(seed))] for _ in range(2))
-        save(saved, store, "run")
-        load_into(other, store, "run")
-        assert frozen(other) == frozen(saved) == frozen(load(store, "run")), seed

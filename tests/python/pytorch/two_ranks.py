@@ -88,6 +88,26 @@ def ranks_never_mix_generations(job):
     assert frozen(job.whole()) == before
 
 
+def a_generation_that_goes_after_the_plan_is_a_conflict(job):
+    class Overtaken(Reader):
+        def read_data(self, *arguments):
+            dcp.save(job.state(), storage_writer=Writer("store", "brief", keep_last=1))
+            return super().read_data(*arguments)
+
+    dcp.save(job.state(), storage_writer=Writer("store", "brief"))
+    with pytest.raises(dcp.CheckpointException, match="ConflictError: brief@1 was forgotten"):
+        job.load(Overtaken("store", "brief"))
+
+
+def a_model_under_ddp_loads_a_bare_one():
+    saved, own = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+    flashstore.torch.save(saved, "store", f"bare{RANK}")
+    flashstore.torch.load_into(
+        torch.nn.parallel.DistributedDataParallel(own), "store", f"bare{RANK}"
+    )
+    assert frozen(own) == frozen(saved)
+
+
 if __name__ == "__main__":
     RANK = int(sys.argv[1])
     meeting = Path("meeting").resolve().as_uri()
@@ -100,4 +120,6 @@ if __name__ == "__main__":
     loads_into_columns_what_was_saved_in_rows()
     a_rank_that_fails_commits_nothing(job)
     ranks_never_mix_generations(job)
+    a_generation_that_goes_after_the_plan_is_a_conflict(job)
+    a_model_under_ddp_loads_a_bare_one()
     dist.destroy_process_group()

@@ -1,0 +1,127 @@
+"""Carries a plan out, so that whatever can refuse it does so while it can still be undone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+
+import torch
+
+from flashstore._errors import ConflictError, MismatchError
+from flashstore.torch._attributes import helpers_of, stateful_within
+from flashstore.torch._handover import Handover
+from flashstore.torch._journal import Journal
+from flashstore.torch._loading import Target
+from flashstore.torch._matching import Plan
+from flashstore.torch._mismatches import raise_mismatches
+from flashstore.torch._optimizers import has_hooks, state_kept_as_given
+from flashstore.torch._tensors import has_memory, identity, version_of
+from flashstore.torch._values import are_same, contents_of, name_of, set_contents, walk
+
+MAX_BACKUP_BYTES = 64 << 20
+
+
+class Load:
+    """The caller's small tensors are backed up before they are written. If others are left, each
+    load_state_dict() is first tried without those, and called again once they are written too."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._journal = plan, Journal()
+        self._owners = stateful_within(each.owner for each in plan.handovers)
+        self._called: dict[int, Handover] = {}
+        self._own = [target for target in plan.loader.targets if not target.is_new]
+
+    def _remember(self) -> None:
+        plan, journal = self._plan, self._journal
+        for update in plan.updates:
+            journal.note(update.container)
+        for handover in plan.handovers:
+            journal.note_state(handover.before)
+            journal.back_up(walk([handover.displaced, [d.displaced for d in handover.doubts]]))
+        for owner in [*self._owners, *helpers_of(self._owners, journal.is_state)]:
+            journal.note_owner(owner)
+        tensors = [target.tensor for target in self._own]
+        if plan.handovers or sum(each.nbytes for each in tensors) <= MAX_BACKUP_BYTES:
+            journal.back_up(journal.tensors, journal.back_up(tensors, MAX_BACKUP_BYTES))
+
+    @cached_property
+    def _may_move(self) -> Callable[[torch.Tensor], bool]:
+        """An optimizer's state that was kept on the host beside a GPU's parameters stays there."""
+        own = {identity(target.tensor) for target in self._own}
+        is_offloaded = self._plan.saved.used_a_gpu
+        return lambda tensor: (
+            has_memory(tensor)
+            and identity(tensor) not in own
+            and (tensor.is_cuda or not is_offloaded)
+        )
+
+    @contextmanager
+    def _optimizers_unchanged(self) -> Iterator[None]:
+        with ExitStack() as hooks:
+            for each in self._owners:
+                if has_hooks(each):
+                    name = self._plan.saved.name
+                    hooks.enter_context(state_kept_as_given(each, name, self._may_move))
+            yield
+
+    def _hand_over(self, can_refuse: bool) -> None:
+        plan = self._plan
+        with self._optimizers_unchanged():
+            for handover in plan.handovers:
+                self._called[id(handover)] = handover
+                try:
+                    refused = handover.run(plan.strict, self._journal.has_backup)
+                except Exception as error:
+                    if can_refuse and handover.doubts and not isinstance(error, MismatchError):
+                        reason = f"{name_of(handover.path)!r} refused that: {error!r}"
+                        doubts = [each.message for each in handover.doubts]
+                        raise_mismatches(plan.saved.name, [*doubts, reason])
+                    raise
+                if can_refuse:
+                    raise_mismatches(plan.saved.name, refused)
+        self._journal.put_back()
+        if can_refuse and plan.handovers:
+            shared = [
+                f"{update.name!r} is also in another's state, and was saved with other values there"
+                for update in plan.updates
+                if not are_same(contents_of(update.container), update.contents)
+            ]
+            raise_mismatches(plan.saved.name, shared)
+
+    def _undo(self) -> None:
+        self._journal.undo()
+        if self._called:
+            # For what the owners keep outside their attributes, as a generator's state.
+            with self._optimizers_unchanged():
+                for handover in reversed(self._called.values()):
+                    with suppress(Exception):
+                        handover.take_back()
+            self._journal.undo()
+
+    def _rehearse(self, late: set[Target]) -> list[Target]:
+        """Returns the targets that must be filled afterwards."""
+        loader = self._plan.loader
+        loader.run(each for each in loader.targets if each not in late)
+        new = {each: version_of(each.tensor) for each in loader.targets if each.is_new}
+        self._hand_over(can_refuse=True)
+        return [t for t in loader.targets if new.get(t) is None or new[t] != version_of(t.tensor)]
+
+    def run(self, overwritten: set[str]) -> None:
+        """`overwritten` has the names of the tensors that a load wrote to and could not undo."""
+        plan = self._plan
+        if left := overwritten - {target.name for target in self._own}:
+            raise ConflictError(f"{plan.saved.name} lacks {min(left)!r}, which was half loaded")
+        raise_mismatches(plan.saved.name, plan.loader.find_clashes())
+        self._remember()
+        late = {target for target in self._own if not self._journal.has_backup(target.tensor)}
+        try:
+            for update in plan.updates:
+                set_contents(update.container, update.contents)
+            targets = self._rehearse(late) if late and plan.handovers else None
+            overwritten.update(target.name for target in late)
+            plan.loader.run(targets)
+            self._hand_over(can_refuse=not late)
+        except BaseException:
+            self._undo()
+            raise
+        for own, loaded in plan.quantized:
+            own.copy_(loaded)

@@ -1,0 +1,107 @@
+"""Calling a load_state_dict(), and finding out whether it took what it was given."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from flashstore.torch._mismatches import form_of
+from flashstore.torch._tensors import has_memory
+from flashstore.torch._values import (
+    Path,
+    are_same,
+    is_tensor_or_array,
+    items_of,
+    name_of,
+    rebuilt,
+    tensor_over,
+    walk,
+)
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A difference between a state dict and the saved one, which its owner may be able to take."""
+
+    message: str
+    keys: Path  # within the state dict
+    displaced: object  # what the owner has there, and may write to
+    form: object  # that it must have there afterwards, or None
+
+
+def _find(state: object, keys: Path) -> object:
+    for key in keys:
+        if isinstance(state, Mapping):
+            state = state[key] if key in state else _ABSENT  # noqa: SIM401
+        else:
+            state = dict(items_of(state)).get(key, _ABSENT)
+    return state
+
+
+def _copy(value: Any) -> Any:
+    return value.detach().clone() if isinstance(value, torch.Tensor) else value.copy()
+
+
+@dataclass
+class Handover:
+    owner: Any
+    path: Path
+    before: Any  # its state dict
+    loaded: Any = None  # what it is to be given: its own tensors where they fit, and new ones
+    is_needed: bool = True
+    doubts: list[Doubt] = field(default_factory=list)
+    displaced: list[object] = field(default_factory=list)
+
+    @property
+    def _is_module(self) -> bool:
+        return isinstance(self.owner, torch.nn.Module)
+
+    def _call_module(self, strict: bool) -> list[str]:
+        load = self.owner.load_state_dict
+        is_lax = not strict and self.doubts and "strict" in inspect.signature(load).parameters
+        result = load(rebuilt(self.loaded), **({"strict": False} if is_lax else {}))
+        missing = getattr(result, "missing_keys", [])
+        if strict and (missing or getattr(result, "unexpected_keys", [])):
+            return [each.message for each in self.doubts]
+        if missing and set(missing) >= set(self.before):
+            return [f"{name_of(self.path)!r} has no key in common with the snapshot"]
+        return []
+
+    def _call_other(self, is_small: Callable[[torch.Tensor], bool]) -> None:
+        """An owner that clears a tensor, and then copies to it, needs one that is not its own."""
+        own = {id(each) for each in walk(self.before)}
+        spares = {
+            id(each): (each, _copy(each))
+            for each in walk(self.loaded)
+            if is_tensor_or_array(each) and id(each) in own
+            if (tensor := tensor_over(each)) is not None and has_memory(tensor) and is_small(tensor)
+        }
+        self.owner.load_state_dict(rebuilt(self.loaded))
+        if not all(are_same(_copy(each), spare) for each, spare in spares.values()):
+            again = rebuilt(self.loaded, lambda leaf: spares.get(id(leaf), (leaf, leaf))[1])
+            self.owner.load_state_dict(again)
+
+    def _was_taken(self, doubt: Doubt, after: object) -> bool:
+        found = _find(after, doubt.keys)
+        if found is _ABSENT or not isinstance(doubt.form, tuple):
+            return False
+        # A module refuses a shape that its hooks do not mend, but it casts without a word.
+        compared = slice(1 if self._is_module else None)
+        return not doubt.form or form_of(found)[compared] == doubt.form[compared]
+
+    def run(self, strict: bool, is_small: Callable[[torch.Tensor], bool]) -> list[str]:
+        """Returns what it did not take."""
+        if not self._is_module:
+            self._call_other(is_small)
+        elif refused := self._call_module(strict):
+            return refused
+        checked = [doubt for doubt in self.doubts if doubt.form is not None]
+        after = self.owner.state_dict() if checked else None
+        return [doubt.message for doubt in checked if not self._was_taken(doubt, after)]
+
+    def take_back(self) -> None:
+        self.owner.load_state_dict(rebuilt(self.before))

@@ -1,0 +1,172 @@
+"""The kinds of value in a state, and what can be done to any of them."""
+
+import copy
+import operator
+import sys
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+import torch
+
+from flashstore.torch._tensors import have_same_bits
+
+MAX_DEPTH = 100
+
+MUTABLE = (MutableMapping, list, set, bytearray)
+
+Path = tuple[object, ...]
+
+
+def name_of(path: Path) -> str:
+    return "/".join(map(str, path)) or "state"
+
+
+def is_stateful(value: object) -> bool:
+    # A container with __getattr__ may answer to any name, and so may a class.
+    asked = type(value) if isinstance(value, Mapping | list | tuple | type) else value
+    try:
+        return all(callable(getattr(asked, name)) for name in ("state_dict", "load_state_dict"))
+    except Exception:
+        return False
+
+
+def is_numpy(value: object, kind: str = "ndarray") -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, getattr(numpy, kind))
+
+
+def is_tensor_or_array(value: object) -> bool:
+    return isinstance(value, torch.Tensor) or is_numpy(value)
+
+
+def is_only_an_array(array: object) -> bool:
+    """Whether its elements are all there is to it. A masked array's are not."""
+    numpy = sys.modules["numpy"]
+    return type(array) in (numpy.ndarray, numpy.memmap)
+
+
+def backward_axes(array: Any) -> tuple[int, ...]:
+    return tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
+
+
+def tensor_over(value: Any) -> torch.Tensor | None:
+    """A tensor that writes to this one's or this array's memory, with backward axes flipped."""
+    if isinstance(value, torch.Tensor):
+        return value
+    if not (value.flags.writeable and is_only_an_array(value)):
+        return None
+    axes = backward_axes(value)
+    try:
+        return torch.from_numpy(sys.modules["numpy"].flip(value, axes) if axes else value)
+    except (TypeError, ValueError):
+        return None
+
+
+def metadata_of(value: object) -> Any:
+    """A module's state dict has the versions of its submodules there, by their paths."""
+    return vars(value).get("_metadata") if isinstance(value, OrderedDict) else None
+
+
+def items_of(value: object) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return value.items()
+    return enumerate(value) if isinstance(value, list | tuple) else ()
+
+
+def walk(value: object) -> Iterator[Any]:
+    """The value, and all that its containers hold."""
+    waiting, seen = [value], {}
+    while waiting:
+        each = waiting.pop()
+        if type(each) not in (int, float, str) and id(each) not in seen:
+            seen[id(each)] = each
+            yield each
+            waiting.extend(part for _, part in items_of(each))
+
+
+def contents_of(container: Any) -> Any:
+    if isinstance(container, Mapping):
+        return dict(container.items())
+    if isinstance(container, set | frozenset):
+        return set(container)
+    return bytes(container) if isinstance(container, bytes | bytearray) else list(container)
+
+
+def _are_identical(these: Any, those: Any) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def set_contents(container: Any, contents: Any) -> None:
+    """Changes no more than it must."""
+    if isinstance(container, Mapping):
+        # By position, since keys may be tensors, which cannot be compared.
+        positions = {key: position for position, key in enumerate(contents)}
+        kept = [positions[key] for key in container if key in positions]
+        is_in_order = kept == list(range(len(kept)))
+        for key in [key for key in container if not is_in_order or key not in positions]:
+            del container[key]  # type: ignore[attr-defined]
+        for key, value in contents.items():
+            if key not in container or container[key] is not value:
+                container[key] = value  # type: ignore[index]
+    elif isinstance(container, set):
+        container.clear()
+        container.update(contents)
+    elif isinstance(container, bytearray) or not _are_identical(container, contents):
+        container[:] = contents
+
+
+def tuple_like(model: Any, parts: list[Any]) -> Any:
+    """`model` itself, if it has these parts."""
+    if _are_identical(model, parts):
+        return model
+    fits = hasattr(type(model), "_make") and len(model) == len(parts)
+    return model._make(parts) if fits else tuple(parts)
+
+
+def rebuilt(value: Any, leaf: Callable[[Any], Any] = lambda value: value) -> Any:
+    """The value in new containers."""
+    if is_stateful(value):
+        return value
+    if isinstance(value, Mapping):
+        is_known = type(value) in (OrderedDict, Counter, defaultdict)
+        made: Any = copy.copy(value) if is_known else {}
+        for key, each in value.items():
+            made[key] = rebuilt(each, leaf)
+        return made
+    if isinstance(value, list | tuple):
+        parts = [rebuilt(each, leaf) for each in value]
+        return parts if isinstance(value, list) else tuple_like(value, parts)
+    return copy.copy(value) if isinstance(value, set | bytearray) else leaf(value)
+
+
+def _are_same_leaves(this: Any, that: Any) -> bool:
+    if type(this) is not type(that):
+        return False
+    if isinstance(this, torch.Tensor):
+        return have_same_bits(this, that)
+    if is_numpy(this):
+        forms = [(each.dtype, each.shape) for each in (this, that)]
+        return forms[0] == forms[1] and this.tobytes() == that.tobytes()
+    if isinstance(this, float | complex):
+        return repr(this) == repr(that)
+    return (this == that) is True
+
+
+def are_same(
+    this: Any, that: Any, leaves: Callable[[Any, Any], bool] = _are_same_leaves, depth: int = 0
+) -> bool:
+    """Whether two states hold the same, bit for bit, in whatever kinds of container."""
+    if this is that:
+        return True
+    if isinstance(this, Mapping) and isinstance(that, Mapping):
+        is_alike = this.keys() == that.keys()
+    elif isinstance(this, list | tuple) and isinstance(that, list | tuple):
+        is_alike = len(this) == len(that)
+    else:
+        return leaves(this, that) or (leaves is not _are_same_leaves and are_same(this, that))
+    return (
+        is_alike
+        and depth <= MAX_DEPTH
+        and all(are_same(each, that[key], leaves, depth + 1) for key, each in items_of(this))
+    )
