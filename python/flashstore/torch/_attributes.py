@@ -70,7 +70,9 @@ class Attributes(MutableMapping[str, Any]):
 def _stateful_parts(owner: object) -> Iterator[object]:
     if isinstance(owner, torch.nn.Module):
         yield from owner.children()
-    for value in Attributes(owner).values():
+    values = list(Attributes(owner).values())
+    helpers = (each for each in values if not (isinstance(each, _SEALED) or is_stateful(each)))
+    for value in [*values, *(it for each in helpers for it in Attributes(each).values())]:
         if is_stateful(value):
             yield value
         # A list may be a whole data set, so its first item speaks for it.

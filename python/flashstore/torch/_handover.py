@@ -1,13 +1,14 @@
 """Calling a load_state_dict(), and finding out whether it took what it was given."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from flashstore.torch._mismatches import form_of
+from flashstore.torch._mismatches import form_of, kind_of
+from flashstore.torch._optimizers import is_optimizer_state
 from flashstore.torch._tensors import has_memory
 from flashstore.torch._values import (
     Path,
@@ -42,6 +43,15 @@ def _find(state: object, keys: Path) -> object:
     return state
 
 
+def _casts(given: object, taken: object, path: Path) -> Iterator[str]:
+    are_tensors = isinstance(given, torch.Tensor) and isinstance(taken, torch.Tensor)
+    if are_tensors and form_of(given)[0] != form_of(taken)[0]:
+        yield f"{name_of(path)!r} would be {kind_of(taken)}, but was saved as {kind_of(given)}"
+    others = dict(items_of(taken))
+    for key, each in items_of(given):
+        yield from _casts(each, others.get(key), (*path, key))
+
+
 def _copy(value: Any) -> Any:
     return value.detach().clone() if isinstance(value, torch.Tensor) else value.copy()
 
@@ -63,11 +73,20 @@ class Handover:
     def _call_module(self, strict: bool) -> list[str]:
         load = self.owner.load_state_dict
         is_lax = not strict and self.doubts and "strict" in inspect.signature(load).parameters
-        result = load(rebuilt(self.loaded), **({"strict": False} if is_lax else {}))
-        missing = getattr(result, "missing_keys", [])
-        if strict and (missing or getattr(result, "unexpected_keys", [])):
+        # An override may call Module's with strict=False, and need not return its result.
+        reports: list[Any] = []
+        with torch.nn.Module.register_load_state_dict_post_hook(  # type: ignore[no-untyped-call]
+            self.owner, lambda _, keys: reports.append(keys)
+        ):
+            load(rebuilt(self.loaded), **({"strict": False} if is_lax else {}))
+        missing, unexpected = reports[-1] if reports else ([], [])
+        if strict and (missing or unexpected):
             return [each.message for each in self.doubts]
-        if missing and set(missing) >= set(self.before):
+        if (
+            missing
+            and not self.before.keys() & self.loaded.keys()
+            and len(missing) >= len(self.before)
+        ):
             return [f"{name_of(self.path)!r} has no key in common with the snapshot"]
         return []
 
@@ -100,8 +119,13 @@ class Handover:
         elif refused := self._call_module(strict):
             return refused
         checked = [doubt for doubt in self.doubts if doubt.form is not None]
-        after = self.owner.state_dict() if checked else None
-        return [doubt.message for doubt in checked if not self._was_taken(doubt, after)]
+        # An optimizer that its owner reaches in some other way than by attribute casts its state.
+        may_cast = not isinstance(self.owner, torch.optim.Optimizer) and any(
+            map(is_optimizer_state, walk(self.loaded))
+        )
+        after = self.owner.state_dict() if checked or may_cast else None
+        refused = [doubt.message for doubt in checked if not self._was_taken(doubt, after)]
+        return refused or list(_casts(self.loaded, after, self.path) if may_cast else [])
 
     def take_back(self) -> None:
         self.owner.load_state_dict(rebuilt(self.before))

@@ -1,12 +1,9 @@
 """Holds a state against a saved one, and plans the load. It writes nothing."""
 
 import copy
-import warnings
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Mapping, MutableMapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from typing import Any
 
 import torch
@@ -14,28 +11,26 @@ from torch.nn.parameter import is_lazy
 
 from flashstore.torch._description import Saved, SavedQuantized, SavedTensor, parameters_of
 from flashstore.torch._handover import Doubt, Handover
-from flashstore.torch._loading import Device, Loader, Target
+from flashstore.torch._loading import Loader, Target
 from flashstore.torch._mismatches import TENSORS, form_of, kind_of, raise_mismatches
-from flashstore.torch._modules import Customs, customs_of, named_as
+from flashstore.torch._modules import customs_of, named_as
 from flashstore.torch._optimizers import is_optimizer_state
+from flashstore.torch._places import Place, Rule
 from flashstore.torch._tensors import is_expanded, require_memory
 from flashstore.torch._values import (
-    Path,
     are_same,
     backward_axes,
     contents_of,
-    is_numpy,
+    is_constant,
     is_stateful,
     is_tensor_or_array,
     metadata_of,
     name_of,
+    of_own_type,
     tensor_over,
     tuple_like,
     walk,
 )
-
-_CONSTANTS = (type(None), int, float, complex, str, bytes, tuple, frozenset)
-_TORCH_CONSTANTS = (torch.dtype, torch.device, torch.qscheme)
 
 
 def _is_plain(value: object) -> bool:
@@ -45,61 +40,6 @@ def _is_plain(value: object) -> bool:
         or (not each.is_array if isinstance(each, SavedTensor) else is_stateful(each))
         for each in walk(value)
     )
-
-
-def _is_constant(value: object) -> bool:
-    """Whether nobody who holds it could have seen it change."""
-    kinds = (*_CONSTANTS, *_TORCH_CONSTANTS)
-    return all(isinstance(each, kinds) or is_numpy(each, "generic") for each in walk(value))
-
-
-def _of_own_type(own: Any, loaded: Any) -> Any:
-    """The snapshot knows a named tuple, an enum's member or a NumPy scalar only by value."""
-    if isinstance(own, tuple) and type(loaded) is tuple and type(own) is not torch.Size:
-        pairs = zip(own, loaded, strict=False)
-        return tuple_like(own, [*(_of_own_type(*p) for p in pairs), *loaded[len(own) :]])
-    if isinstance(own, Enum):
-        return next((each for each in type(own) if each == loaded), loaded)
-    if is_numpy(own, "generic") and type(own.item()) is type(loaded):
-        with suppress(OverflowError), warnings.catch_warnings(action="ignore"):
-            if are_same(type(own)(loaded).item(), loaded):
-                return type(own)(loaded)
-    return loaded
-
-
-class _Rule(Enum):
-    """Who decides whether a part of the state fits."""
-
-    PLAN = auto()  # it has no owner, or is a parameter or buffer that is simply copied to
-    OWNER = auto()  # a load_state_dict() may take other shapes and more keys, and is then checked
-    MIGRATION = auto()  # a module converts another version, so nothing is known of the result
-    SNAPSHOT = auto()  # an optimizer takes whatever state was saved
-
-
-@dataclass(frozen=True)
-class _Place:
-    path: Path = ()
-    handover: Handover | None = None  # of the object whose state_dict() this lies in
-    rule: _Rule = _Rule.PLAN
-    customs: Customs | None = None  # at the top of a module's state dict
-
-    def __truediv__(self, key: object) -> "_Place":
-        rule = self.rule
-        if self.customs and str(key).startswith(tuple(self.customs.loading)):
-            is_migrating = str(key).startswith(tuple(self.customs.migrating))
-            rule = _Rule.MIGRATION if is_migrating else _Rule.OWNER
-        return _Place((*self.path, key), self.handover, rule)
-
-    def __str__(self) -> str:
-        return repr(name_of(self.path))
-
-    def device_for(self, saved: SavedTensor) -> Device:
-        if saved.device.type != "cuda" or not torch.cuda.is_available():
-            return "cpu"
-        if self.handover and isinstance(self.handover.owner, torch.optim.Optimizer):
-            # Those whose parameter is elsewhere are moved as they are handed over.
-            return parameters_of(self.handover.owner)[0].device
-        return "cuda"
 
 
 @dataclass(frozen=True)
@@ -118,43 +58,43 @@ class Plan:
         self.quantized: list[tuple[torch.Tensor, torch.Tensor]] = []  # the caller's, and new ones
         self.handovers: list[Handover] = []
         self._mismatches: list[str] = []
-        self._seen: dict[int, tuple[object, object, _Place]] = {}
+        self._seen: dict[int, tuple[object, object, Place]] = {}
         self._taken = self._passed_over = 0
-        loaded = self._match(state, saved.state, _Place())
+        loaded = self._match(state, saved.state, Place())
         if not self._mismatches:
-            self._require_some_taken(_Place(), 0, 0)
+            self._require_some_taken(Place(), 0, 0)
             if not are_same(loaded, state):
                 self._mismatches.append(
                     f"the state is {kind_of(state)}, which cannot change: put it in a dict or list"
                 )
         raise_mismatches(saved.name, self._mismatches)
 
-    def _require_some_taken(self, place: _Place, taken: int, passed_over: int) -> None:
+    def _require_some_taken(self, place: Place, taken: int, passed_over: int) -> None:
         if not self.strict and self._taken == taken and self._passed_over > passed_over:
             self._mismatches.append(f"{place} has no key in common with the snapshot")
 
-    def _allocate(self, saved: object, place: _Place) -> Any:
+    def _allocate(self, saved: object, place: Place) -> Any:
         self._taken += 1
         return self.loader.allocate(saved, place.device_for)
 
-    def _doubt(self, place: _Place, message: str, own: object, form: object = None) -> None:
+    def _doubt(self, place: Place, message: str, own: object, form: object = None) -> None:
         """Leaves a difference to the owner. `form` is what it must then have in that place."""
-        if place.handover is None or place.rule is _Rule.PLAN:
+        if place.handover is None or place.rule is Rule.PLAN:
             self._mismatches.append(message)
-        elif place.rule is not _Rule.SNAPSHOT:
+        elif place.rule is not Rule.SNAPSHOT:
             keys = place.path[len(place.handover.path) :]
-            is_known = place.rule is _Rule.OWNER
+            is_known = place.rule is Rule.OWNER
             place.handover.doubts.append(Doubt(message, keys, own, form if is_known else None))
 
-    def _differ(self, own: object, saved: object, place: _Place) -> Any:
+    def _differ(self, own: object, saved: object, place: Place) -> Any:
         message = f"{place} is {kind_of(own)}, but was saved as {kind_of(saved)}"
-        if place.rule is _Rule.PLAN or any(map(is_stateful, walk(own))):
+        if place.rule is Rule.PLAN or any(map(is_stateful, walk(own))):
             self._mismatches.append(message)
             return own
         self._doubt(place, message, own, form_of(saved))
         return self._allocate(saved, place)
 
-    def _match(self, own: Any, saved: Any, place: _Place) -> Any:
+    def _match(self, own: Any, saved: Any, place: Place) -> Any:
         """Returns what is to stand in the place of `own`."""
         if type(own) is type(saved) and type(own) in (int, float, str):  # lists of these are long
             self._taken += 1
@@ -165,10 +105,8 @@ class Plan:
             if self._is_first_visit(own, saved, place):
                 self._match_stateful(own, saved, place)
             return own
-        if own is None or (
-            _is_constant(own) and (place.rule is not _Rule.PLAN or _is_plain(saved))
-        ):
-            return _of_own_type(own, self._allocate(saved, place))
+        if own is None or (is_constant(own) and (place.rule is not Rule.PLAN or _is_plain(saved))):
+            return of_own_type(own, self._allocate(saved, place))
         if isinstance(own, Mapping) and isinstance(saved, dict):
             return self._match_mapping(own, saved, place)
         if isinstance(own, list | tuple) and isinstance(saved, list | tuple):
@@ -179,7 +117,7 @@ class Plan:
                 return self._update(own, kind(saved), saved, place)
         return self._differ(own, saved, place)
 
-    def _is_first_visit(self, own: object, saved: object, place: _Place) -> bool:
+    def _is_first_visit(self, own: object, saved: object, place: Place) -> bool:
         """One object in two places can take only what was the same in both."""
         _, first, first_place = self._seen.setdefault(id(own), (own, saved, place))
         if first_place is place:
@@ -201,7 +139,7 @@ class Plan:
             )
         return False
 
-    def _update(self, own: Any, loaded: Any, saved: object, place: _Place) -> Any:
+    def _update(self, own: Any, loaded: Any, saved: object, place: Place) -> Any:
         """An owner gets new containers, as from torch.load(). Any other is changed in place."""
         if place.handover:
             return loaded
@@ -212,20 +150,20 @@ class Plan:
                 self.updates.append(Update(name, vars(own), vars(own) | vars(loaded)))
         return own
 
-    def _match_tensor(self, own: Any, saved: Any, place: _Place) -> Any:
+    def _match_tensor(self, own: Any, saved: Any, place: Place) -> Any:
         is_tensor = isinstance(own, torch.Tensor)
-        if is_tensor and is_lazy(own) and place.rule is not _Rule.PLAN:
+        if is_tensor and is_lazy(own) and place.rule is not Rule.PLAN:
             return self._differ(own, saved, place)
         is_quantized = is_tensor and not is_lazy(own) and own.is_quantized
         if is_tensor and not is_quantized:
             require_memory(own, name_of(place.path))
         fits = isinstance(saved, TENSORS) and kind_of(own) == kind_of(saved)
-        if place.rule is _Rule.SNAPSHOT and is_tensor and isinstance(saved, TENSORS):
+        if place.rule is Rule.SNAPSHOT and is_tensor and isinstance(saved, TENSORS):
             # Its state of another dtype is a sign that its parameters have one too.
-            place = place if own.dtype == saved.dtype else replace(place, rule=_Rule.PLAN)
+            place = place if own.dtype == saved.dtype else replace(place, rule=Rule.PLAN)
         if not fits:
             return self._differ(own, saved, place)
-        if place.handover and (is_quantized or place.rule is _Rule.MIGRATION):
+        if place.handover and (is_quantized or place.rule is Rule.MIGRATION):
             place.handover.is_needed = True
             place.handover.displaced.append(own)
             return self._allocate(saved, place)
@@ -235,13 +173,13 @@ class Plan:
         if tensor is None or is_expanded(tensor):
             obstacle = "is expanded" if is_tensor else "is read-only, masked or oddly laid out"
             self._doubt(place, f"{place} {obstacle}, so it cannot be written to", own)
-            return own if place.rule is _Rule.PLAN else self._allocate(saved, place)
+            return own if place.rule is Rule.PLAN else self._allocate(saved, place)
         self._taken += 1
         flipped = () if is_tensor else backward_axes(own)
         self.loader.add(Target(tensor, saved.region, name_of(place.path), flipped))
         return own
 
-    def _match_quantized(self, own: torch.Tensor, saved: SavedQuantized, place: _Place) -> Any:
+    def _match_quantized(self, own: torch.Tensor, saved: SavedQuantized, place: Place) -> Any:
         """Its scales are not in its memory, so it takes copy_() to change them."""
         loaded = self._allocate(saved, place)
         if own.qscheme() != loaded.qscheme():
@@ -250,33 +188,33 @@ class Plan:
             self.quantized.append((own, loaded))
         return own
 
-    def _match_stateful(self, own: Any, saved: Any, place: _Place) -> None:
+    def _match_stateful(self, own: Any, saved: Any, place: Place) -> None:
         handover = Handover(own, place.path, own.state_dict())
-        place = _Place(place.path, handover, _Rule.OWNER)
+        place = Place(place.path, handover, Rule.OWNER)
         before = self._taken, self._passed_over
         if isinstance(own, torch.nn.Module) and isinstance(handover.before, Mapping):
             if not isinstance(saved, dict):
-                self._differ(own, saved, replace(place, rule=_Rule.PLAN))
+                self._differ(own, saved, replace(place, rule=Rule.PLAN))
                 return
             saved = named_as(handover.before, saved)
             customs = customs_of(own, handover.before, saved)
             handover.is_needed = customs.runs_code
-            place = replace(place, rule=_Rule.PLAN, customs=customs)
+            place = replace(place, rule=Rule.PLAN, customs=customs)
         elif isinstance(own, torch.optim.Optimizer) and is_optimizer_state(handover.before):
             if not self._has_same_parameters(own, saved, place):
                 return
         elif isinstance(handover.before, Mapping) and not isinstance(saved, dict):
-            self._differ(own, saved, replace(place, rule=_Rule.PLAN))
+            self._differ(own, saved, replace(place, rule=Rule.PLAN))
             return
         handover.loaded = self._match(handover.before, saved, place)
         self._require_some_taken(place, *before)
         if handover.is_needed:
             self.handovers.append(handover)
 
-    def _has_same_parameters(self, own: torch.optim.Optimizer, saved: Any, place: _Place) -> bool:
+    def _has_same_parameters(self, own: torch.optim.Optimizer, saved: Any, place: Place) -> bool:
         """A new optimizer has no tensors to hold against the saved ones."""
         if not is_optimizer_state(saved):
-            self._differ(own, saved, replace(place, rule=_Rule.PLAN))
+            self._differ(own, saved, replace(place, rule=Rule.PLAN))
             return False
         before = len(self._mismatches)
         sizes = [len(group["params"]) for group in own.param_groups]
@@ -294,20 +232,20 @@ class Plan:
                 )
         return len(self._mismatches) == before
 
-    def _takes_any_keys(self, own: Mapping[Any, Any], saved: object, place: _Place) -> bool:
+    def _takes_any_keys(self, own: Mapping[Any, Any], saved: object, place: Place) -> bool:
         """Whether its keys are data, and not the names of parts that it must have."""
-        if place.rule in (_Rule.SNAPSHOT, _Rule.MIGRATION):
+        if place.rule in (Rule.SNAPSHOT, Rule.MIGRATION):
             return True
         is_a_blank = not own and place.path and place.handover is None
         is_a_tally = isinstance(own, Counter | defaultdict)
-        return bool(is_a_blank or is_a_tally) and (place.rule is _Rule.OWNER or _is_plain(saved))
+        return bool(is_a_blank or is_a_tally) and (place.rule is Rule.OWNER or _is_plain(saved))
 
-    def _match_mapping(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: _Place) -> Any:
+    def _match_mapping(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: Place) -> Any:
         is_of_a_module = bool(place.customs or metadata_of(own) or metadata_of(saved))
         if is_of_a_module and not place.customs:
             saved = named_as(own, saved)
-        if place.rule is _Rule.OWNER and is_optimizer_state(own) and is_optimizer_state(saved):
-            place = replace(place, rule=_Rule.SNAPSHOT)
+        if place.rule is Rule.OWNER and is_optimizer_state(own) and is_optimizer_state(saved):
+            place = replace(place, rule=Rule.SNAPSHOT)
         before = self._taken, self._passed_over
         is_open = self._takes_any_keys(own, saved, place)
         loaded = copy.copy(saved)
@@ -337,12 +275,12 @@ class Plan:
         return self._update(own, loaded, saved, place)
 
     def _takes_extra_key(
-        self, own: Mapping[Any, Any], key: object, saved: object, place: _Place
+        self, own: Mapping[Any, Any], key: object, saved: object, place: Place
     ) -> bool:
         """An owner may gain keys as it runs: in its state dict itself, or in an empty dict."""
         within, handover = place / key, place.handover
         message = f"{within} is in the snapshot, but not in the state"
-        is_left_to_owner = within.rule is not _Rule.PLAN and bool(
+        is_left_to_owner = within.rule is not Rule.PLAN and bool(
             place.customs
             or not own
             or (handover and place.path == handover.path if self.strict else _is_plain(own))
@@ -356,11 +294,11 @@ class Plan:
         return is_left_to_owner
 
     def _keeps_missing_key(
-        self, own: object, key: object, place: _Place, may_be_renamed: bool
+        self, own: object, key: object, place: Place, may_be_renamed: bool
     ) -> bool:
         within = place / key
         message = f"{within} is in the state, but not in the snapshot"
-        if place.customs and within.rule is not _Rule.PLAN and (self.strict or may_be_renamed):
+        if place.customs and within.rule is not Rule.PLAN and (self.strict or may_be_renamed):
             self._doubt(within, message, own)
             return False
         self._passed_over += 1
@@ -368,10 +306,10 @@ class Plan:
             self._mismatches.append(message)
         return True
 
-    def _match_sequence(self, own: Sequence[Any], saved: Any, place: _Place) -> Any:
+    def _match_sequence(self, own: Sequence[Any], saved: Any, place: Place) -> Any:
         if len(own) != len(saved) and not (_is_plain(own) and _is_plain(saved)):
-            if place.rule is _Rule.PLAN or any(map(is_stateful, walk(own[len(saved) :]))):
-                return self._differ(own, saved, replace(place, rule=_Rule.PLAN))
+            if place.rule is Rule.PLAN or any(map(is_stateful, walk(own[len(saved) :]))):
+                return self._differ(own, saved, replace(place, rule=Rule.PLAN))
             message = f"{place} is {kind_of(own)}, but was saved as {kind_of(saved)}"
             self._doubt(place, message, own[len(saved) :], form_of(saved))
         loaded = [

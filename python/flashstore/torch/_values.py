@@ -5,6 +5,8 @@ import operator
 import sys
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 import torch
@@ -14,6 +16,9 @@ from flashstore.torch._tensors import have_same_bits
 MAX_DEPTH = 100
 
 MUTABLE = (MutableMapping, list, set, bytearray)
+
+_CONSTANTS = (type(None), int, float, complex, str, bytes, tuple, frozenset)
+_TORCH_CONSTANTS = (torch.dtype, torch.device, torch.qscheme)
 
 Path = tuple[object, ...]
 
@@ -122,6 +127,26 @@ def tuple_like(model: Any, parts: list[Any]) -> Any:
         return model
     fits = hasattr(type(model), "_make") and len(model) == len(parts)
     return model._make(parts) if fits else tuple(parts)
+
+
+def is_constant(value: object) -> bool:
+    """Whether nobody who holds it could have seen it change."""
+    kinds = (*_CONSTANTS, *_TORCH_CONSTANTS)
+    return all(isinstance(each, kinds) or is_numpy(each, "generic") for each in walk(value))
+
+
+def of_own_type(own: Any, loaded: Any) -> Any:
+    """The snapshot knows a named tuple, an enum's member or a NumPy scalar only by value."""
+    if isinstance(own, tuple) and type(loaded) is tuple and type(own) is not torch.Size:
+        pairs = zip(own, loaded, strict=False)
+        return tuple_like(own, [*(of_own_type(*p) for p in pairs), *loaded[len(own) :]])
+    if isinstance(own, Enum):
+        return next((each for each in type(own) if each == loaded), loaded)
+    if is_numpy(own, "generic") and type(own.item()) is type(loaded):
+        with suppress(OverflowError), sys.modules["numpy"].errstate(all="ignore"):
+            if are_same(type(own)(loaded).item(), loaded):
+                return type(own)(loaded)
+    return loaded
 
 
 def rebuilt(value: Any, leaf: Callable[[Any], Any] = lambda value: value) -> Any:

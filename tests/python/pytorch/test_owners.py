@@ -1,5 +1,7 @@
 """A load takes what load_state_dict() takes, and undoes what it refuses."""
 
+import types
+
 import numpy
 import pytest
 import torch
@@ -101,6 +103,18 @@ def test_a_module_that_sizes_itself_still_refuses_what_it_cannot_hold(store):
         (checkpoint_wrapper(nn.Sequential(nn.Linear(4, 3))), "'model/1.bias' is in the snapshot"),
     ]:
         assert words in "".join(refusal({"step": 0, "model": model}, store))
+
+
+def test_a_module_that_overlooks_keys_is_held_to_them(store):
+    class Lenient(nn.Linear):
+        def load_state_dict(self, state):
+            super().load_state_dict(state, strict=False)
+
+    save(nn.Linear(2, 2, bias=False), store, "run")
+    assert refusal(Lenient(2, 2), store)[1] == "'bias' is in the state, but not in the snapshot"
+    save({"other": torch.ones(2)}, store, "run")
+    for module in (Lenient(2, 2), checkpoint_wrapper(nn.Linear(2, 2))):
+        assert "no key in common" in refusal(module, store, strict=False)[1]
 
 
 class Renamed(nn.Module):
@@ -259,6 +273,26 @@ def test_an_optimizers_state_is_not_cast_moved_or_garbled(store, device, around)
     assert frozen(own) == seen[-1] == frozen(saved) and own.param_groups[0]["lr"] is rate
     state = own.state[own_parameter]
     assert (state["master"].device.type, state["offloaded"].device.type) == (device, "cpu")
+
+
+def test_an_optimizer_that_cannot_be_kept_from_casting_is_refused(store):
+    parameter = nn.Parameter(torch.ones(3, dtype=torch.bfloat16))
+    saved, own = torch.optim.SGD([parameter]), torch.optim.SGD([parameter])
+    saved.state[parameter]["master"] = torch.rand(3)
+
+    class Enclosing:
+        def state_dict(self):
+            return own.state_dict()
+
+        def load_state_dict(self, state):
+            own.load_state_dict(state)
+
+    save(saved, store, "run")
+    assert "'state/0/master' would be bfloat16[3]" in refusal(Enclosing(), store)[1]
+    holding = Enclosing()
+    holding.context = types.SimpleNamespace(optimizer=own)
+    load_into(holding, store, "run")
+    assert frozen(own) == frozen(saved)
 
 
 def test_an_optimizer_that_was_saved_on_the_host_follows_its_parameters(store, device):
