@@ -42,7 +42,7 @@ static void warn_if_authority_is_behind(flashstore *store)
     flashstore_store_info info = {.struct_size = sizeof info};
     if (flashstore_stat(store, &info) == FLASHSTORE_OK && info.authority_is_behind)
         text_note("warning: the store holds later snapshots that this authority does not know, so "
-                  "they are left out, and @latest may be an old one: name the authority's newest "
+                  "they are left out, and @latest is refused: name the authority's newest "
                   "copy with --authority");
 }
 

@@ -86,8 +86,10 @@ static flashstore_status copy(cli_invocation *invocation, flashstore *from)
     if (invocation->follows && name.generation != FLASHSTORE_LATEST)
         return FAIL_USAGE("--follow goes with a lineage, not with \"%s\"", name.typed);
     /* So that a mistyped lineage creates no store. */
-    if (!invocation->follows)
-        TRY(flashstore_latest_generation(from, name.lineage, &(uint64_t){0}));
+    flashstore_status found = flashstore_latest_generation(from, name.lineage, &(uint64_t){0});
+    if (found == FLASHSTORE_ROLLED_BACK ? name.generation == FLASHSTORE_LATEST
+                                        : !invocation->follows)
+        TRY(found);
 
     flashstore_options options = invocation->store_options;
     options.known_as = invocation->target_known_as;

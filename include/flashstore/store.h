@@ -92,9 +92,9 @@ typedef struct flashstore_store_info {
     uint64_t stored_bytes;  /* of all that the catalog lists, and of the catalog */
     uint32_t key_number;    /* 1, and one more with each rotation */
     bool key_is_imported;   /* another authority owns the store, so it can only be read */
-    /* When it was opened, the storage held commits that the authority does not know, as after the
-     * authority was restored from a backup. Only the snapshots that it knows are listed. Such a
-     * store opens read-only alone, and does not verify. */
+    /* The storage was seen to hold commits that the authority does not know, as after the authority
+     * was restored from a backup. The snapshots that it knows are listed, and can be read by their
+     * numbers. FLASHSTORE_LATEST, verifying and opening to write are FLASHSTORE_ROLLED_BACK. */
     bool authority_is_behind;
 } flashstore_store_info;
 

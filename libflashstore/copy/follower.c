@@ -4,6 +4,8 @@
 
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/listing.h"
+#include "libflashstore/store/newest.h"
+#include "libflashstore/store/refusal.h"
 #include "libflashstore/store/root.h"
 #include "support/array.h"
 #include "support/clock.h"
@@ -124,7 +126,7 @@ static flashstore_status follow_lineage(flashstore_follower *self, const listed_
 static flashstore_status look(flashstore_follower *self)
 {
     pthread_mutex_lock(&self->from->root_lock);
-    flashstore_status status = store_refresh(self->from);
+    flashstore_status status = store_refresh_newest(self->from);
     if (status == FLASHSTORE_OK)
         status = catalog_copy(&self->list, &self->from->catalog);
     pthread_mutex_unlock(&self->from->root_lock);
@@ -216,6 +218,8 @@ flashstore_status flashstore_follow(flashstore *from, flashstore *to,
     *follower = NULL;
     TRY(store_enter(from));
     TRY(store_enter_to_write(to));
+    if (from->authority_is_behind)
+        return refuse_authority_behind(from);
     flashstore_follow_options given;
     flashstore_retention retention;
     TRY(STRUCT_IN(&given, options));

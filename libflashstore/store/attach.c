@@ -5,8 +5,8 @@
 
 #include "format/hex.h"
 #include "libflashstore/pipeline/transfer.h"
-#include "libflashstore/store/commit.h"
-#include "libflashstore/store/refill.h"
+#include "libflashstore/store/claim.h"
+#include "libflashstore/store/newest.h"
 #include "libflashstore/store/refusal.h"
 #include "libflashstore/store/root.h"
 
@@ -51,11 +51,13 @@ static flashstore_status create_record(flashstore *store, uint32_t page_bytes,
     return record_swap(store, store->keys, &(store_root){0});
 }
 
-static flashstore_status refuse_without_key(const flashstore *store, const storage_survey *survey)
+static flashstore_status refuse_without_key(const flashstore *store)
 {
+    storage_survey survey;
+    TRY(survey_storage(store, &survey));
     char id[2 * STORE_ID_BYTES + 1] = "unknown";
-    if (survey->has_id)
-        hex_text(id, survey->store_id, STORE_ID_BYTES);
+    if (survey.has_id)
+        hex_text(id, survey.store_id, STORE_ID_BYTES);
     return FAIL(
         FLASHSTORE_NO_KEY,
         "the authority (%s) has no key for %s (store id %s): name the authority that "
@@ -81,14 +83,17 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
         return FLASHSTORE_OK;
     }
 
-    storage_survey survey;
-    TRY(survey_storage(store, &survey));
-    if (survey.has_objects && options->mode == FLASHSTORE_CREATE_NEW)
+    occupancy place;
+    TRY(occupancy_find(store, found == FLASHSTORE_OK ? &store->scratch->keys : store->keys,
+                       &place));
+    bool holds_store = place.is_taken || place.has_contents ||
+                       (found == FLASHSTORE_OK && place.has_catalog && root.sequence > 0);
+    if (holds_store && options->mode == FLASHSTORE_CREATE_NEW)
         return refuse_existing(store);
-    if (survey.has_objects)
+    if (holds_store)
         return store_find_record(store, known_as, &root) == FLASHSTORE_OK
                    ? FAIL(FLASHSTORE_CONFLICT, "%s was created meanwhile", store->location)
-                   : refuse_without_key(store, &survey);
+                   : refuse_without_key(store);
     if (options->mode != FLASHSTORE_CREATE_NEW && options->mode != FLASHSTORE_OPEN_OR_CREATE)
         return FAIL(FLASHSTORE_NOT_FOUND,
                     "there is no store at %s: create one with flashstore init", store->location);
@@ -106,52 +111,50 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
     return create_record(store, page_bytes, original);
 }
 
-/* A catalog that was written from the root after this one shows that there was such a root. The
- * storage could fake that, but only to make us refuse, which it can anyway. */
-static flashstore_status check_authority_is_current(flashstore *store)
-{
-    object_id next = store->root.catalog.id;
-    next.sequence = store->root.sequence + 1;
-    object_name prefix = object_name_prefix(OBJECT_CATALOG, &next);
-    object_list found = {0};
-    flashstore_status status =
-        storage_list_prefix(&store->storage, OBJECT_CATALOG, &prefix, &found);
-    free(found.objects);
-    if (status != FLASHSTORE_OK || found.count == 0)
-        return status;
-    TRY(store_refresh(store));
-    store->authority_is_behind = store->root.sequence < next.sequence;
-    return store->authority_is_behind && !store->read_only ? refuse_authority_behind(store)
-                                                           : FLASHSTORE_OK;
-}
-
 /* Of several that create a store at once, the one whose catalog is committed has created it. */
-static flashstore_status finish_creating(flashstore *store, bool must_be_new)
+static flashstore_status finish_creating(flashstore *store)
 {
-    if (store->read_only)
-        return FAIL(FLASHSTORE_NOT_FOUND,
-                    "the store at %s was never finished: run flashstore init again",
-                    store->location);
-    flashstore_status status = store_commit_first_catalog(store);
-    if (must_be_new && (status == FLASHSTORE_EXISTS || status == FLASHSTORE_ROLLED_BACK))
+    bool is_created = false;
+    flashstore_status status = store_claim(store, &is_created);
+    if (status == FLASHSTORE_EXISTS || status == FLASHSTORE_ROLLED_BACK ||
+        (status == FLASHSTORE_OK && !is_created))
         return refuse_existing(store);
-    return status == FLASHSTORE_EXISTS ? FLASHSTORE_OK : status;
+    TRY(status);
+    return store_refresh(store);
 }
 
-/* Several ranks may find a cache's folder wiped at once. Those that lose the swap look again. */
-static flashstore_status load_or_refill(flashstore *store, bool may_refill)
+static flashstore_status load_to_read(flashstore *store)
 {
-    flashstore_status status = store_refresh(store);
-    for (int left = MAX_ATTEMPTS; may_refill && status == FLASHSTORE_ROLLED_BACK && left; left--) {
-        kept_error refusal = {0};
-        error_keep(&refusal, status);
-        status = store_refill(store);
-        if (status == FLASHSTORE_ROLLED_BACK)
-            return error_raise(&refusal);
-        if (status == FLASHSTORE_OK || status == FLASHSTORE_CONFLICT)
-            status = store_refresh(store);
+    TRY(store_refresh_and_compare(store));
+    if (store->root.sequence > 0 || store->keys->is_imported)
+        return FLASHSTORE_OK;
+    occupancy place;
+    TRY(occupancy_find(store, store->keys, &place));
+    if (place.is_taken)
+        return refuse_without_key(store);
+    if (store->authority_is_behind)
+        return refuse_authority_behind(store);
+    return FAIL(FLASHSTORE_NOT_FOUND,
+                "the store at %s was never finished: run flashstore init again", store->location);
+}
+
+/* A store that never held a snapshot may be unfinished, or a cache whose folder was wiped. */
+static flashstore_status load_to_write(flashstore *store, bool may_start_empty)
+{
+    kept_error refusal = {0};
+    error_keep(&refusal, store_refresh_newest(store));
+    if (refusal.status == FLASHSTORE_OK ? !catalog_id_is_blank(&store->root.catalog.id)
+                                        : refusal.status != FLASHSTORE_ROLLED_BACK ||
+                                              !may_start_empty || store->authority_is_behind)
+        return error_raise(&refusal);
+    flashstore_status status = store_claim(store, &(bool){false});
+    if (status == FLASHSTORE_EXISTS || status == FLASHSTORE_ROLLED_BACK) {
+        TRY(error_raise(&refusal));
+        return status == FLASHSTORE_EXISTS ? refuse_without_key(store)
+                                           : refuse_authority_behind(store);
     }
-    return status;
+    TRY(status);
+    return store_refresh(store);
 }
 
 flashstore_status store_attach(flashstore *store, const location *known_as,
@@ -165,11 +168,8 @@ flashstore_status store_attach(flashstore *store, const location *known_as,
            --attempts_left > 0);
     TRY(status);
     if (options->mode == FLASHSTORE_CREATE_NEW)
-        return finish_creating(store, true);
+        return finish_creating(store);
     store->read_only |= store->keys->is_imported;
-    TRY(load_or_refill(store, options->mode == FLASHSTORE_OPEN_OR_CREATE && !store->read_only));
-    if (store->keys->is_imported)
-        return FLASHSTORE_OK;
-    return store->root.sequence > 0 ? check_authority_is_current(store)
-                                    : finish_creating(store, false);
+    return store->read_only ? load_to_read(store)
+                            : load_to_write(store, options->mode == FLASHSTORE_OPEN_OR_CREATE);
 }

@@ -199,20 +199,3 @@ flashstore_status store_commit(flashstore *store, commit *change)
     return FAIL(FLASHSTORE_CONFLICT, "other writers to %s committed first %d times running",
                 store->location, MAX_ATTEMPTS);
 }
-
-static flashstore_status apply_if_first(commit *change, catalog *list, commit_verdict *verdict)
-{
-    (void)change;
-    *verdict = list->state.sequence == 1 ? COMMIT_GOES_AHEAD : COMMIT_IS_NEEDLESS;
-    return FLASHSTORE_OK;
-}
-
-flashstore_status store_commit_first_catalog(flashstore *store)
-{
-    commit change = {.apply = apply_if_first};
-    TRY(store_commit(store, &change));
-    if (change.is_needless)
-        return FAIL(FLASHSTORE_EXISTS, "%s has a catalog already", store->location);
-    reserve_create(store, change.root.sequence);
-    return FLASHSTORE_OK;
-}

@@ -35,9 +35,6 @@ struct commit {
 /* When it loses the swap to another writer, it tries again on top. */
 MUST_CHECK flashstore_status store_commit(flashstore *store, commit *change);
 
-/* Commits an empty catalog. FLASHSTORE_EXISTS if there is a catalog by then. */
-MUST_CHECK flashstore_status store_commit_first_catalog(flashstore *store);
-
 /* For `apply`: FLASHSTORE_CONFLICT if gc may have deleted objects that were named for `sequence`.
  */
 MUST_CHECK flashstore_status commit_check_fence(const catalog *list, uint64_t sequence);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "format/hex.h"
+#include "libflashstore/store/claim.h"
 #include "libflashstore/store/objects.h"
 
 flashstore_status survey_storage(const flashstore *store, storage_survey *survey)
@@ -24,7 +25,11 @@ flashstore_status survey_storage(const flashstore *store, storage_survey *survey
     }
 
     const size_t enough = 8;
-    for (size_t i = 0; i < found.count && i < enough && !survey->has_id; i++) {
+    for (size_t i = 0, tries = 0; i < found.count && tries < enough && !survey->has_id; i++) {
+        /* A creator that lost may have left its first catalog. */
+        if (survey->newest_catalog.sequence > 0 && object_is_claim(&found.objects[i]))
+            continue;
+        tries++;
         trailer end;
         survey->has_id =
             object_read_trailer(&store->storage, &found.objects[i], &end) == FLASHSTORE_OK;

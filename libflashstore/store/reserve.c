@@ -5,17 +5,14 @@
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/root.h"
 
-void reserve_create(const flashstore *store, uint64_t sequence)
+flashstore_status reserve_create(const flashstore *store, uint64_t sequence)
 {
-    kept_error before;
-    error_message_save(&before);
     /* Once sealed, zeros do not compress. */
     encoder body = {.bytes = calloc(1, RESERVE_BYTES),
                     .size = RESERVE_BYTES - TRAILER_BYTES,
                     .capacity = RESERVE_BYTES};
-    if (body.bytes)
-        IGNORE(object_store(store, OBJECT_RESERVE, sequence, &body, &(object_reference){0}));
-    error_message_restore(&before);
+    return body.bytes ? object_store(store, OBJECT_RESERVE, sequence, &body, &(object_reference){0})
+                      : FAIL_NO_MEMORY();
 }
 
 void reserve_replenish(const flashstore *store, uint64_t sequence)
@@ -24,7 +21,7 @@ void reserve_replenish(const flashstore *store, uint64_t sequence)
     error_message_save(&before);
     object_list found = {0};
     if (storage_list(&store->storage, OBJECT_RESERVE, &found) == FLASHSTORE_OK && found.count == 0)
-        reserve_create(store, sequence);
+        IGNORE(reserve_create(store, sequence));
     free(found.objects);
     error_message_restore(&before);
 }

@@ -9,11 +9,10 @@ enum {
     RESERVE_BYTES = 128 << 10
 };
 
-/* A store works without one, so these two do not report a failure, or change this thread's message.
- */
-void reserve_create(const flashstore *store, uint64_t sequence);
+MUST_CHECK flashstore_status reserve_create(const flashstore *store, uint64_t sequence);
 
-/* Creates one if there is none. */
+/* Creates one if there is none. A store works without one, so this does not report a failure, or
+ * change this thread's message. */
 void reserve_replenish(const flashstore *store, uint64_t sequence);
 
 /* Deletes the catalogs that later ones have taken in and, if asked, the reserve. It takes the root

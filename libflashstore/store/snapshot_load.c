@@ -4,6 +4,7 @@
 
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/damage.h"
+#include "libflashstore/store/newest.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/root.h"
 
@@ -88,7 +89,11 @@ static flashstore_status find(flashstore *store, const char *lineage, const rand
 {
     TRY(check_name("lineage", lineage, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
     pthread_mutex_lock(&store->root_lock);
-    flashstore_status status = store_refresh(store);
+    bool wants_newest = !id && generation == FLASHSTORE_LATEST;
+    flashstore_status status = wants_newest ? store_refresh_newest(store) : store_refresh(store);
+    if (status == FLASHSTORE_OK && !id && !wants_newest &&
+        generation > catalog_last_generation(&store->catalog, lineage))
+        status = store_refresh_newest(store);
     const catalog_entry *entry = id ? catalog_find_id(&store->catalog, lineage, id)
                                     : catalog_find(&store->catalog, lineage, generation);
     if (status == FLASHSTORE_OK && entry)

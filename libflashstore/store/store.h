@@ -28,8 +28,7 @@ struct flashstore {
     char *real_location;
     char *authority_location; /* or NULL */
     char *record_name;
-    bool read_only;           /* by its mode, or because its key is imported */
-    bool authority_is_behind; /* only a read-only store opens so */
+    bool read_only; /* by its mode, or because its key is imported */
     flashstore_storage storage;
     flashstore_authority authority;
     keyring *keys; /* but for the store keys that a refresh adds */
@@ -56,7 +55,10 @@ struct flashstore {
     uint64_t record_version;
     store_root root;
     random_id root_commit;   /* the one that made that root */
-    uint64_t least_sequence; /* for an imported key: what is known to have been committed */
+    uint64_t shown_sequence; /* the highest that the storage showed, when it was last listed */
+    bool is_slow_to_list;    /* so it is not listed for that again */
+    atomic_bool authority_is_behind; /* only a read-only store opens so */
+    uint64_t least_sequence;         /* for an imported key: what is known to have been committed */
     uint64_t catalog_damage_seen;
     catalog catalog;
     catalog_index *index; /* or NULL */

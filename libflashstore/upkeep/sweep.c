@@ -1,21 +1,26 @@
 #include "libflashstore/upkeep/sweep.h"
 
+#include "libflashstore/store/claim.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/refusal.h"
 
 flashstore_status sweep_list(const flashstore *store, object_list *listed)
 {
     TRY(objects_list(&store->storage, listed));
+    size_t count = 0;
     for (size_t i = 0; i < listed->count; i++) {
         const listed_object *object = &listed->objects[i];
         object_id id = object_id_of(object->kind, &object->name);
-        if (!keyring_knows_authority(store->keys, id.authority))
+        if (keyring_knows_authority(store->keys, id.authority))
+            listed->objects[count++] = *object;
+        else if (!object_is_claim(object))
             return FAIL(FLASHSTORE_NO_KEY,
                         "gc stops at %s, which an authority that this one does not know has "
                         "written: if it has taken %s over, run gc there; if not, move its objects "
                         "out",
                         object->name.text, store->location);
     }
+    listed->count = count;
     return FLASHSTORE_OK;
 }
 

@@ -125,11 +125,20 @@ def test_every_reader_warns_of_an_old_copy_of_the_authority(model, store, tmp_pa
     for name, *operands in [
         ["list"],
         ["stat"],
-        ["restore", "model", "o"],
+        ["restore", "model@1", "o"],
+        ["copy", "other", "model@1"],
         ["diff", *["model@1"] * 2],
     ]:
         assert "later snapshots" in run(name, store, *operands, "--authority=backup").stderr
-    assert "later snapshots" in refusal("verify", store, "--authority=backup", status=4)
+    for name, *operands in [
+        ["verify"],
+        ["restore", "model", "newest"],
+        ["list", "model@latest"],
+        ["copy", "uncreated", "model"],
+        ["copy", "uncreated", "model", "--follow"],
+    ]:
+        assert "is older than" in refusal(name, store, *operands, "--authority=backup", status=4)
+    assert not os.path.exists("uncreated")
     assert run_json("stat", store, "--authority=backup")["authority_is_behind"] is True
     assert run_json("stat", store)["authority_is_behind"] is False
     assert run("list", store).stderr == ""

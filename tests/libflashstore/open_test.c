@@ -82,25 +82,6 @@ static void an_open_handle_notices_a_rolled_back_authority(void **state)
     flashstore_lineage_close(lineage);
 }
 
-static void an_authority_from_an_old_backup_only_reads_and_says_so(void **state)
-{
-    fixture *test = *state;
-    save_data(test, "model", "old", 3);
-    shell(test, "cp -a keys old");
-    save_data(test, "model", "new", 3);
-    save_data(test, "model", "end", 3);
-    shell(test, "rm -r keys && mv old keys");
-    assert_fails(restore_data(test, "model", 1, "old", 3), FLASHSTORE_ROLLED_BACK, "is older than");
-    test->options.mode = FLASHSTORE_OPEN_READ_ONLY;
-    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, "old", 3));
-    flashstore *store = open_store(test);
-    flashstore_store_info info = {0};
-    assert_ok(flashstore_stat(store, &info));
-    assert_true(info.authority_is_behind);
-    assert_fails(flashstore_verify(store, NULL, NULL), FLASHSTORE_ROLLED_BACK, "is older than");
-    flashstore_close(store);
-}
-
 static flashstore_status create_meanwhile(fixture *test, const char *name, uint64_t version,
                                           const void *record, size_t size)
 {
@@ -286,7 +267,6 @@ int main(void)
         FIXTURE_TEST(every_spelling_of_a_path_opens_the_same_store),
         FIXTURE_TEST(a_rolled_back_store_is_refused),
         FIXTURE_TEST(an_open_handle_notices_a_rolled_back_authority),
-        FIXTURE_TEST(an_authority_from_an_old_backup_only_reads_and_says_so),
         FIXTURE_TEST(only_one_of_two_creators_succeeds),
         FIXTURE_TEST(another_store_in_a_known_place_is_refused),
         FIXTURE_TEST(a_moved_store_keeps_its_keys_when_a_new_one_takes_its_place),

@@ -1,0 +1,118 @@
+/* An authority that is behind its storage passes no old snapshot off as the newest. */
+#include <stdio.h>
+
+#include "tests/libflashstore/fixture.h"
+
+#define assert_behind(call) assert_fails(call, FLASHSTORE_ROLLED_BACK, "is older than")
+
+static void save_versions(fixture *test, int count)
+{
+    for (int i = 0; i < count; i++)
+        save_data(test, "model", "new", 3);
+}
+
+static void assert_refuses_the_newest(flashstore *store)
+{
+    uint64_t generation;
+    assert_behind(flashstore_latest_generation(store, "model", &generation));
+    assert_behind(flashstore_latest_generation(store, "begun since", &generation));
+    flashstore *other;
+    flashstore_follower *follower;
+    assert_ok(flashstore_open_replica(store, "memory://", NULL, &other));
+    assert_behind(flashstore_copy(store, other, "model", FLASHSTORE_LATEST, NULL, NULL));
+    assert_behind(flashstore_copy(store, other, "model", 2, NULL, NULL));
+    assert_behind(flashstore_follow(store, other, NULL, &follower));
+    assert_ok(flashstore_copy(store, other, "model", 1, NULL, NULL));
+    flashstore_close(other);
+    flashstore_store_info info = {0};
+    assert_ok(flashstore_stat(store, &info));
+    assert_true(info.authority_is_behind);
+    assert_behind(flashstore_verify(store, NULL, NULL));
+}
+
+static void assert_only_reads_by_number(fixture *test)
+{
+    shell(test, "rm -r keys && mv backup keys");
+    assert_behind(restore_data(test, "model", 1, "old", 3));
+    test->options.mode = FLASHSTORE_OPEN_READ_ONLY;
+    assert_ok(restore_data(test, "model", 1, "old", 3));
+    assert_behind(restore_data(test, "model", FLASHSTORE_LATEST, "old", 3));
+    flashstore *store = open_store(test);
+    assert_refuses_the_newest(store);
+    flashstore_close(store);
+}
+
+static void back_up_after_one_save(fixture *test)
+{
+    save_data(test, "model", "old", 3);
+    shell(test, "cp -r keys backup");
+}
+
+static void a_backup_reads_only_what_it_knows(void **state)
+{
+    back_up_after_one_save(*state);
+    save_versions(*state, 2);
+    assert_only_reads_by_number(*state);
+}
+
+static void so_it_does_when_the_catalogs_after_its_own_are_gone(void **state)
+{
+    back_up_after_one_save(*state);
+    save_versions(*state, 5);
+    shell(*state, "rm store/catalogs/*-%015d[2-5]-*", 0);
+    assert_only_reads_by_number(*state);
+}
+
+static void handles_that_are_open_notice_too(void **state)
+{
+    fixture *test = *state;
+    back_up_after_one_save(test);
+    char backup[PATH_MAX];
+    snprintf(backup, sizeof backup, "%s/backup", test->folder);
+    flashstore *store, *other;
+    flashstore_follower *follower;
+    assert_ok(flashstore_open(test->path, &(flashstore_options){.authority = backup}, &store));
+    assert_ok(flashstore_open_replica(store, "memory://", NULL, &other));
+    assert_ok(flashstore_follow(store, other, NULL, &follower));
+    assert_ok(flashstore_follower_wait(follower, NULL, 0, -1));
+    save_versions(test, 2);
+    assert_behind(flashstore_follower_wait(follower, NULL, 0, -1));
+    flashstore_follower_close(follower);
+    assert_refuses_the_newest(store);
+
+    shell(test, "rm -r backup && cp -r keys backup");
+    assert_region_holds(store, "model", FLASHSTORE_LATEST, "data", "new", 3);
+    flashstore_close(other);
+    flashstore_close(store);
+}
+
+static flashstore_status lose_the_swap(fixture *test, const char *name, uint64_t version,
+                                       const void *record, size_t size)
+{
+    (void)test, (void)name, (void)version, (void)record, (void)size;
+    return flashstore_fail(FLASHSTORE_IO, "killed");
+}
+
+static void a_writer_that_died_before_its_swap_blocks_nothing(void **state)
+{
+    fixture *test = *state;
+    save_data(test, "model", "old", 3);
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    test->on_swap = lose_the_swap;
+    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_IO, "killed");
+    test->on_swap = NULL;
+    flashstore_lineage_close(lineage);
+    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, "old", 3));
+    assert_int_equal(save_data(test, "model", "new", 3), 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(a_backup_reads_only_what_it_knows),
+        FIXTURE_TEST(so_it_does_when_the_catalogs_after_its_own_are_gone),
+        FIXTURE_TEST(handles_that_are_open_notice_too),
+        FIXTURE_TEST(a_writer_that_died_before_its_swap_blocks_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
