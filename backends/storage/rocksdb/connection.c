@@ -20,7 +20,8 @@ static const char *const family_names[FAMILIES] = {"default", "flashstore-1", "f
 #define LATER_LAYOUT_FAMILY "flashstore-layout"
 
 /* A power cut can tear the log's last record, and only point-in-time recovery opens after that.
- * Tables are small, so that a purge rewrites little, and fits in the reserve. */
+ * Tables are small, so that a purge rewrites little, and fits in the reserve. The folder is
+ * searched for files to delete only on opening and closing, when we have looked at it first. */
 #define COMMON_OPTIONS                                                                             \
     "create_if_missing=true;create_missing_column_families=true;"                                  \
     "wal_recovery_mode=kPointInTimeRecovery;avoid_flush_during_shutdown=true;"                     \
@@ -29,6 +30,7 @@ static const char *const family_names[FAMILIES] = {"default", "flashstore-1", "f
     "table_cache_numshardbits=0;skip_stats_update_on_db_open=true;"                                \
     "fail_if_options_file_error=false;keep_log_file_num=1;stats_dump_period_sec=0;"                \
     "stats_persist_period_sec=0;compression=kNoCompression;target_file_size_base=256K;"            \
+    "delete_obsolete_files_period_micros=1000000000000000000;"                                     \
     "target_file_size_multiplier=4;max_bytes_for_level_base=8M;"
 
 #define INDEX_OPTIONS COMMON_OPTIONS "write_buffer_size=8M;max_write_buffer_number=4"

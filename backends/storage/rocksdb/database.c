@@ -62,9 +62,10 @@ static void disconnect(database *held)
 {
     if (!held->open)
         return;
-    /* RocksDB would take files that have replaced its own for leftovers. */
+    /* RocksDB would take files that have replaced its own, or joined them, for leftovers. */
     char *error = NULL;
-    if (held->open->writable && home_is_gone(held->path, held->lock))
+    if (held->open->writable &&
+        (home_is_gone(held->path, held->lock) || home_has_stranger(held->path)))
         rocks.disable_file_deletions(held->open->handle, &error);
     rocks.free(error);
     connection_close(held->open);

@@ -50,6 +50,25 @@ static bool looks_like_rocksdbs(const char *name)
                    name, FNM_EXTMATCH) == 0;
 }
 
+/* RocksDB pads its numbers to six digits, and the seventh byte of its log is a small type. */
+static bool is_strangers(DIR *folder, const char *name)
+{
+    if (fnmatch("@(IDENTITY|LOG|LOG.old.+([0-9])|COMPACTION_PROGRESS-*|"
+                "@(MANIFEST|OPTIONS)-[0-9][0-9][0-9][0-9][0-9]+([0-9])?(.dbtmp)|"
+                "[0-9][0-9][0-9][0-9][0-9]+([0-9]).@(log|sst|blob|dbtmp))",
+                name, FNM_EXTMATCH) != 0)
+        return true;
+    int file = strstr(name, ".log") ? openat(dirfd(folder), name, O_RDONLY | FILE_FLAGS, 0) : -1;
+    if (file < 0)
+        return false;
+    uint8_t start[32];
+    ssize_t size = read(file, start, sizeof start), text_bytes = 0;
+    close(file);
+    while (text_bytes < size && start[text_bytes] >= '\t')
+        text_bytes++;
+    return size >= 7 && text_bytes == size;
+}
+
 flashstore_status home_survey(const char *path, home_contents *contents)
 {
     *contents = (home_contents){0};
@@ -61,8 +80,11 @@ flashstore_status home_survey(const char *path, home_contents *contents)
     for (const struct dirent *entry; errno = 0, entry = readdir(folder);) {
         contents->has_database = contents->has_database || strcmp(entry->d_name, "CURRENT") == 0;
         contents->has_data = contents->has_data || holds_data(folder, entry->d_name);
-        if (looks_like_rocksdbs(entry->d_name))
-            stpcpy(contents->claimed_name, entry->d_name);
+        if (!looks_like_rocksdbs(entry->d_name))
+            continue;
+        stpcpy(contents->claimed_name, entry->d_name);
+        if (entry->d_type != DT_DIR && is_strangers(folder, entry->d_name))
+            stpcpy(contents->stranger_name, entry->d_name);
     }
     int error = errno;
     closedir(folder);
@@ -74,6 +96,11 @@ static flashstore_status check_nothing_is_at_risk(const char *path)
 {
     home_contents contents;
     TRY(home_survey(path, &contents));
+    if (contents.has_database && *contents.stranger_name)
+        return FAIL(FLASHSTORE_IO,
+                    "cannot write to rocksdb://%s, since RocksDB would take %s there for its own "
+                    "and delete it: move that file out",
+                    path, contents.stranger_name);
     if (contents.has_database || !*contents.claimed_name ||
         access(path_of(path, LOCK_FILE).text, F_OK) == 0)
         return FLASHSTORE_OK;
@@ -93,6 +120,16 @@ flashstore_status home_create(const char *path)
     if (folder >= 0)
         close(folder);
     return error ? fail_errno(error, "cannot create the folder %s", path) : FLASHSTORE_OK;
+}
+
+bool home_has_stranger(const char *path)
+{
+    kept_error before;
+    error_message_save(&before);
+    home_contents contents;
+    IGNORE(home_survey(path, &contents));
+    error_message_restore(&before);
+    return *contents.stranger_name != '\0';
 }
 
 static flashstore_status refuse_in_use(const char *path, int file, struct flock wanted)

@@ -13,15 +13,19 @@ enum {
 typedef struct home_contents {
     bool has_database; /* RocksDB's file CURRENT */
     bool has_data;     /* files that RocksDB keeps data in, and deletes if it does not know them */
-    char claimed_name[NAME_MAX + 1]; /* of any file that it would take for its own, or empty */
+    char claimed_name[NAME_MAX + 1];  /* of any file that it would take for its own, or empty */
+    char stranger_name[NAME_MAX + 1]; /* of one such that it cannot have written, or empty */
 } home_contents;
 
 /* A folder that does not exist is empty. */
 MUST_CHECK flashstore_status home_survey(const char *path, home_contents *contents);
 
-/* Makes the folder, durably. One that is there, and that flashstore has not used, is refused if
- * RocksDB would delete or overwrite a file in it. */
+/* Makes the folder, durably. One that is there is refused if RocksDB would delete or overwrite
+ * another program's file in it. */
 MUST_CHECK flashstore_status home_create(const char *path);
+
+/* Whether such a file has come since. */
+bool home_has_stranger(const char *path);
 
 /* Keeps other processes from writing, and with `to_write` from reading too. `*lock` is NO_LOCK or
  * a lock that this process holds, which a failure may lose. Closing it unlocks. A reader gets

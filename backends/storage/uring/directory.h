@@ -18,6 +18,8 @@ typedef struct folder_identity {
 
 typedef struct directory {
     char *path;
+    /* When puts next look for abandoned hidden files, by the first letter of their folder. */
+    _Atomic uint64_t next_sweep_ms[32];
     /* The rest is private. */
     pthread_mutex_t lock;
     folder_identity durable[64]; /* the latest folders whose ancestors were synced */

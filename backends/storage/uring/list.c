@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "backends/storage/request.h"
+#include "backends/storage/uring/hidden_files.h"
 #include "support/array.h"
 
 /* An object's name, or a folder's with a last '/'. The directory's own is empty. */
@@ -43,6 +44,8 @@ static flashstore_status add_folder(listing *list, const entry_name *name)
 static flashstore_status visit(listing *list, int folder, const entry_name *folder_name,
                                const char *file_name)
 {
+    if (hidden_file_delete_if_idle(folder, file_name, ABANDONED_AFTER_SECONDS))
+        return FLASHSTORE_OK;
     entry_name name = {0};
     size_t length = strlen(folder_name->text) + strlen(file_name);
     if (length > FLASHSTORE_MAX_OBJECT_NAME_BYTES)

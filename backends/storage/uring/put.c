@@ -4,43 +4,47 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "backends/folder/folder.h"
 #include "backends/storage/request.h"
+#include "backends/storage/uring/hidden_files.h"
 #include "backends/storage/uring/transfer.h"
-#include "support/secret.h"
+#include "support/array.h"
+#include "support/clock.h"
 
 typedef struct put {
-    const directory *root;
+    directory *root;
     const flashstore_request *request;
     request_thread *ring_owner;
     int folder;
     const char *file_name;
-    bool named; /* the name is ours, to take back on a failure */
+    bool named;            /* the name is ours, to take back on a failure */
+    bool lost_hidden_file; /* it was taken for abandoned */
 } put;
 
 /* Turns the errno of a step, or 0, into a status. */
-static flashstore_status check(const put *work, const char *step, int error)
+static flashstore_status check(put *work, const char *step, int error)
 {
     if (!error)
         return FLASHSTORE_OK;
+    work->lost_hidden_file = error == ENOENT || error == ESTALE;
     if (error == EEXIST)
         return FAIL(FLASHSTORE_EXISTS, "%s/%s exists already", work->root->path,
                     work->request->name);
     return fail_errno(error, "cannot %s %s/%s", step, work->root->path, work->request->name);
 }
 
-static flashstore_status fill(const put *work, int file)
+static flashstore_status fill(put *work, int file)
 {
     TRY(check(work, "write", transfer_write(file, work->request, work->ring_owner)));
     return check(work, "sync", file_sync(file));
 }
 
-static flashstore_status close_after(const put *work, int file, flashstore_status status)
+static flashstore_status close_after(put *work, int file, flashstore_status status)
 {
     int error = file_close(file);
     return status != FLASHSTORE_OK ? status : check(work, "close", error);
@@ -105,12 +109,11 @@ static int rename_without_replacing(int folder, const char *from, const char *to
     return errno == ENOENT && renameat(folder, from, folder, to) == 0 ? 0 : errno;
 }
 
-static flashstore_status write_hidden(put *work)
+static flashstore_status write_hidden_once(put *work)
 {
-    uint64_t random;
-    TRY(random_fill(&random, sizeof random));
-    char hidden[32];
-    snprintf(hidden, sizeof hidden, ".flashstore-%016" PRIx64, random);
+    hidden_name name;
+    TRY(hidden_name_draw(&name));
+    const char *hidden = name.text;
     int file = openat(work->folder, hidden, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
     if (file < 0)
         return check(work, "create", errno);
@@ -123,6 +126,29 @@ static flashstore_status write_hidden(put *work)
     if (!work->named)
         (void)unlinkat(work->folder, hidden, 0);
     return status;
+}
+
+static bool is_time_to_sweep(const put *work)
+{
+    size_t letter = (uint8_t)*work->request->name % COUNT_OF(work->root->next_sweep_ms);
+    _Atomic uint64_t *next_ms = &work->root->next_sweep_ms[letter];
+    uint64_t now_ms = clock_now_ms(), due_ms = *next_ms;
+    return now_ms >= due_ms &&
+           atomic_compare_exchange_strong(next_ms, &due_ms,
+                                          now_ms + UINT64_C(1000) * ABANDONED_AFTER_SECONDS);
+}
+
+static flashstore_status write_hidden(put *work)
+{
+    if (is_time_to_sweep(work))
+        hidden_files_delete_idle(work->folder, ABANDONED_AFTER_SECONDS);
+    flashstore_status status = write_hidden_once(work);
+    bool has_new_room =
+        status == FLASHSTORE_NO_SPACE &&
+        hidden_files_delete_idle(work->folder, ABANDONED_ON_A_FULL_DISK_AFTER_SECONDS);
+    return has_new_room || (status != FLASHSTORE_OK && work->lost_hidden_file)
+               ? write_hidden_once(work)
+               : status;
 }
 
 static flashstore_status write_durably(put *work)

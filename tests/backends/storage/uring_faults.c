@@ -8,7 +8,9 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "support/array.h"
@@ -225,6 +227,48 @@ static void a_piece_may_have_over_2_gib(void **state)
     munmap(bytes, size);
 }
 
+static void leave_file(const char *folder, const char *name, time_t idle_seconds)
+{
+    write_file(path_in(folder, name), "x", 1);
+    const struct timespec then = {.tv_sec = time(NULL) - idle_seconds};
+    require(utimensat(AT_FDCWD, path_in(folder, name), (struct timespec[]){then, then}, 0) == 0);
+}
+
+static void what_killed_puts_left_goes_with_a_put_or_a_listing(void **state)
+{
+    flashstore_storage storage = open_any_files(*state);
+    assert_ok(put_seeded(&storage, "packs/a", 1));
+    storage.close(storage.context);
+    storage = open_any_files(*state);
+    leave_file(*state, "packs/.flashstore-notes", 3600);
+    leave_file(*state, "packs/.flashstore-000000000000000a", 3600);
+    leave_file(*state, "packs/.flashstore-000000000000000b", 60);
+    faults = (fault_plan){.no_tmpfile = true};
+    assert_ok(put_seeded(&storage, "packs/b", 1));
+    assert_int_equal(count_files(*state), 4);
+
+    leave_file(*state, "packs/.flashstore-000000000000000a", 3600);
+    assert_object_count(&storage, "packs/", 2);
+    assert_int_equal(count_files(*state), 4);
+
+    faults = (fault_plan){.no_tmpfile = true, .failing_step = 2, .error = ENOSPC};
+    assert_ok(put_seeded(&storage, "packs/c", 1));
+    assert_int_not_equal(access(path_in(*state, "packs/.flashstore-000000000000000b"), F_OK), 0);
+    assert_int_equal(access(path_in(*state, "packs/.flashstore-notes"), F_OK), 0);
+    storage.close(storage.context);
+}
+
+static void a_put_whose_hidden_file_was_deleted_starts_again(void **state)
+{
+    flashstore_storage storage = open_any_files(*state);
+    assert_ok(put_seeded(&storage, "packs/a", 1));
+    faults = (fault_plan){.no_tmpfile = true, .failing_step = 5, .error = ENOENT};
+    assert_ok(put_seeded(&storage, "packs/b", PACK_BYTES));
+    assert_ok(read_seeded(&storage, "packs/b", PACK_BYTES));
+    assert_int_equal(count_files(*state), 2);
+    storage.close(storage.context);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,6 +277,8 @@ int main(void)
         scratch_test(a_new_folder_that_failed_to_sync_is_not_trusted_later),
         scratch_test(a_killed_put_leaves_its_whole_object_or_none),
         scratch_test(a_killed_put_leaves_no_temporary_file),
+        scratch_test(what_killed_puts_left_goes_with_a_put_or_a_listing),
+        scratch_test(a_put_whose_hidden_file_was_deleted_starts_again),
         scratch_test(direct_transfers_are_used_and_done_without),
         scratch_test(a_full_disk_fails_the_put_and_gets_its_space_back),
         scratch_test(a_file_size_limit_is_an_error_and_not_a_signal),

@@ -155,6 +155,24 @@ static void no_database_is_created_over_files_that_rocksdb_would_claim(void **st
     }
 }
 
+static void a_file_that_is_put_beside_a_database_later_is_not_deleted(void **state)
+{
+    static const char *const names[] = {"LOGS",         "LOG.txt",    "2024.log",
+                                        "20240131.log", "000001.log", "7.sst"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        require(setenv("NAME", names[i], 1) == 0);
+        flashstore_storage storage = open_database(*state);
+        assert_ok(put_seeded(&storage, pack_name(2 * i), 1));
+        run_in(*state, "echo precious >db/$NAME");
+        assert_ok(put_seeded(&storage, pack_name(2 * i + 1), MIB));
+        flashstore_storage_close(&storage);
+        storage = open_database(*state);
+        assert_fails(put_seeded(&storage, "new", 1), FLASHSTORE_IO, names[i]);
+        flashstore_storage_close(&storage);
+        run_in(*state, "grep -q precious db/$NAME && rm db/$NAME");
+    }
+}
+
 static void files_of_other_names_stay_beside_a_new_database(void **state)
 {
     run_in(*state, "mkdir -p db/lost+found && cd db && touch .DS_Store train.log 1.txt logs");
@@ -172,6 +190,7 @@ int main(void)
         scratch_test(a_database_that_has_lost_a_vital_file_is_not_started_afresh),
         scratch_test(another_programs_files_are_left_alone),
         scratch_test(no_database_is_created_over_files_that_rocksdb_would_claim),
+        scratch_test(a_file_that_is_put_beside_a_database_later_is_not_deleted),
         scratch_test(files_of_other_names_stay_beside_a_new_database),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
