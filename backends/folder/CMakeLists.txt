@@ -1,1 +1,1 @@
-flashstore_part(folder SOURCES folder.c)
+flashstore_part(folder SOURCES folder.c lifetime.c)

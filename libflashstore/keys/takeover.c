@@ -6,6 +6,7 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/keys/salvage.h"
 #include "libflashstore/store/attach.h"
+#include "libflashstore/store/backends.h"
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/heads.h"
 #include "libflashstore/store/objects.h"
@@ -27,6 +28,7 @@ typedef struct takeover {
     flashstore *store;
     flashstore_takeover_options options;
     bool replaces_other_record;
+    bool is_owner;    /* already */
     store_root known; /* the newest that is known to have been committed */
     catalog_heads heads;
     catalog list;
@@ -55,6 +57,7 @@ static flashstore_status take_keys(takeover *self, const location *known_as)
         *store->keys = *old;
     if (is_same && old_root.sequence >= self->known.sequence)
         self->known = old_root;
+    self->is_owner = is_same && !old->is_imported;
     self->replaces_other_record = !is_same || !keyring_continues(old, store->keys);
     return FLASHSTORE_OK;
 }
@@ -166,13 +169,14 @@ static flashstore_status write_catalog(takeover *self, store_root *root)
 static flashstore_status take_over(flashstore *store, const location *known_as,
                                    const flashstore_options *options, void *context)
 {
-    (void)options;
     takeover *self = context;
     self->store = store;
     TRY(take_keys(self, known_as));
     if (self->options.only_as_owner)
         TRY(store_enter_to_write(store));
     TRY(require_own_objects(store));
+    if (!self->is_owner)
+        TRY(require_lasting_keys(store->real_location, store->authority_location, options));
     TRY(find_catalog(self));
     TRY(become_owner(self));
     if (self->replaces_other_record)

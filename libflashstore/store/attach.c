@@ -5,6 +5,7 @@
 
 #include "format/hex.h"
 #include "libflashstore/pipeline/transfer.h"
+#include "libflashstore/store/backends.h"
 #include "libflashstore/store/claim.h"
 #include "libflashstore/store/newest.h"
 #include "libflashstore/store/refusal.h"
@@ -101,6 +102,7 @@ static flashstore_status take_keys(flashstore *store, const location *known_as,
     if (found == FLASHSTORE_OK && root.sequence > 0 && options->known_as && *options->known_as)
         return FAIL(FLASHSTORE_EXISTS, "the authority already knows a store as %s",
                     store->record_name);
+    TRY(require_lasting_keys(store->real_location, store->authority_location, options));
     uint32_t page_bytes = original ? original->page_bytes : options->page_bytes;
     /* A creation that is under way is joined, lest its objects land among a second store's. */
     if (found == FLASHSTORE_OK && root.sequence == 0 &&

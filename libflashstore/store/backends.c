@@ -5,11 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "backends/authority/local/local_authority.h"
 #include "backends/authority/vault/vault_authority.h"
 #include "backends/authority/vault/vault_url.h"
+#include "backends/folder/lifetime.h"
 #include "backends/storage/memory/memory_storage.h"
 #include "backends/storage/rocksdb/rocksdb_storage.h"
 #include "backends/storage/s3/s3_storage.h"
@@ -102,17 +104,53 @@ static flashstore_status locate_default_authority(location *where)
     return location_parse_own(path, where);
 }
 
+/* NULL if it is left to the default. */
+static const char *named_authority(const char *option)
+{
+    const char *text = option && *option ? option : secure_getenv("FLASHSTORE_AUTHORITY");
+    return text && *text ? text : NULL;
+}
+
+/* A plug-in is judged by its name, which is often the location of a storage that it wraps. */
+static lifetime storage_lifetime(const char *real_location)
+{
+    const char *scheme_end = strstr(real_location, ":///");
+    const char *folder = *real_location != '/' && scheme_end ? scheme_end + 3 : real_location;
+    if (strncasecmp(real_location, "memory://", strlen("memory://")) == 0)
+        return LIFETIME_MEMORY;
+    return *folder == '/' ? folder_lifetime(folder) : LIFETIME_LASTING;
+}
+
+flashstore_status require_lasting_keys(const char *store_location, const char *authority_location,
+                                       const flashstore_options *options)
+{
+    static const char *const places[] = {
+        [LIFETIME_MEMORY] = "in memory",
+        [LIFETIME_CONTAINER] = "on a container's own file system, and ends with the container",
+        [LIFETIME_POD] = "in an emptyDir, and ends with the pod"};
+    if (!authority_location || named_authority(options->authority))
+        return FLASHSTORE_OK;
+    lifetime keys = folder_lifetime(authority_location);
+    if (keys == LIFETIME_LASTING || keys >= storage_lifetime(store_location))
+        return FLASHSTORE_OK;
+    return FAIL(FLASHSTORE_INVALID,
+                "the store %s would outlast its only keys, since the default authority %s lies %s. "
+                "Set FLASHSTORE_AUTHORITY, or the authority option, to a folder on a volume that "
+                "lasts, or to vault://MOUNT/PATH; or to that same folder, if you export the key or "
+                "can do without the store",
+                store_location, authority_location, places[keys]);
+}
+
 flashstore_status locate_authority(const char *text, location *where)
 {
     *where = (location){0};
-    if (!text || !*text)
-        text = secure_getenv("FLASHSTORE_AUTHORITY");
+    text = named_authority(text);
     if (vault_is_url(text)) {
         vault_url url;
         TRY(vault_url_parse(text, &url));
         return location_of_plug_in(url.text, where);
     }
-    TRY(text && *text ? location_parse(text, where) : locate_default_authority(where));
+    TRY(text ? location_parse(text, where) : locate_default_authority(where));
     if (where->kind != LOCATION_DIRECTORY)
         return FAIL(FLASHSTORE_INVALID,
                     "an authority is a directory or vault://MOUNT/PATH, which '%s' is not",

@@ -18,6 +18,12 @@ MUST_CHECK flashstore_status choose_authority(const location *where,
                                               flashstore_authority *authority,
                                               char **real_location);
 
+/* Before an authority becomes the owner of a store: fails if nobody has named it, and the store
+ * would outlast it. The locations are real ones. */
+MUST_CHECK flashstore_status require_lasting_keys(const char *store_location,
+                                                  const char *authority_location,
+                                                  const flashstore_options *options);
+
 /* `text` is NULL for the default. Free `where` after a failure too. */
 MUST_CHECK flashstore_status locate_authority(const char *text, location *where);
 

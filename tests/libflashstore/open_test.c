@@ -151,6 +151,21 @@ static void the_wrong_authority_is_named(void **state)
                  FLASHSTORE_INVALID, "lies in the store");
 }
 
+static void a_bucket_or_a_plug_in_outlasts_a_home_in_memory(void **state)
+{
+    fixture *test = *state;
+    require(unsetenv("FLASHSTORE_AUTHORITY") == 0);
+    require(setenv("XDG_STATE_HOME", test->folder, 1) == 0);
+    const flashstore_options options = {.custom_storage = &test->storage};
+    flashstore *store;
+    assert_fails(flashstore_open("s3://bucket/run", &options, &store), FLASHSTORE_INVALID,
+                 "outlast");
+    assert_fails(flashstore_open("mine", &options, &store), FLASHSTORE_INVALID, "outlast");
+    shell(test, "test ! -e store -a ! -e flashstore");
+    assert_ok(flashstore_open(test->path, &options, &store));
+    flashstore_close(store);
+}
+
 static size_t changed_byte;
 
 static flashstore_status swap_with_a_changed_byte(fixture *test, const char *name, uint64_t version,
@@ -271,6 +286,7 @@ int main(void)
         FIXTURE_TEST(another_store_in_a_known_place_is_refused),
         FIXTURE_TEST(a_moved_store_keeps_its_keys_when_a_new_one_takes_its_place),
         FIXTURE_TEST(the_wrong_authority_is_named),
+        FIXTURE_TEST(a_bucket_or_a_plug_in_outlasts_a_home_in_memory),
         FIXTURE_TEST(a_wrong_key_and_a_newer_format_are_told_from_damage),
         FIXTURE_TEST(a_read_only_store_writes_nothing),
         FIXTURE_TEST(a_creation_that_was_cut_short_is_finished_by_the_next_open),
