@@ -4,6 +4,7 @@ Later starts restore that, in place.
 The snapshot is taken before vLLM repacks the weights for its kernels, which it then does as usual.
 """
 
+import contextlib
 import copy
 import hashlib
 import time
@@ -18,7 +19,13 @@ from vllm.distributed import get_pp_group, get_tp_group
 from vllm.logger import init_logger
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
-from flashstore._errors import InvalidError, UnsupportedError
+from flashstore._errors import (
+    ConflictError,
+    DamagedError,
+    InvalidError,
+    StorageError,
+    UnsupportedError,
+)
 from flashstore._settings import parse, text
 from flashstore._store import Store
 from flashstore.torch import Checkpointer
@@ -121,26 +128,48 @@ class FlashstoreLoader(DefaultModelLoader):
             "scalars": dict(_scalars(model).items() - scalars.items()),
         }
 
-    def _to_restore(self, model: torch.nn.Module, store: Store, lineage: str) -> dict[str, Any]:
+    def _restore(self, model: torch.nn.Module, store: Store, lineage: str) -> int:
+        """After a failure only the weights have been written, which loading them makes good."""
         weights, others = _split(model)
         with store.snapshot(lineage) as snapshot:
-            derived = {n: each for n, each in others.items() if f"derived/{n}" in snapshot.regions}
-        return {"weights": weights, "derived": derived, "scalars": {}}
+            derived = {
+                n: t.clone() for n, t in others.items() if f"derived/{n}" in snapshot.regions
+            }
+        state: dict[str, Any] = {"weights": weights, "derived": derived, "scalars": {}}
+        with Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
+            generation = checkpointer.load()
+        for name, tensor in derived.items():
+            others[name].data.copy_(tensor)
+        for path, value in state["scalars"].items():
+            owner, _, name = path.rpartition(".")
+            setattr(model.get_submodule(owner), name, value)
+        return generation
 
     def load_weights(self, model: torch.nn.Module, model_config: ModelConfig) -> None:
         unmade = [name for name, tensor in _tensors(model).items() if tensor.is_meta]
         _refuse(unmade, "it is quantized as it loads")
         lineage, started = self._lineage(model_config), time.monotonic()
-        with Store(self._settings["store"], authority=self._settings.get("authority")) as store:
-            if is_warm := bool(store.snapshots(lineage)):
-                state = self._to_restore(model, store, lineage)
-            else:
-                state = self._load_files(model, model_config)
-            with Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
-                generation = checkpointer.load() if is_warm else checkpointer.save()
-        for path, value in state["scalars"].items():
-            owner, _, name = path.rpartition(".")
-            setattr(model.get_submodule(owner), name, value)
-        done = "restored from" if is_warm else "loaded from their files, and saved as"
-        seconds = time.monotonic() - started
-        logger.info("flashstore: weights %s %s@%d in %.2f s", done, lineage, generation, seconds)
+
+        def tell(done: str, generation: int) -> None:
+            seconds = time.monotonic() - started
+            logger.info(
+                "flashstore: weights %s %s@%d in %.2f s", done, lineage, generation, seconds
+            )
+
+        with contextlib.ExitStack() as closing:
+            store = None
+            try:
+                store = Store(self._settings["store"], authority=self._settings.get("authority"))
+                if closing.enter_context(store).snapshots(lineage):
+                    tell("restored from", self._restore(model, store, lineage))
+                    return
+            except (DamagedError, StorageError) as error:
+                logger.warning("flashstore: loading the weights from their files, since %s", error)
+            state = self._load_files(model, model_config)
+            if not store:
+                return
+            try:
+                with Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
+                    tell("loaded from their files, and saved as", checkpointer.save())
+            except (ConflictError, DamagedError, StorageError) as error:
+                logger.warning("flashstore: the weights were not saved: %s", error)

@@ -39,7 +39,7 @@ def test_new_files_are_loaded_and_old_ones_are_restored():
         start(first)
 
 
-def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
+def test_a_snapshot_that_does_not_fit_stops_the_start():
     model = make_model()
     start(model)
     (lineage,) = lineages()
@@ -48,17 +48,25 @@ def test_a_snapshot_that_does_not_fit_or_is_damaged_stops_the_start():
     tensors["surplus"] = tensors.pop("model.norm.weight")
     tensors["lm_head.weight"] = tensors["lm_head.weight"][1:]
     tensors["model.embed_tokens.weight"] = tensors["model.embed_tokens.weight"].half()
-    generation = flashstore.torch.save(state, "weights", lineage)
+    flashstore.torch.save(state, "weights", lineage)
     with pytest.raises(flashstore.MismatchError) as refusal:
         start(model)
     for name in ("surplus", "model.norm.weight", "lm_head.weight", "model.embed_tokens.weight"):
         assert f"'weights/{name}'" in str(refusal.value)
 
-    with flashstore.Store("weights") as store:
-        store.forget(lineage, generation)
-    damaged = flip_a_bit_in_the_largest_file("weights")
-    with pytest.raises(flashstore.DamagedError, match=damaged.name):
-        start(model)
+
+def test_a_damaged_snapshot_is_replaced_from_the_files():
+    model = make_model()
+    start(model, weights="first")
+    flip_a_bit_in_the_largest_file("weights")
+    assert start(model, weights="first") == BLOCK
+    Path("model/model.safetensors").unlink()
+    assert start(model, weights="first") == BLOCK
+
+
+def test_a_store_that_is_out_of_reach_stops_no_start():
+    Path("weights").touch()
+    assert start(make_model()) == 0
 
 
 def test_what_a_model_notes_as_it_loads_is_restored_or_refused(monkeypatch):
