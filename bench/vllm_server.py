@@ -51,7 +51,6 @@ def connector(**settings: object) -> dict[str, Any]:
         "kv_connector": "FlashstoreConnector",
         "kv_connector_module_path": "flashstore.vllm",
         "kv_role": "kv_both",
-        "kv_load_failure_policy": "recompute",
         "kv_connector_extra_config": settings,
     }
 
@@ -90,6 +89,7 @@ class Server:
             self._process = subprocess.Popen(
                 command, env=environment, stdout=log, stderr=log, start_new_session=True
             )
+        self.pid = self._process.pid
         try:
             self._wait_until_up()
         except BaseException:
@@ -137,6 +137,10 @@ class Server:
             if time.monotonic() > deadline:
                 raise RuntimeError(f"the tier lags behind:\n{self.log[-20_000:]}")
             time.sleep(0.1)
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.wait(120)
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):

@@ -33,7 +33,7 @@ flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llam
 flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 # A process for each, since an engine leaves settings behind in vLLM's globals.
-foreach(part identity layouts loader pressure scheduling server)
+foreach(part identity layouts loader outages pressure scheduling server weights)
   flashstore_pytest_in(vllm vllm_${part} vllm_engine/test_${part}.py NEEDS vllm LABELS engine:vllm)
 endforeach()
 flashstore_pytest_in(pytorch sglang_transfer hicache/test_transfer.py NEEDS torch)

@@ -1,6 +1,6 @@
 """SGLang's HiCache with a host pool and a storage tier of ciphertext; see docs/sglang.md.
 
-The modules `_slots`, `_pages` and `_fingerprint` need PyTorch, but not SGLang.
+The modules `_slots` and `_pages` need PyTorch, but not SGLang.
 """
 
 from typing import Any

@@ -32,7 +32,8 @@ def create_cache(context: Any) -> Any:
         raise InvalidError("--radix-cache-backend flashstore needs --enable-hierarchical-cache")
     if unsupported := list(_unsupported(context)):
         raise UnsupportedError(f"flashstore does not support {', '.join(unsupported)}")
-    tensors_of(context.params.token_to_kv_pool_allocator.get_kvcache())
+    allocator = context.params.token_to_kv_pool_allocator
+    tensors_of(allocator.get_kvcache())
 
     memory = get_memory()
     given, *_ = HybridCacheController.parse_storage_backend_extra_config(
@@ -44,13 +45,18 @@ def create_cache(context: Any) -> Any:
     if (settings.store or settings.tier_location) and not memory.hicache_storage_backend:
         raise InvalidError("flashstore's tier needs --hicache-storage-backend dynamic")
 
-    identity = Identity(context.tp_worker.model_runner)
+    def room() -> list[int]:
+        pools = (entry.host_pool for entry in cache.host_pool_group.entries)
+        return [each.available_size() for each in (allocator, *pools)]
+
+    identity = Identity(context.tp_worker.model_runner, is_cache_empty=lambda: room() == all_room)
     identity.watch_weights()
     assembler.register_stack_strategy(_Strategy(settings, identity))
     cache = create_unified_radix_cache(context, cache_class=_Cache)
     for entry in cache.host_pool_group.entries:
         if not isinstance(entry.host_pool, SealedHostPool):
             raise UnsupportedError(f"SGLang built a plaintext {type(entry.host_pool).__name__}")
+    all_room = room()
     return cache
 
 

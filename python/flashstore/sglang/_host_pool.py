@@ -118,6 +118,7 @@ class SealedHostPool(HostKVCache):
 
     def clear(self) -> None:
         self.slots.forget()
+        self.identity.note_flush()
         super().clear()
 
     def destroy(self) -> None:

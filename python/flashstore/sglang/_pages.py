@@ -1,13 +1,16 @@
 """Moving pages between a pool's slots and a tier, under SGLang's keys."""
 
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from flashstore import kv
-from flashstore._errors import Error
+from flashstore._errors import Error, StorageError
+from flashstore._store import Store
+from flashstore.kv._link import DEFAULT_TIMEOUT_MS, START_TIMEOUTS, Link
 from flashstore.sglang._slots import Slots
 
 # SGLang never hands out the device's first page: it takes the writes of padding tokens.
@@ -18,43 +21,76 @@ _logger = logging.getLogger(__name__)
 
 
 class Pages:
-    """A storage that fails or lies costs only misses. `options` are those of kv.Options."""
+    """A storage that fails, lies or stalls costs only misses."""
 
-    def __init__(self, slots: Slots, namespace: kv.Namespace, **options: Any) -> None:
+    def __init__(
+        self,
+        slots: Slots,
+        namespace: Callable[[], kv.Namespace | None],
+        open_store: Callable[[], Store | None],
+        timeout_ms: int | None = None,
+        **options: Any,
+    ) -> None:
+        """While there is no `namespace`, the tier is left alone. `options` are for kv.Options."""
         self._slots, self._namespace = slots, namespace
-        group = slots.group.without_memory()
-        self.tier = kv.Tier(kv.Options([group], slots.bytes, tier_delay_ms=_DELAY_MS, **options))
+        self._timeout = (timeout_ms or DEFAULT_TIMEOUT_MS) / 1000
+        self._reading_since: float | None = None
+        whole = kv.Options(
+            [slots.group.without_memory()], slots.bytes, tier_delay_ms=_DELAY_MS, **options
+        )
+        self.link = Link(whole, open_store, self._timeout, _logger)
+        self.link.wait_until_open()
 
     def count(self, keys: Sequence[str]) -> int:
-        """How many are there, up to the first that is not."""
-        return self.tier.lookup(kv.Batch(self._namespace, _hashes(keys)))
+        """How many are there, up to the first that is not. While a read is late there are none,
+        since a request would only wait behind it."""
+        tier, space, since = self.link.tier, self._namespace(), self._reading_since
+        if not tier or not space or (since and time.monotonic() > since + self._timeout):
+            return 0
+        return tier.lookup(kv.Batch(space, _hashes(keys)))
 
     def write(self, keys: Sequence[str], host_rows: torch.Tensor, parent: str = "") -> list[bool]:
         """Returns once they are durable. They follow the page `parent`."""
-        batch = self._named(keys, self._slots.to_read(host_rows), parent)
-        return _successes(self.tier.write(self._slots.pool, batch), "were not stored")
+        if not (tier := self.link.tier) or not (space := self._namespace()):
+            return [True] * len(keys)  # SGLang would warn of each batch that was declined
+        batch = _named(space, keys, self._slots.to_read(host_rows), parent)
+        return _successes(tier.write(self._slots.pool, batch), "were not stored")
 
     def read(self, keys: Sequence[str], host_rows: torch.Tensor) -> list[bool]:
         """Fills the rows. Each page is opened once on the way, since a bad one can be a miss now,
         and would have to stop the server later."""
+        if not (tier := self.link.tier) or not (space := self._namespace()):
+            return [False] * len(keys)
         pool = self._slots.pool
-        batch = self._named(keys, self._slots.to_fill(host_rows))
+        batch = _named(space, keys, self._slots.to_fill(host_rows))
         batch.blocks = _SPARE_BLOCK
-        were_read = _successes(self.tier.read(pool, batch), "were not read")
+        self._reading_since = time.monotonic()
+        try:
+            were_read = _successes(tier.read(pool, batch), "were not read")
+        finally:
+            self._reading_since = None
         arrived = [index for index, was_read in enumerate(were_read) if was_read]
         with pool.get(batch[arrived], unordered=True) as opening:
             opened = dict(zip(arrived, _successes(opening, "are dropped"), strict=True))
             outcomes = zip(arrived, opening.outcomes(), strict=True)
-        self.tier.remove(batch[[index for index, how in outcomes if how is kv.Outcome.DAMAGED]])
+        tier.remove(batch[[index for index, how in outcomes if how is kv.Outcome.DAMAGED]])
         return [opened.get(index, False) for index in range(len(keys))]
 
-    def close(self) -> None:
-        self.tier.close()
+    def clear(self) -> None:
+        if not self.link.tier:
+            raise StorageError("the KV tier cannot be cleared, since it is not open yet")
+        self.link.tier.clear()
 
-    def _named(self, keys: Sequence[str], places: kv.Batch, parent: str = "") -> kv.Batch:
-        batch = kv.Batch.chain(self._namespace, _hashes(keys), parent=bytes.fromhex(parent))
-        batch.slots, batch.versions = places.slots, places.versions
-        return batch
+    def close(self) -> None:
+        self.link.close(START_TIMEOUTS * self._timeout)
+
+
+def _named(
+    space: kv.Namespace, keys: Sequence[str], places: kv.Batch, parent: str = ""
+) -> kv.Batch:
+    batch = kv.Batch.chain(space, _hashes(keys), parent=bytes.fromhex(parent))
+    batch.slots, batch.versions = places.slots, places.versions
+    return batch
 
 
 def _hashes(keys: Sequence[str]) -> list[bytes]:
@@ -65,5 +101,5 @@ def _successes(request: kv.Request, fate: str) -> list[bool]:
     try:
         request.wait()
     except Error as error:
-        _logger.warning("%d pages of the KV tier %s: %s", len(request.failures()), fate, error)
+        _logger.warning("%d pages of the KV tier %s: %s", len(request.failures()), fate, str(error))
     return [how in (kv.Outcome.DONE, kv.Outcome.PRESENT) for how in request.outcomes()]

@@ -9,7 +9,7 @@ _READERS = {
     **dict.fromkeys(("store", "authority", "tier_location", "tenant", "weights"), text),
     **dict.fromkeys(("tier_bytes", "gpu_buffer_bytes"), size),
     **dict.fromkeys(("tier_is_read_only", "require_confidential"), switch),
-    "threads": count,
+    **dict.fromkeys(("threads", "tier_timeout_ms"), count),
 }
 # SGLang's own, which it leaves in the dictionary.
 _NOT_OURS = {"backend_name", "module_path", "class_name", "interface_v1", "file_storage_path"}
@@ -24,6 +24,7 @@ class Settings:
     tier_location: str | None = None
     tier_bytes: int | None = None
     tier_is_read_only: bool = False
+    tier_timeout_ms: int | None = None
     tenant: str = ""
     weights: str = ""
     require_confidential: bool = False

@@ -31,23 +31,24 @@ class SealedStorage(HiCacheStorage):
                 f"{type(pool).__name__} holds plaintext: add --radix-cache-backend flashstore"
             )
         settings = self._settings
-        self._identity = pool.identity
-        namespace = self._identity.namespace(pool, self._config, settings)
-        store = None
-        if settings.store:
-            mode: Any = "read_only" if settings.tier_is_read_only else "open_or_create"
-            store = Store(settings.store, mode, authority=settings.authority)
+        pool.identity.attach(pool, self._config, settings)
         self.pages = Pages(
             pool.slots,
-            namespace,
-            store=store,
+            lambda: pool.identity.namespace,
+            self._open_store,
+            settings.tier_timeout_ms,
             tier_location=settings.tier_location,
             tier_bytes=settings.tier_bytes,
             tier_is_read_only=not self._is_writer,
         )
 
+    def _open_store(self) -> Store | None:
+        settings = self._settings
+        mode: Any = "read_only" if settings.tier_is_read_only else "open_or_create"
+        return Store(settings.store, mode, authority=settings.authority) if settings.store else None
+
     def batch_exists(self, keys: list[str], extra_info: Any = None) -> int:
-        return 0 if self._identity.have_weights_changed else self.pages.count(keys)
+        return self.pages.count(keys)
 
     def exists(self, key: str) -> bool:
         return self.batch_exists([key]) == 1
@@ -55,22 +56,20 @@ class SealedStorage(HiCacheStorage):
     def batch_get_v1(
         self, keys: list[str], host_indices: torch.Tensor, extra_info: Any = None
     ) -> list[bool]:
-        if self._identity.have_weights_changed:
-            return [False] * len(keys)
         return self.pages.read(keys, host_indices)
 
     def batch_set_v1(
         self, keys: list[str], host_indices: torch.Tensor, extra_info: Any = None
     ) -> list[bool]:
         # SGLang would warn of each batch that was declined.
-        if self._identity.have_weights_changed or not self._is_writer:
+        if not self._is_writer:
             return [True] * len(keys)
         prefix = extra_info and extra_info.prefix_keys
         return self.pages.write(keys, host_indices, prefix[-1] if prefix else "")
 
     def clear(self) -> None:
         if self._is_writer or self._settings.tier_is_read_only:
-            self.pages.tier.clear()
+            self.pages.clear()
 
     def close(self) -> None:
         if hasattr(self, "pages"):

@@ -1,8 +1,10 @@
 """Plug-ins for vLLM: a KV connector, and a model loader for warm restarts. See docs/vllm.md.
 
-_connector, _identity, _metrics, _loader  speak to vLLM
-_planner                                  decides, in the scheduler; needs no vLLM
-_mover, _layout                           move blocks, in each rank; need no vLLM
+_connector, _core, _identity, _metrics, _loader  speak to vLLM
+_tracker                                         follows the weights, in the scheduler
+_weights, _versions, _ages                       name weights, and date blocks; need no vLLM
+_planner                                         decides, in the scheduler; needs no vLLM
+_mover, _layout                                  move blocks, in each rank; need no vLLM
 """
 
 import os

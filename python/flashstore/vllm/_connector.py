@@ -3,12 +3,11 @@ which has a mover."""
 
 import itertools
 import math
-import secrets
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import psutil
 import torch
 from vllm.config import VllmConfig
 from vllm.distributed import get_pp_group, get_tp_group
@@ -21,16 +20,19 @@ from vllm.v1.outputs import KVConnectorOutput
 from vllm.v1.request import Request
 
 from flashstore.vllm import _identity
+from flashstore.vllm._core import Core
 from flashstore.vllm._jobs import Orders, Progress, Rank
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._metrics import Exported, Increments, Meter
-from flashstore.vllm._mover import Mover, logger
+from flashstore.vllm._mover import Mover
 from flashstore.vllm._planner import Conversation, Planner, Span
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import require_offloadable, specs_of
-from flashstore.vllm._versions import Adapters
+from flashstore.vllm._tracker import Tracker
 
 FLUSH_SECONDS = 4  # vLLM kills a rank that takes much longer to stop
+
+_movers: weakref.WeakSet[Mover] = weakref.WeakSet()  # of this process
 
 
 @dataclass
@@ -50,6 +52,7 @@ class _Report(base.KVConnectorWorkerMetadata):
     def aggregate(self, other: Self) -> Self:
         self.progress.moved += other.progress.moved
         self.progress.ended += other.progress.ended
+        self.progress.stalled += other.progress.stalled
         self.progress.damaged += other.progress.damaged
         return self
 
@@ -58,6 +61,11 @@ def _allocated(output: SchedulerOutput) -> Iterator[int]:
     new = (request.block_ids for request in output.scheduled_new_reqs)
     for tables in itertools.chain(new, output.scheduled_cached_reqs.new_block_ids):
         yield from itertools.chain(*tables or ())
+
+
+def _finish_with_blocks(_worker: object) -> None:
+    for mover in _movers:
+        mover.finish_with_blocks()
 
 
 class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
@@ -75,6 +83,10 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         self._meter, self._has_news = Meter(), False
         self._bad_blocks: set[int] = set()
         self._half: Mover | Planner | None = None
+        if role is base.KVConnectorRole.SCHEDULER:
+            self._core = Core()
+            # The scheduler reads this next. By default it would fail a request for a bad page.
+            self._core.config.kv_transfer_config.kv_load_failure_policy = "recompute"
 
     @property
     def requires_kv_delivery(self) -> bool:
@@ -99,6 +111,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
     def shutdown(self) -> None:
         half, self._half = self._half, None
         if isinstance(half, Mover):
+            _movers.discard(half)
             half.close(FLUSH_SECONDS)
         elif half:
             half.close()
@@ -117,6 +130,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         namespace = _identity.namespace(self._config, cache, settings, layout, shard)
         self.shutdown()
         self._half = self._mover = Mover(settings, layout, namespace, is_replica=replica > 0)
+        _movers.add(self._mover)
 
     def unregister_kv_caches(self) -> None:
         self._mover.finish_with_blocks()
@@ -163,14 +177,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         super().bind_kv_cache_manager(kv_cache_manager)
         self._manager = kv_cache_manager
         self._conversations: dict[str, tuple[Request, Conversation]] = {}
-        self._adapters = Adapters(psutil.Process().create_time())
-        self._epoch = ""
         self._tier_share = 0.0
-        if self._transfer.kv_load_failure_policy != "recompute":
-            logger.warning(
-                "flashstore: a request will fail if one of its blocks is damaged or has left the "
-                'tier; with "kv_load_failure_policy": "recompute" it would be computed instead'
-            )
 
     def set_xfer_handshake_metadata_pp_aware(self, metadata: dict[object, _Hello]) -> None:
         managers = self._manager.coordinator.single_type_managers
@@ -178,14 +185,14 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         ranks = [hello.rank for hello in metadata.values()]
         hash_tokens = self._manager.block_pool.hash_block_size
         self._half = self._planner = Planner(self._settings, ranks, spans, hash_tokens)
+        self._tracker = Tracker(self._core, self._manager, self._settings)
+        self._core.watch_calls(self._watch_call)
 
-    def _variant(self, request: Request) -> str | None:
-        lora = request.lora_request
-        if not lora:
-            return self._epoch
-        folder = _identity.adapter_folder(lora.lora_path)
-        adapter = folder and self._adapters.name(folder, lora.lora_int_id)
-        return f"{self._epoch} {adapter}" if adapter else None
+    def _watch_call(self, method: str, arguments: list[Any], call: Callable[[], Any]) -> Any:
+        if self._planner.is_moving:
+            # It may unmap the blocks, as a sleep does.
+            self._core.call_ranks(_finish_with_blocks)
+        return self._tracker.watch_call(method, arguments, call)
 
     def may_load_async(self, request: Request) -> bool:
         return bool(self._transfer.is_kv_consumer)
@@ -194,9 +201,8 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         self, request: Request, num_computed_tokens: int
     ) -> tuple[int | None, bool]:
         _, before = self._conversations.pop(request.request_id, (None, None))
-        if (variant := self._variant(request)) is None:
+        if not (conversation := self._tracker.admit(request, num_computed_tokens)):
             return 0, False
-        conversation = Conversation(request.request_id, variant, request.block_hashes)
         conversation.has_failed = bool(before and before.has_failed)
         self._conversations[request.request_id] = request, conversation
         if not self._transfer.is_kv_consumer:
@@ -209,6 +215,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
     def update_state_after_alloc(
         self, request: Request, blocks: KVCacheBlocks, num_external_tokens: int
     ) -> None:
+        self._tracker.note_blocks(request.request_id, blocks)
         if num_external_tokens:
             self._tier_share = self._planner.accept(blocks.get_block_ids()).tier_share
 
@@ -222,11 +229,15 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
     def _store(self, request: Request, conversation: Conversation, scheduled_tokens: int) -> None:
         # Draft tokens, and those that are still being sampled, have no hashes yet.
         end = min(request.num_computed_tokens + scheduled_tokens, request.num_tokens)
-        if self._planner.has_new_blocks(conversation, end):
+        if self._planner.has_new_blocks(conversation, end) and self._tracker.is_current(
+            conversation.id
+        ):
             end = min(end, _identity.hashed_tokens(self._config, request))
             self._planner.store(conversation, end, self._manager.get_block_ids(conversation.id))
 
     def build_connector_meta(self, scheduler_output: SchedulerOutput) -> _Step:
+        self._core.note_step()
+        self._tracker.note_step(scheduler_output)
         if self._transfer.is_kv_producer:
             for request_id, tokens in scheduler_output.num_scheduled_tokens.items():
                 if request_id in self._conversations:
@@ -239,18 +250,26 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
             self._has_news = True
 
     def has_pending_push_work(self) -> bool:
-        """The ranks take a job further only when there is a step, so an idle engine keeps going."""
-        return isinstance(self._half, Planner) and self._half.is_busy
+        """The ranks take a job further only when there is a step, so an idle engine keeps going.
+        For the tier it takes a step only now and then, and none during a pause or a stall: a rank's
+        process spins for a while after each."""
+        planner = self._half
+        if not isinstance(planner, Planner) or not planner.is_busy:
+            return False
+        if planner.is_moving:
+            return True
+        if self._core.is_paused:
+            return False
+        return not self._core.has_own_loop or self._core.is_poll_due()
 
     def request_finished(self, request: Request, block_ids: object) -> tuple[bool, None]:
         """Its blocks may go at once: whoever gets one that is still being read has to wait."""
         self._conversations.pop(request.request_id, None)
+        self._tracker.forget(request.request_id)
         return False, None
 
     request_finished_all_groups = request_finished
 
     def reset_cache(self) -> bool:
-        """The weights may have changed in place. Other servers, and this one once it restarts,
-        have the old ones: so their pages stay, and no new page may pass for one of theirs."""
-        self._epoch = secrets.token_hex(16)
+        """Pages go by the weights that computed them, so none is ever out of date."""
         return True

@@ -17,7 +17,7 @@ from flashstore._errors import InvalidError
 from flashstore.kv import Namespace
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
-from flashstore.vllm._versions import digest, version_of_files
+from flashstore.vllm._versions import Adapter, digest, version_of_files
 
 # Other loaders make weights up, or take them from elsewhere than the model's own files.
 FILE_FORMATS = {
@@ -55,14 +55,21 @@ def weights_version(model: ModelConfig, load: LoadConfig, setting: str) -> str:
     return version
 
 
-def _weights(config: VllmConfig, settings: Settings) -> str:
+def ranks_hold_all_weights(config: VllmConfig) -> bool:
+    """In their models' tensors. Other engines' ranks may have some of the experts, and layers that
+    are prefetched from the host share their tensors."""
+    shares_experts = config.model_config.is_moe and config.parallel_config.data_parallel_size > 1
+    return not shares_experts and not config.offload_config.prefetch.offload_group_size
+
+
+def first_weights(config: VllmConfig, settings: Settings) -> str:
+    """The name of those that the server starts with, or "" if their contents are to give it."""
+    if settings.weights or not settings.store or ranks_hold_all_weights(config):
+        return settings.weights
     load = config.load_config
     extra = load.model_loader_extra_config if load.load_format == "flashstore" else {}
-    if named := settings.weights or extra.get("weights"):
-        return str(named)
-    if not settings.store:
-        return ""  # the pages end with this server
-    return weights_version(config.model_config, load, "kv_connector_extra_config")
+    named: str | None = extra.get("weights")
+    return named or weights_version(config.model_config, load, "kv_connector_extra_config")
 
 
 def _model(config: VllmConfig) -> str:
@@ -92,7 +99,6 @@ def namespace(
     parallel = config.parallel_config
     return Namespace(
         model=_model(config),
-        weights=digest(_weights(config, settings)),
         dtype=f"{config.model_config.dtype} {config.cache_config.cache_dtype}",
         layout=digest(
             vllm.__version__,
@@ -107,16 +113,16 @@ def namespace(
     )
 
 
-def adapter_folder(lora_path: str) -> Path | None:
-    """Where the ranks will look, without asking a Hub."""
+def adapter(lora_path: str) -> Adapter | None:
+    """From where the ranks will look, without asking a Hub."""
     folder = Path(lora_path).expanduser()
     if folder.exists():
-        return folder.absolute()
+        return Adapter.of(folder.absolute())
     try:
         found = huggingface_hub.try_to_load_from_cache(lora_path, "adapter_config.json")
     except ValueError:
         return None
-    return Path(found).parent if isinstance(found, str) else None
+    return Adapter.of(Path(found).parent) if isinstance(found, str) else None
 
 
 def hashed_tokens(config: VllmConfig, request: Request) -> int:

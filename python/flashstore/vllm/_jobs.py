@@ -4,12 +4,13 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from flashstore.kv import Batch, Group, Namespace, Place
+from flashstore.vllm._versions import Adapter
 
 
 @lru_cache(maxsize=1024)
 def varied(namespace: Namespace, variant: str) -> Namespace:
-    """A variant is what a running server adds to its weights, such as an adapter."""
-    return replace(namespace, weights=f"{namespace.weights} {variant}")
+    """A variant names the weights and the adapter, which can change while a server runs."""
+    return replace(namespace, weights=variant)
 
 
 def indices_at(batch: Batch, place: Place) -> list[int]:
@@ -22,6 +23,7 @@ class Rank:
 
     namespace: Namespace
     groups: tuple[Group, ...]  # without their memory
+    has_tier: bool  # open by now
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Job:
     # Whether that request can go on from the block before a bad one. vLLM can arrange that only
     # with one group, and does so even if the window there reaches blocks that were never loaded.
     can_end_early: bool = False
+    adapter: Adapter | None = None  # that a store's blocks were to be computed with
 
 
 @dataclass
@@ -56,5 +59,7 @@ class Progress:
     moved: list[tuple[int, list[int]]] = field(default_factory=list)
     # Finished with its slots.
     ended: list[int] = field(default_factory=list)
+    # Finished with its blocks, and kept from ending by a tier that has not answered in time.
+    stalled: list[int] = field(default_factory=list)
     # Pages whose copies in the tier are damaged, in their rank's namespace.
     damaged: list[Batch] = field(default_factory=list)

@@ -3,25 +3,26 @@
 Transfers start and end between the model's steps, never within one, so CUDA graphs may be whole.
 """
 
-import contextlib
 import logging
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
 
 import torch
 
 from flashstore._errors import Error
 from flashstore._memory import Stream
 from flashstore.kv import Batch, Namespace, Outcome, Place, Pool, Request, Stats, Tier
+from flashstore.kv._link import Deadline
 from flashstore.vllm._jobs import Job, Progress, Rank, indices_at, varied
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
+from flashstore.vllm._versions import Adapter
 
 logger = logging.getLogger("vllm.flashstore")
 
-Steps = Iterator[Request]
-"""A job's code. It yields each request that it has to wait for."""
+Steps = Iterator[None]
+"""A job's code. It yields whenever it has to wait for a later step."""
 
 
 @dataclass
@@ -34,13 +35,20 @@ class Loads:
     bad_blocks: set[int] = field(default_factory=set)
 
 
+def _until_done(request: Request) -> Steps:
+    while request.poll():
+        yield
+
+
 def _failures(request: Request, consequence: str) -> list[int]:
+    """Pages that are still pending count too."""
     try:
         request.wait(0)
         return []
     except Error as error:
-        failures = request.failures()
-        logger.warning("flashstore: %d KV blocks %s: %s", len(failures), consequence, error)
+        fine = (Outcome.DONE, Outcome.PRESENT)
+        failures = [index for index, how in enumerate(request.outcomes()) if how not in fine]
+        logger.warning("flashstore: %d KV blocks %s: %s", len(failures), consequence, str(error))
         return failures
 
 
@@ -53,16 +61,23 @@ class Mover:
         self, settings: Settings, layout: Layout, namespace: Namespace, is_replica: bool = False
     ) -> None:
         """A replica holds the same bytes as another rank, which writes them to the tier."""
-        self.rank = Rank(namespace, tuple(group.without_memory() for group in layout.groups))
-        self._store = settings.open_store()
-        if is_replica:
-            settings = replace(settings, tier_is_read_only=True)
-        self._device, self._writes_tier = layout.device, settings.writes_tier
+        groups = tuple(group.without_memory() for group in layout.groups)
+        self._device, self._writes_tier = layout.device, settings.writes_tier and not is_replica
+        self._timeout = settings.tier_timeout
+        self._write_timeout = (settings.tier_delay_ms or 1000) / 1000 + 2 * self._timeout
         self._pool = Pool(settings.options(layout.groups))
-        self._tier = Tier(settings.options(self.rank.groups, self._store)) if self._store else None
-        self._waiting: dict[int, tuple[Request, Steps]] = {}
+        self._link = settings.link(groups, is_replica) if settings.store else None
+        if self._link:
+            self._link.wait_until_open()
+        self.rank = Rank(namespace, groups, has_tier=bool(self._tier))
+        self._waiting: dict[int, Steps] = {}
         self._puts: dict[int, Request] = {}
+        self._written_at, self._stalled_writes = 0.0, 0
         self._progress, self._loads = Progress(), Loads()
+
+    @property
+    def _tier(self) -> Tier | None:
+        return self._link.tier if self._link else None
 
     def _stream(self) -> Stream:
         return torch.cuda.current_stream(self._device) if self._device.type == "cuda" else None
@@ -72,15 +87,23 @@ class Mover:
         pages.namespace = varied(self.rank.namespace, job.variant)
         return pages
 
+    def _read(self, tier: Tier, pages: Batch) -> Generator[None, None, Request]:
+        """Returns once it has ended, or is late."""
+        read = tier.read(self._pool, pages)
+        deadline = Deadline(len(pages), self._timeout, time.monotonic())
+        while (pending := read.poll()) and not deadline.has_passed(pending, time.monotonic()):
+            yield
+        return read
+
     def _load(self, job: Job) -> Steps:
-        failures, damaged = set[int](), set[int]()
         below = indices_at(job.pages, Place.RESERVED)
+        read, failures, damaged = None, set(below), set[int]()
         if self._tier and below:
-            yield (read := self._tier.read(self._pool, self._named(job, below)))
-            failures.update(below[i] for i in _failures(read, "could not be read from the tier"))
+            read = yield from self._read(self._tier, self._named(job, below))
+            failures = {below[i] for i in _failures(read, "could not be read from the tier")}
             damaged = _damaged(read, below)
         held = [index for index in range(len(job.pages)) if index not in failures]
-        yield (get := self._pool.get(job.pages[held], self._stream()))
+        yield from _until_done(get := self._pool.get(job.pages[held], self._stream()))
         failures.update(held[i] for i in _failures(get, "could not be loaded"))
         # A page that was only out of reach stays: it may serve later, or another server.
         if self._tier and (damaged := damaged | _damaged(get, held).intersection(below)):
@@ -92,26 +115,53 @@ class Mover:
             self._loads.bad_blocks.update(job.pages[failures].blocks)
         elif failures:
             self._loads.failed.add(job.request_id)
+        if read and read.poll():
+            # The request goes on, but the storage may still write to the slots.
+            self._progress.stalled.append(job.number)
+            yield from _until_done(read)
 
     def _store_pages(self, job: Job) -> Steps:
         fresh = indices_at(job.pages, Place.RESERVED)
+        if job.adapter and Adapter.of(job.adapter.folder) != job.adapter:
+            # This rank may have read the new files for this very step.
+            self._progress.moved.append((job.number, fresh))
+            return
         put = self._puts[job.number] = self._pool.put(job.pages[fresh], self._stream())
-        yield put
+        yield from _until_done(put)
         del self._puts[job.number]
         failures = {fresh[i] for i in _failures(put, "could not be offloaded")}
         self._progress.moved.append((job.number, sorted(failures)))
-        if self._tier and self._writes_tier:
+        # Writes to a tier that has stalled would pin one slot after another.
+        if self._tier and self._writes_tier and not self._stalled_writes:
             # This also tells the tier that the others are in use.
             self._tier.lookup(pages := self._named(job, slice(None)), "each")
             lacking = [i for i in indices_at(pages, Place.NOWHERE) if i not in failures]
-            yield (write := self._tier.write(self._pool, self._named(job, lacking)))
-            _failures(write, "could not be written to the tier")
+            yield from self._write(job, self._tier.write(self._pool, self._named(job, lacking)))
+
+    def _write(self, job: Job, write: Request) -> Steps:
+        """It has stalled only if those before it have, too."""
+        started = time.monotonic()
+        while write.poll():
+            if time.monotonic() > max(started, self._written_at) + self._write_timeout:
+                yield from self._outwait(job, write)
+            else:
+                yield
+        if Outcome.DONE in write.outcomes():
+            self._written_at = time.monotonic()
+        _failures(write, "could not be written to the tier")
+
+    def _outwait(self, job: Job, write: Request) -> Steps:
+        if not self._stalled_writes:
+            logger.warning("flashstore: the KV tier has stalled, so new blocks stay in the pool")
+        self._progress.stalled.append(job.number)
+        self._stalled_writes += 1
+        yield from _until_done(write)
+        self._stalled_writes -= 1
 
     def _advance(self, number: int, steps: Steps) -> None:
-        for request in steps:
-            if request.poll():
-                self._waiting[number] = request, steps
-                return
+        for _ in steps:
+            self._waiting[number] = steps
+            return
         self._waiting.pop(number, None)
         self._progress.ended.append(number)
 
@@ -133,9 +183,8 @@ class Mover:
         self._pool.flush()
 
     def poll(self) -> None:
-        for number, (request, steps) in list(self._waiting.items()):
-            if not request.poll():
-                self._advance(number, steps)
+        for number, steps in list(self._waiting.items()):
+            self._advance(number, steps)
 
     def take_loads(self) -> Loads:
         loads, self._loads = self._loads, Loads()
@@ -143,7 +192,7 @@ class Mover:
 
     @property
     def has_progress(self) -> bool:
-        return bool(self._progress.moved or self._progress.ended)
+        return bool(self._progress.moved or self._progress.ended or self._progress.stalled)
 
     def take_progress(self) -> Progress:
         progress, self._progress = self._progress, Progress()
@@ -162,11 +211,12 @@ class Mover:
         self.poll()
 
     def close(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
         try:
             self.flush(timeout)
         except Error as error:
-            logger.warning("flashstore: some KV blocks did not reach the tier: %s", error)
+            logger.warning("flashstore: some KV blocks did not reach the tier: %s", str(error))
         self._waiting.clear()
-        with contextlib.ExitStack() as closing:
-            for each in filter(None, (self._store, self._pool, self._tier)):
-                closing.callback(each.close)
+        self._pool.close()  # the tier keeps it for as long as it needs the slots
+        if self._link:
+            self._link.close(deadline - time.monotonic())

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from flashstore.kv import Batch, Directory, Namespace, Place, Stats, Tier
+from flashstore.kv import Batch, Directory, Namespace, Place, Stats
 from flashstore.vllm._jobs import Job, Orders, Progress, Rank, indices_at, varied
 from flashstore.vllm._settings import Settings
+from flashstore.vllm._versions import Adapter
 
 NULL_BLOCK = 0  # stands in a block table for what has left a sliding window
 
@@ -40,6 +41,7 @@ class Conversation:
     id: str
     variant: str
     hashes: Sequence[bytes]  # vLLM's own list, which grows
+    adapter: Adapter | None = None
     # It then gets no second load, for which vLLM may wait for good: it wants room for both.
     has_failed: bool = False
     stored_tokens: int = 0
@@ -67,6 +69,7 @@ class _Pending:
     holding_ranks: int
     loader: Conversation | None
     failures: set[int] = field(default_factory=set)
+    is_stalled: bool = False
 
 
 class Planner:
@@ -83,17 +86,20 @@ class Planner:
         )
         self._directory = Directory(fewest_slots)
         self._shards = {rank.namespace: rank.groups for rank in ranks}
+        layouts = set(self._shards.values()) if settings.store else ()
         reading = replace(settings, tier_is_read_only=True)
-        self._store = reading.open_store()
-        layouts = set(self._shards.values()) if self._store else ()
-        self._tiers = {each: Tier(reading.options(each, self._store)) for each in layouts}
+        self._links = {each: reading.link(each) for each in layouts}
+        if all(rank.has_tier for rank in ranks):
+            for link in self._links.values():
+                link.wait_until_open()
+        self._stalled_loads: set[int] = set()  # while there are any, the tier is left alone
 
         self._numbers = itertools.count()
         self._pending: dict[int, _Pending] = {}
         self._being_read: dict[int, set[int]] = {}  # the blocks of each store
         self._offer: Offer | None = None
         self._loads: list[Job] = []
-        self._unstored: dict[str, list[Batch]] = defaultdict(list)
+        self._unstored: dict[tuple[str, Adapter | None], list[Batch]] = defaultdict(list)
 
     def _pages(self, conversation: Conversation, positions: Sequence[tuple[int, int]]) -> Batch:
         scales = [span.block_tokens // self._hash_tokens for span in self._spans]
@@ -115,12 +121,14 @@ class Planner:
         """Those that are not in the pool, and that some shard lacks in the tier."""
         self._directory.lookup(pages, "each")
         absent = indices_at(pages, Place.NOWHERE)
-        if not self._tiers or not absent:
+        if not self._links or not absent or self._stalled_loads:
             return absent
         below, missing = pages[absent], set[int]()
         for namespace, groups in self._shards.items():
+            if not (tier := self._links[groups].tier):
+                return absent
             below.namespace = varied(namespace, conversation.variant)
-            self._tiers[groups].lookup(below, "each")
+            tier.lookup(below, "each")
             missing.update(absent[index] for index in indices_at(below, Place.NOWHERE))
         return sorted(missing)
 
@@ -203,7 +211,7 @@ class Planner:
         refused = (self._first_token(positions[i]) for i in indices_at(pages, Place.NOWHERE))
         conversation.stored_tokens, conversation.offered_tokens = min(refused, default=end), end
         if pinned := [index for index, version in enumerate(pages.versions) if version]:
-            self._unstored[conversation.variant].append(pages[pinned])
+            self._unstored[conversation.variant, conversation.adapter].append(pages[pinned])
 
     def orders(self, allocated: Iterable[int]) -> Orders:
         """Ends a step, in which requests were given these blocks."""
@@ -212,8 +220,9 @@ class Planner:
         if self._being_read:
             taken = set(itertools.chain(allocated, *(job.pages.blocks for job in self._loads)))
             orders.fences = [n for n, read in self._being_read.items() if taken & read]
-        for variant, batches in self._unstored.items():
-            orders.stores.append(job := self._begin(variant, Batch.join(batches)))
+        for (variant, adapter), batches in self._unstored.items():
+            job = self._begin(variant, Batch.join(batches))
+            orders.stores.append(replace(job, adapter=adapter) if adapter else job)
             fresh = job.pages[indices_at(job.pages, Place.RESERVED)]
             self._being_read[job.number] = set(fresh.blocks)
         self._loads, self._unstored = [], defaultdict(list)
@@ -229,8 +238,13 @@ class Planner:
 
     def update(self, progress: Progress) -> None:
         # A rank that only reads cannot take them out of the storage, where these handles look.
-        for pages, tier in itertools.product(progress.damaged, self._tiers.values()):
-            tier.remove(pages)
+        for pages, link in itertools.product(progress.damaged, self._links.values()):
+            if link.tier:
+                link.tier.remove(pages)
+        for number in progress.stalled:
+            self._pending[number].is_stalled = True
+            if self._pending[number].loader:
+                self._stalled_loads.add(number)
         for number, failures in progress.moved:
             pending = self._pending[number]
             pending.failures.update(failures)
@@ -242,14 +256,22 @@ class Planner:
             self._pending[number].holding_ranks -= 1
             if not self._pending[number].holding_ranks:
                 self._directory.release(self._pending.pop(number).pages)
+                self._stalled_loads.discard(number)
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether a job still needs its blocks. The others only wait for the tier."""
+        return any(each.moving_ranks for each in self._pending.values())
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._pending)
+        """Whether a job can be expected to get further soon."""
+        return any(each.moving_ranks or not each.is_stalled for each in self._pending.values())
 
     def stats(self) -> list[Stats]:
         return [self._directory.stat()]
 
-    def close(self) -> None:
-        for each in filter(None, (*self._tiers.values(), self._directory, self._store)):
-            each.close()
+    def close(self, timeout: float = 1) -> None:
+        for link in self._links.values():
+            link.close(timeout / len(self._links))
+        self._directory.close()

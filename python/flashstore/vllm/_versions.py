@@ -1,8 +1,11 @@
 """Tells one version of a model's weights, or of an adapter, from another."""
 
+import contextlib
 import hashlib
 import os
-import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
@@ -38,29 +41,54 @@ def _contents(path: Path) -> object:
         return path.name, hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class Adapters:
-    """Names LoRA adapters by their contents. The ranks read an adapter's files at times of their
-    own, so one that has changed since they started gets a name that no other server has."""
+@lru_cache(maxsize=4096)
+def _contents_of_all(files: tuple[Path, ...], _state: object) -> str:
+    return digest(*map(_contents, files))
 
-    def __init__(self, started: float) -> None:
-        self._started_ns = int(started * 1e9)
-        self._known: dict[Path, tuple[object, str]] = {}
-        self._secret = secrets.token_hex(16)
 
-    def name(self, folder: Path, number: int) -> str | None:
-        """`number` is new each time that it is loaded. None if its files cannot be read."""
+@dataclass(frozen=True)
+class Adapter:
+    """A LoRA adapter's files, as they were when it was made."""
+
+    folder: Path
+    contents: str
+
+    @staticmethod
+    def of(folder: Path) -> "Adapter | None":
+        """None if its files cannot be read. They are read again only once they have changed."""
         try:
-            files = _files(folder, (*WEIGHT_SUFFIXES, ".json"))
-            found = [look(each) for each in (folder, *files) for look in (os.stat, os.lstat)]
-            state = [(each.st_ino, each.st_size, each.st_ctime_ns) for each in found]
-            known_state, name = self._known.get(folder, (None, ""))
-            if state != known_state:
-                name = digest(*map(_contents, files))
-                if known_state or max(changed for *_, changed in state) >= self._started_ns:
-                    name += self._secret
-                self._known[folder] = state, name
+            files = tuple(_files(folder, (*WEIGHT_SUFFIXES, ".json")))
+            state = tuple((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, files))
+            return Adapter(folder, _contents_of_all(files, state)) if files else None
         except OSError:
             return None
-        if not files:
-            return None
-        return f"{name} {number}" if name.endswith(self._secret) else name
+
+
+class Adapters:
+    """What the ranks hold under each adapter's number. They read its files again whenever they have
+    evicted it. So once those have changed it is unknown, until they are made to read them."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, str | None] = {}
+
+    def held(self, number: int) -> str | None:
+        return self._held.get(number)
+
+    def expect(self, number: int, adapter: Adapter | None) -> bool:
+        """The ranks may read these files from now on. Whether they are sure to hold them."""
+        if adapter and self._held.setdefault(number, adapter.contents) == adapter.contents:
+            return True
+        if number in self._held:
+            self._held[number] = None
+        return False
+
+    @contextlib.contextmanager
+    def loading(self, number: int, adapter: Adapter | None, replaces: bool) -> Iterator[None]:
+        """Around a call that has them read the files: at once if it `replaces`, else if need be."""
+        self.expect(number, adapter)
+        yield
+        if replaces:
+            self._held[number] = adapter.contents if adapter else None
+
+    def forget(self, number: int) -> None:
+        self._held.pop(number, None)

@@ -40,6 +40,7 @@ def declare_plug_ins(folder):
 
 def tier(**settings):
     settings = {"store": "store", "tier_bytes": "1GiB", "prefetch_threshold": 16} | settings
+    settings["tier_timeout_ms"] = 60_000  # a busy machine is no stalled tier
     return [
         *SEALED,
         *("--hicache-storage-backend", "dynamic"),

@@ -304,14 +304,56 @@ def test_another_adapter_of_the_same_name_misses():
         assert server.generate(prompt(), lora_path="tuned").cached == NOTHING
 
 
-def test_updated_weights_neither_hit_nor_store():
-    with Server(random_model(), *tier(), "--admin-api-key", ADMIN_KEY) as server:
+def update(server, seed, **more):
+    body = {"model_path": str(random_model(seed=seed))} | more
+    server.call("/update_weights_from_disk", body)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_pages_go_by_the_updated_weights(ranks):
+    options = [*tier(), "--admin-api-key", ADMIN_KEY, "--tp-size", ranks]
+    with Server(random_model(), *options, environment=TWO_RANKS) as server:
+        old = first_answer(server)
+        update(server, seed=2)
+        new = first_answer(server)
+        assert not new.agrees_with(old)
+        update(server, seed=1)
+        again = server.generate(prompt())
+        assert again.cached == FROM_STORAGE
+        assert again.agrees_with(old)
+
+        # SGLang goes on from the old weights' KV, until it is flushed.
+        stored = packs()
+        update(server, seed=2, flush_cache=False)
+        longer = prompt() + prompt(1)[:48]
+        assert server.generate(longer).cached["device"] == HELD
+        flush(server)
+        assert packs() == stored
+        assert server.generate(longer).cached == FROM_STORAGE
+    with Server("model", *options, environment=TWO_RANKS) as server:
+        again = server.generate(prompt())
+        assert again.cached == FROM_STORAGE
+        assert again.agrees_with(new)
+
+
+def test_a_pipeline_neither_hits_nor_stores_after_an_update():
+    options = [*tier(), "--admin-api-key", ADMIN_KEY, "--pp-size", 2]
+    with Server(random_model(), *options, environment=TWO_RANKS) as server:
         old = first_answer(server)
         stored = packs()
-        server.call("/update_weights_from_disk", {"model_path": str(random_model(seed=2))})
+        update(server, seed=2)
         assert not first_answer(server).agrees_with(old)
-        first_answer(server, prompt(1))
         assert packs() == stored
+
+
+def test_checking_the_weights_keeps_the_hits_unless_it_overwrites_them():
+    with Server(random_model(), *tier(), "--admin-api-key", ADMIN_KEY) as server:
+        first_answer(server)
+        server.call("/weights_checker", {"action": "snapshot"})
+        assert server.generate(prompt()).cached == FROM_STORAGE
+        flush(server)
+        server.call("/weights_checker", {"action": "reset_tensors"})
+        assert server.generate(prompt()).cached == NOTHING
 
 
 def test_the_tier_is_attached_and_cleared_while_it_runs():

@@ -1,7 +1,9 @@
 """The adapter's transfers, on either device and without SGLang."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import random
 import shutil
@@ -12,13 +14,14 @@ import time
 from pathlib import Path
 
 import pytest
+import stalling_s3
 import torch
 from helpers import flip_a_bit_in_the_largest_file
 from layouts import LAYOUTS, Layout, contents, rows
 
 import flashstore
 from flashstore import kv
-from flashstore.sglang._fingerprint import fingerprint
+from flashstore.kv._fingerprint import fingerprint
 from flashstore.sglang._pages import Pages
 from flashstore.sglang._slots import Slots
 
@@ -45,8 +48,9 @@ class Rank:
     def holds(self, pages=slice(None)):
         return contents(self.tensors, pages)
 
-    def tier(self, store, space=SPACE):
-        return Pages(self.slots, space, store=store, tier_bytes=1 << 28)
+    def tier(self, store, space=SPACE, timeout_ms=60_000):
+        reopen = functools.partial(flashstore.Store, store.location)
+        return Pages(self.slots, lambda: space, reopen, timeout_ms, tier_bytes=1 << 28)
 
 
 def on_a_new_stream(device):
@@ -70,7 +74,7 @@ def stored(device, store, layout=LAYOUTS["mha"]):
 def test_imports_without_sglang():
     source = (
         "import sys; sys.modules['sglang'] = None\n"
-        "import flashstore.sglang._pages, flashstore.sglang._fingerprint"
+        "import flashstore.sglang._pages, flashstore.kv._fingerprint"
     )
     subprocess.run([sys.executable, "-c", source], check=True)
 
@@ -203,7 +207,7 @@ def test_a_page_tampered_in_the_pool_raises_and_none_of_it_arrives(device, store
     places = rank.slots.to_fill(rows(FIRST, rank.size))
     batch = kv.Batch(SPACE, [bytes.fromhex(key) for key in KEYS])
     batch.slots, batch.versions = places.slots, places.versions
-    rank.tier(store).tier.read(rank.slots.pool, batch).wait()
+    rank.tier(store).link.tier.read(rank.slots.pool, batch).wait()
 
     before = rank.holds(SECOND)
     with pytest.raises(flashstore.DamagedError, match="1 of 8 pages did not come back"):
@@ -219,6 +223,30 @@ def test_deleted_packs_are_misses(store):
     tier = rank.tier(store)
     shutil.rmtree("store/kv")
     assert tier.read(KEYS, rows(FIRST, rank.size)) == [False] * 8
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_stalled_tier_holds_up_no_start_and_offers_nothing(monkeypatch):
+    with stalling_s3.serving(monkeypatch) as s3, concurrent.futures.ThreadPoolExecutor() as reader:
+        with flashstore.Store(f"{stalling_s3.LOCATION}?timeout=3600") as store:
+            stored("cpu", store)
+        rank = Rank("cpu")
+        with s3.stalled():
+            tier = rank.tier(store, timeout_ms=100)
+            assert tier.count(KEYS) == 0
+        eventually(lambda: tier.count(KEYS) == 8)
+        with s3.stalled():
+            reading = reader.submit(tier.read, KEYS, rows(FIRST, rank.size))
+            eventually(lambda: tier.count(KEYS) == 0)
+        assert reading.result() == [True] * 8
+        assert tier.count(KEYS) == 8
+        tier.close()
 
 
 def test_a_fingerprint_sees_any_bit_and_no_device(device):

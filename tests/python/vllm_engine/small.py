@@ -19,6 +19,7 @@ from flashstore.vllm import register
 
 BLOCK, VOCABULARY = 32, 256
 TIER = {"store": "store", "tier_bytes": "64MiB", "tier_delay_ms": 1, "tier_refresh_ms": 5}
+TIER |= {"tier_timeout_ms": 60_000}  # a busy machine is no stalled tier
 SIZES = {
     "vocab_size": VOCABULARY,
     "hidden_size": 128,

@@ -1,21 +1,15 @@
 """The same tokens must miss whenever their KV would be different."""
 
-import copy
-import json
-import time
-from pathlib import Path
+import os
 from types import SimpleNamespace
 
-import psutil
 import pytest
-import torch
-from safetensors.torch import save_file
 from small import BLOCK, TIER, engine, make_model, tokens
-from vllm.lora.request import LoRARequest
 from vllm.multimodal.inputs import PlaceholderRange
 
 from flashstore import InvalidError, UnsupportedError
-from flashstore.vllm._identity import hashed_tokens
+from flashstore.vllm._identity import first_weights, hashed_tokens
+from flashstore.vllm._settings import Settings
 
 PROMPT, HELD = tokens(1, 3 * BLOCK + 1), 3 * BLOCK
 
@@ -46,54 +40,15 @@ def test_another_dtype_of_the_same_size_misses():
     assert cached == [0, 0, HELD]
 
 
-def test_weights_that_change_in_place_share_nothing_with_those_of_the_files():
-    def change(model):
-        with torch.no_grad():
-            model.model.layers[0].input_layernorm.weight.mul_(2)
-
-    original, other = make_model(), tokens(2, 3 * BLOCK + 1)
-    change(changed := copy.deepcopy(original))
-    with engine() as running:
-        assert running.cached_tokens(original, PROMPT) == 0
-        running.llm.apply_model(change)
-        assert running.llm.reset_prefix_cache(reset_connector=True)
-        assert [running.cached_tokens(changed, p) for p in (PROMPT, other, other)] == [0, 0, HELD]
-    with engine() as running:
-        assert [running.cached_tokens(original, p) for p in (PROMPT, other)] == [HELD, 0]
-
-
-def make_adapter(seed):
-    draw, layer = torch.Generator().manual_seed(seed), "base_model.model.model.layers.0.self_attn"
-    shapes = {"lora_A": (8, 128), "lora_B": (128, 8)}
-    factors = {
-        f"{layer}.v_proj.{name}.weight": torch.randn(shape, generator=draw) / 4
-        for name, shape in shapes.items()
-    }
-    Path("adapter").mkdir(exist_ok=True)
-    save_file(factors, "adapter/adapter_model.safetensors")
-    config = {"r": 8, "lora_alpha": 8, "target_modules": ["v_proj"]}
-    Path("adapter/adapter_config.json").write_text(json.dumps(config))
-
-
-def test_an_adapter_is_known_by_its_contents(monkeypatch):
-    def ask(adapters):
-        # Each of these servers stands for a process that starts now.
-        now = time.time()
-        monkeypatch.setattr(psutil.Process, "create_time", lambda _: now)
-        outputs = []
-        with engine(dtype="bfloat16", enable_lora=True, max_lora_rank=8) as running:
-            for adapter in adapters:
-                running.add(PROMPT, 1, lora_request=adapter)
-                outputs += running.drain()
-        return [output.num_cached_tokens for output in outputs]
-
-    make_model()
-    make_adapter(1)
-    adapter = LoRARequest("tuned", 1, str(Path("adapter").absolute()))
-    assert ask([None, adapter]) == [0, 0]
-    assert ask([adapter]) == [HELD]
-    make_adapter(2)
-    assert ask([adapter, None]) == [0, HELD]
+def test_weights_go_by_their_contents_and_not_by_their_files():
+    model, file = make_model(), "model/model.safetensors"
+    assert after_a_restart(model) == 0
+    os.utime(file, (0, 0))
+    assert after_a_restart(model) == HELD
+    model.model.layers[0].self_attn.v_proj.weight.data[3, 5] += 1
+    model.save_pretrained("model")
+    os.utime(file, (0, 0))
+    assert after_a_restart(model) == 0
 
 
 @pytest.mark.parametrize(
@@ -116,10 +71,15 @@ def test_media_count_only_if_their_contents_are_hashed(has_cache, names, hashed)
     assert hashed_tokens(config, SimpleNamespace(mm_features=features, num_tokens=500)) == hashed
 
 
-def test_weights_of_no_known_version_must_be_named():
-    make_model()
+def test_weights_that_are_not_all_in_sight_need_their_files_or_a_name():
+    config = SimpleNamespace(
+        model_config=SimpleNamespace(is_moe=True, model="model"),
+        parallel_config=SimpleNamespace(data_parallel_size=2),
+        load_config=SimpleNamespace(load_format="dummy"),
+    )
+    assert first_weights(config, Settings(1, store="store", weights="v1")) == "v1"
     with pytest.raises(InvalidError, match=r"load format 'dummy'.* \"weights\""):
-        after_a_restart(None, load_format="dummy")
+        first_weights(config, Settings(1, store="store"))
 
 
 def test_hashes_that_can_collide_are_refused():

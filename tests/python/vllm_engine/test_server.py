@@ -39,6 +39,7 @@ def options(block_bytes, ranks):
             tier_bytes="1GiB",
             tier_delay_ms=50,
             tier_refresh_ms=50,
+            tier_timeout_ms=60_000,
         ),
     }
 

@@ -15,6 +15,7 @@ from flashstore.vllm._settings import Settings
 
 BLOCKS = 40
 TIER = {"store": "store", "tier_bytes": "1GiB", "tier_delay_ms": 1, "tier_refresh_ms": 5}
+TIER |= {"tier_timeout_ms": 60_000}  # a busy machine is no stalled tier
 
 
 def conversation(name, length, variant=""):
@@ -110,13 +111,13 @@ class Rig:
         return found
 
     def refresh_scheduler(self):
-        for tier in self.planner._tiers.values():
-            tier.flush(60)
+        for link in self.planner._links.values():
+            link.tier.flush(60)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.planner.close()
+        self.planner.close(60)
         for rank in self.ranks:
             rank.mover.close(60)

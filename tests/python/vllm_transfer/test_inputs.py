@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from flashstore import InvalidError, MismatchError, UnsupportedError
 from flashstore.vllm import require_supported
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
-from flashstore.vllm._versions import Adapters, version_of_files
+from flashstore.vllm._versions import version_of_files
 
 
 @pytest.mark.parametrize("version", ["0.10.2", "0.31.1", "0.36.0rc1", "1.32.0", "dev"])
@@ -106,18 +105,3 @@ def test_other_weights_of_the_same_size_have_another_version():
     assert version_of_files(file.parent) != first
     write(file, weights[:-1] + b"x", mtime_ns=10**9)
     assert version_of_files(file.parent) != first
-
-
-def test_an_adapter_is_named_by_its_contents_unless_a_rank_may_hold_others():
-    file = Path("adapter/adapter_model.safetensors")
-    write(file, b"one")
-    servers = [Adapters(started=time.time() + 60) for _ in range(3)]
-    first = servers[0].name(file.parent, 1)
-    assert servers[1].name(file.parent, 2) == first
-
-    write(file, b"other")
-    late = Adapters(started=time.time() - 60)
-    names = [server.name(file.parent, 1) for server in (*servers, late)]
-    assert len({first, *names, late.name(file.parent, 2)}) == 6
-    assert late.name(file.parent, 1) == names[-1]
-    assert late.name(Path("nowhere"), 1) is None

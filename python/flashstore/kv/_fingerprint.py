@@ -1,7 +1,7 @@
 """Telling sets of weights apart where they lie, at the speed of the device's memory."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import torch
@@ -14,15 +14,28 @@ def fingerprint(tensors: Iterable[tuple[str, torch.Tensor]]) -> str:
     someone who can choose the weights."""
     digest = hashlib.sha256()
     factors = cache(_factors)
-    for name, tensor in tensors:
+    for name, tensor in _plain(tensors):
         digest.update(repr((name, tensor.dtype, tuple(tensor.shape))).encode())
         if tensor.numel() and not tensor.is_meta:
             sums = [
-                (words * factors(tensor.device)[: len(words)]).sum()
+                (words * factors(tensor.device, len(words).bit_length())[: len(words)]).sum()
                 for words in torch.split(_words_of(tensor), _WORDS_AT_ONCE)
             ]
             digest.update(repr(torch.stack(sums).tolist()).encode())
     return digest.hexdigest()
+
+
+def _plain(tensors: Iterable[tuple[str, torch.Tensor]]) -> Iterator[tuple[str, torch.Tensor]]:
+    """The tensors that hold the bytes, in the order of their memory, so that none is copied."""
+    for name, tensor in tensors:
+        if hasattr(tensor, "__tensor_flatten__"):
+            parts, _ = tensor.__tensor_flatten__()
+            yield from _plain((f"{name}.{part}", getattr(tensor, part)) for part in parts)
+        elif tensor.is_contiguous():
+            yield name, tensor
+        else:
+            axes = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+            yield f"{name} {axes}", tensor.permute(axes)
 
 
 def _words_of(tensor: torch.Tensor) -> torch.Tensor:
@@ -32,7 +45,9 @@ def _words_of(tensor: torch.Tensor) -> torch.Tensor:
     return (flat.clone() if flat.storage_offset() % 4 else flat).view(torch.int32)
 
 
-def _factors(device: torch.device) -> torch.Tensor:
+def _factors(device: torch.device, count_bits: int) -> torch.Tensor:
     """Odd, and the same in every release of PyTorch."""
-    stream = hashlib.shake_128(b"flashstore weights").digest(8 * _WORDS_AT_ONCE)
+    stream = hashlib.shake_128(b"flashstore weights").digest(
+        8 * min(1 << count_bits, _WORDS_AT_ONCE)
+    )
     return (torch.frombuffer(bytearray(stream), dtype=torch.int64) | 1).to(device)

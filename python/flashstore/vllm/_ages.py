@@ -1,0 +1,52 @@
+"""Which of vLLM's blocks were computed by weights that have since changed.
+
+vLLM keeps such blocks until its prefix cache is reset, and computes more from them. None of those
+is what the old weights or the new ones would give, so none may be offloaded.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+
+@dataclass
+class Origin:
+    """Of a request's KV."""
+
+    sources: tuple[Hashable, ...]  # the weights and adapters that compute it
+    changes: int  # how many there had been when the oldest of it was begun; or -1 if it is unsound
+
+
+class Ages:
+    def __init__(self) -> None:
+        self._names: dict[Hashable, str | None] = {}
+        self.clear()
+
+    def clear(self) -> None:
+        """No block holds anything."""
+        self.is_tracking = False  # until then every block is current, and fill() need not be called
+        self._is_empty, self._changes = True, 0
+        self._changed_at: dict[Hashable, int] = {}
+        self._filled_at: dict[int, int] = {}
+
+    def note(self, source: Hashable, name: str | None) -> None:
+        """A source has changed if its name has."""
+        if self._names.setdefault(source, name) != name and not self._is_empty:
+            self._changes += 1
+            self._changed_at[source], self.is_tracking = self._changes, True
+        self._names[source] = name
+
+    def begin(self, sources: tuple[Hashable, ...], is_sound: bool = True) -> Origin:
+        self._is_empty = False
+        self.is_tracking |= not is_sound
+        return Origin(sources, self._changes if is_sound else -1)
+
+    def reuse(self, origin: Origin, blocks: Iterable[int]) -> None:
+        origin.changes = min([origin.changes, *(self._filled_at.get(each, 0) for each in blocks)])
+
+    def fill(self, origin: Origin, blocks: Iterable[int]) -> None:
+        self._filled_at.update(dict.fromkeys(blocks, origin.changes))
+
+    def is_current(self, origin: Origin) -> bool:
+        return not self.is_tracking or all(
+            origin.changes >= self._changed_at.get(each, 0) for each in origin.sources
+        )

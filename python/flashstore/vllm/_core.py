@@ -1,0 +1,91 @@
+"""vLLM's engine core, for what its interface keeps from a connector: the calls that reach the
+ranks, and a way to idle."""
+
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from vllm.v1.engine import EngineCoreRequestType
+from vllm.v1.engine.core import EngineCore, EngineCoreProc
+
+from flashstore._errors import UnsupportedError
+
+POLL_SECONDS = 0.1
+
+# Any other call may change the weights, or unmap the blocks.
+_HARMLESS = {
+    *("execute_model", "sample_tokens", "take_draft_token_ids", "execute_dummy_batch"),
+    *("check_health", "synchronize_device", "profile", "shutdown", "reset_mm_cache"),
+    *("release_late_interaction_query_cache", "list_loras", "pin_lora", "get_supported_tasks"),
+    *("supports_draft_weight_updates", "get_model_inspection", "compute_weight_checksums"),
+}
+
+Watcher = Callable[[str, list[Any], Callable[[], Any]], Any]
+"""Takes a method's name, or "" for a function; its arguments; and the call, which it must make."""
+
+
+def _find() -> Any:
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name == "__init__" and isinstance(
+            frame.f_locals.get("self"), EngineCore
+        ):
+            return frame.f_locals["self"]
+    raise UnsupportedError(
+        "flashstore's connector was not made by vLLM's EngineCore, so it cannot watch the weights"
+    )
+
+
+class Core:
+    """Make it while the engine core is being made."""
+
+    def __init__(self) -> None:
+        self._core = _find()
+        self.config = self._core.vllm_config
+        self.call_ranks = self._core.model_executor.collective_rpc  # unwatched
+        self.has_own_loop = isinstance(self._core, EngineCoreProc)
+        self._alarm: threading.Timer | None = None
+        self._has_rung = False
+
+    def watch_calls(self, watcher: Watcher) -> None:
+        call_ranks = self.call_ranks
+
+        def collective_rpc(method: Any, *rest: Any, **more: Any) -> Any:
+            name = method if isinstance(method, str) else ""
+            if name in _HARMLESS:
+                return call_ranks(method, *rest, **more)
+            given = dict(zip(("timeout", "args", "kwargs"), rest, strict=False)) | more
+            arguments = [*(given.get("args") or ()), *(given.get("kwargs") or {}).values()]
+            return watcher(name, arguments, lambda: call_ranks(method, *rest, **more))
+
+        self._core.model_executor.collective_rpc = collective_rpc
+
+    def callers_model(self) -> Any:
+        """The model, if it is in the process of the program that uses vLLM."""
+        worker = getattr(self._core.model_executor, "driver_worker", None)
+        return worker.get_model() if worker and not self.has_own_loop else None
+
+    def encoded_media(self) -> set[str]:
+        return set(self._core.scheduler.encoder_cache_manager.cached)
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._core.is_sleeping())
+
+    def is_poll_due(self) -> bool:
+        """For a loop that is otherwise idle, and would spin if it were told to go on. If it is too
+        early, the loop is woken when it is time."""
+        if not self._alarm:
+            self._alarm = threading.Timer(POLL_SECONDS, self._ring)
+            self._alarm.daemon = True
+            self._alarm.start()
+        return self._has_rung
+
+    def _ring(self) -> None:
+        self._has_rung = True
+        self._core.input_queue.put_nowait((EngineCoreRequestType.WAKEUP, None))
+
+    def note_step(self) -> None:
+        if self._has_rung:
+            self._alarm, self._has_rung = None, False

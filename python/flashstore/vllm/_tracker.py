@@ -1,0 +1,157 @@
+"""Follows, in the scheduler, which weights and adapters compute each request's KV."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vllm.v1.core.kv_cache_manager import KVCacheBlocks, KVCacheManager
+from vllm.v1.core.sched.output import SchedulerOutput
+from vllm.v1.request import Request
+
+from flashstore.vllm import _identity
+from flashstore.vllm._ages import Ages, Origin
+from flashstore.vllm._core import Core
+from flashstore.vllm._planner import NULL_BLOCK, BlockTables, Conversation
+from flashstore.vllm._settings import Settings
+from flashstore.vllm._versions import Adapter, Adapters
+from flashstore.vllm._weights import Weights, view_of
+
+_WEIGHTS = "weights"
+_MEMORY_CALLS = ("sleep", "wake_up", "discard")
+
+
+class Tracker:
+    def __init__(self, core: Core, manager: KVCacheManager, settings: Settings) -> None:
+        self._core, self._ages, self._adapters = core, Ages(), Adapters()
+        self._block_tokens = [each.block_size for each in manager.coordinator.single_type_managers]
+        self._weights = Weights(
+            lambda: core.call_ranks(view_of),
+            _identity.first_weights(core.config, settings),
+            _identity.ranks_hold_all_weights(core.config),
+        )
+        self._name = self._weights.name()
+        self._ages.note(_WEIGHTS, self._name)
+        self._old_media: set[str] = set()  # in vLLM's encoder cache, from other weights
+        self._origins: dict[str, Origin] = {}
+        self._hit_tokens: dict[str, int] = {}
+        self._admitted: dict[str, BlockTables] = {}  # in this step
+        self._watch_resets(manager)
+        self._watch_model(core.callers_model())
+
+    def _watch_resets(self, manager: KVCacheManager) -> None:
+        """Whoever writes the weights unseen, as from another process, must reset vLLM's cache."""
+        reset = manager.reset_prefix_cache
+
+        def reset_prefix_cache() -> bool:
+            self._weights.suspect(may_be_written=False)
+            if is_empty := bool(reset()):
+                self._ages.clear()
+            return is_empty
+
+        manager.reset_prefix_cache = reset_prefix_cache
+
+    def _watch_model(self, model: Any) -> None:
+        """The program can reach a model in its own process without any call of the engine's."""
+        self._parameters = [] if model is None else list(model.parameters())
+        self._parameters = [each for each in self._parameters if not each.is_inference()]
+        self._writes = self._count_writes()
+        if load := getattr(model, "load_weights", None):
+
+            def load_weights(*arguments: Any, **options: Any) -> Any:
+                self._weights.suspect(may_be_written=True)
+                return load(*arguments, **options)
+
+            model.load_weights = load_weights
+
+    def _count_writes(self) -> int:
+        return sum(each._version for each in self._parameters)
+
+    def watch_call(self, method: str, arguments: list[Any], call: Callable[[], Any]) -> Any:
+        if method == "add_lora":
+            return self._add_adapter(arguments[0], call)
+        if method == "remove_lora":
+            # A request that is still running would have the ranks read its files again.
+            if not any(arguments[0] in each.sources for each in self._origins.values()):
+                self._adapters.forget(arguments[0])
+        elif method == "reset_encoder_cache":
+            self._old_media.clear()
+        else:
+            self._weights.suspect(may_be_written=method not in _MEMORY_CALLS)
+        return call()
+
+    def _add_adapter(self, lora: Any, call: Callable[[], Any]) -> Any:
+        adapter = _identity.adapter(lora.lora_path)
+        try:
+            with self._adapters.loading(lora.lora_int_id, adapter, lora.load_inplace):
+                return call()
+        finally:
+            self._ages.note(lora.lora_int_id, self._adapters.held(lora.lora_int_id))
+
+    def _adapter(self, lora: Any) -> Adapter | None:
+        """None unless the ranks are sure to compute with what its files hold."""
+        number, adapter = lora.lora_int_id, _identity.adapter(lora.lora_path)
+        if lora.load_inplace and adapter and not self._adapters.expect(number, adapter):
+            # In a batch, vLLM may take another request's word that the adapter need not be read.
+            self._add_adapter(lora, lambda: self._core.call_ranks("add_lora", args=(lora,)))
+        sure = adapter if self._adapters.expect(number, adapter) else None
+        # The ranks go by its number, and vLLM's block hashes by its name and path.
+        for source in (number, (lora.lora_name, lora.lora_path)):
+            self._ages.note(source, sure.contents if sure else None)
+        return sure
+
+    def _follow_weights(self) -> None:
+        if (name := self._weights.name()) != self._name:
+            self._name, self._old_media = name, self._core.encoded_media()
+            self._ages.note(_WEIGHTS, name)
+
+    def admit(self, request: Request, hit_tokens: int) -> Conversation | None:
+        """The request starts, or starts again, after so many tokens from vLLM's own cache. None if
+        what computes it has no name."""
+        if (writes := self._count_writes()) != self._writes:
+            self._writes = writes
+            self._weights.suspect(may_be_written=True)
+        self._follow_weights()
+        lora = request.lora_request
+        adapter = self._adapter(lora) if lora else None
+        is_named = bool(self._name and (adapter or not lora))
+        media = (feature.identifier for feature in request.mm_features or ())
+        is_sound = is_named and self._old_media.isdisjoint(media)
+        sources = (lora.lora_int_id, (lora.lora_name, lora.lora_path)) if lora else ()
+        self._origins[request.request_id] = self._ages.begin((_WEIGHTS, *sources), is_sound)
+        self._hit_tokens[request.request_id] = hit_tokens
+        if not is_named:
+            return None
+        variant = f"{self._name} {adapter.contents if adapter else ''}"
+        return Conversation(request.request_id, variant, request.block_hashes, adapter)
+
+    def note_blocks(self, request_id: str, blocks: KVCacheBlocks) -> None:
+        if self._ages.is_tracking:
+            self._admitted[request_id] = blocks.get_block_ids()
+
+    def note_step(self, output: SchedulerOutput) -> None:
+        # With no tokens to compute, the weights may be asleep or half written.
+        if output.total_num_scheduled_tokens:
+            self._follow_weights()
+        if not self._ages.is_tracking:
+            return
+        # In the scheduler's order, since a request can hit what another was given in this step.
+        running = output.scheduled_cached_reqs
+        for request_id, tables in zip(running.req_ids, running.new_block_ids, strict=True):
+            if tables and request_id not in self._admitted:
+                for table in tables:
+                    self._ages.fill(self._origins[request_id], table)
+        for request_id, tables in self._admitted.items():
+            origin = self._origins[request_id]
+            hits = [self._hit_tokens[request_id] // size for size in self._block_tokens]
+            for table, count in zip(tables, hits, strict=True):
+                self._ages.reuse(origin, (each for each in table[:count] if each != NULL_BLOCK))
+            for table, count in zip(tables, hits, strict=True):
+                self._ages.fill(origin, table[count:])
+        self._admitted.clear()
+
+    def is_current(self, request_id: str) -> bool:
+        """Whether all its KV is what its variant alone would give."""
+        return self._ages.is_current(self._origins[request_id])
+
+    def forget(self, request_id: str) -> None:
+        self._origins.pop(request_id, None)
+        self._hit_tokens.pop(request_id, None)
