@@ -48,7 +48,8 @@ static void *allocate_locked(size_t size, int64_t most_bytes)
     if (!secret)
         return NULL;
     int64_t bytes = mapped_bytes(size);
-    if ((locked_bytes += bytes) > most_bytes || mlock2(secret, size, MLOCK_ONFAULT) != 0)
+    if (atomic_fetch_add(&locked_bytes, bytes) + bytes > most_bytes ||
+        mlock2(secret, size, MLOCK_ONFAULT) != 0)
         locked_bytes -= bytes;
     return secret;
 }

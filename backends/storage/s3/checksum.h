@@ -4,13 +4,13 @@
 #define BACKENDS_STORAGE_S3_CHECKSUM_H
 
 #include "backends/http/body.h"
-#include "support/error.h"
+#include "support/cancel_flag.h"
 
 enum {
     S3_CHECKSUM_BYTES = 25 /* in base64, with a zero byte */
 };
 
-MUST_CHECK flashstore_status s3_checksum_of(const http_body *body,
+MUST_CHECK flashstore_status s3_checksum_of(const http_body *body, const bool *cancelled,
                                             char checksum[S3_CHECKSUM_BYTES]);
 
 #endif

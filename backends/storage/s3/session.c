@@ -213,7 +213,8 @@ static flashstore_status pursue(effort *self)
     bool again;
     /* TLS has checks of its own. */
     if (self->attempt.call->verb == S3_PUT && !self->session->settings.server.tls)
-        TRY(s3_checksum_of(&self->attempt.call->body, self->attempt.checksum));
+        TRY(s3_checksum_of(&self->attempt.call->body, self->attempt.call->cancelled,
+                           self->attempt.checksum));
     start_tries(self);
     do {
         TRY(try_once(self));

@@ -86,7 +86,8 @@ static flashstore_status post(sts_call *call, int64_t *refused_at)
 {
     const credential_source *source = call->source;
     const signature_headers *signature = &call->signature;
-    const char *headers[] = {"Content-Type: " SIGNED_FORM_TYPE,
+    const char *content_type = "Content-Type: " SIGNED_FORM_TYPE;
+    const char *headers[] = {content_type,
                              "Expect:",
                              *signature->authorization ? signature->authorization : NULL,
                              signature->date,

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import os
 import random
 import time
 
@@ -159,11 +160,11 @@ def test_an_object_over_the_servers_limit_is_refused_before_it_is_sent(open_s3, 
         lengths.append(int(request.headers["content-length"]))
         return error(400, "EntityTooLarge", "Your proposed upload exceeds the maximum.")
 
-    lengths = []
+    lengths, size = [], (5 * GIB if os.environ.get("FLASHSTORE_TEST_THOROUGH") else 64 * MIB) + 1
     proxy.answer_early = refuse
     with pytest.raises(Failure, match=r"io: cannot write s3://.*/object .*EntityTooLarge: Your"):
-        open_s3(f"client={client}").ask("zeros", "object", 5 * GIB + 1)
-    assert lengths == [5 * GIB + 1]
+        open_s3(f"client={client}").ask("zeros", "object", size)
+    assert lengths == [size]
 
 
 def test_a_read_outlasts_resets_in_its_body(storage, proxy):
