@@ -1,6 +1,7 @@
 """As whom requests are made. The real botocore is the reference; only MinIO's STS is real."""
 
 import collections
+import contextlib
 import os
 import random
 from unittest import mock
@@ -68,7 +69,8 @@ def random_machine(dice, gate, container, home):
     return variables
 
 
-def botocores_key(environment, profile):
+def botocores_key(environment, profile, gate):
+    """None if it has no credentials that the gate would admit."""
     assert environment["AWS_EC2_METADATA_DISABLED"] == "true" and environment["AWS_ENDPOINT_URL"]
     with mock.patch.dict(os.environ, environment, clear=True):
         session = botocore.session.Session(profile=profile)
@@ -77,9 +79,11 @@ def botocores_key(environment, profile):
         try:
             session.get_component("credential_provider").remove("iam-role")
             credentials = session.get_credentials()
-            return credentials and credentials.get_frozen_credentials().access_key
+            found = credentials and credentials.get_frozen_credentials()
         except (BotoCoreError, ClientError):
             return None
+    is_valid = found and gate.valid[found.access_key] == (found.secret_key, found.token)
+    return found.access_key if is_valid else None
 
 
 def test_the_identity_is_the_one_that_botocore_would_use(
@@ -91,12 +95,10 @@ def test_the_identity_is_the_one_that_botocore_would_use(
         variables |= {"AWS_ENDPOINT_URL_STS": sts.url, "AWS_EC2_METADATA_DISABLED": "true"}
         profile = dice.choice([None, None, None, "work"])
         bare = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
-        expected = botocores_key(environment(**bare | variables), profile)
-        try:
+        expected = botocores_key(environment(**bare | variables), profile, gate)
+        ours = None
+        with contextlib.suppress(Failure):
             storage = open_bare(f"profile={profile}" if profile else "", **variables)
-        except Failure:
-            ours = None
-        else:
             ours = key_used(storage)
             storage.close()
         files = [file.read_text() for file in sorted((home / ".aws").iterdir())]
