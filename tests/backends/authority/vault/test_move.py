@@ -34,7 +34,7 @@ def saves(machine, store, weights):
 def test_the_keys_arrive_and_leave_only_a_note(host, owner, move, vault, folder, weights, relay):
     store, url = move[2:]
     keys = store.with_name("keys")
-    before = b"".join(file.read_bytes() for file in keys.iterdir())
+    before = b"".join(file.read_bytes() for file in keys.rglob("*") if file.is_file())
     assert owner(VAULT_ADDR=relay.url).run(*move)["authority"] == url
     calls = relay.take_calls()
     assert calls.count("read") >= READS and calls.count("write") == WRITES
@@ -42,7 +42,7 @@ def test_the_keys_arrive_and_leave_only_a_note(host, owner, move, vault, folder,
     record = vault.record(f"flashstore/data/{folder}/{key_of(store)}")
     id_key = record[38:70]
     assert record in before
-    assert not any(id_key in file.read_bytes() for file in keys.iterdir())
+    assert not any(id_key in file.read_bytes() for file in keys.rglob("*") if file.is_file())
     for command in ("list", "init"):
         assert f"have moved to {url}" in owner().refusal(command, store)
     fresh = host()
