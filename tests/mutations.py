@@ -184,6 +184,27 @@ MUTATIONS = [
         "",
         "authority_local_faults",
     ),
+    Mutation(
+        "creator's look after its reserve",
+        "libflashstore/store/claim.c",
+        "        TRY(status);\n    return look(self);",
+        "        TRY(status);\n    return FLASHSTORE_OK;",
+        "claim",
+    ),
+    Mutation(
+        "refusal to start a store of snapshots empty",
+        "libflashstore/store/objects.c",
+        "list->count.entries == 0 && list->count.packs == 0",
+        "true",
+        "claim",
+    ),
+    Mutation(
+        "comparison of the root with the listed catalogs",
+        "libflashstore/store/newest.c",
+        "store->root.sequence < store->shown_sequence",
+        "false",
+        "newest",
+    ),
 ]
 
 

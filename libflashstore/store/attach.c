@@ -145,9 +145,11 @@ static flashstore_status load_to_write(flashstore *store, bool may_start_empty)
 {
     kept_error refusal = {0};
     error_keep(&refusal, store_refresh_newest(store));
-    if (refusal.status == FLASHSTORE_OK ? !catalog_id_is_blank(&store->root.catalog.id)
-                                        : refusal.status != FLASHSTORE_ROLLED_BACK ||
-                                              !may_start_empty || store->authority_is_behind)
+    bool may_lack_catalog =
+        !store->authority_is_behind &&
+        (refusal.status == FLASHSTORE_ROLLED_BACK || refusal.status == FLASHSTORE_DAMAGED);
+    bool is_blank = refusal.status == FLASHSTORE_OK && catalog_id_is_blank(&store->root.catalog.id);
+    if (!is_blank && !(may_start_empty && may_lack_catalog))
         return error_raise(&refusal);
     flashstore_status status = store_claim(store, &(bool){false});
     if (status == FLASHSTORE_EXISTS || status == FLASHSTORE_ROLLED_BACK) {

@@ -14,7 +14,7 @@ target_link_libraries(fuzz_common PUBLIC OpenSSL::Crypto flashstore::expat flash
 
 if(FLASHSTORE_SANITIZE MATCHES fuzzer)
   file(GLOB cli_parsers CONFIGURE_DEPENDS ${root}/cli/commands/*.c ${root}/cli/input/*.c)
-  foreach(file backends/authority/local/record_file backends/storage/request
+  foreach(file backends/authority/local/record_file backends/folder/lifetime backends/storage/request
                backends/storage/rocksdb/layout cli/failure cli/output/document cli/output/text
                cli/save/safetensors cli/tree/path cli/tree/pieces cli/tree/tree cli/tree/tree_blob
                gpu/uvm/driver gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
@@ -69,6 +69,7 @@ flashstore_fuzzer(format/part.c 10000)
 flashstore_fuzzer(format/record.c 3000)
 flashstore_fuzzer(format/split_files.c 5000)
 flashstore_fuzzer(format/tail.c 5000)
+flashstore_fuzzer(backends/mounts.c 3000 WRAP fopen fstatfs)
 flashstore_fuzzer(backends/record_file.c 5000)
 flashstore_fuzzer(backends/rocksdb_value.c 5000)
 flashstore_fuzzer(backends/s3_answer.c 3000 ${remote})

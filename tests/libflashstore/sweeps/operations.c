@@ -337,6 +337,14 @@ static void owned_away(facts *changed)
     changed->is_owned_away = true;
 }
 
+static void wipe_a_cache(scene *self)
+{
+    assert_ok(open_original(self));
+    image *all = image_take(self->where);
+    delete_all(self->where, all, "");
+    image_free(all);
+}
+
 static void lose_catalogs(scene *self)
 {
     image *all = image_take(self->where);
@@ -416,6 +424,8 @@ static void kv_cleared(facts *changed)
 
 const operation operations[] = {
     {"create", NULL, NULL, create, created, .starts_empty = true, .is_gradual = true},
+    {"start a wiped cache", wipe_a_cache, NULL, create, created, .starts_empty = true,
+     .is_gradual = true},
     {"open", .run = look_around},
     {"restore", NULL, open_original, restore, .uses_memory = true},
     {"read ciphertext", NULL, open_original, read_ciphertext, .uses_memory = true},
