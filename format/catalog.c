@@ -228,6 +228,23 @@ const catalog_entry *catalog_find_manifest(const catalog *list, uint32_t rank,
     return NULL;
 }
 
+bool catalog_refers_to(const catalog *list, object_kind kind, const object_id *id)
+{
+    for (size_t i = 0; kind == OBJECT_CATALOG && i < list->segment_count; i++)
+        if (object_id_equal(&list->segments[i].reference.id, id))
+            return true;
+    for (size_t i = 0; kind == OBJECT_PACK && i < list->count.packs; i++)
+        if (!list->packs[i].is_removed && object_id_equal(&list->packs[i].summary.reference.id, id))
+            return true;
+    for (size_t i = 0; kind == OBJECT_MANIFEST && i < list->count.entries; i++) {
+        const catalog_entry *entry = &list->entries[i];
+        for (uint32_t rank = 0; !entry->is_removed && rank < entry->info.rank_count; rank++)
+            if (object_id_equal(&entry->ranks[rank].manifest.id, id))
+                return true;
+    }
+    return false;
+}
+
 static int compare_ranks(const void *a, const void *b)
 {
     const listed_rank *x = a, *y = b;

@@ -144,6 +144,9 @@ const catalog_entry *catalog_find_id(const catalog *list, const char *lineage, c
 const catalog_entry *catalog_find_manifest(const catalog *list, uint32_t rank,
                                            const object_reference *manifest);
 
+/* Whether it lists that pack, has that segment, or has a snapshot whose own manifest that is. */
+bool catalog_refers_to(const catalog *list, object_kind kind, const object_id *id);
+
 typedef struct listed_rank {
     const catalog_entry *entry;
     uint32_t rank;

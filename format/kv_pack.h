@@ -3,10 +3,12 @@
 #ifndef FORMAT_KV_PACK_H
 #define FORMAT_KV_PACK_H
 
+#include <flashstore/sys/storage.h>
+
 #include "format/object.h"
 #include "format/page.h"
 
-#define KV_FOLDER "kv/"
+#define KV_FOLDER FLASHSTORE_CACHE_PREFIX
 
 enum {
     KV_TRAILER_BYTES = 58,

@@ -23,15 +23,25 @@ unsigned object_copies(object_kind kind)
     return kind == OBJECT_CATALOG ? CATALOG_COPIES : 1;
 }
 
-object_name object_name_of(object_kind kind, const object_id *id, unsigned copy)
+static object_name name_between(const char *prefix, const object_id *id, const char *suffix)
 {
     char authority[2 * sizeof id->authority + 1], random[2 * sizeof id->random + 1];
     hex_text(authority, id->authority, sizeof id->authority);
     hex_text(random, id->random, sizeof id->random);
     object_name name;
-    snprintf(name.text, sizeof name.text, "%s%s-%016" PRIx64 "-%s%s", object_folder(kind),
-             authority, id->sequence, random, copy ? ".copy" : "");
+    snprintf(name.text, sizeof name.text, "%s%s-%016" PRIx64 "-%s%s", prefix, authority,
+             id->sequence, random, suffix);
     return name;
+}
+
+object_name object_name_after(const char *prefix, const object_id *id)
+{
+    return name_between(prefix, id, "");
+}
+
+object_name object_name_of(object_kind kind, const object_id *id, unsigned copy)
+{
+    return name_between(object_folder(kind), id, copy ? ".copy" : "");
 }
 
 object_name object_name_prefix(object_kind kind, const object_id *id)
@@ -41,34 +51,38 @@ object_name object_name_prefix(object_kind kind, const object_id *id)
     return name;
 }
 
-/* Whether `name` is `pattern`, where a '0' stands for any hexadecimal digit. */
-static bool matches(const char *name, const char *pattern)
+bool object_name_matches(const char *name, const object_name *pattern)
 {
-    for (; *pattern && *name; pattern++, name++)
-        if (*pattern == '0' ? !strchr("0123456789abcdef", *name) : *name != *pattern)
+    const char *next = pattern->text;
+    for (; *next && *name; next++, name++)
+        if (*next == '0' ? !strchr("0123456789abcdef", *name) : *name != *next)
             return false;
-    return *pattern == *name;
+    return *next == *name;
 }
 
 bool object_name_is_ours(object_kind kind, const char *name)
 {
     for (unsigned copy = 0; copy < object_copies(kind); copy++) {
         object_name pattern = object_name_of(kind, &(object_id){0}, copy);
-        if (matches(name, pattern.text))
+        if (object_name_matches(name, &pattern))
             return true;
     }
     return false;
 }
 
-object_id object_id_of(object_kind kind, const object_name *name)
+object_id object_id_parse(const char *text)
 {
     object_id id = {0};
-    const char *authority = name->text + strlen(object_folder(kind));
-    const char *sequence = authority + 2 * sizeof id.authority + 1;
-    hex_parse(id.authority, authority, sizeof id.authority);
+    const char *sequence = text + 2 * sizeof id.authority + 1;
+    hex_parse(id.authority, text, sizeof id.authority);
     id.sequence = strtoull(sequence, NULL, 16);
     hex_parse(id.random, sequence + 2 * sizeof id.sequence + 1, sizeof id.random);
     return id;
+}
+
+object_id object_id_of(object_kind kind, const object_name *name)
+{
+    return object_id_parse(name->text + strlen(object_folder(kind)));
 }
 
 static const uint8_t blank_prefix[8];
@@ -81,6 +95,11 @@ void catalog_id_make_blank(object_id *id)
 bool catalog_id_is_blank(const object_id *id)
 {
     return id->sequence == 0 || memcmp(id->random, blank_prefix, sizeof blank_prefix) == 0;
+}
+
+bool object_id_equal(const object_id *a, const object_id *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
 }
 
 bool reference_equal(const object_reference *a, const object_reference *b)

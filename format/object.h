@@ -48,6 +48,15 @@ const char *object_folder(object_kind kind);
 /* How many times an object of this kind is stored, each under a name of its own. */
 unsigned object_copies(object_kind kind);
 
+/* `prefix`, of at most 28 bytes, and then the id. */
+object_name object_name_after(const char *prefix, const object_id *id);
+
+/* Reads what that wrote after its prefix. */
+object_id object_id_parse(const char *text);
+
+/* Whether `name` is `pattern`, where a '0' stands for any hexadecimal digit. */
+bool object_name_matches(const char *name, const object_name *pattern);
+
 object_name object_name_of(object_kind kind, const object_id *id, unsigned copy);
 
 /* What the names start with that are written from one root; the random part of `id` is ignored. */
@@ -77,6 +86,7 @@ static inline uint64_t reference_object_bytes(const object_reference *reference)
     return reference->data_bytes + reference->tail_bytes;
 }
 
+bool object_id_equal(const object_id *a, const object_id *b);
 bool reference_equal(const object_reference *a, const object_reference *b);
 void reference_encode(encoder *out, const object_reference *reference);
 object_reference reference_decode(decoder *in);

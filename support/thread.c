@@ -5,6 +5,9 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "support/cancel.h"
+#include "support/clock.h"
+
 flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                                void *argument)
 {
@@ -26,12 +29,31 @@ flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)
     return FLASHSTORE_OK;
 }
 
+typedef struct scoped_call {
+    void *(*run)(void *);
+    void *argument;
+    cancel_scope *scope;
+} scoped_call;
+
+static void *run_in_scope(void *argument)
+{
+    const scoped_call *call = argument;
+    cancel_bind((cancel_binding){.scope = call->scope});
+    return call->run(call->argument);
+}
+
 flashstore_status thread_run(const char *name, void *(*run)(void *), void *argument)
 {
+    scoped_call call = {run, argument, cancel_current()};
     pthread_t thread;
-    TRY(thread_start(&thread, name, run, argument));
-    pthread_join(thread, NULL);
-    return FLASHSTORE_OK;
+    TRY(thread_start(&thread, name, run_in_scope, &call));
+    for (;; cancel_poll()) {
+        uint64_t deadline_ns = clock_wall_ns() + CANCEL_POLL_MS * MILLISECOND_NS;
+        struct timespec deadline = {(time_t)(deadline_ns / 1000000000),
+                                    (long)(deadline_ns % 1000000000)};
+        if (pthread_timedjoin_np(thread, NULL, &deadline) != ETIMEDOUT)
+            return FLASHSTORE_OK;
+    }
 }
 
 uint32_t usable_cores(void)

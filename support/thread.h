@@ -11,7 +11,7 @@
 MUST_CHECK flashstore_status thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                                           void *argument);
 
-/* Runs a function on such a thread, and waits for it to end. */
+/* Runs a function on such a thread, in this one's cancel scope, and waits for it to end. */
 MUST_CHECK flashstore_status thread_run(const char *name, void *(*run)(void *), void *argument);
 
 /* The cores that this process may run on; at least 1. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "support/thread.h"
+#include "support/cancel.h"
 
 struct workers {
     pthread_mutex_t lock;
@@ -32,6 +33,7 @@ static void run_next_step(workers *pool, uint32_t worker)
     pool->busy++;
 
     pthread_mutex_unlock(&pool->lock);
+    cancel_bind((cancel_binding){.scope = work->scope});
     flashstore_status status = work->run(work->context, step, worker);
     pthread_mutex_lock(&pool->lock);
 
@@ -144,14 +146,14 @@ flashstore_status workers_wait(workers *pool, worker_job *work)
 {
     pthread_mutex_lock(&pool->lock);
     while (!finished(work))
-        pthread_cond_wait(&pool->job_finished, &pool->lock);
+        cancel_wait(&pool->job_finished, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
     return error_raise(&work->error);
 }
 
 flashstore_status workers_run(workers *pool, size_t steps, job_step_fn *run, void *context)
 {
-    worker_job work = {.run = run, .context = context, .steps = steps};
+    worker_job work = {.run = run, .context = context, .steps = steps, .scope = cancel_current()};
     workers_start(pool, &work);
     return workers_wait(pool, &work);
 }

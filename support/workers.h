@@ -13,6 +13,7 @@ typedef struct worker_job {
     job_step_fn *run;
     void *context;
     size_t steps;
+    struct cancel_scope *scope; /* optional: the steps heed it */
     /* The rest is the pool's. */
     struct worker_job *next;
     size_t started;
@@ -37,7 +38,7 @@ bool workers_finished(workers *pool, const worker_job *work);
 /* Returns the job's first failure, once none of its steps is running. */
 MUST_CHECK flashstore_status workers_wait(workers *pool, worker_job *work);
 
-/* Starts a job and waits for it. */
+/* Starts a job, in this thread's cancel scope, and waits for it. */
 MUST_CHECK flashstore_status workers_run(workers *pool, size_t steps, job_step_fn *run,
                                          void *context);
 

@@ -108,6 +108,20 @@ MUTATIONS = [
         "gc",
     ),
     Mutation(
+        "pages of a delta, after a collection",
+        "libflashstore/store/publish.c",
+        "!catalog_index_has_all(index, self->change.packs, &region->ids[page], 1)",
+        "false",
+        "gc",
+    ),
+    Mutation(
+        "census of gc, at a commit",
+        "libflashstore/upkeep/collector.c",
+        "list->state.sequence != self->use->root.sequence + 1",
+        "false",
+        "gc",
+    ),
+    Mutation(
         "fsync of an object",
         "backends/storage/uring/put.c",
         'return check(work, "sync", file_sync(file));\n}\n\nstatic flashstore_status close_after',

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/cancel_flag.h"
+#include "support/cancel.h"
 #include "support/clock.h"
 
 enum {

@@ -3,7 +3,7 @@
 #define BACKENDS_HTTP_RETRY_H
 
 #include "backends/http/pace.h"
-#include "support/cancel_flag.h"
+#include "support/cancel.h"
 
 typedef enum http_failure {
     HTTP_ANSWERED,    /* with any status */

@@ -4,7 +4,7 @@
 
 #include <flashstore/sys/storage.h>
 
-#include "support/cancel_flag.h"
+#include "support/cancel.h"
 
 bool object_name_is_valid(const char *name);
 

@@ -63,8 +63,7 @@ static flashstore_status run_check(cli_invocation *invocation, flashstore *store
         invocation->hint =
             result.damaged_objects == 0
                 ? "save the same data again, copy it from a replica, or forget those snapshots"
-                : "run flashstore repair: until then, a new save may count on a damaged page, and "
-                  "cannot be restored either";
+                : "run flashstore repair; saving the same data again heals the snapshots";
     if (invocation->json && (status == FLASHSTORE_OK || ended_with_problems))
         add_counts(invocation->document, &result, store != NULL);
     else if (status == FLASHSTORE_OK && store)

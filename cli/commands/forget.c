@@ -17,7 +17,10 @@ static void report(cli_invocation *invocation, const flashstore_listing *forgott
     const flashstore_snapshot_info *info;
     for (size_t i = 0; (info = flashstore_listing_at(forgotten, i)); i++)
         text_line("Forgot %s@%" PRIu64 ".", info->lineage, info->generation);
-    text_line(count ? "Run gc to get the space back." : "There is nothing to forget.");
+    if (count == 0)
+        text_line("There is nothing to forget.");
+    else if (!invocation->has_retention)
+        text_line("Run gc to get the space back.");
 }
 
 static flashstore_status forget(cli_invocation *invocation, flashstore *store)
@@ -61,6 +64,6 @@ const cli_command forget_command = {
     .description =
         "Forgets one snapshot or, with --keep or --keep-within, all of a lineage's that neither\n"
         "keeps. The newest then stays, unless --keep is 0. The others stay whole, and no\n"
-        "generation is used again. gc gets the space back.",
+        "generation is used again. --keep and --keep-within free the space; otherwise gc does.",
     .run = run,
 };

@@ -17,18 +17,21 @@ typedef struct save_job {
     file_tree tree;
     source_files *sources;
     progress_bar bar;
+    bool has_checked; /* since the library last read */
     /* Why watch() cancelled the save, of which the library would say only that it was cancelled. */
     flashstore_status veto;
     char veto_message[5120];
 } save_job;
 
-/* The library's last report comes after its last read and before the commit. */
+/* The library first reports the total after its last read and before the commit. */
 static bool watch(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
     save_job *save = context;
     if (!progress_update(&save->bar, done_bytes, total_bytes))
         return false;
-    if (done_bytes < total_bytes)
+    bool had_checked = save->has_checked;
+    save->has_checked = done_bytes == total_bytes;
+    if (had_checked || !save->has_checked)
         return true;
     save->veto = sources_check_unchanged(save->sources);
     if (save->veto != FLASHSTORE_OK)

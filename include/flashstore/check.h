@@ -1,6 +1,7 @@
 /* Finding damage before a restore does. Both checks go on past a problem, and return
  * FLASHSTORE_DAMAGED at the end if there was one, or FLASHSTORE_IO if all were objects that could
- * not be read. Neither writes. */
+ * not be read. As far as the process may write to the storage, both leave a note of each damaged
+ * object there, so that no later save of any process builds on it. */
 #ifndef FLASHSTORE_CHECK_H
 #define FLASHSTORE_CHECK_H
 
@@ -38,8 +39,7 @@ typedef struct flashstore_check_result {
 
 /* Reads again and authenticates every byte of every object in use, and recomputes each page's id.
  * Objects that nothing uses are held against their checksums.
- * `result` may be NULL; it is filled after problems too. The handle's later saves do not build on
- * what it finds damaged. */
+ * `result` may be NULL; it is filled after problems too. */
 FLASHSTORE_CHECKED flashstore_status flashstore_verify(flashstore *store,
                                                        const flashstore_check_options *options,
                                                        flashstore_check_result *result);

@@ -1,9 +1,9 @@
 /* Copying snapshots to another store: one at a time, or all of them in the background.
  *
  * Two stores are replicas if one was created from the other. They share the key that gives pages
- * their ids, and no other, so between them ciphertext moves unopened. To any other store pages are
- * opened and sealed again in host memory, and share no key with the first. Only ready ciphertext is
- * never opened, and so keeps the keys that it came with. */
+ * their ids, so between them ciphertext moves unopened, with its data keys. They share no store
+ * key. To any other store pages are opened and sealed again in host memory, and share no key with
+ * the first. Only ready ciphertext is never opened, and so keeps the keys that it came with. */
 #ifndef FLASHSTORE_COPY_H
 #define FLASHSTORE_COPY_H
 
@@ -34,14 +34,14 @@ typedef struct flashstore_copy_result {
      * then it is the lineage's next. */
     uint64_t generation;
     uint64_t sent_bytes; /* of packs and manifests */
-    bool was_there;      /* already, so only pages that a repair had set aside were sent */
+    bool was_there;      /* already, so only pages that the target had lost were sent */
     bool was_resealed;   /* the stores are not replicas */
 } flashstore_copy_result;
 
 /* Copies a snapshot, with all its ranks, to the lineage of the same name, and returns once it is
  * durable there. It sends only the pages that `to` lacks. What it has sent stays, until gc's grace
- * period is over, so that after a failure or a kill the next copy goes on from there. `result` may
- * be NULL. */
+ * period is over, so that after a failure or a kill the next copy goes on from there. A copy of
+ * FLASHSTORE_LATEST that retention overtakes goes on to the new newest. `result` may be NULL. */
 FLASHSTORE_CHECKED flashstore_status flashstore_copy(flashstore *from, flashstore *to,
                                                      const char *lineage, uint64_t generation,
                                                      const flashstore_copy_options *options,

@@ -113,7 +113,12 @@ typedef struct flashstore_save_options {
  *
  * It first waits for the work already queued on the regions' GPUs. Nothing may write to the regions
  * until it returns; a write that it notices fails it with FLASHSTORE_CONFLICT. After a failure the
- * earlier snapshots are whole, and the call can be repeated. */
+ * earlier snapshots are whole, and the call can be repeated. If it lacks room, it collects and
+ * tries again.
+ *
+ * It is FLASHSTORE_CONFLICT too, and so is a checkpoint, if another handle has committed to the
+ * lineage since this one last saved or restored. A restore makes this one the lineage's writer
+ * again. */
 FLASHSTORE_CHECKED flashstore_status flashstore_save(flashstore_lineage *lineage,
                                                      const flashstore_save_options *options,
                                                      uint64_t *generation);
@@ -132,7 +137,8 @@ typedef struct flashstore_restore_options {
 
 /* Fills the regions from a snapshot, fetching only the pages that differ from what they hold, and
  * replaces the blobs with the snapshot's. Names, sizes and pointers are checked before anything is
- * written. The next save goes on from this generation. */
+ * written. The next save goes on from this generation. If retention takes FLASHSTORE_LATEST from
+ * under it, it goes on to the new newest. */
 FLASHSTORE_CHECKED flashstore_status flashstore_restore(flashstore_lineage *lineage,
                                                         uint64_t generation,
                                                         const flashstore_restore_options *options);

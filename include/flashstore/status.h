@@ -48,8 +48,10 @@ FLASHSTORE_API const char *flashstore_status_name(flashstore_status status);
 FLASHSTORE_API flashstore_status flashstore_fail(flashstore_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Told now and then how far a long call has come, on the thread that does its work. Return false
- * to cancel the call. It must not call into the same store. */
+/* Told now and then how far a long call has come, on the thread that does its work: also while that
+ * waits for the storage, and with a total of 1 until it knows its own. Return false to cancel the
+ * call. After a commit that only puts off freeing the space, and the call succeeds. It must not
+ * call into the same store, or wait for a thread that does. */
 typedef bool flashstore_progress_fn(void *context, uint64_t done_bytes, uint64_t total_bytes);
 
 #ifdef __cplusplus

@@ -18,7 +18,9 @@ typedef enum flashstore_mode {
      * that never held a snapshot, such as a KV cache's, starts empty if its storage was wiped. */
     FLASHSTORE_OPEN_OR_CREATE = 0,
     FLASHSTORE_OPEN_EXISTING = 1,
-    /* Needs no right to write, to the storage or the authority. */
+    /* Needs no right to write, to the storage or the authority. Where it has one, it may leave an
+     * empty note in the storage: of damage that it finds, or that it is reading what retention
+     * would free. */
     FLASHSTORE_OPEN_READ_ONLY = 2,
     /* Refuses if the storage holds a store. Starts afresh where one was deleted. */
     FLASHSTORE_CREATE_NEW = 3

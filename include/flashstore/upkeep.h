@@ -16,7 +16,8 @@ extern "C" {
 #define FLASHSTORE_EVERY_GENERATION UINT64_MAX
 
 /* Unlists a snapshot, with all its ranks. The others stay whole, and its generation is never used
- * again. Its space comes back with gc. It works on a full disk.
+ * again. Its space comes back with gc, or when retention next frees any; that of every generation
+ * at once comes back before the call returns. It works on a full disk.
  *
  * `forgotten` may be NULL; otherwise it gets a listing of what went. */
 FLASHSTORE_CHECKED flashstore_status flashstore_forget(flashstore *store, const char *lineage,
@@ -31,13 +32,16 @@ typedef struct flashstore_retention {
     uint64_t keep_seconds; /* those younger than this, by this host's clock */
 } flashstore_retention;
 
-/* Forgets what `retention` does not keep of a lineage, as flashstore_forget() does. */
+/* Forgets what `retention` does not keep of a lineage, as flashstore_forget() does, and frees its
+ * space. */
 FLASHSTORE_CHECKED flashstore_status flashstore_retain(flashstore *store, const char *lineage,
                                                        const flashstore_retention *retention,
                                                        flashstore_listing **forgotten);
 
-/* Makes each later commit through this handle do that too, in the same swap of the root. NULL turns
- * it off. Like every call on a lineage, it is for one thread at a time. */
+/* Makes each later commit through this handle do that too. It forgets in the same swap of the root.
+ * A save then frees the space before it returns; a checkpoint leaves that to a thread, for which
+ * closing the store waits. NULL turns it off. Like every call on a lineage, it is for one thread at
+ * a time. */
 FLASHSTORE_CHECKED flashstore_status
 flashstore_lineage_retain(flashstore_lineage *lineage, const flashstore_retention *retention);
 
@@ -48,7 +52,7 @@ typedef struct flashstore_gc_options {
     /* How long the objects of a save or a copy that has not committed are left alone. One that
      * takes longer may have to start again; none is ever harmed. Default: a day. */
     uint64_t grace_seconds;
-    bool now; /* no grace period */
+    bool now; /* no grace period, and no heed to leases */
 } flashstore_gc_options;
 
 typedef struct flashstore_gc_result {
@@ -58,7 +62,7 @@ typedef struct flashstore_gc_result {
     uint64_t written_bytes;
     uint64_t live_bytes;    /* of the pages that snapshots use */
     uint64_t unused_bytes;  /* of other pages, left in packs */
-    uint64_t waiting_bytes; /* of objects that only the grace period keeps */
+    uint64_t waiting_bytes; /* that only the grace period or a lease keeps */
     bool lacked_space;      /* so some packs that are worth rewriting were not */
 } flashstore_gc_result;
 
@@ -90,9 +94,8 @@ typedef struct flashstore_repair_result {
 } flashstore_repair_result;
 
 /* Verifies the store. If that finds damage, it moves the good pages out of the damaged packs,
- * deletes those, takes missing pages from unlisted packs, and writes the catalog afresh. From then
- * on every process stores a lost page again when it next saves it, which heals the older snapshots
- * too.
+ * deletes those, takes missing pages from unlisted packs, and writes the catalog afresh. Every
+ * process stores a lost page again when it next saves it, which heals the older snapshots too.
  *
  * It succeeds even if snapshots stay affected, and forgets none. FLASHSTORE_IO if an object could
  * not be read. `result` may be NULL. For a store that does not open, see flashstore_take_over(). */

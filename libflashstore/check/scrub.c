@@ -3,7 +3,25 @@
 
 #include "libflashstore/check/checksums.h"
 #include "libflashstore/store/backends.h"
+#include "libflashstore/store/notes.h"
 #include "libflashstore/store/objects.h"
+
+/* As far as this process may write. */
+static flashstore_status record_damage(const flashstore_storage *storage, const object_list *all,
+                                       const findings *found)
+{
+    note_list notes = {0};
+    flashstore_status status = notes_list(storage, &notes);
+    for (size_t i = 0; status == FLASHSTORE_OK && i < all->count; i++) {
+        const listed_object *object = &all->objects[i];
+        note added = {.kind = NOTE_DAMAGE, .id = object_id_of(object->kind, &object->name)};
+        if (findings_have(found, object->name.text) &&
+            !notes_have(&notes, NOTE_DAMAGE, &added.id) && !note_put(storage, &added))
+            break;
+    }
+    free(notes.items);
+    return status;
+}
 
 static flashstore_status scrub(const flashstore_storage *storage, const location *where,
                                uint32_t threads, object_list *all, findings *found)
@@ -13,7 +31,8 @@ static flashstore_status scrub(const flashstore_storage *storage, const location
         return FAIL(FLASHSTORE_NOT_FOUND, "there is no store at %s", where->spellings[0]);
     for (size_t i = 0; i < all->count; i++)
         found->progress.total_bytes += all->objects[i].size;
-    return checksums_check(storage, all, threads, found);
+    TRY(checksums_check(storage, all, threads, found));
+    return found->result.damaged_objects > 0 ? record_damage(storage, all, found) : FLASHSTORE_OK;
 }
 
 flashstore_status flashstore_scrub(const char *text, const flashstore_options *store_options,
@@ -31,8 +50,10 @@ flashstore_status flashstore_scrub(const char *text, const flashstore_options *s
     flashstore_storage storage;
     object_list all = {0};
     flashstore_status status = choose_storage(text, &settled, &where, &storage);
+    progress_enter(&found.progress);
     if (status == FLASHSTORE_OK)
         status = scrub(&storage, &where, settled.threads, &all, &found);
+    progress_leave(&found.progress);
     free(all.objects);
     flashstore_storage_close(&storage);
     location_free(&where);

@@ -8,32 +8,22 @@
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/refusal.h"
+#include "libflashstore/store/root.h"
 #include "libflashstore/store/snapshot_load.h"
 #include "support/array.h"
 #include "support/bitmap.h"
 
 enum {
     PAGES_AT_ONCE = 1 << 18,
-    MAX_PASSES = 1000
+    MAX_PASSES = 3
 };
 
-/* Before any problem is believed. */
-static flashstore_status require_current(verifier *self)
+/* Before any problem with a pack, a segment or a snapshot's own manifest is believed. */
+static bool was_collected(verifier *self, object_kind kind, const object_id *id)
 {
-    self->is_outdated = store_view_is_outdated(&self->view);
-    return self->is_outdated ? FAIL(FLASHSTORE_CONFLICT, "gc kept changing %s while it was read",
-                                    self->view.store->location)
-                             : FLASHSTORE_OK;
-}
-
-static flashstore_status report_object(verifier *self, flashstore_status cause,
-                                       const object_name *name)
-{
-    TRY(require_current(self));
-    if (cause == FLASHSTORE_DAMAGED)
-        store_note_damage(self->view.store, NULL);
-    findings_add_object(&self->found, cause, name->text);
-    return FLASHSTORE_OK;
+    bool is_dropped = store_has_dropped(self->view.store, kind, id);
+    self->is_outdated |= is_dropped;
+    return is_dropped;
 }
 
 /* `is_good` says that the tail was just authenticated, so that only the size is left to check. */
@@ -58,13 +48,20 @@ static flashstore_status judge_object(verifier *self, object_kind kind,
     return FLASHSTORE_OK;
 }
 
+/* `owner` is what the catalog refers to: the object itself, or a later manifest of its chain. */
 static flashstore_status check_object(verifier *self, object_kind kind,
                                       const object_reference *reference, unsigned copy,
-                                      bool is_good)
+                                      bool is_good, const object_id *owner)
 {
     flashstore_status status = judge_object(self, kind, reference, copy, is_good);
-    object_name name = object_name_of(kind, &reference->id, copy);
-    return is_loss(status) ? report_object(self, status, &name) : status;
+    if (!is_loss(status))
+        return status;
+    if (was_collected(self, kind, owner))
+        return FLASHSTORE_OK;
+    if (status == FLASHSTORE_DAMAGED)
+        store_record_damage(self->view.store, &reference->id);
+    findings_add_object(&self->found, status, object_name_of(kind, &reference->id, copy).text);
+    return FLASHSTORE_OK;
 }
 
 static flashstore_status check_catalog(verifier *self)
@@ -73,29 +70,31 @@ static flashstore_status check_catalog(verifier *self)
     TRY(store_view_update(&self->view));
     TRY(objects_list(&self->view.store->storage, &self->strays));
     self->in_use = calloc(bitmap_words(self->strays.count), sizeof *self->in_use);
-    self->packs = calloc(list->count.packs + 1, sizeof *self->packs);
+    self->packs = calloc(store_view_pack_count(&self->view) + 1, sizeof *self->packs);
     if (!self->in_use || !self->packs)
         return FAIL_NO_MEMORY();
-    self->pack_count = list->count.packs;
+    self->pack_count = store_view_pack_count(&self->view);
     for (size_t i = 0; i < list->segment_count; i++)
         for (unsigned copy = 0; copy < CATALOG_COPIES; copy++)
-            TRY(check_object(self, OBJECT_CATALOG, &list->segments[i].reference, copy, false));
+            TRY(check_object(self, OBJECT_CATALOG, &list->segments[i].reference, copy, false,
+                             &list->segments[i].reference.id));
     return FLASHSTORE_OK;
 }
 
-static flashstore_status note_harm(verifier *self, uint32_t pack, flashstore_status cause)
+static void note_harm(verifier *self, uint32_t pack, flashstore_status cause)
 {
     pack_health *health = &self->packs[pack];
-    const object_id *id = &self->view.list.packs[pack].summary.reference.id;
+    const object_id *id = &store_view_pack(&self->view, pack)->summary.reference.id;
+    if (health->was_collected || (health->harm == FLASHSTORE_OK &&
+                                  (health->was_collected = was_collected(self, OBJECT_PACK, id))))
+        return;
     if (health->harm == FLASHSTORE_OK || (cause == FLASHSTORE_IO && health->harm != cause)) {
-        object_name name = object_name_of(OBJECT_PACK, id, 0);
-        TRY(report_object(self, cause, &name));
-        store_note_damage(self->view.store, id);
+        store_record_damage(self->view.store, id);
+        findings_add_object(&self->found, cause, object_name_of(OBJECT_PACK, id, 0).text);
     }
     /* What could not be read may be whole, so that outweighs damage. */
     if (health->harm != FLASHSTORE_IO)
         health->harm = cause;
-    return FLASHSTORE_OK;
 }
 
 static flashstore_status note_damaged_page(void *context, const wanted_page *page,
@@ -103,9 +102,11 @@ static flashstore_status note_damaged_page(void *context, const wanted_page *pag
 {
     verifier *self = context;
     uint32_t pack = page->location.pack;
-    TRY(note_harm(self, pack, cause));
+    note_harm(self, pack, cause);
+    if (self->packs[pack].was_collected)
+        return FLASHSTORE_OK;
     uint64_t **lost = &self->packs[pack].lost_pages;
-    size_t words = bitmap_words(self->view.list.packs[pack].summary.page_count);
+    size_t words = bitmap_words(store_view_pack(&self->view, pack)->summary.page_count);
     if (!*lost && !(*lost = calloc(words, sizeof **lost)))
         return FAIL_NO_MEMORY();
     if (is_lost)
@@ -115,15 +116,18 @@ static flashstore_status note_damaged_page(void *context, const wanted_page *pag
 
 static flashstore_status want_pack(verifier *self, uint32_t pack, wanted_pages *wanted)
 {
-    const pack_summary *summary = &self->view.list.packs[pack].summary;
-    if (self->view.list.packs[pack].is_removed)
+    const pack_summary *summary = &store_view_pack(&self->view, pack)->summary;
+    if (store_view_pack(&self->view, pack)->is_removed)
         return FLASHSTORE_OK;
     bool has_table = store_view_table(&self->view, pack);
     flashstore_status status = judge_object(self, OBJECT_PACK, &summary->reference, 0, has_table);
     if (status == FLASHSTORE_OK && !has_table)
         status = FAIL(FLASHSTORE_IO, "%s could be read only at the second try",
                       object_name_of(OBJECT_PACK, &summary->reference.id, 0).text);
-    TRY(is_loss(status) ? note_harm(self, pack, status) : status);
+    if (is_loss(status))
+        note_harm(self, pack, status);
+    else
+        TRY(status);
     if (!has_table)
         return FLASHSTORE_OK;
     self->found.result.pages += summary->page_count;
@@ -138,20 +142,20 @@ static flashstore_status want_pack(verifier *self, uint32_t pack, wanted_pages *
 
 static flashstore_status open_pages(verifier *self, workspace *host, wanted_pages *wanted)
 {
-    const catalog *list = &self->view.list;
     page_reader reader = {.storage = &self->view.store->storage,
                           .index = &self->view.index->pages,
                           .progress = &self->found.progress,
                           .on_damage = note_damaged_page,
                           .context = self};
-    for (uint32_t next = 0, judged = 0; next < list->count.packs;) {
+    for (uint32_t next = 0, judged = 0; next < self->pack_count;) {
         wanted->count = 0;
-        while (next < list->count.packs && wanted->count < PAGES_AT_ONCE)
+        while (next < self->pack_count && wanted->count < PAGES_AT_ONCE)
             TRY(want_pack(self, next++, wanted));
         TRY(page_reader_run(&reader, host, wanted));
         for (; judged < next; judged++)
             if (self->packs[judged].harm == FLASHSTORE_OK)
-                TRY(id_set_add(&self->good_packs, &list->packs[judged].summary.reference.id));
+                TRY(id_set_add(&self->good_packs,
+                               &store_view_pack(&self->view, judged)->summary.reference.id));
     }
     return FLASHSTORE_OK;
 }
@@ -213,17 +217,18 @@ static flashstore_status check_changed_pages(verifier *self, snapshot_map *map)
 }
 
 static flashstore_status check_manifest(verifier *self, const object_reference *manifest,
-                                        bool is_good)
+                                        bool is_good, const object_reference *head)
 {
     if (id_set_has(&self->seen_manifests, &manifest->id))
         return FLASHSTORE_OK;
     TRY(id_set_add(&self->seen_manifests, &manifest->id));
-    return check_object(self, OBJECT_MANIFEST, manifest, 0, is_good);
+    return check_object(self, OBJECT_MANIFEST, manifest, 0, is_good, &head->id);
 }
 
 /* Follows a chain that does not resolve, as far as the manifest that is to blame. */
-static flashstore_status check_broken_chain(verifier *self, object_reference link)
+static flashstore_status check_broken_chain(verifier *self, const object_reference *head)
 {
+    object_reference link = *head;
     for (int i = 0; i < MAX_MANIFEST_CHAIN && !reference_is_null(&link); i++) {
         loaded_object loaded;
         bool is_good =
@@ -231,7 +236,7 @@ static flashstore_status check_broken_chain(verifier *self, object_reference lin
         object_reference parent =
             is_good ? manifest_decode_parent(&loaded.body) : (object_reference){0};
         loaded_object_free(&loaded);
-        TRY(check_manifest(self, &link, is_good));
+        TRY(check_manifest(self, &link, is_good, head));
         link = parent;
     }
     return FLASHSTORE_OK;
@@ -251,14 +256,12 @@ static flashstore_status check_rank(verifier *self, const catalog_entry *entry, 
         return status;
 
     if (!resolved)
-        TRY(check_broken_chain(self, *manifest));
+        TRY(check_broken_chain(self, manifest));
     for (uint32_t i = 0; i < snapshot->chain.length; i++)
-        TRY(check_manifest(self, &snapshot->chain.links[i], true));
-    if (verdict.status != FLASHSTORE_OK) {
-        TRY(require_current(self));
+        TRY(check_manifest(self, &snapshot->chain.links[i], true, manifest));
+    if (verdict.status != FLASHSTORE_OK && !was_collected(self, OBJECT_MANIFEST, &manifest->id))
         findings_add_snapshot(&self->found, error_raise(&verdict), entry->info.lineage,
                               entry->info.generation);
-    }
     self->found.result.snapshots += rank == 0;
     return progress_report(&self->found.progress);
 }
@@ -311,7 +314,7 @@ static void clear_pass(verifier *self)
     id_set_clear(&self->seen_manifests);
 }
 
-flashstore_status verifier_run(verifier *self)
+static flashstore_status run_passes(verifier *self)
 {
     flashstore_check_result *result = &self->found.result;
     for (int passes = 1;; passes++) {
@@ -320,9 +323,29 @@ flashstore_status verifier_run(verifier *self)
         result->objects = result->bytes = result->pages = result->snapshots = 0;
         self->found.progress.total_bytes = self->found.progress.done_bytes = 0;
         flashstore_status status = check_all(self);
-        if (!self->is_outdated || passes == MAX_PASSES)
+        if (status != FLASHSTORE_OK || !self->is_outdated || passes == MAX_PASSES)
             return status;
     }
+}
+
+static bool is_damage_note(const note *each, void *context)
+{
+    (void)context;
+    return each->kind == NOTE_DAMAGE;
+}
+
+flashstore_status verifier_run(verifier *self)
+{
+    const flashstore_storage *storage = &self->view.store->storage;
+    note_list notes = {0};
+    flashstore_status status = notes_list(storage, &notes);
+    if (status == FLASHSTORE_OK)
+        status = run_passes(self);
+    /* What they were about has been put back, or dropped. */
+    if (status == FLASHSTORE_OK && self->found.result.damaged_objects == 0)
+        notes_remove_if(storage, &notes, is_damage_note, NULL);
+    free(notes.items);
+    return status;
 }
 
 void verifier_free(verifier *self)
@@ -339,7 +362,9 @@ flashstore_status flashstore_verify(flashstore *store, const flashstore_check_op
     TRY(store_enter(store));
     verifier self = {.view.store = store};
     TRY(findings_begin(&self.found, options, result));
+    progress_enter(&self.found.progress);
     flashstore_status status = verifier_run(&self);
+    progress_leave(&self.found.progress);
     verifier_free(&self);
     return findings_end(&self.found, status, result);
 }

@@ -1,5 +1,5 @@
 /* Reads every object in use afresh, whatever the handle has cached, and notes what is lost. It
- * starts over, skipping the packs that were good, if gc deletes something from under it. */
+ * passes over what gc deletes from under it, and then looks at what is new, twice at the most. */
 #ifndef LIBFLASHSTORE_CHECK_VERIFY_H
 #define LIBFLASHSTORE_CHECK_VERIFY_H
 
@@ -11,13 +11,14 @@
 typedef struct pack_health {
     flashstore_status harm; /* FLASHSTORE_DAMAGED, _IO if it only could not be read, or _OK */
     uint64_t *lost_pages;   /* a bitmap, or NULL */
+    bool was_collected;     /* before it could be read */
 } pack_health;
 
 /* The caller sets the view's store and begins the findings; the rest starts as zeros. */
 typedef struct verifier {
     store_view view;
     findings found;
-    pack_health *packs; /* by position in the view */
+    pack_health *packs; /* by number in the view */
     size_t pack_count;
     object_list strays;
     page_list *lost_ids; /* optional: the caller's, for the lost pages that snapshots need */

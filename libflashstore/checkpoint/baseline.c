@@ -4,6 +4,7 @@
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
 #include "support/bitmap.h"
+#include "libflashstore/store/root.h"
 
 void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
                           uint64_t generation)
@@ -32,7 +33,7 @@ static flashstore_status read_baseline(flashstore_lineage *lineage, const found_
 {
     resolved_snapshot snapshot = resolved_snapshot_empty(lineage->store);
     /* A parent that is damaged is no reason not to save: the next manifest is then a base. */
-    flashstore_status status = snapshot_resolve(lineage->store, &parent->manifest, &snapshot);
+    flashstore_status status = snapshot_load(lineage->store, &parent->manifest, &snapshot);
     if (status != FLASHSTORE_OK && !is_loss(status))
         return status;
     snapshot_map_settle(&snapshot.map);
@@ -48,7 +49,7 @@ static void drop_missing_pages(flashstore_lineage *lineage, catalog_index *index
         region_map *region = map->regions[i];
         for (uint64_t page = 0; page < region->page_count; page++) {
             if (page_id_is_zero(&region->ids[page]) ||
-                store_has_page(lineage->store, index, &region->ids[page]))
+                store_find_page(lineage->store, index, &region->ids[page]))
                 continue;
             bitmap_set(region->changed, page);
         }
@@ -69,10 +70,6 @@ flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
     if (reads_baseline)
         TRY(read_baseline(lineage, &parent));
 
-    pthread_mutex_lock(&store->root_lock);
-    lineage->last_generation = catalog_last_generation(&store->catalog, lineage->name);
-    pthread_mutex_unlock(&store->root_lock);
-
     manifest_chain *chain = &lineage->baseline.chain;
     taken->parent = chain->head;
     TRY(store_take_footing(store, lineage->rank, taken, &lineage->parent_generation, index));
@@ -87,4 +84,31 @@ flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
         drop_missing_pages(lineage, *index);
     lineage->repair_seen = taken->repair;
     return FLASHSTORE_OK;
+}
+
+/* One that has been forgotten can no longer tell whose it was. */
+static bool is_own_commit(const flashstore_lineage *lineage, const catalog *list, uint64_t generation)
+{
+    if (reference_is_null(&lineage->unconfirmed_manifest))
+        return false;
+    const catalog_entry *entry = catalog_find(list, lineage->name, generation);
+    return entry ? entry == catalog_find_manifest(list, lineage->rank, &lineage->unconfirmed_manifest)
+                 : generation == lineage->last_generation + 1;
+}
+
+flashstore_status lineage_check_not_replaced(flashstore_lineage *lineage, uint64_t *last_generation)
+{
+    flashstore *store = lineage->store;
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = store_catalog_is_whole(store) ? FLASHSTORE_OK : store_refresh(store);
+    *last_generation = catalog_last_generation(&store->catalog, lineage->name);
+    if (status == FLASHSTORE_OK && is_own_commit(lineage, &store->catalog, *last_generation)) {
+        lineage->last_generation = *last_generation;
+        lineage->unconfirmed_manifest = (object_reference){0};
+    }
+    pthread_mutex_unlock(&store->root_lock);
+    TRY(status);
+    return lineage->knows_last_generation && lineage->last_generation != *last_generation
+               ? fail_replaced(lineage->name)
+               : FLASHSTORE_OK;
 }

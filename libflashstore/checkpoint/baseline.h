@@ -17,4 +17,9 @@ void lineage_give_up_baseline(flashstore_lineage *lineage, resolved_snapshot *sn
 MUST_CHECK flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
                                               catalog_index **index);
 
+/* After that: gives the lineage's last generation, or FLASHSTORE_CONFLICT if another writer has
+ * committed to it since this handle last saved or restored. */
+MUST_CHECK flashstore_status lineage_check_not_replaced(flashstore_lineage *lineage,
+                                                        uint64_t *last_generation);
+
 #endif

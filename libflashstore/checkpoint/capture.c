@@ -8,6 +8,18 @@
 #include "libflashstore/store/objects.h"
 #include "support/array.h"
 #include "support/bitmap.h"
+#include "libflashstore/checkpoint/reliance.h"
+#include "libflashstore/store/damage.h"
+#include "libflashstore/store/turns.h"
+#include "libflashstore/upkeep/reclaim.h"
+
+static uint64_t bytes_of(const page_set *set)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < set->spans.count; i++)
+        bytes += set->spans.spans[i].memory.size;
+    return bytes;
+}
 
 static flashstore_status take_regions(capture *self)
 {
@@ -16,6 +28,8 @@ static flashstore_status take_regions(capture *self)
     uint32_t page_bytes = lineage->store->keys->page_bytes;
     TRY(page_set_take(&self->regions, &lineage->regions, PAGED_REGIONS, page_bytes));
     TRY(page_set_take(&self->ciphertext, &lineage->regions, CIPHERTEXT_REGIONS, page_bytes));
+    /* Blobs are left out, so that the total never changes. */
+    self->progress.total_bytes = bytes_of(&self->regions) + bytes_of(&self->ciphertext);
     TRY(spans_locate(&self->regions.spans, &lineage->store->spaces, SPANS_READ));
     return spans_locate(&self->ciphertext.spans, &lineage->store->spaces, SPANS_READ);
 }
@@ -57,23 +71,45 @@ static flashstore_status shape(capture *self, page_set *set)
     TRY(page_set_shape(set, &self->lineage->baseline.map, store_is_damaged));
     if (set == &self->ciphertext)
         ciphertext_note_unsure(self, store_is_damaged);
-    for (size_t i = 0; i < set->spans.count; i++)
-        self->stats.logical_bytes += set->spans.spans[i].memory.size;
+    self->stats.logical_bytes += bytes_of(set);
     return FLASHSTORE_OK;
 }
 
-flashstore_status capture_prepare(capture *self)
+void capture_start_over(capture *self)
 {
     flashstore *store = self->lineage->store;
+    pack_writer_free(&self->writer, true);
+    pack_writer_init(&self->writer, &store->storage, store->keys, span_streams(&self->regions.spans));
+    page_set_unshape(&self->regions);
+    page_set_unshape(&self->ciphertext);
+    leases_release(store, &self->lineage->leases);
+    catalog_index_release(self->index);
+    self->index = NULL;
+    self->torn_pages_seen = 0;
+    self->stats = (flashstore_stats){0};
+}
+
+flashstore_status capture_prepare(capture *self, bool looks_first)
+{
+    flashstore_lineage *lineage = self->lineage;
+    flashstore *store = lineage->store;
+    leases_release(store, &lineage->leases);
+    /* So that the storage holds what the last commit forgot, or what this one adds, but not both. */
+    TRY(reclaim_wait(store, &self->interrupted));
+    TRY(store_read_notes(store, &self->notes));
+    TRY(lineage_catch_up(lineage, &self->part.footing, &self->index));
+    TRY(lineage_check_not_replaced(lineage, &self->last_generation));
+    if (self->takes_leases) {
+        leases_add_saving(&lineage->leases, self->part.footing.sequence);
+        leases_put(store, &lineage->leases);
+    }
+    if (looks_first && !self->interrupted)
+        TRY(capture_look_for_losses(self));
     self->damage_seen = store->damage_count;
-    TRY(lineage_catch_up(self->lineage, &self->part.footing, &self->index));
     self->writer.sequence = self->part.footing.sequence;
-    self->lineage->baseline_state = BASELINE_CHANGED;
+    lineage->baseline_state = BASELINE_CHANGED;
     TRY(shape(self, &self->regions));
-    TRY(shape(self, &self->ciphertext));
-    /* Blobs are left out, so that the total never changes. */
-    self->progress.total_bytes = self->stats.logical_bytes;
-    return FLASHSTORE_OK;
+    return shape(self, &self->ciphertext);
 }
 
 flashstore_status capture_take_blobs(capture *self)
@@ -110,25 +146,30 @@ flashstore_status capture_wait_for_packs(capture *self)
     return capture_check_interruption(self);
 }
 
+static flashstore_status store_manifest(capture *self, bool as_base)
+{
+    snapshot_part *part = &self->part;
+    if (as_base)
+        part->footing.parent = (object_reference){0};
+    encoder body = {0};
+    manifest_encode(&body, &self->lineage->baseline.map, &part->footing.parent);
+    return object_store(self->lineage->store, OBJECT_MANIFEST, self->writer.sequence, &body,
+                        &part->rank.manifest);
+}
+
 flashstore_status capture_make_durable(capture *self)
 {
     resolved_snapshot *baseline = &self->lineage->baseline;
     snapshot_part *part = &self->part;
-    if (manifest_chain_is_full(&baseline->chain, &baseline->map) ||
-        self->damage_seen != self->lineage->damage_seen)
-        part->footing.parent = (object_reference){0};
-    encoder body = {0};
-    manifest_encode(&body, &baseline->map, &part->footing.parent);
     /* The last packs are still on their way meanwhile. */
-    TRY(object_store(self->lineage->store, OBJECT_MANIFEST, self->writer.sequence, &body,
-                     &part->rank.manifest));
+    TRY(store_manifest(self, manifest_chain_is_full(&baseline->chain, &baseline->map) ||
+                                 self->damage_seen != self->lineage->damage_seen));
     TRY(capture_wait_for_packs(self));
+    TRY(turns_wait(&self->lineage->store->storage, &self->notes));
     part->rank.region_count =
         self->regions.spans.count + self->ciphertext.spans.count + self->blobs.spans.count;
     part->rank.logical_bytes = self->stats.logical_bytes;
     part->parent_generation = self->lineage->parent_generation;
-    catalog_index_release(self->index);
-    self->index = NULL;
     return part_set_packs(part, &self->writer.packs);
 }
 
@@ -175,21 +216,48 @@ static void settle(capture *self, uint64_t other_storage_bytes)
     lineage->stats = self->stats;
 }
 
+/* The last steps before the commit or the hand-over. */
+static flashstore_status confirm(capture *self)
+{
+    bool needs_base = false;
+    TRY(capture_confirm(self, &needs_base));
+    catalog_index_release(self->index);
+    self->index = NULL;
+    if (needs_base) {
+        storage_abandon(&self->lineage->store->storage, OBJECT_MANIFEST, &self->part.rank.manifest);
+        TRY(store_manifest(self, true));
+    }
+    return progress_finish(&self->progress);
+}
+
+static void note_last_generation(capture *self, uint64_t generation, bool is_confirmed)
+{
+    flashstore_lineage *lineage = self->lineage;
+    lineage->knows_last_generation = true;
+    lineage->last_generation = generation;
+    lineage->unconfirmed_manifest = is_confirmed ? (object_reference){0} : self->part.rank.manifest;
+}
+
 flashstore_status capture_commit(capture *self, uint64_t *generation)
 {
     flashstore_lineage *lineage = self->lineage;
-    TRY(progress_finish(&self->progress));
+    TRY(confirm(self));
     publication news = {.change.packs = &self->writer.packs,
                         .store = lineage->store,
                         .entry.info = {.lineage = lineage->name, .rank_count = 1},
                         .parts = &self->part,
                         .map = &lineage->baseline.map,
-                        .retention = lineage->retention};
+                        .retention = lineage->retention,
+                        .last_generation = lineage->knows_last_generation ? &self->last_generation : NULL};
     flashstore_status status = store_publish(&news);
     self->keeps_objects = news.change.swap_sent;
     self->was_overtaken = news.was_overtaken;
+    if (status != FLASHSTORE_OK && news.change.swap_sent)
+        lineage->unconfirmed_manifest = self->part.rank.manifest;
     TRY(status);
+    self->has_forgotten = news.change.has_forgotten;
     lineage->parent_generation = self->stats.generation = news.entry.info.generation;
+    note_last_generation(self, self->stats.generation, true);
     settle(self, news.change.catalog_bytes);
     if (generation)
         *generation = self->stats.generation;
@@ -199,10 +267,10 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
 flashstore_status capture_hand_over(capture *self, flashstore_part *part)
 {
     flashstore_lineage *lineage = self->lineage;
-    TRY(progress_finish(&self->progress));
+    TRY(confirm(self));
     group_part made = {.rank = lineage->rank,
                        .rank_count = lineage->rank_count,
-                       .last_generation = lineage->last_generation,
+                       .last_generation = self->last_generation,
                        .stored = self->part};
     memcpy(made.lineage, lineage->name, strlen(lineage->name));
     free(lineage->part.bytes);
@@ -212,7 +280,8 @@ flashstore_status capture_hand_over(capture *self, flashstore_part *part)
                   &(object_reference){0}));
     *part = (flashstore_part){lineage->part.bytes, lineage->part.size};
     /* If the group never commits, the next snapshot finds that its parent is not listed. */
-    self->keeps_objects = true;
+    self->keeps_objects = self->keeps_leases = true;
+    note_last_generation(self, self->last_generation, false);
     settle(self, 0);
     return FLASHSTORE_OK;
 }
@@ -221,11 +290,16 @@ void capture_end(capture *self)
 {
     if (!self)
         return;
+    progress_enter_silently(&self->progress);
     /* First, since its lanes may still be reading the staging memory and the blobs. */
     pack_writer_free(&self->writer, !self->keeps_objects);
     stager_close(&self->stager);
     if (!self->keeps_objects)
         storage_abandon(&self->lineage->store->storage, OBJECT_MANIFEST, &self->part.rank.manifest);
+    if (self->takes_leases && !self->keeps_leases)
+        leases_release(self->lineage->store, &self->lineage->leases);
+    progress_leave(&self->progress);
+    free(self->notes.items);
     catalog_index_release(self->index);
     free(self->part.packs);
     page_set_free(&self->regions);

@@ -28,9 +28,14 @@ typedef struct capture {
     bool was_interrupted;    /* it did, and that is why it failed */
     catalog_index *index;    /* what it takes to be stored */
     snapshot_part part;
+    uint64_t last_generation; /* that the lineage had when it began */
     uint64_t damage_seen;
+    note_list notes;
+    bool takes_leases;  /* the caller sets it, where a new start would be dear or impossible */
+    bool keeps_leases;  /* a part was handed over */
+    bool has_forgotten; /* its commit has, so there is space to reclaim */
     bool keeps_objects; /* a swap was sent, or a part handed over */
-    bool was_overtaken; /* its commit failed because of gc, and a new one need not */
+    bool was_overtaken; /* its commit failed because of gc or damage, and a new one need not */
     progress progress;
     flashstore_stats stats;
 } capture;
@@ -43,8 +48,12 @@ MUST_CHECK flashstore_status capture_begin(flashstore_lineage *lineage,
 /* Waits for the work that the application has queued on the regions' GPUs. */
 MUST_CHECK flashstore_status capture_drain(const capture *self);
 
-/* Catches up with the store, and shapes the baseline like the regions. */
-MUST_CHECK flashstore_status capture_prepare(capture *self);
+/* Catches up with the store, and shapes the baseline like the regions. One that cannot start again
+ * `looks_first` for what the store has lost. */
+MUST_CHECK flashstore_status capture_prepare(capture *self, bool looks_first);
+
+/* After a failure before the last pass: deletes what it has stored, so that it can be prepared again. */
+void capture_start_over(capture *self);
 
 /* Takes the lineage's blobs as they are now. */
 MUST_CHECK flashstore_status capture_take_blobs(capture *self);

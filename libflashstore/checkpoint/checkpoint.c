@@ -5,6 +5,7 @@
 #include "libflashstore/checkpoint/passes.h"
 #include "libflashstore/checkpoint/precopy.h"
 #include "support/thread.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 enum {
     DEFAULT_MULTIPROCESSORS = 32,
@@ -31,8 +32,10 @@ static flashstore_status finish_snapshot(capture *snapshot)
 static void *work_in_background(void *argument)
 {
     flashstore_checkpoint *self = argument;
+    progress_enter(&self->capture->progress);
     error_keep(&self->failure,
                self->is_cut ? finish_snapshot(self->capture) : precopy_run(self->capture));
+    progress_leave(&self->capture->progress);
     self->thread_is_done = true;
     return NULL;
 }
@@ -66,6 +69,8 @@ static flashstore_status end_on_failure(flashstore_checkpoint *self, flashstore_
 {
     if (status != FLASHSTORE_OK)
         end(self);
+    if (status == FLASHSTORE_NO_SPACE)
+        reclaim_room_in_background(self->lineage->store, lineage_sole_writer(self->lineage));
     return status;
 }
 
@@ -88,7 +93,7 @@ flashstore_status flashstore_checkpoint_begin(flashstore_lineage *lineage,
     self->lineage = lineage;
     self->is_cut = false;
     TRY(capture_begin(lineage, &settled, &self->capture));
-    lineage->is_checkpointing = true;
+    lineage->is_checkpointing = self->capture->takes_leases = true;
     TRY(end_on_failure(self, start_background(self)));
     *checkpoint = self;
     return FLASHSTORE_OK;
@@ -127,7 +132,10 @@ static flashstore_status cut(flashstore_checkpoint *self, void *const *streams, 
     double waited = seconds_now() - joined;
 
     TRY(capture_take_blobs(snapshot));
-    TRY(pass_at_cut(snapshot));
+    progress_enter_silently(&snapshot->progress);
+    flashstore_status status = pass_at_cut(snapshot);
+    progress_leave(&snapshot->progress);
+    TRY(status);
     snapshot->stats.pause_seconds = seconds_now() - start - waited;
     self->is_cut = true;
     return start_background(self);
@@ -153,11 +161,17 @@ static flashstore_status finish(flashstore_checkpoint *self, flashstore_part *pa
 {
     join_background(self, false);
     flashstore_status status = error_raise(&self->failure);
+    progress_enter(&self->capture->progress);
     if (status == FLASHSTORE_OK)
         status = part ? capture_hand_over(self->capture, part)
                       : capture_commit(self->capture, generation);
+    progress_leave(&self->capture->progress);
+    TRY(end_on_failure(self, status));
+    bool has_forgotten = self->capture->has_forgotten;
     end(self);
-    return status;
+    if (has_forgotten)
+        reclaim_in_background(self->lineage->store, NULL);
+    return FLASHSTORE_OK;
 }
 
 flashstore_status flashstore_checkpoint_commit(flashstore_checkpoint *checkpoint,
@@ -178,6 +192,8 @@ flashstore_status flashstore_checkpoint_part(flashstore_checkpoint *checkpoint,
 
 void flashstore_checkpoint_abort(flashstore_checkpoint *checkpoint)
 {
-    if (checkpoint && checkpoint->capture && !store_is_inherited(checkpoint->lineage->store))
-        end(checkpoint);
+    if (!checkpoint || !checkpoint->capture || store_is_inherited(checkpoint->lineage->store))
+        return;
+    cancel_request(&checkpoint->capture->progress.scope);
+    end(checkpoint);
 }

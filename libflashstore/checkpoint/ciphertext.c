@@ -9,6 +9,7 @@
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
 #include "support/bitmap.h"
+#include "libflashstore/checkpoint/reliance.h"
 
 typedef struct receiver {
     flashstore_ciphertext_request request;
@@ -38,7 +39,7 @@ void ciphertext_note_unsure(capture *self, bool doubt_all)
                  is_zero = page_id_is_zero(&region->ids[j]);
             if (is_zero ? is_changed
                         : (is_changed || doubt_all) &&
-                              !store_has_page(self->lineage->store, self->index, &region->ids[j]))
+                              !store_find_page(self->lineage->store, self->index, &region->ids[j]))
                 bitmap_set_range(owner_of(&self->ciphertext, i)->unsure,
                                  region->extents[j].start / list->page_bytes,
                                  divide_up(region->extents[j].start + region->extents[j].length,
@@ -83,8 +84,10 @@ static flashstore_status take_sealed(receiver *self, const flashstore_message *m
         return FAIL(FLASHSTORE_INVALID,
                     "it has a repeated nonce: another message has the same under key version %u",
                     message->key_version);
-    if (!page_index_find(&snapshot->writer.packs, &entry.id, NULL) &&
-        !store_has_page(snapshot->lineage->store, snapshot->index, &entry.id))
+    bool is_found = page_index_find(&snapshot->writer.packs, &entry.id, NULL);
+    if (!is_found)
+        TRY(capture_finds_page(snapshot, &entry.id, self->now->stages, &is_found));
+    if (!is_found)
         TRY(message_writer_add(&self->writer, &entry, key, message->data));
     return take_extent(self, message->offset, message->size, &entry.id);
 }

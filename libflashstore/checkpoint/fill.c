@@ -19,8 +19,7 @@ typedef struct filler {
     flashstore_stats *stats;
     workspace_loads loads;
     catalog_index *index;
-    catalog_mark mark;
-    bool was_collected;               /* since that mark */
+    const pack_table *dropped_pack;   /* the last that was found to be */
     wanted_pages missed;              /* which gc may so have moved */
     wanted_pages wanted[MAX_DEVICES]; /* one for each of the loads */
 } filler;
@@ -117,23 +116,22 @@ static flashstore_status take_miss(void *context, const wanted_page *page, flash
 {
     (void)is_lost;
     filler *self = context;
+    const pack_table *table = page_index_table(&self->index->pages, page->location.pack);
+    const object_id *id = &table->summary.reference.id;
     /* Not every storage says "not found" of an object that is deleted while it is read. */
-    if (self->was_collected ||
-        (self->was_collected = store_was_collected(self->store, &self->mark)))
+    if (table == self->dropped_pack || store_has_dropped(self->store, OBJECT_PACK, id)) {
+        self->dropped_pack = table;
         return wanted_pages_add(&self->missed, page->location, page->destination);
-    if (cause == FLASHSTORE_DAMAGED) {
-        const pack_table *table = page_index_table(&self->index->pages, page->location.pack);
-        store_note_damage(self->store, &table->summary.reference.id);
     }
+    if (cause == FLASHSTORE_DAMAGED)
+        store_record_damage(self->store, id);
     return fail_in_region(self, page->destination, cause);
 }
 
 static flashstore_status take_index(filler *self)
 {
-    catalog_index_release(self->index);
-    self->index = NULL;
-    self->was_collected = false;
-    return store_load_index(self->store, &self->index, &self->mark);
+    self->dropped_pack = NULL;
+    return store_load_index(self->store, &self->index);
 }
 
 static flashstore_status locate_again(const filler *self, wanted_pages *wanted)

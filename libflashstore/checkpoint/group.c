@@ -7,6 +7,7 @@
 #include "libflashstore/store/publish.h"
 #include "libflashstore/store/root.h"
 #include "libflashstore/store/snapshot_load.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 typedef struct group {
     publication news;
@@ -89,7 +90,16 @@ static flashstore_status commit_group(group *self, const flashstore_part *parts)
         TRY(take_part(self, &parts[i], i));
     TRY(derive_id(&self->news));
     self->news.last_generation = &self->last_generation;
-    return store_publish(&self->news);
+    lineage_tag tag;
+    TRY(lineage_tag_of(store, self->news.entry.info.lineage, &tag));
+    status = store_publish(&self->news);
+    for (int failures = 1; status == FLASHSTORE_NO_SPACE && failures <= MAX_SHORTAGES &&
+                           reclaim_room(store, NULL, failures);
+         failures++)
+        status = store_publish(&self->news);
+    if (status == FLASHSTORE_OK && self->news.change.has_forgotten)
+        reclaim_in_background(store, &tag);
+    return status;
 }
 
 flashstore_status flashstore_group_commit(flashstore *store, const char *lineage,

@@ -6,6 +6,7 @@
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/damage.h"
 #include "support/bitmap.h"
+#include "libflashstore/checkpoint/reliance.h"
 
 enum {
     WORTH_FORESEEING = 2048 /* pages */
@@ -17,7 +18,7 @@ static const double pace_seconds = 0.002;
 
 static bool is_stored(capture *self, const page_id *id)
 {
-    return page_id_is_zero(id) || store_has_page(self->lineage->store, self->index, id);
+    return page_id_is_zero(id) || store_find_page(self->lineage->store, self->index, id);
 }
 
 static flashstore_status check_interruption(const pass *now)
@@ -48,12 +49,15 @@ static flashstore_status store_page(const pass *now, span_page at)
     const span *holder = &now->set->spans.spans[at.span];
     member *owner = holder->owner;
     uint64_t before = self->writer.added_bytes;
-    if (!is_stored(self, span_page_id(&now->set->spans, at))) {
+    const page_id *id = span_page_id(&now->set->spans, at);
+    bool is_found = page_id_is_zero(id);
+    if (!is_found)
+        TRY(capture_finds_page(self, id, now->stages, &is_found));
+    if (!is_found) {
         /* If it is torn, confirm() must come to it, even where it is only being stored again. */
         bitmap_set(holder->region->changed, at.page);
         fragment source = span_fragment(&now->set->spans, at);
-        TRY(pack_writer_add(&self->writer, holder->space, &source,
-                            span_page_id(&now->set->spans, at)));
+        TRY(pack_writer_add(&self->writer, holder->space, &source, id));
     }
     bitmap_unset(owner->unsure, at.page);
     owner->sealed_bytes += self->writer.added_bytes - before;

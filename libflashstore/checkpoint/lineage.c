@@ -25,12 +25,15 @@ flashstore_status flashstore_lineage_open_rank(flashstore *store, const char *na
         return FAIL(FLASHSTORE_INVALID,
                     "there is no rank %u of %u: ranks count from 0, and a group has at most %d",
                     rank, rank_count, FLASHSTORE_MAX_RANKS);
+    lineage_tag tag;
+    TRY(lineage_tag_of(store, name, &tag));
     size_t name_bytes = strlen(name) + 1;
     flashstore_lineage *opened = calloc(1, sizeof *opened + name_bytes);
     if (!opened)
         return FAIL_NO_MEMORY();
     memcpy(opened->name, name, name_bytes);
     opened->store = store_hold(store);
+    opened->leases.tag = tag;
     opened->rank = rank;
     opened->rank_count = rank_count;
     opened->baseline = resolved_snapshot_empty(store);
@@ -43,6 +46,7 @@ void flashstore_lineage_close(flashstore_lineage *lineage)
     if (!lineage || store_is_inherited(lineage->store))
         return;
     flashstore_checkpoint_abort(lineage->checkpoint);
+    leases_release(lineage->store, &lineage->leases);
     free(lineage->checkpoint);
     free(lineage->part.bytes);
     member_set_free(&lineage->regions);

@@ -5,6 +5,7 @@
 #include "libflashstore/checkpoint/members.h"
 #include "libflashstore/store/publish.h"
 #include "libflashstore/store/snapshot_load.h"
+#include "libflashstore/store/leases.h"
 
 struct flashstore_lineage {
     flashstore *store;
@@ -26,7 +27,13 @@ struct flashstore_lineage {
     } baseline_state;
     uint64_t damage_seen;     /* the store's count, when its last snapshot began */
     random_id repair_seen;    /* the last whose losses the baseline is known to have dropped */
-    uint64_t last_generation; /* that the lineage had when its last snapshot began */
+    /* Once it has saved or restored: the lineage's last generation then. A later one is another
+     * writer's, unless its manifest is the one that this handle does not know the fate of. */
+    bool knows_last_generation;
+    uint64_t last_generation;
+    object_reference unconfirmed_manifest;
+    uint64_t looked_ns; /* when it last looked for losses */
+    lease_set leases;   /* of the snapshot in the making, or of the last part */
     encoder part;             /* the last that it handed out */
     flashstore_stats stats;
     char name[];
@@ -40,6 +47,12 @@ MUST_CHECK flashstore_status lineage_enter_idle(const flashstore_lineage *lineag
 
 /* For a call that commits the lineage's snapshot by itself. */
 MUST_CHECK flashstore_status lineage_require_single(const flashstore_lineage *lineage);
+
+/* The lineage's tag, if no other process that is alive should have leases under it. */
+static inline const lineage_tag *lineage_sole_writer(const flashstore_lineage *lineage)
+{
+    return lineage->rank_count == 1 ? &lineage->leases.tag : NULL;
+}
 
 /* The region or blob of that name, or NULL. */
 member *lineage_find(const flashstore_lineage *lineage, const char *name);

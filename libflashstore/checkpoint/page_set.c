@@ -123,6 +123,20 @@ flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool dou
     return note_unsure_pages(set, doubt_all);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const span *)a)->memory.name, ((const span *)b)->memory.name);
+}
+
+void page_set_unshape(page_set *set)
+{
+    qsort(set->spans.spans, set->spans.count, sizeof(span), compare_names);
+    for (size_t i = 0; i < set->spans.count; i++)
+        set->spans.spans[i].skipped = false;
+    free(set->unsure_bits);
+    set->unsure_bits = NULL;
+}
+
 static int compare_heat(const void *a, const void *b)
 {
     const member *x = ((const span *)a)->owner, *y = ((const span *)b)->owner;

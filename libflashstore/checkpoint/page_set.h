@@ -35,6 +35,10 @@ MUST_CHECK flashstore_status page_set_take(page_set *set, member_set *members, m
  * page does. In ready ciphertext none does yet. */
 MUST_CHECK flashstore_status page_set_shape(page_set *set, snapshot_map *baseline, bool doubt_all);
 
+/* Undoes what a snapshot has done to the set since it was located, so that it can be shaped again.
+ */
+void page_set_unshape(page_set *set);
+
 /* Puts the regions that change most last. */
 void page_set_sort_by_heat(page_set *set);
 

@@ -2,6 +2,7 @@
 
 #include "libflashstore/checkpoint/ciphertext.h"
 #include "support/bitmap.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 /* In pages. */
 enum {
@@ -97,6 +98,8 @@ static flashstore_status finish_with_blobs(capture *self, bool in_background)
 
 flashstore_status pass_after_cut(capture *self)
 {
+    leases_put(self->lineage->store, &self->lineage->leases);
+    TRY(reclaim_wait(self->lineage->store, &self->interrupted));
     stager_redirect(&self->stager);
     TRY(intake_scan(&(pass){.capture = self, .set = &self->regions, .in_background = true}));
     TRY(finish_with_blobs(self, true));

@@ -2,6 +2,7 @@
 
 #include "libflashstore/checkpoint/passes.h"
 #include "support/array.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 /* Shares of a region's pages that change between one scan and the next. */
 static const double hot = 0.5, rewritten = 0.9;
@@ -92,16 +93,29 @@ static flashstore_status run_rounds(capture *self, const workspace_loads *loads)
     return FLASHSTORE_OK;
 }
 
-flashstore_status precopy_run(capture *self)
+static flashstore_status attempt(capture *self, bool is_first)
 {
-    TRY(capture_prepare(self));
+    TRY(capture_prepare(self, true));
     page_set_sort_by_heat(&self->regions);
     workspace_loads loads = spans_by_workspace(&self->regions.spans);
     for (size_t i = 0; i < loads.count; i++)
         TRY(workspace_prepare(loads.items[i].space, smaller(loads.items[i].bytes, SPILL_BYTES)));
-    TRY(stager_open(&self->stager, &self->regions.spans));
+    if (is_first)
+        TRY(stager_open(&self->stager, &self->regions.spans));
     flashstore_status status = run_rounds(self, &loads);
     return self->was_interrupted ? FLASHSTORE_OK : status;
+}
+
+flashstore_status precopy_run(capture *self)
+{
+    flashstore_status status = attempt(self, true);
+    for (int failures = 1; status == FLASHSTORE_NO_SPACE && failures <= MAX_SHORTAGES; failures++) {
+        capture_start_over(self);
+        if (!reclaim_room(self->lineage->store, lineage_sole_writer(self->lineage), failures))
+            break;
+        status = attempt(self, false);
+    }
+    return status;
 }
 
 void precopy_learn(const capture *self)

@@ -13,6 +13,7 @@ typedef struct restorer {
     found_snapshot entry;
     resolved_snapshot snapshot;
     whole_regions regions;
+    lease_set leases;
     span_list list;
     member **new_blobs; /* for each span, or NULL; they join the lineage only on success */
     flashstore_stats stats;
@@ -105,7 +106,7 @@ static flashstore_status replace_blobs(restorer *self)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status restore(restorer *self)
+static flashstore_status restore(restorer *self, progress *reports)
 {
     flashstore *store = self->lineage->store;
     if (self->entry.info.rank_count != self->lineage->rank_count)
@@ -113,8 +114,9 @@ static flashstore_status restore(restorer *self)
                     self->entry.info.rank_count, self->lineage->rank_count);
     /* It is often the very snapshot, and two maps at once would cost too much memory a page. */
     lineage_give_up_baseline(self->lineage, &self->snapshot);
-    TRY(snapshot_resolve(store, &self->entry.manifest, &self->snapshot));
+    TRY(snapshot_load(store, &self->entry.manifest, &self->snapshot));
     snapshot_map_settle(&self->snapshot.map);
+    TRY(leases_take_for_reading(store, &self->leases, &self->snapshot.map));
     TRY(whole_regions_load(store, &self->snapshot.map, &self->regions));
 
     size_t most = self->snapshot.map.count + 1;
@@ -127,14 +129,36 @@ static flashstore_status restore(restorer *self)
     TRY(self->options.names ? match_named(self) : match_all(self));
     TRY(spans_locate(&self->list, &store->spaces, SPANS_WRITE));
 
-    progress reports = {.callback = self->options.progress, .context = self->options.context};
-    TRY(fill_spans(store, &self->list, &reports, &self->stats));
-    TRY(progress_finish(&reports));
+    reports->done_bytes = reports->total_bytes = 0;
+    TRY(fill_spans(store, &self->list, reports, &self->stats));
+    TRY(progress_finish(reports));
     TRY(replace_blobs(self));
     self->stats.generation = self->entry.info.generation;
-    self->stats.logical_bytes = reports.total_bytes;
+    self->stats.logical_bytes = reports->total_bytes;
     lineage_set_baseline(self->lineage, &self->snapshot, self->stats.generation);
+    self->lineage->knows_last_generation = true;
+    self->lineage->last_generation = self->entry.last_generation;
+    self->lineage->unconfirmed_manifest = (object_reference){0};
+    self->lineage->stats = self->stats;
     return FLASHSTORE_OK;
+}
+
+static flashstore_status attempt(restorer *self, uint64_t generation, progress *reports)
+{
+    flashstore_lineage *lineage = self->lineage;
+    self->snapshot = resolved_snapshot_empty(lineage->store);
+    TRY(store_find_snapshot(lineage->store, lineage->name, generation, lineage->rank,
+                            &self->entry));
+    flashstore_status status =
+        fail_reading(lineage->store, restore(self, reports), "restore", &self->entry);
+    leases_release(lineage->store, &self->leases);
+    for (size_t i = 0; self->new_blobs && i < self->list.count; i++)
+        member_release(self->new_blobs[i]);
+    free(self->new_blobs);
+    free(self->list.spans);
+    whole_regions_free(&self->regions);
+    resolved_snapshot_clear(&self->snapshot);
+    return status;
 }
 
 flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t generation,
@@ -142,27 +166,27 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
 {
     double start = seconds_now();
     TRY(lineage_enter_idle(lineage));
-    restorer self = {.lineage = lineage, .snapshot = resolved_snapshot_empty(lineage->store)};
-    TRY(STRUCT_IN(&self.options, options));
-    if (self.options.name_count > 0)
-        REQUIRE(self.options.names);
+    flashstore_restore_options given;
+    TRY(STRUCT_IN(&given, options));
+    if (given.name_count > 0)
+        REQUIRE(given.names);
     if (generation == FLASHSTORE_LATEST && lineage->rank_count > 1)
         return FAIL(
             FLASHSTORE_INVALID,
             "the ranks of '%s' must all restore one generation: let one of them ask for the "
             "latest, and tell the others",
             lineage->name);
-    TRY(store_find_snapshot(lineage->store, lineage->name, generation, lineage->rank, &self.entry));
 
-    flashstore_status status = fail_reading(lineage->store, restore(&self), "restore", &self.entry);
-    for (size_t i = 0; self.new_blobs && i < self.list.count; i++)
-        member_release(self.new_blobs[i]);
-    free(self.new_blobs);
-    free(self.list.spans);
-    whole_regions_free(&self.regions);
-    resolved_snapshot_clear(&self.snapshot);
+    progress reports = {.callback = given.progress, .context = given.context};
+    restorer self;
+    flashstore_status status;
+    progress_enter(&reports);
+    do {
+        self = (restorer){.lineage = lineage, .options = given};
+        status = attempt(&self, generation, &reports);
+    } while (should_read_newer(lineage->store, status, &self.entry));
+    progress_leave(&reports);
     TRY(status);
-    lineage->stats = self.stats;
     lineage->stats.seconds = seconds_now() - start;
     return FLASHSTORE_OK;
 }

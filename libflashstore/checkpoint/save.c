@@ -3,6 +3,7 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/passes.h"
 #include "libflashstore/store/catalog_index.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 enum {
     MAX_ATTEMPTS = 10
@@ -11,7 +12,7 @@ enum {
 /* Hands it over or, with a NULL `part`, commits it. */
 static flashstore_status attempt(capture *snapshot, flashstore_part *part, uint64_t *generation)
 {
-    TRY(capture_prepare(snapshot));
+    TRY(capture_prepare(snapshot, false));
     TRY(capture_drain(snapshot));
     TRY(capture_take_blobs(snapshot));
     TRY(pass_while_quiet(snapshot));
@@ -26,19 +27,37 @@ static flashstore_status save(flashstore_lineage *lineage, const flashstore_save
     TRY(STRUCT_IN(&given, options));
     flashstore_checkpoint_options settled = {
         .progress = given.progress, .audit = given.audit, .context = given.context};
+    flashstore *store = lineage->store;
     flashstore_status status = FLASHSTORE_OK;
-    bool was_overtaken = true;
-    for (int attempts = 0; was_overtaken && attempts < MAX_ATTEMPTS; attempts++) {
+    bool tries_again = true;
+    for (int attempts = 0, shortages = 0; tries_again && attempts < MAX_ATTEMPTS; attempts++) {
         capture *snapshot = NULL;
         TRY(capture_begin(lineage, &settled, &snapshot));
+        snapshot->takes_leases = part || attempts > 0;
+        progress_enter(&snapshot->progress);
         status = attempt(snapshot, part, generation);
-        was_overtaken = snapshot->was_overtaken;
+        progress_leave(&snapshot->progress);
+        progress reports = {.callback = given.progress,
+                            .context = given.context,
+                            .total_bytes = snapshot->progress.total_bytes,
+                            .reported_bytes = snapshot->progress.reported_bytes};
+        bool has_forgotten = snapshot->has_forgotten;
+        tries_again = snapshot->was_overtaken;
         capture_end(snapshot);
+
+        progress_enter(&reports);
+        if (status == FLASHSTORE_NO_SPACE && ++shortages <= MAX_SHORTAGES)
+            tries_again = reclaim_room(store, lineage_sole_writer(lineage), shortages);
+        if (has_forgotten)
+            reclaim_now(store);
+        /* The index takes this save's pages now, so that a small save after it does not pay for
+         * them. */
+        if (status == FLASHSTORE_OK)
+            IGNORE(store_load_index(store, NULL));
+        progress_leave(&reports);
+        if (status != FLASHSTORE_OK)
+            TRY(cancel_flag_check(&reports.scope.is_cancelled));
     }
-    /* The index takes this save's pages now, so that a small save after it does not pay for them.
-     */
-    if (status == FLASHSTORE_OK)
-        IGNORE(store_load_index(lineage->store, NULL, NULL));
     return status;
 }
 

@@ -5,6 +5,7 @@
 #include "format/extents.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/whole_regions.h"
+#include "libflashstore/store/leases.h"
 #include "libflashstore/store/snapshot_load.h"
 
 struct flashstore_snapshot {
@@ -12,6 +13,7 @@ struct flashstore_snapshot {
     found_snapshot entry;
     resolved_snapshot resolved;
     whole_regions regions;
+    lease_set leases;
     char lineage[];
 };
 
@@ -23,11 +25,21 @@ static flashstore_status resolve(flashstore_snapshot *self, bool takes_group)
     if (info->rank >= info->rank_count)
         return FAIL(FLASHSTORE_NOT_FOUND, "it has no rank %u: its last is %u", info->rank,
                     info->rank_count - 1);
-    TRY(snapshot_resolve(self->store, &self->entry.manifest, &self->resolved));
+    TRY(snapshot_load(self->store, &self->entry.manifest, &self->resolved));
     snapshot_map_settle(&self->resolved.map);
+    TRY(leases_take_for_reading(self->store, &self->leases, &self->resolved.map));
     TRY(whole_regions_load(self->store, &self->resolved.map, &self->regions));
     info->region_count = self->regions.count;
     return FLASHSTORE_OK;
+}
+
+static void clear(flashstore_snapshot *self)
+{
+    if (!store_is_inherited(self->store))
+        leases_release(self->store, &self->leases);
+    whole_regions_free(&self->regions);
+    self->regions = (whole_regions){0};
+    resolved_snapshot_clear(&self->resolved);
 }
 
 /* With a NULL `rank`, it must have only one. */
@@ -45,10 +57,14 @@ static flashstore_status open_snapshot(flashstore *store, const char *lineage, u
     memcpy(opened->lineage, lineage, name_bytes);
     opened->store = store_hold(store);
     opened->resolved = resolved_snapshot_empty(store);
-    flashstore_status status =
-        store_find_snapshot(store, opened->lineage, generation, rank ? *rank : 0, &opened->entry);
-    if (status == FLASHSTORE_OK)
-        status = fail_reading(store, resolve(opened, rank), "read", &opened->entry);
+    flashstore_status status;
+    do {
+        clear(opened);
+        status = store_find_snapshot(store, opened->lineage, generation, rank ? *rank : 0,
+                                     &opened->entry);
+        if (status == FLASHSTORE_OK)
+            status = fail_reading(store, resolve(opened, rank), "read", &opened->entry);
+    } while (should_read_newer(store, status, &opened->entry));
     if (status == FLASHSTORE_OK)
         *snapshot = opened;
     else
@@ -73,8 +89,7 @@ void flashstore_snapshot_close(flashstore_snapshot *snapshot)
 {
     if (!snapshot)
         return;
-    whole_regions_free(&snapshot->regions);
-    resolved_snapshot_clear(&snapshot->resolved);
+    clear(snapshot);
     flashstore_close(snapshot->store);
     free(snapshot);
 }

@@ -4,9 +4,13 @@
 
 #include "libflashstore/arguments.h"
 #include "libflashstore/copy/delivery.h"
+#include "libflashstore/store/damage.h"
+#include "libflashstore/store/losses.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/publish.h"
 #include "libflashstore/store/snapshot_load.h"
+#include "libflashstore/store/turns.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 enum {
     MAX_ATTEMPTS = 20
@@ -17,7 +21,9 @@ typedef struct copier {
     flashstore_retention retention;
     found_snapshot source;
     flashstore_copy_result result;
+    bool has_forgotten;
     /* Of the attempt. */
+    lease_set leases; /* in the source */
     snapshot_part *parts;
     bool keeps_manifests;
     /* Of the rank. */
@@ -67,14 +73,13 @@ static flashstore_status send_pages(copier *self, uint32_t rank)
 {
     delivery *out = &self->out;
     found_snapshot source;
-    flashstore_status status = store_find_snapshot_id(out->from, self->source.info.lineage,
-                                                      &self->source.id, rank, &source);
-    TRY(status == FLASHSTORE_NOT_FOUND ? FAIL(FLASHSTORE_NOT_FOUND, "it was forgotten meanwhile")
-                                       : status);
+    TRY(store_find_snapshot_id(out->from, self->source.info.lineage, &self->source.id, rank,
+                               &source));
     self->parts[rank].rank = (catalog_rank){.region_count = source.info.region_count,
                                             .logical_bytes = source.info.logical_bytes};
-    TRY(snapshot_resolve(out->from, &source.manifest, &self->original));
+    TRY(snapshot_load(out->from, &source.manifest, &self->original));
     snapshot_map_settle(&self->original.map);
+    TRY(leases_take_for_reading(out->from, &self->leases, &self->original.map));
     TRY(snapshot_map_shape_like(&self->copy.map, &self->original.map));
     TRY(deliver_unopened(out, &self->original.map, &self->copy.map, !self->result.was_resealed));
     if (!self->result.was_resealed)
@@ -95,15 +100,29 @@ static flashstore_status write_manifest(copier *self, snapshot_part *part)
                         &part->rank.manifest);
 }
 
+/* A handle that lives long has read the target's tables long ago. */
+static flashstore_status check_target(copier *self)
+{
+    delivery *out = &self->out;
+    uint64_t damage_seen = out->to->damage_count;
+    TRY(store_look_for_losses(out->to, out->index, &(page_index){0},
+                              &(resolved_snapshot){.map = self->copy.map}, &(object_reference){0}));
+    out->was_overtaken = out->to->damage_count != damage_seen;
+    return out->was_overtaken
+               ? FAIL(FLASHSTORE_CONFLICT, "%s keeps losing packs", out->to->location)
+               : FLASHSTORE_OK;
+}
+
 static flashstore_status copy_rank(copier *self, uint32_t rank)
 {
     /* So that it shares pages with the ranks before it. */
     TRY(delivery_list_packs(&self->out));
     resolved_snapshot_clear(&self->copy);
     TRY(take_parent(self, rank));
-    if (self->result.was_there && catalog_index_covers(self->out.index, NULL, &self->copy.map))
-        return FLASHSTORE_OK;
-    TRY(send_pages(self, rank));
+    if (!self->result.was_there || self->out.to->damage_count > 0 ||
+        !catalog_index_covers(self->out.index, NULL, &self->copy.map))
+        TRY(send_pages(self, rank));
+    TRY(check_target(self));
     return self->result.was_there ? FLASHSTORE_OK : write_manifest(self, &self->parts[rank]);
 }
 
@@ -125,6 +144,7 @@ static flashstore_status publish(copier *self)
     if ((self->keeps_manifests = news.change.swap_sent))
         out->unlisted.count = 0;
     TRY(status);
+    self->has_forgotten = news.change.has_forgotten;
     /* Another copy of it may have come first. */
     pack_list_abandon(&out->unlisted, &out->to->storage);
     self->result.generation = news.entry.info.generation;
@@ -132,8 +152,19 @@ static flashstore_status publish(copier *self)
     return FLASHSTORE_OK;
 }
 
+static flashstore_status heed_notes(flashstore *store)
+{
+    note_list notes = {0};
+    flashstore_status status = store_read_notes(store, &notes);
+    if (status == FLASHSTORE_OK)
+        status = turns_wait(&store->storage, &notes);
+    free(notes.items);
+    return status;
+}
+
 static flashstore_status attempt(copier *self)
 {
+    TRY(heed_notes(self->out.to));
     found_snapshot known;
     flashstore_status status = store_find_snapshot_id(self->out.to, self->source.info.lineage,
                                                       &self->source.id, 0, &known);
@@ -155,7 +186,7 @@ static flashstore_status copy(copier *self)
 {
     delivery *out = &self->out;
     size_t rank_count = self->source.info.rank_count;
-    for (int attempts = 1;; attempts++) {
+    for (int attempts = 1, shortages = 0;; attempts++) {
         memset(self->parts, 0, rank_count * sizeof *self->parts);
         self->keeps_manifests = out->was_overtaken = false;
         out->progress.total_bytes = out->progress.done_bytes;
@@ -165,9 +196,25 @@ static flashstore_status copy(copier *self)
         IGNORE(delivery_list_packs(out));
         for (size_t rank = 0; !self->keeps_manifests && rank < rank_count; rank++)
             storage_abandon(&out->to->storage, OBJECT_MANIFEST, &self->parts[rank].rank.manifest);
-        if (failure.status == FLASHSTORE_OK || !tries_again)
-            return error_raise(&failure);
+        leases_release(out->from, &self->leases);
+        flashstore_status status = error_raise(&failure);
+        if (status == FLASHSTORE_NO_SPACE && ++shortages <= MAX_SHORTAGES)
+            tries_again = reclaim_room(out->to, NULL, shortages);
+        if (status == FLASHSTORE_OK || !tries_again)
+            return status;
     }
+}
+
+static flashstore_status find_and_copy(copier *self, const char *lineage, uint64_t generation)
+{
+    flashstore *from = self->out.from;
+    TRY(store_find_snapshot(from, lineage, generation, 0, &self->source));
+    self->result.source_generation = self->source.info.generation;
+    self->parts = calloc(self->source.info.rank_count, sizeof *self->parts);
+    flashstore_status status =
+        fail_reading(from, self->parts ? copy(self) : FAIL_NO_MEMORY(), "copy", &self->source);
+    free(self->parts);
+    return status;
 }
 
 flashstore_status flashstore_copy(flashstore *from, flashstore *to, const char *lineage,
@@ -187,18 +234,20 @@ flashstore_status flashstore_copy(flashstore *from, flashstore *to, const char *
     TRY(STRUCT_IN(&self.retention, given.retention));
     if (result)
         TRY(STRUCT_OUT(result, &self.result));
-    TRY(store_find_snapshot(from, lineage, generation, 0, &self.source));
-    self.result.source_generation = self.source.info.generation;
-    self.parts = calloc(self.source.info.rank_count, sizeof *self.parts);
 
-    flashstore_status status =
-        fail_reading(from, self.parts ? copy(&self) : FAIL_NO_MEMORY(), "copy", &self.source);
+    flashstore_status status;
+    progress_enter(&self.out.progress);
+    do
+        status = find_and_copy(&self, lineage, generation);
+    while (should_read_newer(from, status, &self.source));
+    if (self.has_forgotten)
+        reclaim_now(to);
+    progress_leave(&self.out.progress);
     resolved_snapshot_clear(&self.original);
     resolved_snapshot_clear(&self.earlier);
     resolved_snapshot_clear(&self.copy);
     catalog_index_release(self.out.index);
     free(self.out.unlisted.items);
-    free(self.parts);
     if (result)
         TRY(STRUCT_OUT(result, &self.result));
     return status;

@@ -62,9 +62,7 @@ static flashstore_status list_packs(resealer *self)
     TRY(finish_writing(self));
     TRY(delivery_list_packs(out));
     self->writer.sequence = out->sequence;
-    catalog_index_release(out->index);
-    out->index = NULL;
-    return store_load_index(out->to, &out->index, &(catalog_mark){0});
+    return store_load_index(out->to, &out->index);
 }
 
 static flashstore_status take_scanned(void *context, const scanned_pages *scanned)
@@ -75,7 +73,7 @@ static flashstore_status take_scanned(void *context, const scanned_pages *scanne
         const page_id *id = &scanned->ids[i];
         region_set_id(run->copy, run->first_page + scanned->pages[i].page, id);
         fragment source = span_fragment(&self->list, scanned->pages[i]);
-        if (!page_id_is_zero(id) && !store_has_page(self->out->to, self->out->index, id))
+        if (!page_id_is_zero(id) && !store_find_page(self->out->to, self->out->index, id))
             TRY(pack_writer_add(&self->writer, self->target_space, &source, id));
     }
     return FLASHSTORE_OK;
@@ -151,7 +149,7 @@ static flashstore_status want_region(resealer *self, region_map *original,
         else if (!is_aligned || !earlier || region_has_extents(earlier) ||
                  page >= earlier->page_count ||
                  !page_id_equal(&earlier->ids[page], &original->ids[page]) ||
-                 !store_has_page(out->to, out->index, &copy->ids[page]))
+                 !store_find_page(out->to, out->index, &copy->ids[page]))
             TRY(want_page(self, original, copy, page));
         out->progress.done_bytes += region_page_length(copy, page, page_bytes);
     }

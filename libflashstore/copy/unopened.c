@@ -11,7 +11,6 @@ typedef struct mover {
     delivery *out;
     bool takes_all;
     catalog_index *index; /* the source's */
-    catalog_mark mark;
     page_locations pages;
     repacker packs;
 } mover;
@@ -37,7 +36,7 @@ static flashstore_status want_region(mover *self, const region_map *original, sn
     for (uint64_t page = 0; page < original->page_count; page++) {
         const page_id *id = &original->ids[page];
         region_set_id(copy, page, id);
-        if (!page_id_is_zero(id) && !store_has_page(self->out->to, self->out->index, id))
+        if (!page_id_is_zero(id) && !store_find_page(self->out->to, self->out->index, id))
             TRY(want_page(self, original, page));
     }
     return FLASHSTORE_OK;
@@ -45,9 +44,11 @@ static flashstore_status want_region(mover *self, const region_map *original, sn
 
 static flashstore_status give_up(void *context, page_location page, flashstore_status cause)
 {
-    (void)page;
     mover *self = context;
-    self->out->was_overtaken = store_was_collected(self->out->from, &self->mark);
+    const object_id *id = &page_index_table(&self->index->pages, page.pack)->summary.reference.id;
+    self->out->was_overtaken = store_has_dropped(self->out->from, OBJECT_PACK, id);
+    if (!self->out->was_overtaken && cause == FLASHSTORE_DAMAGED)
+        store_record_damage(self->out->from, id);
     return cause;
 }
 
@@ -63,7 +64,7 @@ static flashstore_status list_if_due(void *context)
 static flashstore_status move(mover *self, const snapshot_map *original, snapshot_map *copy)
 {
     delivery *out = self->out;
-    TRY(store_load_index(out->from, &self->index, &self->mark));
+    TRY(store_load_index(out->from, &self->index));
     for (size_t i = 0; i < original->count; i++)
         if (self->takes_all || region_has_extents(original->regions[i]))
             TRY(want_region(self, original->regions[i], copy));

@@ -5,6 +5,7 @@
 #include "format/tail.h"
 #include "support/array.h"
 #include "support/secret.h"
+#include "libflashstore/pipeline/remover.h"
 
 /* A pack is one batch: filled here, sealed by one lane into one slot, and put from there. */
 typedef struct new_pack {
@@ -299,9 +300,11 @@ void pack_writer_free(pack_writer *writer, bool remove_packs)
         writer->filling = pack->next;
         new_pack_free(pack);
     }
+    remover unwanted;
+    remover_begin(&unwanted, writer->puts.storage);
     for (size_t i = 0; remove_packs && i < writer->packs.contents.pack_count; i++)
-        storage_abandon(writer->puts.storage, OBJECT_PACK,
-                        &writer->packs.contents.packs[i]->summary.reference);
+        remover_add(&unwanted, OBJECT_PACK, &writer->packs.contents.packs[i]->summary.reference);
+    remover_end_quietly(&unwanted);
     transfer_queue_free(&writer->puts);
     page_index_free(&writer->packs);
     error_message_restore(&before);

@@ -79,7 +79,7 @@ flashstore_status page_index_new_table(page_index *index, const pack_summary *su
 {
     secret_key *keys = allocate_keys(&index->contents, summary->key_count);
     pack_entry *entries = malloc(summary->page_count * sizeof *entries);
-    *table = keys && entries ? malloc(sizeof **table) : NULL;
+    *table = keys && entries ? calloc(1, sizeof(indexed_table)) : NULL;
     if (!*table) {
         free(entries);
         return FAIL_NO_MEMORY();
@@ -100,14 +100,19 @@ static uint64_t fingerprint_of(const page_id *id)
     return (uint64_t)id->bytes[8] << 8 | id->bytes[9];
 }
 
+static inline page_location location_in(uint64_t slot)
+{
+    return (page_location){(uint32_t)(slot >> ENTRY_BITS & ((1 << PACK_BITS) - 1)) - 1,
+                           (uint32_t)(slot & ((1 << ENTRY_BITS) - 1))};
+}
+
 /* Whether the full `slot` is that of a page whose id starts with so many bytes of this one. */
 static inline bool slot_holds(const page_index *index, uint64_t slot, const page_id *id,
                               size_t bytes, page_location *location)
 {
     if (slot >> LOCATION_BITS != fingerprint_of(id))
         return false;
-    location->pack = (uint32_t)(slot >> ENTRY_BITS & ((1 << PACK_BITS) - 1)) - 1;
-    location->entry = (uint32_t)(slot & ((1 << ENTRY_BITS) - 1));
+    *location = location_in(slot);
     return memcmp(&page_index_entry(index, *location)->id, id, bytes) == 0;
 }
 
@@ -118,11 +123,13 @@ static inline bool find(const page_index *index, const page_id *id, size_t bytes
     if (held->slot_count == 0)
         return false;
     page_location unwanted;
+    location = location ? location : &unwanted;
     for (size_t at = home_of(held, id);; at = at + 1 == held->slot_count ? 0 : at + 1) {
         uint64_t slot = held->slots[at];
         if (slot == 0)
             return false;
-        if (slot_holds(index, slot, id, bytes, location ? location : &unwanted))
+        if (slot_holds(index, slot, id, bytes, location) &&
+            !page_index_pack(index, location->pack)->is_retired)
             return true;
     }
 }
@@ -152,6 +159,23 @@ void page_index_prefetch(const page_index *index, const page_id *id)
         __builtin_prefetch(&index->contents.slots[home_of(&index->contents, id)]);
 }
 
+/* Gives the slot of an id, which holds `found`, to the later of two packs with that page. Equal ids
+ * have equal fingerprints, so that is the higher value. */
+static void contest_slot(page_index *index, _Atomic uint64_t *slot, uint64_t found, uint64_t filled)
+{
+    indexed_table *own = page_index_pack(index, location_in(filled).pack);
+    while (found != filled) {
+        indexed_table *other = page_index_pack(index, location_in(found).pack);
+        bool wins = other->is_retired || found < filled;
+        if (!other->is_retired) {
+            (wins ? own : other)->hides_pages = true;
+            (wins ? other : own)->changes++;
+        }
+        if (!wins || atomic_compare_exchange_strong(slot, &found, filled))
+            return;
+    }
+}
+
 void page_index_insert(page_index *index, page_location location)
 {
     contents *held = &index->contents;
@@ -162,20 +186,17 @@ void page_index_insert(page_index *index, page_location location)
         uint64_t slot = held->slots[at];
         if (slot == 0 && atomic_compare_exchange_strong(&held->slots[at], &slot, filled))
             return;
-        page_location other;
-        if (!slot_holds(index, slot, id, sizeof(page_id), &other))
-            continue;
-        /* Equal ids have equal fingerprints, so the higher value is in the later pack. */
-        while (slot < filled && !atomic_compare_exchange_weak(&held->slots[at], &slot, filled))
-            continue;
-        return;
+        if (slot_holds(index, slot, id, sizeof(page_id), &(page_location){0})) {
+            contest_slot(index, &held->slots[at], slot, filled);
+            return;
+        }
     }
 }
 
 static void insert_pages(page_index *index, uint32_t pack)
 {
     const pack_table *table = index->contents.packs[pack];
-    uint32_t count = table ? table->summary.page_count : 0;
+    uint32_t count = table && !page_index_pack(index, pack)->is_retired ? table->summary.page_count : 0;
     for (uint32_t entry = 0; entry < count; entry++) {
         if (entry + PREFETCH_DISTANCE < count)
             page_index_prefetch(index, &table->entries[entry + PREFETCH_DISTANCE].id);
@@ -187,6 +208,26 @@ void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table)
 {
     index->contents.packs[pack] = table;
     insert_pages(index, pack);
+}
+
+void page_index_retire(page_index *index, uint32_t pack)
+{
+    indexed_table *table = page_index_pack(index, pack);
+    if (table && !atomic_exchange(&table->is_retired, true))
+        index->contents.has_uncovered_pages |= table->hides_pages;
+}
+
+void page_index_finish_retiring(page_index *index)
+{
+    contents *held = &index->contents;
+    for (uint32_t pack = 0; held->has_uncovered_pages && pack < held->pack_count; pack++) {
+        indexed_table *table = page_index_pack(index, pack);
+        if (table && table->changes > 0) {
+            insert_pages(index, pack);
+            table->changes++;
+        }
+    }
+    held->has_uncovered_pages = false;
 }
 
 static flashstore_status reserve_slots(page_index *index, size_t pages)

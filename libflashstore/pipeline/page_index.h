@@ -27,6 +27,14 @@ static inline int page_location_compare(page_location a, page_location b)
     return a.entry < b.entry ? -1 : a.entry > b.entry;
 }
 
+/* What each of an index's tables is the start of. */
+typedef struct indexed_table {
+    pack_table table;
+    atomic_bool is_retired;  /* lookups pass over it */
+    atomic_bool hides_pages; /* that an earlier pack has too */
+    atomic_uint changes;     /* rises when a later pack hides one of its pages, or ceases to */
+} indexed_table;
+
 typedef struct page_index {
     pthread_rwlock_t lock;
     struct page_index_contents {
@@ -36,6 +44,7 @@ typedef struct page_index {
         _Atomic uint64_t *slots;
         size_t slot_count;
         size_t reserved_pages;
+        bool has_uncovered_pages; /* a retired pack hid them */
         struct key_chunk *keys;
     } contents;
 } page_index;
@@ -68,6 +77,11 @@ void page_index_set_pack(page_index *index, uint32_t pack, pack_table *table);
 /* Indexes one more page of a table that it has, for which room is reserved. */
 void page_index_insert(page_index *index, page_location location);
 
+/* Takes the pages of packs out of the index, at a cost that follows their duplicates: first each
+ * pack, and then, before any lookup, the rest. Their tables stay in place. */
+void page_index_retire(page_index *index, uint32_t pack);
+void page_index_finish_retiring(page_index *index);
+
 /* Returns false if the index lacks the page. `location` may be NULL. */
 bool page_index_find(const page_index *index, const page_id *id, page_location *location);
 
@@ -83,6 +97,11 @@ MUST_CHECK flashstore_status page_index_absorb(page_index *index, page_index *fr
 
 /* Unlike the others, it takes the lock. */
 const pack_table *page_index_table(page_index *index, uint32_t pack);
+
+static inline indexed_table *page_index_pack(const page_index *index, uint32_t pack)
+{
+    return (indexed_table *)index->contents.packs[pack];
+}
 
 static inline pack_entry *page_index_entry(const page_index *index, page_location at)
 {

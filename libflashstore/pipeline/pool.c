@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "support/array.h"
+#include "support/cancel.h"
 #include "support/thread.h"
 
 struct pool_item {
@@ -145,7 +146,7 @@ flashstore_status pool_take(pool *self, void **item)
     pthread_mutex_lock(&self->lock);
     uint64_t ticket = self->tickets_given++;
     while (ticket != self->tickets_served)
-        pthread_cond_wait(&self->changed, &self->lock);
+        cancel_wait(&self->changed, &self->lock);
 
     flashstore_status status = FLASHSTORE_OK;
     for (bool asked = false; status == FLASHSTORE_OK && !(*item = lend(self)); asked = true) {
@@ -154,9 +155,11 @@ flashstore_status pool_take(pool *self, void **item)
             status = error_raise(&self->failure);
             break;
         }
+        if ((status = cancel_flag_check(cancel_current_flag())) != FLASHSTORE_OK)
+            break;
         want(self, self->count + 1);
         if (self->growing || !hopeless)
-            pthread_cond_wait(&self->changed, &self->lock);
+            cancel_wait(&self->changed, &self->lock);
     }
     self->tickets_served++;
     pthread_cond_broadcast(&self->changed);

@@ -4,23 +4,54 @@
 
 #include "support/array.h"
 
-static flashstore_status tell(progress *self, uint64_t done_bytes)
+static flashstore_status tell(progress *self, uint64_t done_bytes, uint64_t total_bytes)
 {
     self->reported_bytes = larger(self->reported_bytes, done_bytes);
-    if (self->callback && !self->callback(self->context, self->reported_bytes, self->total_bytes))
-        return FAIL(FLASHSTORE_CANCELLED, "cancelled");
-    return FLASHSTORE_OK;
+    if (self->callback && !cancel_is_requested(&self->scope)) {
+        /* Whatever the caller does in there is no part of this call. */
+        cancel_binding own = cancel_bind((cancel_binding){0});
+        if (!self->callback(self->context, self->reported_bytes, total_bytes))
+            cancel_request(&self->scope);
+        cancel_bind(own);
+        cancel_note_answer(&self->scope);
+    }
+    return cancel_flag_check(&self->scope.is_cancelled);
+}
+
+/* A total that is not yet known must not look like the end. */
+static void repeat_last_report(cancel_scope *scope)
+{
+    progress *self = (progress *)scope;
+    IGNORE(tell(self, 0, self->total_bytes ? self->total_bytes : self->reported_bytes + 1));
+}
+
+void progress_enter(progress *self)
+{
+    self->scope.ask = repeat_last_report;
+    cancel_note_answer(&self->scope);
+    self->outer = cancel_bind((cancel_binding){&self->scope, .asks = true});
+}
+
+void progress_enter_silently(progress *self)
+{
+    self->outer = cancel_bind((cancel_binding){.scope = &self->scope});
+}
+
+void progress_leave(progress *self)
+{
+    cancel_bind(self->outer);
 }
 
 flashstore_status progress_report(progress *self)
 {
-    return self->total_bytes ? tell(self, smaller(self->done_bytes, self->total_bytes - 1))
-                             : FLASHSTORE_OK;
+    uint64_t total_bytes = self->total_bytes;
+    return total_bytes ? tell(self, smaller(self->done_bytes, total_bytes - 1), total_bytes)
+                       : FLASHSTORE_OK;
 }
 
 flashstore_status progress_finish(progress *self)
 {
-    return tell(self, self->total_bytes);
+    return tell(self, self->total_bytes, self->total_bytes);
 }
 
 double seconds_now(void)

@@ -6,6 +6,7 @@
 #include "format/tail.h"
 #include "support/array.h"
 #include "support/secret.h"
+#include "libflashstore/pipeline/remover.h"
 
 enum {
     MOST_PAGES = 1 << 14, /* in a new pack */
@@ -70,8 +71,11 @@ flashstore_status pack_list_add(pack_list *list, const pack_summary *pack)
 
 void pack_list_abandon(pack_list *list, const flashstore_storage *storage)
 {
+    remover unwanted;
+    remover_begin(&unwanted, storage);
     while (list->count > 0)
-        storage_abandon(storage, OBJECT_PACK, &list->items[--list->count].reference);
+        remover_add(&unwanted, OBJECT_PACK, &list->items[--list->count].reference);
+    remover_end_quietly(&unwanted);
 }
 
 /* Takes as many pages as fit a slot and one read. Neighbours share a piece. */

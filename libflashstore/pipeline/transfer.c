@@ -5,6 +5,7 @@
 
 #include "libflashstore/pipeline/pool.h"
 #include "support/array.h"
+#include "support/cancel.h"
 
 void transfer_queue_init(transfer_queue *queue, const flashstore_storage *storage)
 {
@@ -32,6 +33,8 @@ static void on_done(flashstore_request *request, flashstore_status status, const
     transfer *ended = (transfer *)request;
     transfer_queue *queue = ended->queue;
     ended->status = is_not_for_storage(status) ? FLASHSTORE_IO : status;
+    if (status == FLASHSTORE_CANCELLED && cancel_flag_is_set(request->cancelled))
+        ended->status = status;
     ended->message = status != FLASHSTORE_OK && message ? strdup(message) : NULL;
     if (ended->slot)
         pool_give(ended->slot_home, ended->slot);
@@ -53,7 +56,16 @@ void transfer_start(transfer_queue *queue, storage_operation *operation, transfe
     started->queue = queue;
     started->next = NULL;
     queue->uncollected++;
-    operation(queue->storage->context, &started->request);
+    cancel_poll();
+    const cancel_scope *scope = cancel_current();
+    if (scope)
+        started->request.cancelled = operation == queue->storage->remove
+                                         ? &scope->cleanup_is_cancelled
+                                         : &scope->is_cancelled;
+    if (cancel_flag_is_set(started->request.cancelled))
+        on_done(&started->request, FLASHSTORE_CANCELLED, "cancelled");
+    else
+        operation(queue->storage->context, &started->request);
 }
 
 transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *outcome)
@@ -63,7 +75,7 @@ transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *
         return NULL;
     pthread_mutex_lock(&queue->lock);
     while (wait && !queue->first_ended)
-        pthread_cond_wait(&queue->ended, &queue->lock);
+        cancel_wait(&queue->ended, &queue->lock);
     transfer *ended = queue->first_ended;
     if (ended)
         queue->first_ended = ended->next;
@@ -98,17 +110,6 @@ flashstore_status storage_read(const flashstore_storage *storage, const object_n
     flashstore_piece piece = {offset, buffer, size};
     transfer read = {.name = *name, .request = {.pieces = &piece, .piece_count = 1}};
     return storage_run(storage, storage->read, &read);
-}
-
-void storage_abandon(const flashstore_storage *storage, object_kind kind,
-                     const object_reference *reference)
-{
-    kept_error before;
-    error_message_save(&before);
-    for (unsigned copy = 0; !reference_is_null(reference) && copy < object_copies(kind); copy++)
-        IGNORE(storage_run(storage, storage->remove,
-                           &(transfer){.name = object_name_of(kind, &reference->id, copy)}));
-    error_message_restore(&before);
 }
 
 typedef struct lister {

@@ -38,7 +38,8 @@ void transfer_queue_init(transfer_queue *queue, const flashstore_storage *storag
 /* Every transfer must have been collected. */
 void transfer_queue_free(transfer_queue *queue);
 
-/* `operation` is one of the storage's. The transfer stays in place until it is collected. */
+/* `operation` is one of the storage's. The transfer stays in place until it is collected, and
+ * so does this thread's cancel scope, which can end it early as FLASHSTORE_CANCELLED. */
 void transfer_start(transfer_queue *queue, storage_operation *operation, transfer *started);
 
 /* Collects a transfer that has ended, and gives its outcome, with the message. NULL if there is
@@ -53,11 +54,6 @@ MUST_CHECK flashstore_status storage_run(const flashstore_storage *storage,
 MUST_CHECK flashstore_status storage_read(const flashstore_storage *storage,
                                           const object_name *name, uint64_t offset, void *buffer,
                                           size_t size);
-
-/* Deletes every copy of an object that no root can refer to; a null reference is fine. What cannot
- * be deleted stays as a stray. Leaves this thread's error message as it is. */
-void storage_abandon(const flashstore_storage *storage, object_kind kind,
-                     const object_reference *reference);
 
 typedef struct listed_object {
     object_name name;

@@ -7,7 +7,10 @@
 #include "support/array.h"
 
 enum {
-    WORTH_SHARING = 2 /* tables; fewer do not wait in line for the workers */
+    WORTH_SHARING = 2, /* tables; fewer do not wait in line for the workers */
+    PAGES_A_PACK_WEIGHS = 16,
+    WORTH_REPLACING = 1024, /* retired pages */
+    MAX_UPDATES = 100
 };
 
 typedef struct missing_table {
@@ -16,13 +19,18 @@ typedef struct missing_table {
     pack_table *table;
 } missing_table;
 
+/* A table that is in memory already. */
+typedef struct known_table {
+    pack_table *table;
+    bool is_unused; /* so its entries can be taken, not copied */
+} known_table;
+
 typedef struct loader {
     const flashstore *store;
     catalog_index *index;
-    /* Of the index that this one replaces, in order of reference. */
-    pack_table **old_tables;
-    size_t old_count;
-    bool old_are_unused;
+    known_table *known; /* in order of reference */
+    size_t known_count;
+    size_t first_new; /* the number of the first pack that it adds */
     missing_table *missing;
     size_t count;
     atomic_size_t damaged, unreachable;
@@ -40,6 +48,7 @@ void catalog_index_release(catalog_index *index)
     if (!index || atomic_fetch_sub(&index->holders, 1) > 1)
         return;
     page_index_free(&index->pages);
+    free(index->packs);
     free(index);
 }
 
@@ -64,44 +73,51 @@ flashstore_status catalog_index_require_reached(catalog_index *index)
     return status;
 }
 
-bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map)
+bool catalog_index_has_all(catalog_index *index, const page_index *own, const page_id *ids,
+                           size_t count)
 {
     bool has_all = true;
-    for (size_t i = 0; has_all && i < map->count; i++) {
-        const region_map *region = map->regions[i];
-        pthread_rwlock_rdlock(&index->pages.lock);
-        for (uint64_t page = 0; has_all && page < region->page_count; page++) {
-            const page_id *id = &region->ids[page];
-            if (page + PREFETCH_DISTANCE < region->page_count)
-                page_index_prefetch(&index->pages, id + PREFETCH_DISTANCE);
-            has_all = page_id_is_zero(id) || page_index_find(&index->pages, id, NULL) ||
-                      (own && page_index_find(own, id, NULL));
-        }
-        pthread_rwlock_unlock(&index->pages.lock);
+    pthread_rwlock_rdlock(&index->pages.lock);
+    for (size_t i = 0; has_all && i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            page_index_prefetch(&index->pages, &ids[i + PREFETCH_DISTANCE]);
+        has_all = page_id_is_zero(&ids[i]) || (own && page_index_find(own, &ids[i], NULL)) ||
+                  page_index_find(&index->pages, &ids[i], NULL);
     }
+    pthread_rwlock_unlock(&index->pages.lock);
     return has_all;
+}
+
+bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map)
+{
+    for (size_t i = 0; i < map->count; i++)
+        if (!catalog_index_has_all(index, own, map->regions[i]->ids, map->regions[i]->page_count))
+            return false;
+    return true;
 }
 
 static int compare_tables(const void *a, const void *b)
 {
-    return memcmp(&(*(pack_table *const *)a)->summary, &(*(pack_table *const *)b)->summary,
-                  sizeof(pack_summary));
+    return memcmp(&((const known_table *)a)->table->summary,
+                  &((const known_table *)b)->table->summary, sizeof(pack_summary));
 }
 
-static bool take_old_table(const loader *self, pack_table *table)
+static bool take_known_table(const loader *self, pack_table *table)
 {
-    pack_table **old = self->old_count ? bsearch(&table, self->old_tables, self->old_count,
-                                                 sizeof(pack_table *), compare_tables)
-                                       : NULL;
-    if (!old)
+    const known_table *found = self->known_count
+                                   ? bsearch(&(known_table){.table = table}, self->known,
+                                             self->known_count, sizeof *found, compare_tables)
+                                   : NULL;
+    if (!found)
         return false;
-    memcpy(table->keys, (*old)->keys, table->summary.key_count * sizeof *table->keys);
-    if (self->old_are_unused) {
+    pack_table *known = found->table;
+    memcpy(table->keys, known->keys, table->summary.key_count * sizeof *table->keys);
+    if (found->is_unused) {
         pack_entry *untouched = table->entries;
-        table->entries = (*old)->entries;
-        (*old)->entries = untouched;
+        table->entries = known->entries;
+        known->entries = untouched;
     } else {
-        memcpy(table->entries, (*old)->entries, table->summary.page_count * sizeof(pack_entry));
+        memcpy(table->entries, known->entries, table->summary.page_count * sizeof(pack_entry));
     }
     return true;
 }
@@ -122,7 +138,7 @@ static flashstore_status fill_table(void *context, size_t step, uint32_t worker)
     (void)worker;
     loader *self = context;
     missing_table *missing = &self->missing[step];
-    flashstore_status status = take_old_table(self, missing->table)
+    flashstore_status status = take_known_table(self, missing->table)
                                    ? FLASHSTORE_OK
                                    : read_table(self->store, missing->table);
     missing->is_read = status == FLASHSTORE_OK;
@@ -156,155 +172,205 @@ static flashstore_status for_each_missing(loader *self, job_step_fn *run)
 }
 
 /* Lookups wait only while room is made, and never for the workers. */
-static flashstore_status index_tables(loader *self, const catalog *list, const catalog_mark *end)
+static flashstore_status index_tables(loader *self, size_t pack_count)
 {
     size_t pages = 0;
-    for (size_t i = 0; i < self->count; i++)
-        if (self->missing[i].is_read)
-            pages += list->packs[self->missing[i].pack].summary.page_count;
+    bool has_new_unread_pack = false;
+    for (const missing_table *each = self->missing; each < self->missing + self->count; each++) {
+        pages += each->is_read ? each->table->summary.page_count : 0;
+        has_new_unread_pack |= !each->is_read && each->pack >= self->first_new;
+    }
     catalog_index *index = self->index;
     pthread_rwlock_wrlock(&index->pages.lock);
-    flashstore_status status = page_index_reserve(&index->pages, end->pack_count, pages);
+    flashstore_status status = page_index_reserve(&index->pages, pack_count, pages);
     pthread_rwlock_unlock(&index->pages.lock);
     TRY(status);
     /* The pool has a thread by now, so with steps that cannot fail, this cannot. */
     TRY(for_each_missing(self, index_table));
     pthread_rwlock_wrlock(&index->pages.lock);
-    index->mark = *end;
     index->unread_packs = self->damaged + self->unreachable;
+    index->has_new_unread_pack = has_new_unread_pack;
     index->first_failure = self->unreachable ? self->first_unreachable : self->first_damage;
     pthread_rwlock_unlock(&index->pages.lock);
     return FLASHSTORE_OK;
 }
 
-static flashstore_status load_missing(loader *self, const catalog *list, const catalog_mark *end)
+/* Adds the packs of `list` from that position on, and tries again those that are unread. */
+static flashstore_status load_missing(loader *self, const catalog *list, size_t position)
 {
-    page_index *pages = &self->index->pages;
-    size_t known = pages->contents.pack_count;
-    for (size_t pack = self->index->unread_packs ? 0 : known; pack < end->pack_count; pack++) {
-        if (list->packs[pack].is_removed || (pack < known && pages->contents.packs[pack]))
+    catalog_index *index = self->index;
+    size_t count = self->first_new = index->pages.contents.pack_count;
+    for (; position < list->count.packs; position++)
+        if (!list->packs[position].is_removed)
+            index->packs[count++] = list->packs[position];
+    for (size_t pack = index->unread_packs ? 0 : self->first_new; pack < count; pack++) {
+        if (index->packs[pack].is_removed ||
+            (pack < self->first_new && index->pages.contents.packs[pack]))
             continue;
         missing_table *missing = &self->missing[self->count];
         *missing = (missing_table){.pack = (uint32_t)pack};
-        TRY(page_index_new_table(pages, &list->packs[pack].summary, &missing->table));
+        TRY(page_index_new_table(&index->pages, &index->packs[pack].summary, &missing->table));
         self->count++;
     }
     TRY(for_each_missing(self, fill_table));
-    return index_tables(self, list, end);
+    return index_tables(self, count);
 }
 
-static flashstore_status load(loader *self, const catalog *list, const catalog_mark *end)
+static flashstore_status load(loader *self, const catalog *list, size_t position)
 {
-    size_t most = end->pack_count - self->index->mark.pack_count + self->index->unread_packs;
+    size_t most = list->count.packs - position + self->index->unread_packs;
     if (!(self->missing = calloc(most + 1, sizeof *self->missing)))
         return FAIL_NO_MEMORY();
-    flashstore_status status = load_missing(self, list, end);
+    flashstore_status status = load_missing(self, list, position);
     for (size_t i = 0; i < self->count; i++)
         pack_table_discard(self->missing[i].table);
     free(self->missing);
     return status;
 }
 
-/* Without memory for the list, the tables are read again. */
-static void list_old_tables(loader *self, const catalog_index *old)
+static void add_known_tables(loader *self, const page_index *from, bool are_unused)
 {
-    const struct page_index_contents *held = &old->pages.contents;
-    if (!(self->old_tables = calloc(held->pack_count + 1, sizeof(pack_table *))))
-        return;
-    for (size_t i = 0; i < held->pack_count; i++)
-        if (held->packs[i])
-            self->old_tables[self->old_count++] = held->packs[i];
-    qsort(self->old_tables, self->old_count, sizeof(pack_table *), compare_tables);
-    self->old_are_unused = old->holders == 1;
+    for (size_t i = 0; from && i < from->contents.pack_count; i++)
+        if (from->contents.packs[i])
+            self->known[self->known_count++] = (known_table){from->contents.packs[i], are_unused};
 }
 
-/* `end` is a moment that `list` extends. */
-static flashstore_status follow_to(const flashstore *store, catalog_index **index,
-                                   const catalog *list, const catalog_mark *end)
+/* Either may be NULL. Without memory for the list, the tables are read again. */
+static void list_known_tables(loader *self, const catalog_index *replaced, const page_index *own)
 {
-    catalog_index *old = *index;
-    loader self = {.store = store, .index = old};
-    if (old && catalog_extends(list, &old->mark) && old->mark.pack_count <= end->pack_count)
-        return load(&self, list, end);
+    size_t most = (replaced ? replaced->pages.contents.pack_count : 0) +
+                  (own ? own->contents.pack_count : 0);
+    if (most == 0 || !(self->known = calloc(most, sizeof *self->known)))
+        return;
+    add_known_tables(self, replaced ? &replaced->pages : NULL, replaced && replaced->holders == 1);
+    add_known_tables(self, own, true);
+    qsort(self->known, self->known_count, sizeof *self->known, compare_tables);
+}
 
-    if (!(self.index = calloc(1, sizeof *self.index)))
-        return FAIL_NO_MEMORY();
-    atomic_init(&self.index->holders, 1);
-    page_index_init(&self.index->pages);
-    *index = self.index;
-    if (old)
-        list_old_tables(&self, old);
-    flashstore_status status = load(&self, list, end);
-    free(self.old_tables);
-    catalog_index_release(old);
+/* Flags the packs that `list` has dropped, and returns the position of the first that is new. A
+ * catalog keeps its packs in order, whatever becomes of their positions. */
+static size_t flag_dropped(catalog_index *index, const catalog *list, bool *is_worth_replacing)
+{
+    size_t position = 0;
+    uint64_t listed_pages = 0, dropped_pages = 0;
+    pthread_rwlock_wrlock(&index->pages.lock);
+    for (size_t i = 0; i < index->pages.contents.pack_count; i++) {
+        catalog_pack *own = &index->packs[i];
+        while (position < list->count.packs && list->packs[position].is_removed)
+            position++;
+        own->is_removed = own->is_removed || position == list->count.packs ||
+                          !reference_equal(&own->summary.reference,
+                                           &list->packs[position].summary.reference);
+        position += !own->is_removed;
+        *(own->is_removed ? &dropped_pages : &listed_pages) +=
+            own->summary.page_count + PAGES_A_PACK_WEIGHS;
+    }
+    pthread_rwlock_unlock(&index->pages.lock);
+    *is_worth_replacing = dropped_pages > listed_pages / 2 + WORTH_REPLACING;
+    return position;
+}
+
+/* A store's first commit has indexed its pages already. */
+static bool take_whole(catalog_index *index, const catalog *list, page_index *own)
+{
+    size_t count = list->count.packs;
+    if (!own || own->contents.pack_count != count || index->pages.contents.pack_count > 0)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        index->packs[i] = list->packs[i];
+        if (list->packs[i].is_removed || !reference_equal(&list->packs[i].summary.reference,
+                                                          &own->contents.packs[i]->summary.reference))
+            return false;
+    }
+    return page_index_absorb(&index->pages, own) == FLASHSTORE_OK;
+}
+
+static flashstore_status add_packs(loader *self, const catalog *list, size_t position,
+                                   const catalog_index *replaced, page_index *own)
+{
+    catalog_index *index = self->index;
+    pthread_rwlock_wrlock(&index->pages.lock);
+    flashstore_status status =
+        ARRAY_RESERVE(index->packs, index->pack_capacity,
+                      index->pages.contents.pack_count + list->count.packs - position + 1);
+    bool is_done = status != FLASHSTORE_OK || take_whole(index, list, own);
+    pthread_rwlock_unlock(&index->pages.lock);
+    if (is_done)
+        return status;
+    list_known_tables(self, replaced, own);
+    status = load(self, list, position);
+    free(self->known);
     return status;
+}
+
+/* `own` may be NULL, and is of no use afterwards. */
+static flashstore_status follow(const flashstore *store, catalog_index **index, const catalog *list,
+                                page_index *own)
+{
+    catalog_index *old = *index, *next = old;
+    bool only_grows = old && old->is_at_mark && catalog_extends(list, &old->mark), replaces = !old;
+    size_t position = 0;
+    if (old) {
+        position = only_grows ? old->mark.pack_count : flag_dropped(old, list, &replaces);
+        old->is_at_mark = false;
+    }
+    if (replaces) {
+        if (!(next = calloc(1, sizeof *next)))
+            return FAIL_NO_MEMORY();
+        atomic_init(&next->holders, 1);
+        page_index_init(&next->pages);
+        *index = next;
+    }
+    flashstore_status status = add_packs(&(loader){.store = store, .index = next}, list,
+                                         replaces ? 0 : position, replaces ? old : NULL, own);
+    if (replaces)
+        catalog_index_release(old);
+    TRY(status);
+
+    /* Last, so that a lookup meanwhile finds a page that has moved in one place or the other. */
+    pthread_rwlock_wrlock(&next->pages.lock);
+    for (uint32_t pack = 0; !only_grows && pack < next->pages.contents.pack_count; pack++)
+        if (next->packs[pack].is_removed)
+            page_index_retire(&next->pages, pack);
+    page_index_finish_retiring(&next->pages);
+    pthread_rwlock_unlock(&next->pages.lock);
+    next->mark = catalog_mark_of(list);
+    next->is_at_mark = true;
+    return FLASHSTORE_OK;
 }
 
 flashstore_status catalog_index_follow(const flashstore *store, catalog_index **index,
                                        const catalog *list)
 {
-    catalog_mark end = catalog_mark_of(list);
-    return follow_to(store, index, list, &end);
+    return follow(store, index, list, NULL);
 }
 
-static flashstore_status absorb_committed(flashstore *store)
-{
-    const catalog *list = &store->catalog;
-    catalog_mark before = store->committed_mark;
-    before.pack_count -= store->committed.contents.pack_count;
-    if (before.pack_count > 0)
-        before.last_pack = list->packs[before.pack_count - 1].summary.reference.id;
-    TRY(follow_to(store, &store->index, list, &before));
-    catalog_index *index = store->index;
-    pthread_rwlock_wrlock(&index->pages.lock);
-    flashstore_status status = page_index_absorb(&index->pages, &store->committed);
-    if (status == FLASHSTORE_OK)
-        index->mark = store->committed_mark;
-    pthread_rwlock_unlock(&index->pages.lock);
-    return status;
-}
-
-/* What it cannot take is dropped, and read from storage like any other pack. */
-static void index_committed(flashstore *store)
-{
-    if (store->committed.contents.pack_count == 0)
-        return;
-    if (catalog_extends(&store->catalog, &store->committed_mark))
-        IGNORE(absorb_committed(store));
-    page_index_clear(&store->committed);
-}
-
+/* What it cannot take is read from storage like any other pack. */
 void catalog_index_adopt(flashstore *store, page_index *packs)
 {
-    index_committed(store);
-    store->committed_mark = catalog_mark_of(&store->catalog);
     IGNORE(page_index_absorb(&store->committed, packs));
 }
 
 flashstore_status catalog_index_update(flashstore *store)
 {
-    /* After a refresh that failed halfway, the catalog is not the root's. */
-    catalog *list = &store->catalog;
-    catalog_segment head = catalog_top(list, list->segment_count);
-    if (!reference_equal(&head.reference, &store->root.catalog))
+    if (!store_catalog_is_whole(store))
         TRY(store_refresh(store));
-    index_committed(store);
-    do {
-        TRY(catalog_index_follow(store, &store->index, list));
-        if (store->index->unread_packs > 0)
-            TRY(store_refresh(store));
-    } while (!catalog_extends(list, &store->index->mark) ||
-             list->count.packs > store->index->mark.pack_count);
-    return FLASHSTORE_OK;
+    for (int updates = 1;; updates++) {
+        flashstore_status status = follow(store, &store->index, &store->catalog, &store->committed);
+        page_index_clear(&store->committed);
+        if (status != FLASHSTORE_OK || !store->index->has_new_unread_pack || updates == MAX_UPDATES)
+            return status;
+        TRY(store_refresh(store));
+    }
 }
 
-flashstore_status store_load_index(flashstore *store, catalog_index **held, catalog_mark *mark)
+flashstore_status store_load_index(flashstore *store, catalog_index **held)
 {
     pthread_mutex_lock(&store->root_lock);
     flashstore_status status = catalog_index_update(store);
     if (status == FLASHSTORE_OK && held) {
+        catalog_index_release(*held);
         *held = catalog_index_hold(store->index);
-        *mark = store->index->mark;
     }
     pthread_mutex_unlock(&store->root_lock);
     return status;

@@ -1,8 +1,9 @@
-/* An index of a catalog's pages, from its packs' tables. Packs are numbered by their positions in
- * the catalog.
+/* An index of a catalog's pages, from its packs' tables. It numbers the packs itself, in the
+ * catalog's order.
  *
- * An index only grows. When packs are collected, a new one takes its place, and whoever holds the
- * old one goes on with that. */
+ * A pack that the catalog drops is retired: lookups pass over it, and its table stays in place. Once
+ * a third of the index is retired, a new one takes its place, and whoever holds the old one goes on
+ * with that. So following a collection costs what was collected. */
 #ifndef LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 #define LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 
@@ -11,9 +12,13 @@
 
 struct catalog_index {
     atomic_uint holders;
-    page_index pages; /* its lock guards the rest too */
+    page_index pages; /* its lock guards the rest too, from all but whoever updates it */
+    catalog_pack *packs; /* by number, as many as `pages` has */
+    size_t pack_capacity;
     catalog_mark mark;
+    bool is_at_mark;          /* so the packs past the mark are all that it lacks */
     size_t unread_packs;      /* whose tables are damaged, or could not be reached */
+    bool has_new_unread_pack; /* which a newer catalog may show to have been collected */
     kept_error first_failure; /* of those; one that could not be reached comes first */
 };
 
@@ -30,7 +35,11 @@ MUST_CHECK flashstore_status catalog_index_locate(const catalog_index *index,
 /* Fails if a table could not be reached. Only otherwise is a page that the index lacks lost. */
 MUST_CHECK flashstore_status catalog_index_require_reached(catalog_index *index);
 
-/* Whether each stored page of `map` is in the index, or in `own`, which may be NULL. */
+/* Whether each of the pages is zeros, in the index, or in `own`, which may be NULL. */
+bool catalog_index_has_all(catalog_index *index, const page_index *own, const page_id *ids,
+                           size_t count);
+
+/* The same, for all pages of `map`. */
 bool catalog_index_covers(catalog_index *index, const page_index *own, const snapshot_map *map);
 
 /* Makes `*index`, which may be NULL, that of `list`, reading on all cores the tables that it lacks.
@@ -39,18 +48,17 @@ bool catalog_index_covers(catalog_index *index, const page_index *own, const sna
 MUST_CHECK flashstore_status catalog_index_follow(const flashstore *store, catalog_index **index,
                                                   const catalog *list);
 
-/* Takes the packs that this process has just committed, the catalog's last, so that the store's
- * index need not read them. It is quick, since a commit may hold up serving: they are indexed by
- * the next update. Hold the root lock. */
+/* Takes the packs that this process has just committed, so that the store's index need not read
+ * them. It is quick, since a commit may hold up serving: they are indexed by the next update. Hold
+ * the root lock. */
 void catalog_index_adopt(flashstore *store, page_index *packs);
 
 /* Brings the store's own index up to its catalog, or to a later one if gc has taken packs of that.
  * Hold the root lock. */
 MUST_CHECK flashstore_status catalog_index_update(flashstore *store);
 
-/* The same, taking the lock. Unless `held` is NULL, it gets a hold on the index, and `mark` the
- * catalog's. */
-MUST_CHECK flashstore_status store_load_index(flashstore *store, catalog_index **held,
-                                              catalog_mark *mark);
+/* The same, taking the lock. Unless `held` is NULL, it gets a hold on the index in place of any
+ * that it has. */
+MUST_CHECK flashstore_status store_load_index(flashstore *store, catalog_index **held);
 
 #endif

@@ -11,10 +11,13 @@
 #include "support/array.h"
 #include "support/clock.h"
 #include "support/secret.h"
+#include "support/cancel.h"
+#include "libflashstore/store/turns.h"
 
 enum {
     MAX_ATTEMPTS = 1000,
     MAX_COMPACTING_ATTEMPTS = 8, /* a large catalog can take longer to write than others leave it */
+    ATTEMPTS_WITHOUT_TURN = 4,
     MAX_RESENDS = 3,
     MAX_PAUSE_MICROSECONDS = 200000
 };
@@ -23,7 +26,7 @@ typedef struct committer {
     flashstore *store;
     commit *change;
     int attempts;
-    bool is_short_of_space;
+    turn own_turn;
     /* Of the last attempt. */
     commit_verdict verdict;
     bool lost_race;
@@ -78,9 +81,9 @@ static flashstore_status settle_lost_reply(flashstore *store, const commit *chan
 static size_t choose_segments_to_keep(const committer *self, uint64_t damage_seen)
 {
     const catalog *list = &self->store->catalog;
-    if (damage_seen != self->store->catalog_damage_seen && !self->is_short_of_space)
+    if (damage_seen != self->store->catalog_damage_seen && !self->change->used_reserve)
         return 0;
-    if (self->is_short_of_space && list->segment_count < MAX_CATALOG_CHAIN)
+    if (self->change->used_reserve && list->segment_count < MAX_CATALOG_CHAIN)
         return list->segment_count;
     return self->change->compacts && self->attempts <= MAX_COMPACTING_ATTEMPTS
                ? 0
@@ -128,6 +131,25 @@ static flashstore_status write_and_swap(committer *self, encoder *segment)
     return status;
 }
 
+/* It is harmless to note one whose commit then fails, since a collector counts the uses itself. */
+static flashstore_status note_forgotten(committer *self)
+{
+    const catalog *list = &self->store->catalog;
+    reference_list *forgotten = &self->store->forgotten;
+    self->change->has_forgotten = false;
+    for (size_t i = catalog_top(list, list->segment_count).ends.removals; i < list->count.removals; i++) {
+        if (list->removals[i].is_pack)
+            continue;
+        const catalog_entry *entry = &list->entries[list->removals[i].position];
+        TRY(ARRAY_RESERVE(forgotten->items, forgotten->capacity,
+                          forgotten->count + entry->info.rank_count));
+        for (uint32_t rank = 0; rank < entry->info.rank_count; rank++)
+            forgotten->items[forgotten->count++] = entry->ranks[rank].manifest;
+        self->change->has_forgotten |= entry->info.rank_count > 0;
+    }
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status change_catalog(committer *self)
 {
     commit *change = self->change;
@@ -137,7 +159,9 @@ static flashstore_status change_catalog(committer *self)
     list->state.time_ns = (int64_t)clock_wall_ns();
     memcpy(list->state.kv_salt, change->root.kv_salt, KV_SALT_BYTES);
     TRY(catalog_add_commit(list, &(catalog_commit){list->state.sequence, change->id}));
-    return change->apply ? change->apply(change, list, &self->verdict) : FLASHSTORE_OK;
+    if (change->apply)
+        TRY(change->apply(change, list, &self->verdict));
+    return note_forgotten(self);
 }
 
 static flashstore_status attempt(committer *self)
@@ -163,7 +187,7 @@ static flashstore_status back_off(int attempts)
     uint64_t limit =
         smaller(MAX_PAUSE_MICROSECONDS, UINT64_C(500) << smaller((uint64_t)attempts, 10));
     nanosleep(&(struct timespec){.tv_nsec = (long)(random % limit) * 1000}, NULL);
-    return FLASHSTORE_OK;
+    return cancel_check();
 }
 
 static void tell_followers(flashstore *store)
@@ -174,22 +198,23 @@ static void tell_followers(flashstore *store)
     pthread_mutex_unlock(&store->news_lock);
 }
 
-flashstore_status store_commit(flashstore *store, commit *change)
+static flashstore_status keep_trying(committer *self)
 {
-    TRY(random_fill(&change->id, sizeof change->id));
-    committer self = {.store = store, .change = change};
-    while (++self.attempts <= MAX_ATTEMPTS) {
+    flashstore *store = self->store;
+    commit *change = self->change;
+    while (++self->attempts <= MAX_ATTEMPTS) {
+        if (self->attempts > ATTEMPTS_WITHOUT_TURN)
+            turn_ask(&store->storage, &self->own_turn);
         pthread_mutex_lock(&store->root_lock);
-        flashstore_status status = attempt(&self);
+        flashstore_status status = attempt(self);
         pthread_mutex_unlock(&store->root_lock);
-        change->is_needless = self.verdict == COMMIT_IS_NEEDLESS;
-        if (self.lost_race) {
-            TRY(back_off(self.attempts));
-        } else if (status == FLASHSTORE_OK && self.verdict == COMMIT_IS_STALE) {
+        change->is_needless = self->verdict == COMMIT_IS_NEEDLESS;
+        if (self->lost_race) {
+            TRY(back_off(self->attempts));
+        } else if (status == FLASHSTORE_OK && self->verdict == COMMIT_IS_STALE) {
             TRY(change->catch_up(change));
-        } else if (status == FLASHSTORE_NO_SPACE && change->frees_space &&
-                   !self.is_short_of_space) {
-            self.is_short_of_space = true;
+        } else if (status == FLASHSTORE_NO_SPACE && change->frees_space && !change->used_reserve) {
+            change->used_reserve = true;
             IGNORE(store_remove_superseded(store, true));
         } else {
             tell_followers(store);
@@ -198,4 +223,13 @@ flashstore_status store_commit(flashstore *store, commit *change)
     }
     return FAIL(FLASHSTORE_CONFLICT, "other writers to %s committed first %d times running",
                 store->location, MAX_ATTEMPTS);
+}
+
+flashstore_status store_commit(flashstore *store, commit *change)
+{
+    TRY(random_fill(&change->id, sizeof change->id));
+    committer self = {.store = store, .change = change};
+    flashstore_status status = keep_trying(&self);
+    turn_end(&store->storage, &self.own_turn);
+    return status;
 }

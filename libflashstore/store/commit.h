@@ -27,12 +27,15 @@ struct commit {
     random_id id;
     bool swap_sent; /* so even after a failure, only gc may delete its objects */
     bool is_needless;
+    bool used_reserve;
+    bool has_forgotten; /* a snapshot */
     store_root root;
     size_t kept_segments;
     uint64_t catalog_bytes; /* written for it */
 };
 
-/* When it loses the swap to another writer, it tries again on top. */
+/* When it loses the swap to another writer, it tries again on top, and after a few tries asks
+ * for a turn. */
 MUST_CHECK flashstore_status store_commit(flashstore *store, commit *change);
 
 /* For `apply`: FLASHSTORE_CONFLICT if gc may have deleted objects that were named for `sequence`.

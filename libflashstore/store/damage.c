@@ -1,36 +1,64 @@
 #include "libflashstore/store/damage.h"
 
+#include <stdlib.h>
+
 #include "libflashstore/store/catalog_index.h"
 
-void store_note_damage(flashstore *store, const object_id *pack)
+void store_suspect(flashstore *store, const object_id *id)
 {
     kept_error before;
     error_message_save(&before);
     pthread_mutex_lock(&store->suspects_lock);
-    if (pack && id_set_add(&store->suspect_packs, pack) != FLASHSTORE_OK)
-        store->suspects_every_pack = true;
+    if (!id_set_has(&store->suspects, id)) {
+        store->suspects_everything |= id_set_add(&store->suspects, id) != FLASHSTORE_OK;
+        store->damage_count++;
+    }
     pthread_mutex_unlock(&store->suspects_lock);
-    store->damage_count++;
     error_message_restore(&before);
 }
 
-static bool is_suspect(flashstore *store, const pack_table *table)
+bool store_suspects(flashstore *store, const object_id *id)
 {
     if (store->damage_count == 0)
         return false;
     pthread_mutex_lock(&store->suspects_lock);
-    bool found = store->suspects_every_pack ||
-                 id_set_has(&store->suspect_packs, &table->summary.reference.id);
+    bool found = store->suspects_everything || id_set_has(&store->suspects, id);
     pthread_mutex_unlock(&store->suspects_lock);
     return found;
 }
 
-bool store_has_page(flashstore *store, catalog_index *index, const page_id *id)
+flashstore_status store_read_notes(flashstore *store, note_list *notes)
+{
+    TRY(notes_list(&store->storage, notes));
+    for (size_t i = 0; i < notes->count; i++)
+        if (notes->items[i].kind == NOTE_DAMAGE)
+            store_suspect(store, &notes->items[i].id);
+    return FLASHSTORE_OK;
+}
+
+void store_record_damage(flashstore *store, const object_id *id)
+{
+    kept_error before;
+    error_message_save(&before);
+    /* So that a job which keeps restarting does not leave the same note each time. */
+    if (store->damage_count == 0) {
+        note_list notes = {0};
+        IGNORE(store_read_notes(store, &notes));
+        free(notes.items);
+    }
+    if (!store_suspects(store, id))
+        note_put(&store->storage, &(note){.kind = NOTE_DAMAGE, .id = *id});
+    store_suspect(store, id);
+    error_message_restore(&before);
+}
+
+const object_reference *store_find_page(flashstore *store, catalog_index *index, const page_id *id)
 {
     page_location at;
     pthread_rwlock_rdlock(&index->pages.lock);
-    bool found = page_index_find(&index->pages, id, &at) &&
-                 !is_suspect(store, index->pages.contents.packs[at.pack]);
+    const object_reference *pack = page_index_find(&index->pages, id, &at)
+                                       ? &index->pages.contents.packs[at.pack]->summary.reference
+                                       : NULL;
     pthread_rwlock_unlock(&index->pages.lock);
-    return found;
+    return pack && !store_suspects(store, &pack->id) ? pack : NULL;
 }

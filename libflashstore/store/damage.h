@@ -1,14 +1,24 @@
-/* What a handle remembers of the damage that its reads have met, so that its later saves do not
- * build on it. Other handles learn of it only through a repair. Thread-safe. */
+/* Objects that are known to be damaged, so that no later snapshot builds on them. Whoever finds one
+ * leaves a note in the storage, and every writer reads the notes. Thread-safe. */
 #ifndef LIBFLASHSTORE_STORE_DAMAGE_H
 #define LIBFLASHSTORE_STORE_DAMAGE_H
 
+#include "libflashstore/store/notes.h"
 #include "libflashstore/store/store.h"
 
-/* `pack` is where pages were lost, or NULL for damage elsewhere. */
-void store_note_damage(flashstore *store, const object_id *pack);
+/* Of an object that the newest catalog leads to. Without the right to write, only this handle learns
+ * of it. Leaves this thread's error message as it is. */
+void store_record_damage(flashstore *store, const object_id *id);
 
-/* Whether a new snapshot may count on the page being where `index` has it. */
-bool store_has_page(flashstore *store, catalog_index *index, const page_id *id);
+/* For this handle alone. */
+void store_suspect(flashstore *store, const object_id *id);
+
+bool store_suspects(flashstore *store, const object_id *id);
+
+/* Lists the notes, and takes in those of damage. */
+MUST_CHECK flashstore_status store_read_notes(flashstore *store, note_list *notes);
+
+/* The pack in which a new snapshot may count on the page, or NULL. It lasts as long as `index`. */
+const object_reference *store_find_page(flashstore *store, catalog_index *index, const page_id *id);
 
 #endif

@@ -8,8 +8,7 @@
 
 enum {
     /* Nothing vouches for the size of an object that was only listed. */
-    MOST_FOUND_TAIL_BYTES = 1 << 30,
-    REMOVALS_AT_ONCE = 64
+    MOST_FOUND_TAIL_BYTES = 1 << 30
 };
 
 /* `loaded` has its name. */
@@ -185,28 +184,12 @@ flashstore_status objects_list(const flashstore_storage *storage, object_list *l
 flashstore_status objects_remove(const flashstore_storage *storage, const listed_object *objects,
                                  size_t count, uint64_t *removed_objects, uint64_t *removed_bytes)
 {
-    transfer removals[REMOVALS_AT_ONCE];
-    transfer_queue queue;
-    transfer_queue_init(&queue, storage);
-    kept_error failure = {0};
-    for (size_t started = 0; started < count || queue.uncollected > 0;) {
-        transfer *idle = &removals[started % REMOVALS_AT_ONCE];
-        if (started >= smaller(count, REMOVALS_AT_ONCE)) {
-            flashstore_status outcome;
-            idle = transfer_collect(&queue, true, &outcome);
-            error_keep(&failure, outcome);
-            if (outcome == FLASHSTORE_OK) {
-                ++*removed_objects;
-                *removed_bytes += ((const listed_object *)idle->request.owner)->size;
-            }
-        }
-        if (started < count) {
-            *idle = (transfer){.request.owner = (void *)&objects[started],
-                               .name = objects[started].name};
-            transfer_start(&queue, storage->remove, idle);
-            started++;
-        }
-    }
-    transfer_queue_free(&queue);
-    return error_raise(&failure);
+    remover unwanted;
+    remover_begin(&unwanted, storage);
+    for (size_t i = 0; i < count; i++)
+        remover_add_name(&unwanted, &objects[i].name, objects[i].size);
+    flashstore_status status = remover_end(&unwanted);
+    *removed_objects += unwanted.removed_objects;
+    *removed_bytes += unwanted.removed_bytes;
+    return status;
 }

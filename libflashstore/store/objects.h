@@ -3,7 +3,7 @@
 #define LIBFLASHSTORE_STORE_OBJECTS_H
 
 #include "format/tail.h"
-#include "libflashstore/pipeline/transfer.h"
+#include "libflashstore/pipeline/remover.h"
 #include "libflashstore/store/store.h"
 
 /* An object's authenticated body, in private memory. */

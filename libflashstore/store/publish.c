@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "format/manifest.h"
 #include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/objects.h"
 #include "libflashstore/store/retention.h"
-#include "libflashstore/store/snapshot_load.h"
 #include "support/array.h"
+#include "support/bitmap.h"
 
 flashstore_status store_take_footing(flashstore *store, uint32_t rank, footing *taken,
                                      uint64_t *parent_generation, catalog_index **index)
@@ -39,6 +41,15 @@ flashstore_status part_set_packs(snapshot_part *part, const page_index *packs)
     return FLASHSTORE_OK;
 }
 
+flashstore_status fail_replaced(const char *lineage)
+{
+    return FAIL(
+        FLASHSTORE_CONFLICT,
+        "'%s' has had another commit since this writer last saved or restored it, so another may "
+        "have replaced it: stop it, restore the newest snapshot first, or save to another lineage",
+        lineage);
+}
+
 static flashstore_status fail_overtaken(publication *self, const char *what)
 {
     self->was_overtaken = true;
@@ -60,23 +71,59 @@ static flashstore_status read_own_tables(const flashstore *store, const snapshot
     return status;
 }
 
+/* The pages of a listed parent are safe, so a delta need only check its own. */
+static bool has_pages_of_map(const publication *self, catalog_index *index, bool is_delta)
+{
+    if (!is_delta)
+        return catalog_index_covers(index, self->change.packs, self->map);
+    for (size_t i = 0; i < self->map->count; i++) {
+        const region_map *region = self->map->regions[i];
+        uint64_t count = region->page_count;
+        for (uint64_t page = 0; (page = bitmap_next(region->changed, page, count)) < count; page++)
+            if (!catalog_index_has_all(index, self->change.packs, &region->ids[page], 1))
+                return false;
+    }
+    return true;
+}
+
+typedef struct page_check {
+    catalog_index *index;
+    catalog_index *own;
+    bool has_all;
+} page_check;
+
+static flashstore_status check_listed_pages(void *context, const page_id *ids, size_t count)
+{
+    page_check *self = context;
+    self->has_all =
+        self->has_all && catalog_index_has_all(self->index, &self->own->pages, ids, count);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status check_manifest(const flashstore *store, const snapshot_part *part,
+                                        page_check *check)
+{
+    TRY(read_own_tables(store, part, &check->own));
+    loaded_object loaded;
+    TRY(object_load(store, OBJECT_MANIFEST, &part->rank.manifest, &loaded));
+    manifest_decode_parent(&loaded.body);
+    flashstore_status status = manifest_visit(&loaded.body, check_listed_pages, check);
+    loaded_object_free(&loaded);
+    TRY(status);
+    return check->has_all ? FLASHSTORE_OK : catalog_index_require_reached(check->own);
+}
+
 static flashstore_status check_pages(const publication *self, const snapshot_part *part,
                                      catalog_index *index, bool *has_all)
 {
     if (self->map) {
-        *has_all = catalog_index_covers(index, self->change.packs, self->map);
+        *has_all = has_pages_of_map(self, index, !reference_is_null(&part->footing.parent));
         return FLASHSTORE_OK;
     }
-    resolved_snapshot snapshot = resolved_snapshot_empty(self->store);
-    catalog_index *own = NULL;
-    flashstore_status status = snapshot_resolve(self->store, &part->rank.manifest, &snapshot);
-    if (status == FLASHSTORE_OK)
-        status = read_own_tables(self->store, part, &own);
-    *has_all = status == FLASHSTORE_OK && catalog_index_covers(index, &own->pages, &snapshot.map);
-    if (status == FLASHSTORE_OK && !*has_all)
-        status = catalog_index_require_reached(own);
-    catalog_index_release(own);
-    resolved_snapshot_clear(&snapshot);
+    page_check check = {.index = index, .has_all = true};
+    flashstore_status status = check_manifest(self->store, part, &check);
+    catalog_index_release(check.own);
+    *has_all = status == FLASHSTORE_OK && check.has_all;
     return status == FLASHSTORE_DAMAGED ? FLASHSTORE_OK : status;
 }
 
@@ -113,9 +160,7 @@ static flashstore_status check_footings(publication *self, const catalog *list,
 {
     const char *lineage = self->entry.info.lineage;
     if (self->last_generation && *self->last_generation != catalog_last_generation(list, lineage))
-        return FAIL(FLASHSTORE_CONFLICT,
-                    "'%s' has had another commit since these parts were saved: save them again",
-                    lineage);
+        return fail_replaced(lineage);
     for (uint32_t rank = 0; rank < self->entry.info.rank_count; rank++) {
         const footing *each = &self->parts[rank].footing;
         uint64_t oldest = each->sequence;
@@ -173,6 +218,7 @@ flashstore_status store_publish(publication *self)
     catalog_rank *ranks = calloc(info->rank_count, sizeof *ranks);
     if (!ranks)
         return FAIL_NO_MEMORY();
+    uint64_t given_bytes = info->added_bytes;
     info->parent_generation = self->parts->parent_generation;
     for (uint32_t rank = 0; rank < info->rank_count; rank++) {
         const snapshot_part *part = &self->parts[rank];
@@ -186,6 +232,8 @@ flashstore_status store_publish(publication *self)
     self->change.catch_up = renew_footings;
     flashstore_status status = store_commit(self->store, &self->change);
     self->entry.ranks = NULL;
+    if (status != FLASHSTORE_OK)
+        info->added_bytes = given_bytes;
     free(ranks);
     return status;
 }

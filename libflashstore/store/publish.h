@@ -31,6 +31,9 @@ typedef struct publication {
     bool was_overtaken; /* out: it failed, as FLASHSTORE_CONFLICT, because of gc or a repair */
 } publication;
 
+/* FLASHSTORE_CONFLICT, for a writer that is no longer its lineage's. */
+MUST_CHECK flashstore_status fail_replaced(const char *lineage);
+
 /* If the lineage already has a snapshot with the entry's id, that is all. */
 MUST_CHECK flashstore_status store_publish(publication *self);
 

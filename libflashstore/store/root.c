@@ -10,7 +10,7 @@
 #include "support/secret.h"
 
 enum {
-    MAX_LISTINGS = 3,
+    MAX_ALIKE_LISTINGS = 3,
     MAX_EDITS = 100,
     MAX_REREADS = 1000
 };
@@ -140,10 +140,19 @@ flashstore_status store_find_newest_root(flashstore *store, store_root *root)
     uint64_t least = larger(root->sequence, store->least_sequence);
     catalog_heads heads = {0};
     flashstore_status status = FLASHSTORE_OK;
-    /* A listing that runs beside gc can miss both the old catalog and the new. */
-    for (int i = 0; i < MAX_LISTINGS && status == FLASHSTORE_OK && heads.count == 0; i++) {
+    /* A listing that runs beside a collection can miss both the old catalog and the new, or show
+     * one that is gone by the time that it is read. It is repeated for as long as the store moves
+     * on. */
+    for (int listings = 0, alike = 0;
+         status == FLASHSTORE_OK && alike < MAX_ALIKE_LISTINGS && listings < MAX_REREADS;
+         listings++) {
+        uint64_t listed_before = heads.listed_sequence;
+        heads.count = 0;
         heads.passed_over.status = FLASHSTORE_OK;
         status = heads_find(store, least, UINT64_MAX, &heads);
+        if (heads.count > 0 && heads.items->root.sequence == heads.listed_sequence)
+            break;
+        alike = heads.listed_sequence == listed_before ? alike + 1 : 0;
     }
     if (status == FLASHSTORE_OK)
         status = error_raise(&heads.passed_over);
@@ -236,13 +245,21 @@ flashstore_status store_refresh(flashstore *store)
                 store->location, MAX_REREADS);
 }
 
-bool store_was_collected(flashstore *store, const catalog_mark *mark)
+bool store_catalog_is_whole(const flashstore *store)
+{
+    catalog_segment head = catalog_top(&store->catalog, store->catalog.segment_count);
+    return reference_equal(&head.reference, &store->root.catalog);
+}
+
+bool store_has_dropped(flashstore *store, object_kind kind, const object_id *id)
 {
     kept_error before;
     error_message_save(&before);
+    const catalog *list = &store->catalog;
     pthread_mutex_lock(&store->root_lock);
-    bool moved = store_refresh(store) == FLASHSTORE_OK && !catalog_extends(&store->catalog, mark);
+    bool is_dropped = (store_catalog_is_whole(store) && !catalog_refers_to(list, kind, id)) ||
+                      (store_refresh(store) == FLASHSTORE_OK && !catalog_refers_to(list, kind, id));
     pthread_mutex_unlock(&store->root_lock);
     error_message_restore(&before);
-    return moved;
+    return is_dropped;
 }

@@ -37,8 +37,12 @@ void store_set_root(flashstore *store, const store_root *root);
 MUST_CHECK flashstore_status catalog_load(const flashstore *store, const object_reference *head,
                                           catalog *list);
 
-/* For a reader that misses an object: whether gc may have deleted it since `mark`. If not, that is
- * damage. It takes the lock itself, and leaves this thread's error message as it is. */
-bool store_was_collected(flashstore *store, const catalog_mark *mark);
+/* After a refresh that failed halfway, the catalog is not the root's. */
+bool store_catalog_is_whole(const flashstore *store);
+
+/* For a reader that misses a pack, a segment or a snapshot's own manifest: whether the newest
+ * catalog has dropped it. If not, that is damage. It takes the lock itself, and leaves this thread's
+ * error message as it is. */
+bool store_has_dropped(flashstore *store, object_kind kind, const object_id *id);
 
 #endif

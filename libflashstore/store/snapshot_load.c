@@ -49,10 +49,17 @@ flashstore_status snapshot_resolve(flashstore *store, const object_reference *ma
                                   reference_is_null(&chain[count + 1]));
         loaded_object_free(&loaded[count]);
     }
-    if (status == FLASHSTORE_DAMAGED)
-        store_note_damage(store, NULL);
     if (status != FLASHSTORE_OK)
         resolved_snapshot_clear(snapshot);
+    return status;
+}
+
+flashstore_status snapshot_load(flashstore *store, const object_reference *manifest,
+                                resolved_snapshot *snapshot)
+{
+    flashstore_status status = snapshot_resolve(store, manifest, snapshot);
+    if (status == FLASHSTORE_DAMAGED && !store_has_dropped(store, OBJECT_MANIFEST, &manifest->id))
+        store_record_damage(store, &manifest->id);
     return status;
 }
 
@@ -96,11 +103,14 @@ static flashstore_status find(flashstore *store, const char *lineage, const rand
         status = store_refresh_newest(store);
     const catalog_entry *entry = id ? catalog_find_id(&store->catalog, lineage, id)
                                     : catalog_find(&store->catalog, lineage, generation);
-    if (status == FLASHSTORE_OK && entry)
+    if (status == FLASHSTORE_OK && entry) {
         copy_entry(entry, lineage, rank, found);
-    else if (status == FLASHSTORE_OK)
+        found->last_generation = catalog_last_generation(&store->catalog, lineage);
+        found->is_newest = !id && generation == FLASHSTORE_LATEST;
+    } else if (status == FLASHSTORE_OK) {
         status = id ? FAIL(FLASHSTORE_NOT_FOUND, "%s lacks that snapshot", store->location)
                     : fail_no_snapshot(store, lineage, generation);
+    }
     pthread_mutex_unlock(&store->root_lock);
     return status;
 }
@@ -131,9 +141,18 @@ static bool was_forgotten(flashstore *store, const found_snapshot *snapshot)
 flashstore_status fail_reading(flashstore *store, flashstore_status status, const char *verb,
                                const found_snapshot *snapshot)
 {
-    if (status == FLASHSTORE_DAMAGED && was_forgotten(store, snapshot))
-        status = FAIL(FLASHSTORE_NOT_FOUND, "it was forgotten meanwhile");
+    if ((is_loss(status) || status == FLASHSTORE_NOT_FOUND) && was_forgotten(store, snapshot)) {
+        store->reads_too_slowly = true;
+        status = snapshot->is_newest ? FAIL(FLASHSTORE_CONFLICT,
+                                            "it was forgotten meanwhile: open the newest again")
+                                     : FAIL(FLASHSTORE_NOT_FOUND, "it was forgotten meanwhile");
+    }
     return fail_on_snapshot(status, verb, &snapshot->info);
+}
+
+bool should_read_newer(flashstore *store, flashstore_status status, const found_snapshot *snapshot)
+{
+    return status == FLASHSTORE_CONFLICT && snapshot->is_newest && was_forgotten(store, snapshot);
 }
 
 flashstore_status fail_on_snapshot(flashstore_status status, const char *verb,

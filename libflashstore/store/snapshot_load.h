@@ -22,12 +22,18 @@ void resolved_snapshot_clear(resolved_snapshot *snapshot);
 MUST_CHECK flashstore_status snapshot_resolve(flashstore *store, const object_reference *manifest,
                                               resolved_snapshot *snapshot);
 
+/* The same, for a snapshot that the catalog has listed: damage to its manifests is recorded. */
+MUST_CHECK flashstore_status snapshot_load(flashstore *store, const object_reference *manifest,
+                                           resolved_snapshot *snapshot);
+
 /* One rank of a listed snapshot. */
 typedef struct found_snapshot {
     flashstore_snapshot_info info; /* with the rank's own regions and bytes */
     random_id id;
     uint8_t numbered_by[AUTHORITY_ID_BYTES];
     object_reference manifest;
+    uint64_t last_generation; /* that its lineage had had then */
+    bool is_newest;           /* it was asked for as that */
 } found_snapshot;
 
 /* Refreshes the store and finds a snapshot, whose lineage is then `lineage` itself. If it has no
@@ -45,10 +51,14 @@ MUST_CHECK flashstore_status store_find_snapshot_id(flashstore *store, const cha
 MUST_CHECK flashstore_status fail_no_snapshot(const flashstore *store, const char *lineage,
                                               uint64_t generation);
 
-/* For a reader that failed with `status`: returns that, unless it missed an object and the snapshot
- * has been forgotten since, which is FLASHSTORE_NOT_FOUND. Names the snapshot as the next does. */
+/* For a reader that failed with `status`: returns that, unless the snapshot has been forgotten since,
+ * which may be the cause. That is FLASHSTORE_NOT_FOUND, or FLASHSTORE_CONFLICT for a reader of the
+ * newest, who can start again. Names the snapshot as the next does. */
 MUST_CHECK flashstore_status fail_reading(flashstore *store, flashstore_status status,
                                           const char *verb, const found_snapshot *snapshot);
+
+/* Whether a reader of the newest that got `status` from that should go on to the new newest. */
+bool should_read_newer(flashstore *store, flashstore_status status, const found_snapshot *snapshot);
 
 /* Puts "cannot <verb> <lineage>@<generation>" before this thread's message, after a failure. */
 MUST_CHECK flashstore_status fail_on_snapshot(flashstore_status status, const char *verb,

@@ -9,6 +9,7 @@
 #include "libflashstore/store/backends.h"
 #include "libflashstore/store/catalog_index.h"
 #include "support/secret.h"
+#include "support/clock.h"
 
 enum {
     DEFAULT_BUFFER_BYTES = 512 << 20
@@ -49,6 +50,7 @@ static flashstore_status store_create(const flashstore_options *options, flashst
         return FAIL_NO_MEMORY();
     }
     store->process = getpid();
+    store->opened_ns = clock_now_ns();
     store->read_only = options->mode == FLASHSTORE_OPEN_READ_ONLY;
     store->keys = keys;
     store->scratch = scratch;
@@ -72,6 +74,7 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
 {
     TRY(choose_storage(text, options, where, &store->storage));
     TRY(choose_authority(where, options, &store->authority, &store->authority_location));
+    store->is_in_s3 = where->kind == LOCATION_S3;
     store->location = strdup(where->spellings[0]);
     store->real_location = strdup(location_real(where));
     if (!store->location || !store->real_location)
@@ -126,11 +129,14 @@ void flashstore_close(flashstore *store)
 {
     if (!store || store_is_inherited(store) || atomic_fetch_sub(&store->holders, 1) > 1)
         return;
+    if (store->reclaimer)
+        store->close_reclaimer(store->reclaimer);
     workspaces_free(&store->spaces);
     workers_destroy(store->workers);
     catalog_index_release(store->index);
     page_index_free(&store->committed);
-    id_set_clear(&store->suspect_packs);
+    free(store->forgotten.items);
+    id_set_clear(&store->suspects);
     pthread_mutex_destroy(&store->suspects_lock);
     pthread_mutex_destroy(&store->news_lock);
     pthread_cond_destroy(&store->news);

@@ -20,6 +20,13 @@ typedef struct record_scratch {
 } record_scratch;
 
 typedef struct catalog_index catalog_index;
+typedef struct reclaimer reclaimer;
+
+typedef struct reference_list {
+    object_reference *items;
+    size_t count;
+    size_t capacity;
+} reference_list;
 
 struct flashstore {
     /* Fixed once it is open. */
@@ -28,6 +35,8 @@ struct flashstore {
     char *real_location;
     char *authority_location; /* or NULL */
     char *record_name;
+    uint64_t opened_ns;
+    bool is_in_s3;
     bool read_only; /* by its mode, or because its key is imported */
     flashstore_storage storage;
     flashstore_authority authority;
@@ -36,19 +45,23 @@ struct flashstore {
 
     atomic_uint holders; /* the handle itself, and each lineage and snapshot */
     workspaces spaces;
-    /* Rises when a read finds damage. Whatever was built on stored objects before is then written
-     * afresh: the next manifest of each lineage, and the next catalog. */
+    /* Rises with each suspect. Whatever was built on stored objects before is then written afresh:
+     * the next manifest of each lineage, and the next catalog. */
     _Atomic uint64_t damage_count;
     pthread_mutex_t suspects_lock;
-    id_set suspect_packs;
-    bool suspects_every_pack; /* for want of memory to note one */
+    id_set suspects;
+    bool suspects_everything;     /* for want of memory to note one */
+    atomic_bool reads_too_slowly; /* retention has taken a snapshot from under a read */
+    /* Made on first use, by a folder above this one. */
+    reclaimer *_Atomic reclaimer;
+    void (*close_reclaimer)(reclaimer *);
     /* For followers, whose state the lock guards too. */
     pthread_mutex_t news_lock;
     pthread_cond_t news;
     uint64_t own_commits;
 
     /* Guards what follows. It is held across calls to the storage and the authority, but never
-     * while pages move or the application is called. Lookups in the index need only its own lock,
+     * while pages move. Lookups in the index need only its own lock,
      * and changes need both. */
     pthread_mutex_t root_lock;
     record_scratch *scratch;
@@ -62,9 +75,8 @@ struct flashstore {
     uint64_t catalog_damage_seen;
     catalog catalog;
     catalog_index *index; /* or NULL */
-    /* The last commit's packs, until the index takes them, and the catalog just after it. */
-    page_index committed;
-    catalog_mark committed_mark;
+    page_index committed;     /* this handle's new packs, until the index takes them */
+    reference_list forgotten; /* the manifests of what it has forgotten, until it collects */
 };
 
 /* Every public call on a store starts here. Refuses NULL, and a handle inherited across fork(). */

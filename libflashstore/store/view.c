@@ -19,14 +19,8 @@ flashstore_status store_view_update(store_view *view)
     do {
         TRY(copy_catalog(view));
         TRY(catalog_index_follow(view->store, &view->index, &view->list));
-    } while (view->index->unread_packs > 0 && store_view_is_outdated(view));
+    } while (view->index->has_new_unread_pack);
     return FLASHSTORE_OK;
-}
-
-bool store_view_is_outdated(const store_view *view)
-{
-    catalog_mark mark = catalog_mark_of(&view->list);
-    return store_was_collected(view->store, &mark);
 }
 
 void store_view_clear(store_view *view)

@@ -16,13 +16,21 @@ typedef struct store_view {
 /* Brings it up to the store's newest catalog. */
 MUST_CHECK flashstore_status store_view_update(store_view *view);
 
-/* Whether gc may have deleted some of its objects since. Leaves this thread's message as it is. */
-bool store_view_is_outdated(const store_view *view);
-
 /* Leaves it empty. */
 void store_view_clear(store_view *view);
 
-/* NULL for a pack that is removed or unread. */
+/* Packs go by their numbers in the index. */
+static inline uint32_t store_view_pack_count(const store_view *view)
+{
+    return (uint32_t)view->index->pages.contents.pack_count;
+}
+
+static inline const catalog_pack *store_view_pack(const store_view *view, size_t pack)
+{
+    return &view->index->packs[pack];
+}
+
+/* Of one that is not removed; NULL if it is unread. */
 static inline pack_table *store_view_table(const store_view *view, size_t pack)
 {
     return view->index->pages.contents.packs[pack];

@@ -2,141 +2,197 @@
 
 #include <stdlib.h>
 
-#include "libflashstore/store/objects.h"
-#include "libflashstore/store/snapshot_load.h"
+#include "libflashstore/store/root.h"
 #include "support/array.h"
 #include "support/bitmap.h"
 
-static void start_over(census *self)
+static void forget_packs(census *self)
 {
     while (self->pack_count > 0)
         free(self->packs[--self->pack_count].pages);
-    id_set_clear(&self->manifests);
-    id_set_clear(&self->counted);
-    self->is_taken = false;
+    catalog_index_release(self->index);
+    self->index = NULL;
 }
 
-void census_free(census *self)
+void census_clear(census *self)
 {
-    start_over(self);
+    forget_packs(self);
     free(self->packs);
-    store_view_clear(&self->view);
+    for (size_t i = 0; i < self->series_count; i++)
+        series_free(self->series[i]);
+    free(self->series);
+    use_counts_clear(&self->total.pages);
+    manifest_uses_clear(&self->total.manifests);
+    catalog_free(&self->list);
+    *self = (census){.total.store = self->total.store};
 }
 
-/* A page that no pack has was set aside by a repair. */
-static flashstore_status mark_pages(void *context, const page_id *ids, size_t count)
+static void mark_page(pack_use *use, uint32_t entry, bool is_used)
 {
-    census *self = context;
-    const page_index *index = &self->view.index->pages;
-    for (size_t i = 0; i < count; i++) {
-        page_location at;
-        if (i + PREFETCH_DISTANCE < count)
-            page_index_prefetch(index, &ids[i + PREFETCH_DISTANCE]);
-        if (page_id_is_zero(&ids[i]) || !page_index_find(index, &ids[i], &at))
-            continue;
-        pack_use *use = &self->packs[at.pack];
-        size_t words = bitmap_words(self->view.list.packs[at.pack].summary.page_count);
-        if (!use->pages && !(use->pages = calloc(words, sizeof *use->pages)))
-            return FAIL_NO_MEMORY();
-        if (bitmap_has(use->pages, at.entry))
-            continue;
-        bitmap_set(use->pages, at.entry);
-        use->page_count++;
-        use->bytes += padded_length(page_index_entry(index, at)->length);
+    if (bitmap_has(use->pages, entry) == is_used)
+        return;
+    uint32_t bytes = padded_length(use->table->table.entries[entry].length);
+    (is_used ? bitmap_set : bitmap_unset)(use->pages, entry);
+    use->page_count = is_used ? use->page_count + 1 : use->page_count - 1;
+    use->bytes = is_used ? use->bytes + bytes : use->bytes - bytes;
+}
+
+/* The index may be ahead of the census. The packs that it finds then are counted whole later, and so
+ * are those whose pages they hide. */
+static bool locate(const census *self, const page_key *key, page_location *at)
+{
+    page_id id = {{0}};
+    memcpy(&id, key, sizeof *key);
+    pthread_rwlock_rdlock(&self->index->pages.lock);
+    bool found = page_index_find_start(&self->index->pages, &id, sizeof *key, at);
+    pthread_rwlock_unlock(&self->index->pages.lock);
+    return found && at->pack < self->pack_count;
+}
+
+static void follow_change(tally *total, const page_key *key, bool is_used)
+{
+    census *self = (census *)total;
+    page_location at;
+    if (self->is_taken && locate(self, key, &at) && self->packs[at.pack].pages)
+        mark_page(&self->packs[at.pack], at.entry, is_used);
+}
+
+static flashstore_status count_pack(census *self, uint32_t pack)
+{
+    pack_use *use = &self->packs[pack];
+    const pack_entry *entries = use->table->table.entries;
+    uint32_t count = use->pack.summary.page_count;
+    if (!use->pages && !(use->pages = calloc(bitmap_words(count), sizeof *use->pages)))
+        return FAIL_NO_MEMORY();
+    use->changes_seen = use->table->changes;
+    for (uint32_t entry = 0; entry < count; entry++) {
+        if (entry + PREFETCH_DISTANCE < count)
+            use_counts_prefetch(&self->total.pages,
+                                (const page_key *)&entries[entry + PREFETCH_DISTANCE].id);
+        page_key key = page_key_of(&entries[entry].id);
+        page_location at, own = {pack, entry};
+        mark_page(use, entry,
+                  use_counts_has(&self->total.pages, &key) &&
+                      (use->changes_seen == 0 ||
+                       (locate(self, &key, &at) && page_location_compare(at, own) == 0)));
     }
     return FLASHSTORE_OK;
 }
 
-static flashstore_status mark_changed_pages(census *self, const region_map *region)
+static flashstore_status count_packs(census *self)
 {
-    uint64_t count = region->page_count;
-    for (uint64_t first = 0, end; (first = bitmap_next(region->changed, first, count)) < count;
-         first = end) {
-        for (end = first + 1; end < count && bitmap_has(region->changed, end);)
-            end++;
-        TRY(mark_pages(self, &region->ids[first], end - first));
+    uint64_t stored_pages = 0;
+    for (uint32_t pack = 0; pack < self->pack_count; pack++) {
+        const pack_use *use = &self->packs[pack];
+        if (use->table && (!use->pages || use->changes_seen != use->table->changes))
+            TRY(count_pack(self, pack));
+        stored_pages += use->page_count;
     }
+    self->lacks_pages = stored_pages < self->total.pages.used_pages;
     return FLASHSTORE_OK;
 }
 
-/* `snapshot` holds one that was counted, so what has not changed since is marked already. */
-static flashstore_status count_exactly(census *self, const object_reference *manifest,
-                                       resolved_snapshot *snapshot)
+/* Under the root lock, as is the next. */
+static flashstore_status take_packs(census *self, catalog_index *index)
 {
-    TRY(snapshot_resolve(self->view.store, manifest, snapshot));
-    for (size_t i = 0; i < snapshot->map.count; i++)
-        TRY(mark_changed_pages(self, snapshot->map.regions[i]));
-    snapshot_map_settle(&snapshot->map);
-    for (uint32_t i = 0; i < snapshot->chain.length; i++)
-        TRY(id_set_add(&self->manifests, &snapshot->chain.links[i].id));
-    return FLASHSTORE_OK;
-}
-
-/* Marks all that the manifests list, down to one that was counted. */
-static flashstore_status count_deltas(census *self, object_reference link)
-{
-    while (!reference_is_null(&link) && !id_set_has(&self->counted, &link.id)) {
-        TRY(id_set_add(&self->manifests, &link.id));
-        loaded_object loaded;
-        TRY(object_load(self->view.store, OBJECT_MANIFEST, &link, &loaded));
-        link = manifest_decode_parent(&loaded.body);
-        flashstore_status status = manifest_visit(&loaded.body, mark_pages, self);
-        loaded_object_free(&loaded);
-        TRY(status);
+    if (index != self->index) {
+        forget_packs(self);
+        self->index = catalog_index_hold(index);
     }
+    size_t count = index->pages.contents.pack_count;
+    TRY(ARRAY_RESERVE(self->packs, self->pack_capacity, count));
+    while (self->pack_count < count)
+        self->packs[self->pack_count++] = (pack_use){0};
+    for (uint32_t pack = 0; pack < count; pack++) {
+        pack_use *use = &self->packs[pack];
+        if (index->packs[pack].is_removed) {
+            free(use->pages);
+            *use = (pack_use){0};
+        } else {
+            use->table = page_index_pack(&index->pages, pack);
+        }
+        use->pack = index->packs[pack];
+    }
+    self->unread = index->first_failure;
     return FLASHSTORE_OK;
 }
 
-static flashstore_status count_rank(census *self, const listed_rank *each,
-                                    resolved_snapshot *snapshot)
+static flashstore_status take_newest(census *self)
 {
-    const object_reference *manifest = &each->entry->ranks[each->rank].manifest;
-    if (id_set_has(&self->counted, &manifest->id))
-        return FLASHSTORE_OK;
-    flashstore_status status =
-        self->is_taken ? count_deltas(self, *manifest) : count_exactly(self, manifest, snapshot);
-    if (status == FLASHSTORE_DAMAGED)
-        status = FAIL(FLASHSTORE_DAMAGED, "%s: bring it back, or forget that snapshot",
-                      flashstore_error_message());
-    TRY(fail_on_snapshot(status, "tell which pages to keep for", &each->entry->info));
-    return id_set_add(&self->counted, &manifest->id);
+    flashstore *store = self->total.store;
+    TRY(store_refresh(store));
+    TRY(catalog_index_update(store));
+    TRY(catalog_copy(&self->list, &store->catalog));
+    self->root = store->root;
+    return take_packs(self, store->index);
+}
+
+/* Walks the series and the listed ranks side by side. `next` gets every series that is left, after a
+ * failure too. */
+static flashstore_status merge_series(census *self, const listed_rank *ranks, size_t count,
+                                      series **next, size_t *next_count)
+{
+    flashstore_status status = FLASHSTORE_OK;
+    size_t old = 0;
+    while (status == FLASHSTORE_OK && (old < self->series_count || count > 0)) {
+        series *each = NULL;
+        if (old < self->series_count && (count == 0 || series_compare(self->series[old], ranks) <= 0))
+            each = self->series[old++];
+        else if ((status = series_create(self->total.store, ranks, &each)) != FLASHSTORE_OK)
+            break;
+        size_t members = 0;
+        while (members < count && series_compare(each, &ranks[members]) == 0)
+            members++;
+        status = series_update(each, &self->total, ranks, members);
+        ranks += members;
+        count -= members;
+        /* Most lineages of a store are at rest. */
+        if (!self->is_taken)
+            series_trim(each);
+        if (members == 0 && status == FLASHSTORE_OK)
+            series_free(each);
+        else
+            next[(*next_count)++] = each;
+    }
+    while (old < self->series_count)
+        next[(*next_count)++] = self->series[old++];
+    return status;
 }
 
 static flashstore_status count_snapshots(census *self)
 {
-    const catalog *list = &self->view.list;
-    if (!catalog_extends(list, &self->mark))
-        start_over(self);
-    self->mark = catalog_mark_of(list);
-    TRY(ARRAY_RESERVE(self->packs, self->pack_capacity, list->count.packs));
-    while (self->pack_count < list->count.packs)
-        self->packs[self->pack_count++] = (pack_use){0};
-
     listed_rank *ranks = NULL;
-    size_t count = 0;
-    TRY(catalog_list_ranks(list, &ranks, &count));
-    resolved_snapshot snapshot = resolved_snapshot_empty(self->view.store);
-    flashstore_status status = FLASHSTORE_OK;
-    for (size_t i = 0; i < count && status == FLASHSTORE_OK; i++)
-        status = count_rank(self, &ranks[i], &snapshot);
-    resolved_snapshot_clear(&snapshot);
+    size_t count = 0, next_count = 0;
+    TRY(catalog_list_ranks(&self->list, &ranks, &count));
+    series **next = calloc(self->series_count + count + 1, sizeof(series *));
+    flashstore_status status =
+        next ? merge_series(self, ranks, count, next, &next_count) : FAIL_NO_MEMORY();
+    if (next) {
+        free(self->series);
+        self->series = next;
+        self->series_count = next_count;
+    }
     free(ranks);
-    self->is_taken = true;
     return status;
+}
+
+static flashstore_status update(census *self)
+{
+    flashstore *store = self->total.store;
+    self->total.on_change = follow_change;
+    pthread_mutex_lock(&store->root_lock);
+    flashstore_status status = take_newest(self);
+    pthread_mutex_unlock(&store->root_lock);
+    TRY(status);
+    TRY(count_snapshots(self));
+    self->is_taken = true;
+    return count_packs(self);
 }
 
 flashstore_status census_update(census *self)
 {
-    flashstore_status status;
-    do {
-        TRY(store_view_update(&self->view));
-        const kept_error *unread = &self->view.index->first_failure;
-        if (self->view.index->unread_packs > 0)
-            return flashstore_fail(unread->status, "%s%s", unread->message,
-                                   unread->status == FLASHSTORE_DAMAGED ? ": repair the store first"
-                                                                        : "");
-        if ((status = count_snapshots(self)) != FLASHSTORE_OK)
-            start_over(self);
-    } while (is_loss(status) && store_view_is_outdated(&self->view));
+    flashstore_status status = update(self);
+    if (status == FLASHSTORE_NO_MEMORY)
+        census_clear(self);
     return status;
 }

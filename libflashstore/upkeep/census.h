@@ -1,33 +1,42 @@
-/* Which pages and manifests a store's snapshots use. For one thread. */
+/* Which pages and manifests a store's snapshots use. For one thread at a time. */
 #ifndef LIBFLASHSTORE_UPKEEP_CENSUS_H
 #define LIBFLASHSTORE_UPKEEP_CENSUS_H
 
-#include "libflashstore/store/view.h"
+#include "libflashstore/store/catalog_index.h"
+#include "libflashstore/upkeep/series.h"
 
 typedef struct pack_use {
-    uint64_t *pages; /* a bitmap, or NULL if none is used */
+    catalog_pack pack;
+    const indexed_table *table; /* NULL if it is removed or unread */
+    uint64_t *pages;            /* a bitmap of those in use; NULL until it is counted */
     uint32_t page_count;
     uint64_t bytes; /* of those, with their padding */
+    unsigned changes_seen;
 } pack_use;
 
-/* Zeroed but for its view's store, it is empty. */
+/* Zeroed but for its tally's store, it is empty. */
 typedef struct census {
-    store_view view;
-    pack_use *packs; /* by position in the view */
-    id_set manifests;
-    /* The rest is the census's. */
+    tally total;
+    store_root root;
+    catalog list;
+    catalog_index *index; /* the store's, held */
+    pack_use *packs;      /* by number in that */
     size_t pack_count;
+    kept_error unread;    /* why a listed pack has no table, if one has none */
+    bool lacks_pages;     /* that snapshots use, and no table has */
+    /* The rest is the census's. */
     size_t pack_capacity;
-    id_set counted; /* the manifests of the snapshots whose pages are all marked */
-    catalog_mark mark;
+    series **series; /* in the order of catalog_list_ranks() */
+    size_t series_count;
     bool is_taken;
 } census;
 
-/* Brings it up to the newest catalog. It is exact the first time, and after a collection; in
- * between it costs only what was added, and may count more than is used. Of equal pages it counts
- * the one that a restore reads. It fails at a table or a manifest that cannot be read. */
+/* Brings it up to the newest catalog. The first time it reads every snapshot's manifests, and after
+ * that it costs what was added and forgotten. Of equal pages it counts the one that a restore reads.
+ * It is exact unless the root has moved on meanwhile. It fails at a manifest that cannot be read. */
 MUST_CHECK flashstore_status census_update(census *self);
 
-void census_free(census *self);
+/* Leaves it empty. */
+void census_clear(census *self);
 
 #endif

@@ -1,10 +1,11 @@
-/* flashstore_forget() and flashstore_retain(): commits that only unlist. */
+/* flashstore_forget() and flashstore_retain(): commits that unlist. */
 #include <stdlib.h>
 
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/retention.h"
 #include "libflashstore/store/snapshot_load.h"
+#include "libflashstore/upkeep/reclaim.h"
 
 typedef struct forgetting {
     commit change;
@@ -48,6 +49,9 @@ static flashstore_status forget(forgetting *self, flashstore_listing **forgotten
         return FAIL_NO_MEMORY();
     self->change = (commit){.apply = apply, .frees_space = true};
     flashstore_status status = store_commit(self->store, &self->change);
+    if (status == FLASHSTORE_OK && self->change.has_forgotten &&
+        (self->policy || self->generation == FLASHSTORE_EVERY_GENERATION))
+        reclaim_now(self->store);
     listing_sort(self->forgotten);
     if (status == FLASHSTORE_OK && forgotten)
         *forgotten = self->forgotten;

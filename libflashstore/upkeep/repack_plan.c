@@ -37,27 +37,27 @@ static int compare_ids(const void *a, const void *b)
     return memcmp(a, b, sizeof(object_id));
 }
 
-static size_t list_candidates(const census *use, uint64_t fence, const id_set *spared,
-                              candidate *candidates)
+static size_t list_candidates(const census *use, const repack_rule *rule, candidate *candidates)
 {
     size_t count = 0;
-    for (uint32_t i = 0; i < use->view.list.count.packs; i++) {
-        const catalog_pack *pack = &use->view.list.packs[i];
+    for (uint32_t i = 0; i < use->pack_count; i++) {
         const pack_use *used = &use->packs[i];
-        if (used->page_count == 0 || pack_is_awaited(pack, fence) ||
-            id_set_has(spared, &pack->summary.reference.id))
+        const catalog_pack *pack = &used->pack;
+        uint64_t unused_bytes = pack->summary.reference.data_bytes - used->bytes;
+        if (used->page_count == 0 || (!rule->is_thorough && 2 * unused_bytes < used->bytes) ||
+            rule->spares(rule->context, pack))
             continue;
         candidates[count++] = (candidate){
             .pack = i,
             .is_small = used->bytes < SMALL_PACK_BYTES && used->page_count < SMALL_PACK_PAGES &&
                         smaller(pack->summary.key_count, used->page_count) < SMALL_PACK_KEYS,
             .used_bytes = used->bytes,
-            .unused_bytes = pack->summary.reference.data_bytes - used->bytes};
+            .unused_bytes = unused_bytes};
     }
     return count;
 }
 
-/* Keeps at the front those that are worth rewriting, and returns how many they are. */
+/* They come sparsest first. Keeps at the front those that are worth rewriting, and returns how many they are. */
 static size_t choose(candidate *candidates, size_t count)
 {
     uint64_t used_bytes = 0, unused_bytes = 0;
@@ -65,7 +65,6 @@ static size_t choose(candidate *candidates, size_t count)
         used_bytes += candidates[i].used_bytes;
         unused_bytes += candidates[i].unused_bytes;
     }
-    qsort(candidates, count, sizeof *candidates, compare_density);
     size_t sparse = 0;
     while (unused_bytes > used_bytes / UNUSED_SHARE)
         unused_bytes -= candidates[sparse++].unused_bytes;
@@ -78,7 +77,7 @@ static size_t choose(candidate *candidates, size_t count)
 
 static flashstore_status add_pack(repack_plan *plan, const census *use, const candidate *chosen)
 {
-    const pack_summary *pack = &use->view.list.packs[chosen->pack].summary;
+    const pack_summary *pack = &use->packs[chosen->pack].pack.summary;
     uint64_t count = pack->page_count, *pages = calloc(bitmap_words(count), sizeof *pages);
     if (!pages)
         return FAIL_NO_MEMORY();
@@ -105,22 +104,25 @@ static flashstore_status add_packs(repack_plan *plan, const census *use, candida
     return FLASHSTORE_OK;
 }
 
-flashstore_status repack_plan_make(repack_plan *plan, const census *use, uint64_t fence,
-                                   uint64_t most_bytes, const id_set *spared)
+flashstore_status repack_plan_make(repack_plan *plan, const census *use, const repack_rule *rule)
 {
-    candidate *candidates = calloc(use->view.list.count.packs + 1, sizeof *candidates);
+    candidate *candidates = calloc(use->pack_count + 1, sizeof *candidates);
     if (!candidates)
         return FAIL_NO_MEMORY();
-    size_t count = choose(candidates, list_candidates(use, fence, spared, candidates));
+    size_t count = list_candidates(use, rule, candidates);
+    qsort(candidates, count, sizeof *candidates, compare_density);
+    if (rule->is_thorough)
+        count = choose(candidates, count);
     plan->packs = calloc(count + 1, sizeof *plan->packs);
     flashstore_status status =
-        plan->packs ? add_packs(plan, use, candidates, count, most_bytes) : FAIL_NO_MEMORY();
+        plan->packs ? add_packs(plan, use, candidates, count, rule->most_bytes) : FAIL_NO_MEMORY();
     free(candidates);
     return status;
 }
 
-bool repack_plan_empties(const repack_plan *plan, const pack_summary *pack, const pack_use *use)
+bool repack_plan_empties(const repack_plan *plan, const pack_use *use)
 {
+    const pack_summary *pack = &use->pack.summary;
     if (use->page_count == 0)
         return true;
     const emptied_pack *emptied = plan->pack_count

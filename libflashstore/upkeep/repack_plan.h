@@ -20,19 +20,21 @@ typedef struct repack_plan {
     bool is_partial;       /* more packs are worth rewriting */
 } repack_plan;
 
-/* A copy's packs may be for a snapshot that is yet to come, so they stay until the fence passes. */
-static inline bool pack_is_awaited(const catalog_pack *pack, uint64_t fence)
-{
-    return pack->is_early && pack->summary.reference.id.sequence >= fence;
-}
+typedef struct repack_rule {
+    /* It rewrites until a twentieth is unused, and merges small packs. Otherwise it rewrites each pack
+     * of which a third is unused: at most two bytes for each that was forgotten. */
+    bool is_thorough;
+    uint64_t most_bytes; /* of pages, unless one pack has more */
+    bool (*spares)(const void *context, const catalog_pack *pack);
+    const void *context;
+} repack_rule;
 
-/* Fills an empty plan: the sparsest packs first, and no more than `most_bytes` of pages unless one
- * pack has more. It leaves out the packs in `spared`. */
-MUST_CHECK flashstore_status repack_plan_make(repack_plan *plan, const census *use, uint64_t fence,
-                                              uint64_t most_bytes, const id_set *spared);
+/* Fills an empty plan, with the sparsest packs first. */
+MUST_CHECK flashstore_status repack_plan_make(repack_plan *plan, const census *use,
+                                              const repack_rule *rule);
 
 /* Whether it moves every page of that pack that is used. */
-bool repack_plan_empties(const repack_plan *plan, const pack_summary *pack, const pack_use *use);
+bool repack_plan_empties(const repack_plan *plan, const pack_use *use);
 
 /* Leaves it empty. */
 void repack_plan_clear(repack_plan *plan);

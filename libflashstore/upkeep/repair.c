@@ -19,6 +19,7 @@ typedef struct repairer {
     flashstore *store;
     flashstore_repair_options options;
     flashstore_repair_result result;
+    progress reports;
     verifier check;
     bool is_last_check;
     page_list lost_ids;
@@ -39,19 +40,19 @@ static void pass_problem_on(void *context, const flashstore_problem *problem)
 
 static bool pass_progress_on(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
-    const repairer *self = context;
-    return !self->options.progress ||
-           self->options.progress(self->options.context, done_bytes, total_bytes);
+    progress *reports = &((repairer *)context)->reports;
+    reports->done_bytes = done_bytes;
+    reports->total_bytes = total_bytes;
+    return (done_bytes < total_bytes ? progress_report(reports) : progress_finish(reports)) ==
+           FLASHSTORE_OK;
 }
 
 static flashstore_status run_check(repairer *self)
 {
     findings *found = &self->check.found;
-    progress so_far = found->progress;
     findings_free(found);
     flashstore_check_options options = {sizeof options, pass_progress_on, pass_problem_on, self};
     TRY(findings_begin(found, &options, NULL));
-    found->progress.reported_bytes = so_far.reported_bytes;
     self->lost_ids.count = 0;
     return verifier_run(&self->check);
 }
@@ -80,7 +81,7 @@ static flashstore_status move_pages(repairer *self, page_index *index, page_loca
                       .keys = store->keys,
                       .spaces = &store->spaces,
                       .sequence = self->check.view.root.sequence,
-                      .progress = &(progress){0},
+                      .progress = &(progress){.callback = NULL},
                       .on_loss = accept_loss,
                       .context = self,
                       .written = &self->written};
@@ -90,9 +91,9 @@ static flashstore_status move_pages(repairer *self, page_index *index, page_loca
 static flashstore_status choose_damaged_packs(repairer *self, page_locations *good_pages)
 {
     const store_view *view = &self->check.view;
-    for (uint32_t pack = 0; pack < view->list.count.packs; pack++) {
+    for (uint32_t pack = 0; pack < store_view_pack_count(view); pack++) {
         const pack_health *health = &self->check.packs[pack];
-        const pack_summary *summary = &view->list.packs[pack].summary;
+        const pack_summary *summary = &store_view_pack(view, pack)->summary;
         if (health->harm == FLASHSTORE_OK ||
             (health->harm == FLASHSTORE_IO && !self->options.force))
             continue;
@@ -279,7 +280,10 @@ flashstore_status flashstore_repair(flashstore *store, const flashstore_repair_o
     TRY(STRUCT_IN(&self.options, options));
     if (result)
         TRY(STRUCT_OUT(result, &self.result));
+    self.reports = (progress){.callback = self.options.progress, .context = self.options.context};
+    progress_enter(&self.reports);
     flashstore_status status = repair(&self);
+    progress_leave(&self.reports);
     findings_free(&self.check.found);
     verifier_free(&self.check);
     id_set_clear(&self.dropped_packs);

@@ -3,10 +3,12 @@
 #include "libflashstore/store/claim.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/refusal.h"
+#include "libflashstore/store/root.h"
 
-flashstore_status sweep_list(const flashstore *store, object_list *listed)
+flashstore_status sweep_list(const flashstore *store, bool whole, object_list *listed)
 {
-    TRY(objects_list(&store->storage, listed));
+    TRY(whole ? objects_list(&store->storage, listed)
+              : storage_list(&store->storage, OBJECT_CATALOG, listed));
     size_t count = 0;
     for (size_t i = 0; i < listed->count; i++) {
         const listed_object *object = &listed->objects[i];
@@ -36,23 +38,59 @@ flashstore_status sweep_check_root(const flashstore *store, const object_list *l
     return FLASHSTORE_OK;
 }
 
+static bool adds_snapshot(const catalog *next, const catalog *list)
+{
+    for (size_t i = next->count.entries; i-- > 0;)
+        if (entry_is_snapshot(&next->entries[i]))
+            return !catalog_find_id(list, NULL, &next->entries[i].id);
+    return false;
+}
+
+static flashstore_status load_listed(const census *use, const listed_object *object, catalog *next)
+{
+    object_reference head;
+    loaded_object loaded;
+    TRY(object_load_found(use->total.store, object, &head, &loaded));
+    loaded_object_free(&loaded);
+    TRY(catalog_copy(next, &use->list));
+    return catalog_load(use->total.store, &head, next);
+}
+
+flashstore_status sweep_find_commit_ahead(const census *use, const object_list *listed,
+                                          int64_t *time_ns)
+{
+    *time_ns = 0;
+    for (size_t i = 0; i < listed->count; i++) {
+        const listed_object *object = &listed->objects[i];
+        if (object->kind != OBJECT_CATALOG ||
+            object_id_of(OBJECT_CATALOG, &object->name).sequence != use->root.sequence)
+            continue;
+        catalog next = {0};
+        flashstore_status status = load_listed(use, object, &next);
+        if (status == FLASHSTORE_OK && next.state.time_ns > *time_ns &&
+            adds_snapshot(&next, &use->list))
+            *time_ns = next.state.time_ns;
+        catalog_free(&next);
+        if (status != FLASHSTORE_OK && !is_beyond_use(status))
+            return status;
+    }
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status list_kept(const catalog *list, const sweep_rule *rule, id_set *kept)
 {
     for (size_t i = 0; i < rule->kept_segments; i++)
         TRY(id_set_add(kept, &list->segments[i].reference.id));
-    for (size_t i = 0; i < list->count.packs; i++) {
-        const object_id *id = &list->packs[i].summary.reference.id;
-        if (!list->packs[i].is_removed && !id_set_has(rule->dropped_packs, id))
-            TRY(id_set_add(kept, id));
-    }
+    for (size_t i = 0; rule->has_packs && i < list->count.packs; i++)
+        if (!list->packs[i].is_removed)
+            TRY(id_set_add(kept, &list->packs[i].summary.reference.id));
     return FLASHSTORE_OK;
 }
 
 static bool is_doomed(const sweep_rule *rule, object_kind kind, const object_id *id)
 {
     /* A catalog can only become the root that follows the one that it is named for. */
-    return id->sequence < (kind == OBJECT_CATALOG ? rule->sequence : rule->fence) ||
-           id_set_has(rule->dropped_packs, id);
+    return id->sequence < (kind == OBJECT_CATALOG ? rule->sequence : rule->fence);
 }
 
 flashstore_status sweep_sort(const census *use, const sweep_rule *rule, object_list *listed,
@@ -61,13 +99,14 @@ flashstore_status sweep_sort(const census *use, const sweep_rule *rule, object_l
     *found = (sweep){0};
     bool has_reserve = false;
     id_set kept = {0};
-    flashstore_status status = list_kept(&use->view.list, rule, &kept);
+    flashstore_status status = list_kept(&use->list, rule, &kept);
     for (size_t i = 0; status == FLASHSTORE_OK && i < listed->count; i++) {
         listed_object object = listed->objects[i];
         object_id id = object_id_of(object.kind, &object.name);
         if (object.kind == OBJECT_RESERVE && !has_reserve) {
             has_reserve = true;
-        } else if (id_set_has(object.kind == OBJECT_MANIFEST ? &use->manifests : &kept, &id)) {
+        } else if (object.kind == OBJECT_MANIFEST ? manifest_uses_has(&use->total.manifests, &id)
+                                                  : id_set_has(&kept, &id)) {
             continue;
         } else if (is_doomed(rule, object.kind, &id)) {
             listed->objects[i] = listed->objects[found->doomed_count];

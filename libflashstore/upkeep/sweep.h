@@ -9,8 +9,8 @@
 typedef struct sweep_rule {
     uint64_t sequence;
     uint64_t fence;
-    size_t kept_segments;        /* of the census's catalog */
-    const id_set *dropped_packs; /* likewise */
+    size_t kept_segments; /* of the census's catalog */
+    bool has_packs;       /* the listing is whole */
 } sweep_rule;
 
 typedef struct sweep {
@@ -18,16 +18,24 @@ typedef struct sweep {
     uint64_t waiting_bytes; /* of strays that are not below the fence */
 } sweep;
 
-/* Lists the store's objects into the empty `listed`. Fails at one of an unknown authority. */
-MUST_CHECK flashstore_status sweep_list(const flashstore *store, object_list *listed);
+/* Lists the store's catalogs into the empty `listed`, and with `whole` its other objects too. Fails
+ * at one of an unknown authority. */
+MUST_CHECK flashstore_status sweep_list(const flashstore *store, bool whole, object_list *listed);
 
 /* Refuses if `listed`, which is older than `root`, shows that the store had come further. What the
  * authority takes for unused could then be in use. */
 MUST_CHECK flashstore_status sweep_check_root(const flashstore *store, const object_list *listed,
                                               const store_root *root);
 
+/* Looks in `listed`, which is older than the census, for catalogs that follow the census's root and
+ * add a snapshot, and gives the time of the last, or 0. Its writer is about to swap the root, or
+ * died just before that; or the authority is a copy from before that commit, which a takeover can
+ * bring back. */
+MUST_CHECK flashstore_status sweep_find_commit_ahead(const census *use, const object_list *listed,
+                                                     int64_t *time_ns);
+
 /* Moves to the front of `listed`, which is older than the rule's root, the objects that neither
- * that root nor a later one can refer to. */
+ * that root nor a later one can refer to, apart from the packs that it dropped. */
 MUST_CHECK flashstore_status sweep_sort(const census *use, const sweep_rule *rule,
                                         object_list *listed, sweep *found);
 

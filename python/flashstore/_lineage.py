@@ -137,7 +137,8 @@ class Lineage(Owner):
             return (ctypes.c_char * size.value).from_address(data.value or 0).raw
 
     def retain(self, *, keep_last: int | None = None, keep_seconds: float | None = None) -> None:
-        """Makes each later commit forget the snapshots that neither rule keeps."""
+        """Makes each later commit forget the snapshots that neither rule keeps, and free their
+        space."""
         self._handle.call(c.lineage_retain, retention(keep_last, keep_seconds))
 
     def prepare(self) -> None:

@@ -162,7 +162,8 @@ class Store(Owner):
     def retain(
         self, lineage: str, *, keep_last: int | None = None, keep_seconds: float | None = None
     ) -> list[SnapshotInfo]:
-        """Forgets the snapshots that neither rule keeps, never the newest, and returns them."""
+        """Forgets the snapshots that neither rule keeps, never the newest, frees their space, and
+        returns them."""
         rules = retention(keep_last, keep_seconds)
         return listed(self._handle.call, c.retain, text(lineage, "lineage"), rules)
 

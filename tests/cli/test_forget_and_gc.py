@@ -96,7 +96,8 @@ def test_gc_stops_where_damage_hides_what_is_in_use(model, store):
     manifest.rename("aside")
     before = files_in(store)
     assert "model@1" in refusal("gc", store, "--now", status=3)
-    assert files_in(store) == before
+    (note,) = (store / "notes").iterdir()
+    assert files_in(store) == before | {f"notes/{note.name}": b""}
 
 
 def test_gc_moves_no_rot_into_a_new_pack(model, store):
@@ -122,7 +123,8 @@ def test_forget_and_gc_free_space_on_a_full_disk(small_disk):
     run("init", store, **inside)
     save_versions(store, 30, **inside)
     fill(small_disk)
-    assert "No space" in refusal("save", store, "l", "d", **inside)
+    assert "No space" in refusal("save", store, "l", make("big", {"f": noise(40 * PAGE)}), **inside)
+    fill(small_disk)
     for generation in range(1, 29):
         run("forget", store, f"l@{generation}", **inside)
     fill(small_disk)
@@ -132,13 +134,35 @@ def test_forget_and_gc_free_space_on_a_full_disk(small_disk):
     run("verify", store, **inside)
 
 
+def test_retention_keeps_a_small_disk_from_filling(small_disk):
+    store, inside = small_disk.path / "store", {"prefix": small_disk.prefix}
+    run("init", store, **inside)
+    size = shutil.disk_usage(small_disk.view).free // 5
+    for _ in range(12):
+        run("save", store, "l", make("d", {"file": os.urandom(size)}), "--keep=3", **inside)
+    assert len(list((small_disk.view / "store" / "packs").iterdir())) == 3
+    run("verify", store, **inside)
+
+
+def test_a_save_makes_room_on_a_full_disk(small_disk):
+    store, inside = small_disk.path / "store", {"prefix": small_disk.prefix}
+    run("init", store, **inside)
+    save_versions(store, 4, **inside)
+    for generation in range(1, 4):
+        run("forget", store, f"l@{generation}", **inside)
+    fill(small_disk)
+    run("save", store, "l", make("d", {"file": os.urandom(4 * PAGE)}), **inside)
+    run("verify", store, **inside)
+
+
 def test_gc_repacks_in_small_rounds_where_there_is_little_room(small_disk):
     store, inside = small_disk.path / "store", {"prefix": small_disk.prefix}
     run("init", store, **inside)
     for name in "abcdef":
         kept = os.urandom(8 * PAGE)
         run("save", store, name, make(name, {"file": kept + os.urandom(8 * PAGE)}), **inside)
-        run("save", store, name, make(name, {"file": kept}), "--keep=1", **inside)
+        run("save", store, name, make(name, {"file": kept}), **inside)
+        run("forget", store, f"{name}@1", **inside)
     (small_disk.view / "room").write_bytes(bytes(10 * PAGE))
     fill(small_disk)
     assert run_json("gc", store, "--now", **inside)["lacked_space"]

@@ -1,7 +1,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "tests/libflashstore/fixture.h"
+#include "tests/libflashstore/upkeep_fixture.h"
 
 /* What the authority does with each swap in turn; after the last, it works. */
 typedef enum fate {
@@ -129,6 +129,41 @@ static void an_uncontended_commit_is_one_swap_and_four_puts(void **state)
     assert_int_equal(test->puts, 4);
 }
 
+static void save_as_successor(fixture *test)
+{
+    save_data(test, "model", "next", 4);
+}
+
+static void a_writer_that_was_replaced_commits_nothing_until_it_restores(void **state)
+{
+    fixture *test = *state;
+    char data[] = "mine";
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    add_region(lineage, "data", data, 4);
+    assert_ok(flashstore_lineage_retain(lineage, &(flashstore_retention){.keep_last = 1}));
+    save(lineage);
+    save_as_successor(test);
+    test->puts = 0;
+    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_CONFLICT, "replaced");
+    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_CONFLICT, "replaced");
+    assert_int_equal(test->puts, 0);
+
+    /* Any generation will do, and the check holds up to the swap. */
+    assert_ok(flashstore_restore(lineage, 1, NULL));
+    flashstore_checkpoint *checkpoint = cut_and_wait(lineage);
+    before_next_swap(test, save_as_successor);
+    assert_fails(flashstore_checkpoint_commit(checkpoint, NULL), FLASHSTORE_CONFLICT, "replaced");
+    assert_int_equal(count_snapshots(test), 3);
+
+    /* Other commits to the store, and to the lineage's history, replace nobody. */
+    assert_ok(flashstore_restore(lineage, FLASHSTORE_LATEST, NULL));
+    save_data(test, "other", "x", 1);
+    forget(test, "model", FLASHSTORE_LATEST);
+    collect(test, true);
+    assert_int_equal(save(lineage), 4);
+    flashstore_lineage_close(lineage);
+}
+
 enum {
     WRITERS = 4,
     ROUNDS = 5
@@ -138,7 +173,7 @@ typedef struct writer {
     fixture *test;
     flashstore *shared; /* or NULL, to open a handle of its own */
     uint64_t number;
-    uint64_t generations[ROUNDS];
+    char lineage[2];
     pthread_t thread;
 } writer;
 
@@ -149,14 +184,14 @@ static void *write_rounds(void *argument)
     writer *self = argument;
     flashstore *store = self->shared ? self->shared : open_store(self->test);
     flashstore_lineage *lineage;
-    assert_ok(flashstore_lineage_open(store, "model", &lineage));
+    assert_ok(flashstore_lineage_open(store, self->lineage, &lineage));
     uint8_t *data = seeded_bytes(writer_bytes, self->number);
     add_region(lineage, "data", data, writer_bytes);
     for (size_t round = 0; round < ROUNDS; round++) {
         data[round * PAGE]++;
-        self->generations[round] = save(lineage);
+        assert_int_equal(save(lineage), round + 1);
         memset(data + round * PAGE, 0, PAGE);
-        assert_ok(flashstore_restore(lineage, self->generations[round], NULL));
+        assert_ok(flashstore_restore(lineage, round + 1, NULL));
     }
     flashstore_lineage_close(lineage);
     if (!self->shared)
@@ -169,7 +204,8 @@ static void race(fixture *test, flashstore *shared)
 {
     writer writers[WRITERS];
     for (uint64_t i = 0; i < WRITERS; i++) {
-        writers[i] = (writer){.test = test, .shared = shared, .number = i};
+        writers[i] =
+            (writer){.test = test, .shared = shared, .number = i, .lineage = {(char)('a' + i)}};
         require(pthread_create(&writers[i].thread, NULL, write_rounds, &writers[i]) == 0);
     }
     for (size_t i = 0; i < WRITERS; i++)
@@ -179,8 +215,7 @@ static void race(fixture *test, flashstore *shared)
         uint8_t *data = seeded_bytes(writer_bytes, i);
         for (size_t round = 0; round < ROUNDS; round++)
             data[round * PAGE]++;
-        assert_ok(
-            restore_data(test, "model", writers[i].generations[ROUNDS - 1], data, writer_bytes));
+        assert_ok(restore_data(test, writers[i].lineage, ROUNDS, data, writer_bytes));
         free(data);
     }
 }
@@ -204,6 +239,7 @@ int main(void)
         FIXTURE_TEST(a_swap_that_is_never_confirmed_is_unknown_and_its_objects_stay),
         FIXTURE_TEST(no_status_of_a_failed_put_passes_for_news_of_the_swap),
         FIXTURE_TEST(an_uncontended_commit_is_one_swap_and_four_puts),
+        FIXTURE_TEST(a_writer_that_was_replaced_commits_nothing_until_it_restores),
         FIXTURE_TEST(writers_that_race_to_create_and_commit_all_land),
         FIXTURE_TEST(threads_share_one_handles_buffers),
     };

@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "tests/libflashstore/fixture.h"
+#include "tests/libflashstore/upkeep_fixture.h"
 
 typedef struct problems {
     char objects[1024];
@@ -153,6 +153,123 @@ static void a_handle_that_has_met_damage_does_not_build_on_it(void **state)
     free(data);
 }
 
+static flashstore_status find_by_verify(fixture *test)
+{
+    return verify(test, &(problems){0});
+}
+
+static flashstore_status find_by_scrub(fixture *test)
+{
+    return scrub(test);
+}
+
+static flashstore_status find_by_restore(fixture *test)
+{
+    uint8_t *data = seeded_bytes(3 * PAGE, 5);
+    flashstore_status status = restore_data(test, "model", 1, data, 3 * PAGE);
+    free(data);
+    return status;
+}
+
+static flashstore_status find_by_copy(fixture *test)
+{
+    flashstore *store = open_store(test), *replica;
+    assert_ok(flashstore_open_replica(store, "memory://", NULL, &replica));
+    flashstore_status status = flashstore_copy(store, replica, "model", 1, NULL, NULL);
+    flashstore_close(replica);
+    flashstore_close(store);
+    return status;
+}
+
+static void what_one_process_finds_rotten_the_next_save_of_any_other_stores_again(void **state)
+{
+    fixture *test = *state;
+    size_t size = 3 * PAGE;
+    uint8_t *data = seeded_bytes(size, 5);
+    flashstore_status (*const finders[])(fixture *) = {find_by_verify, find_by_scrub,
+                                                       find_by_restore, find_by_copy};
+    for (size_t i = 0; i < 2 * sizeof finders / sizeof *finders; i++) {
+        flashstore_lineage *running = open_lineage(test, "model");
+        assert_ok(flashstore_region_add(
+            running,
+            &(flashstore_region){
+                .name = "data", .base = data, .size = size, .tracking = FLASHSTORE_TRACK_MARKS}));
+        save(running);
+        shell(test, "printf rot | dd conv=notrunc status=none of=$(ls store/packs/*)");
+        test->options.mode = FLASHSTORE_OPEN_READ_ONLY;
+        for (int again = 0; again < 2; again++)
+            assert_fails(finders[i / 2](test), FLASHSTORE_DAMAGED, "");
+        test->options.mode = FLASHSTORE_OPEN_EXISTING;
+        assert_int_equal(count_files(test, "notes"), 1);
+
+        assert_int_equal(i % 2 ? save(running) : save_data(test, "model", data, size), 2);
+        assert_ok(restore_data(test, "model", 2, data, size));
+        assert_ok(restore_data(test, "model", 1, data, size));
+        flashstore_lineage_close(running);
+        collect(test, true);
+        assert_int_equal(count_files(test, "notes"), 0);
+        assert_verifies(test);
+        test->options.mode = FLASHSTORE_OPEN_OR_CREATE;
+        start_afresh(test);
+    }
+    free(data);
+}
+
+static void a_running_writer_finds_out_by_itself_what_has_gone(void **state)
+{
+    fixture *test = *state;
+    size_t size = 20 * PAGE;
+    uint8_t *data = seeded_bytes(size, 6);
+    const char *harms[] = {
+        "rm $(ls store/packs/* | head -1)", "truncate -s 9 $(ls store/packs/* | head -1)",
+        "rm $(ls store/manifests/* | head -1)", "rm $(ls store/catalogs/* | head -n -2)"};
+    for (size_t i = 0; i < 3 * sizeof harms / sizeof *harms; i++) {
+        flashstore_lineage *lineage = open_lineage(test, "model");
+        add_region(lineage, "data", data, size);
+        for (int round = 0; round < 3; round++, data[0]++)
+            save(lineage);
+        flashstore_checkpoint *checkpoint = i % 3 == 2 ? cut_and_wait(lineage) : NULL;
+        shell(test, "%s", harms[i / 3]);
+        /* After its cut a checkpoint has the pages no longer. */
+        if (checkpoint && strstr(harms[i / 3], "packs")) {
+            assert_fails(flashstore_checkpoint_commit(checkpoint, NULL), FLASHSTORE_CONFLICT,
+                         "lost pages");
+            checkpoint = NULL;
+        }
+        if (i % 3 == 0)
+            save(lineage);
+        else
+            assert_ok(flashstore_checkpoint_commit(checkpoint ? checkpoint : cut_and_wait(lineage),
+                                                   NULL));
+        assert_ok(restore_data(test, "model", 4, data, size));
+        flashstore_lineage_close(lineage);
+        start_afresh(test);
+    }
+    free(data);
+}
+
+static void a_copy_sends_again_what_its_target_has_lost(void **state)
+{
+    fixture *test = *state;
+    uint8_t *data = seeded_bytes(4 * PAGE, 7);
+    flashstore *source, *target = open_store(test);
+    flashstore_lineage *lineage;
+    assert_ok(flashstore_open("memory://", NULL, &source));
+    assert_ok(flashstore_lineage_open(source, "model", &lineage));
+    add_region(lineage, "data", data, 4 * PAGE);
+    for (int round = 0; round < 3; round++) {
+        data[0]++;
+        assert_ok(flashstore_copy(source, target, "model", save(lineage), NULL, NULL));
+        if (round == 1)
+            shell(test, "rm store/packs/*");
+    }
+    assert_ok(restore_data(test, "model", 3, data, 4 * PAGE));
+    flashstore_lineage_close(lineage);
+    flashstore_close(source);
+    flashstore_close(target);
+    free(data);
+}
+
 static void a_pack_that_cannot_be_read_harms_only_its_snapshots(void **state)
 {
     fixture *test = *state;
@@ -215,6 +332,9 @@ int main(void)
         FIXTURE_TEST(an_object_that_is_cut_swapped_or_missing_harms_only_its_snapshots),
         FIXTURE_TEST(verify_names_exactly_the_generations_that_use_a_bad_page),
         FIXTURE_TEST(a_handle_that_has_met_damage_does_not_build_on_it),
+        FIXTURE_TEST(what_one_process_finds_rotten_the_next_save_of_any_other_stores_again),
+        FIXTURE_TEST(a_running_writer_finds_out_by_itself_what_has_gone),
+        FIXTURE_TEST(a_copy_sends_again_what_its_target_has_lost),
         FIXTURE_TEST(a_pack_that_cannot_be_read_harms_only_its_snapshots),
         FIXTURE_TEST(bytes_added_to_an_object_are_found),
         FIXTURE_TEST(a_store_with_both_catalogs_damaged_is_refused),

@@ -52,7 +52,7 @@ static void retention_keeps_what_either_rule_keeps_and_the_newest(void **state)
     flashstore_close(store);
 }
 
-static void automatic_retention_shares_the_commits_swap_and_few_requests(void **state)
+static void automatic_retention_forgets_in_the_commits_swap_and_frees_in_one_more(void **state)
 {
     fixture *test = *state;
     uint64_t value = 1;
@@ -62,8 +62,9 @@ static void automatic_retention_shares_the_commits_swap_and_few_requests(void **
     for (; value <= 40; value++) {
         test->swaps = test->puts = test->reads = 0;
         save(lineage);
-        assert_int_equal(test->swaps, 1);
-        assert_in_range(test->puts + test->reads, 4, 6);
+        assert_int_equal(test->swaps, value <= 2 ? 1 : 2);
+        assert_in_range(test->puts, 4, 6);
+        assert_in_range(test->reads, 1, 24);
     }
     flashstore_lineage_close(lineage);
     collect(test, true);
@@ -87,7 +88,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_forgotten_generation_is_named_and_never_used_again),
         FIXTURE_TEST(retention_keeps_what_either_rule_keeps_and_the_newest),
-        FIXTURE_TEST(automatic_retention_shares_the_commits_swap_and_few_requests),
+        FIXTURE_TEST(automatic_retention_forgets_in_the_commits_swap_and_frees_in_one_more),
         FIXTURE_TEST(a_forget_whose_reply_is_lost_happens_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

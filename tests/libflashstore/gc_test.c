@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <unistd.h>
 
 #include "tests/libflashstore/upkeep_fixture.h"
@@ -133,16 +134,6 @@ static void gc_whose_reply_is_lost_still_deletes(void **state)
     assert_verifies(test);
 }
 
-static flashstore_checkpoint *cut(flashstore_lineage *lineage)
-{
-    flashstore_checkpoint *checkpoint;
-    assert_ok(flashstore_checkpoint_begin(lineage, NULL, &checkpoint));
-    assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
-    while (!flashstore_checkpoint_ready(checkpoint))
-        usleep(1000);
-    return checkpoint;
-}
-
 static void a_sleeping_writer_succeeds_whole_or_is_told_to_try_again(void **state)
 {
     fixture *test = *state;
@@ -161,11 +152,11 @@ static void a_sleeping_writer_succeeds_whole_or_is_told_to_try_again(void **stat
                                                              .size = 4 * MIB,
                                                              .tracking = FLASHSTORE_TRACK_MARKS}));
         data[0]++;
-        flashstore_checkpoint *checkpoint = cut(lineage);
+        flashstore_checkpoint *checkpoint = cut_and_wait(lineage);
         cases[i].meanwhile(test);
         assert_int_equal(flashstore_checkpoint_commit(checkpoint, NULL), cases[i].outcome);
         if (cases[i].outcome != FLASHSTORE_OK)
-            assert_ok(flashstore_checkpoint_commit(cut(lineage), NULL));
+            assert_ok(flashstore_checkpoint_commit(cut_and_wait(lineage), NULL));
         assert_ok(restore_data(test, "model", 3, data, 4 * MIB));
         assert_verifies(test);
         flashstore_lineage_close(lineage);
@@ -185,6 +176,25 @@ static void a_save_tries_again_by_itself_when_gc_takes_pages_that_it_counted_on(
     assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes, 4 * MIB);
     assert_ok(restore_data(test, "twin", 1, data, 4 * MIB));
     flashstore_lineage_close(lineage);
+    free(data);
+}
+
+static void forget_twin(fixture *test)
+{
+    forget(test, "twin", FLASHSTORE_EVERY_GENERATION);
+}
+
+static void a_delta_is_saved_again_when_retention_takes_pages_that_it_counted_on(void **state)
+{
+    fixture *test = *state;
+    uint8_t *data = seeded_bytes(4 * PAGE, 1), *twin = seeded_bytes(PAGE, 2);
+    save_data(test, "twin", twin, PAGE);
+    save_data(test, "model", data, 4 * PAGE);
+    memcpy(data + PAGE, twin, PAGE);
+    before_next_swap(test, forget_twin);
+    assert_ok(
+        restore_data(test, "model", save_data(test, "model", data, 4 * PAGE), data, 4 * PAGE));
+    free(twin);
     free(data);
 }
 
@@ -245,6 +255,81 @@ static void strays_go_once_the_grace_period_has_passed(void **state)
     flashstore_close(store);
 }
 
+static void gc_under_an_authority_that_is_one_commit_behind_leaves_that_commit(void **state)
+{
+    fixture *test = *state;
+    if (!storage_is("files"))
+        skip();
+    free(make_sparse(test, 4 * PAGE));
+    shell(test, "cp -a keys backup");
+    save_data(test, "late", "kept", 4);
+    shell(test, "rm -r keys && mv backup keys");
+    flashstore *store;
+    if (flashstore_open(test->path, &test->options, &store) == FLASHSTORE_OK)
+        assert_ok(flashstore_gc(store, NULL, NULL));
+    flashstore_close(store);
+    assert_ok(flashstore_take_over(test->path, &test->options, NULL, NULL));
+    assert_ok(restore_data(test, "late", 1, "kept", 4));
+}
+
+typedef struct restless_writer {
+    fixture *test;
+    const char *lineage;
+    uint64_t keep_last;
+    pthread_t thread;
+} restless_writer;
+
+static atomic_bool writers_may_rest;
+static _Thread_local bool is_collector;
+
+static void *write_without_rest(void *argument)
+{
+    restless_writer *self = argument;
+    uint64_t value[2] = {(uint8_t)*self->lineage};
+    flashstore_lineage *lineage = open_lineage(self->test, self->lineage);
+    add_region(lineage, "data", value, sizeof value);
+    assert_ok(
+        flashstore_lineage_retain(lineage, &(flashstore_retention){.keep_last = self->keep_last}));
+    while (!writers_may_rest) {
+        value[1]++;
+        save(lineage);
+    }
+    flashstore_lineage_close(lineage);
+    assert_ok(restore_data(self->test, self->lineage, FLASHSTORE_LATEST, value, sizeof value));
+    return NULL;
+}
+
+/* So that it loses every race which the writers care to run. */
+static flashstore_status swap_late(fixture *test, const char *name, uint64_t version,
+                                   const void *record, size_t bytes)
+{
+    usleep(is_collector ? 100000 : 0);
+    return fixture_real_swap(test, name, version, record, bytes);
+}
+
+static void gc_and_verify_end_beside_writers_that_never_rest(void **state)
+{
+    fixture *test = *state;
+    if (storage_is("rocksdb"))
+        skip();
+    uint8_t *data = make_sparse(test, 4 * MIB);
+    test->on_swap = swap_late;
+    restless_writer writers[] = {{test, "a", .keep_last = 0}, {test, "b", .keep_last = 1}};
+    for (size_t i = 0; i < 2; i++)
+        require(pthread_create(&writers[i].thread, NULL, write_without_rest, &writers[i]) == 0);
+    is_collector = true;
+    collect(test, false);
+    save_data(test, "model", data, 4 * MIB);
+    collect(test, false);
+    assert_verifies(test);
+    writers_may_rest = true;
+    for (size_t i = 0; i < 2; i++)
+        pthread_join(writers[i].thread, NULL);
+    assert_ok(restore_data(test, "model", 2, data, 4 * MIB));
+    assert_int_equal(count_files(test, "notes"), 0);
+    free(data);
+}
+
 static void gc_that_fails_at_any_request_loses_nothing(void **state)
 {
     fixture *test = *state;
@@ -294,9 +379,12 @@ int main(void)
         FIXTURE_TEST(gc_whose_reply_is_lost_still_deletes),
         FIXTURE_TEST(a_sleeping_writer_succeeds_whole_or_is_told_to_try_again),
         FIXTURE_TEST(a_save_tries_again_by_itself_when_gc_takes_pages_that_it_counted_on),
+        FIXTURE_TEST(a_delta_is_saved_again_when_retention_takes_pages_that_it_counted_on),
         FIXTURE_TEST(a_restore_follows_its_pages_or_says_forgotten),
         FIXTURE_TEST(verify_beside_gc_finds_no_damage),
         FIXTURE_TEST(strays_go_once_the_grace_period_has_passed),
+        FIXTURE_TEST(gc_under_an_authority_that_is_one_commit_behind_leaves_that_commit),
+        FIXTURE_TEST(gc_and_verify_end_beside_writers_that_never_rest),
         FIXTURE_TEST(gc_that_fails_at_any_request_loses_nothing),
         FIXTURE_TEST(thousands_of_tiny_commits_are_merged_and_open_in_few_requests),
     };

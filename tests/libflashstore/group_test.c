@@ -133,6 +133,8 @@ static void a_round_that_fails_costs_the_next_nothing_but_time(void **state)
     save_parts(&group);
     assert_ok(commit(&group, NULL));
     assert_fails(commit(&zombie, NULL), FLASHSTORE_CONFLICT, "another commit");
+    assert_fails(flashstore_save_part(zombie.lineages[0], NULL, zombie.parts), FLASHSTORE_CONFLICT,
+                 "replaced");
 
     save_parts(&group);
     assert_true(collect(test, false).deleted_objects > 0);

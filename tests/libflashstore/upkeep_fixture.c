@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 void forget(fixture *test, const char *lineage, uint64_t generation)
 {
@@ -52,6 +53,22 @@ void change_pages(uint8_t *data, size_t size, size_t step, uint64_t seed)
 {
     for (size_t offset = 0; offset + PAGE <= size; offset += step * PAGE)
         seeded_fill(data + offset, PAGE, seeded_next(&seed));
+}
+
+void wait_until_ready(const flashstore_checkpoint *checkpoint)
+{
+    while (!flashstore_checkpoint_ready(checkpoint))
+        usleep(200);
+}
+
+flashstore_checkpoint *cut_and_wait(flashstore_lineage *lineage)
+{
+    flashstore_checkpoint *checkpoint;
+    assert_ok(flashstore_checkpoint_begin(lineage, NULL, &checkpoint));
+    wait_until_ready(checkpoint);
+    assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
+    wait_until_ready(checkpoint);
+    return checkpoint;
 }
 
 bool run_interlude(void *context, uint64_t done_bytes, uint64_t total_bytes)

@@ -16,6 +16,11 @@ void assert_generations(flashstore *store, const char *lineage, const char *expe
 /* Gives every `step`th page new bytes. */
 void change_pages(uint8_t *data, size_t size, size_t step, uint64_t seed);
 
+void wait_until_ready(const flashstore_checkpoint *checkpoint);
+
+/* Takes a checkpoint up to its commit. */
+flashstore_checkpoint *cut_and_wait(flashstore_lineage *lineage);
+
 /* A progress function that calls `act` on `test` the first time that it is called. */
 typedef struct interlude {
     fixture *test;

@@ -78,7 +78,7 @@ static void perform(vault_link *link, const vault_request *request, const char *
                                  .tls = {settings->authorities, unless_empty(settings->server_name),
                                          unless_empty(settings->client_certificate_file),
                                          unless_empty(settings->client_key_file)},
-                                 .limits = {.patience_ms = link->patience_ms, .paced = paced},
+                                 .limits = {link->patience_ms, cancel_current_flag(), paced},
                                  .noted_header = "Location"},
                  response);
     if (paced && !http_is_transient(response->failure, response->status))

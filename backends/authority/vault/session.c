@@ -54,9 +54,11 @@ flashstore_status vault_session_call(vault_session *session, vault_request *requ
                                      vault_reply *reply)
 {
     vault_link *link = &session->link;
-    retry tries = {.limit_ms = (uint64_t)session->settings.timeout_seconds * 1000};
+    retry tries = {.limit_ms = (uint64_t)session->settings.timeout_seconds * 1000,
+                   .cancelled = cancel_current_flag()};
     paced_request paced = {.fellows = &session->fellows};
     uint32_t retries_left = session->settings.max_retries;
+    TRY(cancel_flag_check(tries.cancelled));
     flashstore_status status;
     do {
         /* The last retry is kept for a failure. */
@@ -72,6 +74,8 @@ flashstore_status vault_session_call(vault_session *session, vault_request *requ
              (paced.is_given_up || retry_after(&tries, link->setback, session->has_served)));
     link->paced = NULL;
     session->has_served |= status == FLASHSTORE_OK;
+    if (link->has_setback)
+        TRY(cancel_flag_check(tries.cancelled));
     return status;
 }
 

@@ -4,7 +4,7 @@
 #define BACKENDS_STORAGE_S3_CHECKSUM_H
 
 #include "backends/http/body.h"
-#include "support/cancel_flag.h"
+#include "support/cancel.h"
 
 enum {
     S3_CHECKSUM_BYTES = 25 /* in base64, with a zero byte */

@@ -11,7 +11,6 @@
 #include "backends/storage/blocking_storage.h"
 #include "backends/storage/request.h"
 #include "backends/storage/s3/session.h"
-#include "format/kv_pack.h"
 
 enum {
     MAX_THREADS = 64,
@@ -58,7 +57,8 @@ static flashstore_status run_put(void *context, flashstore_request *request, req
     s3_call call = call_for(storage, S3_PUT, request);
     call.body = (http_body){.pieces = request->pieces, .count = request->piece_count};
     /* A cache survives a loss. A store does not: its newest snapshot leans on its oldest packs. */
-    call.must_last = strncmp(request->name, KV_FOLDER, strlen(KV_FOLDER)) != 0;
+    call.must_last =
+        strncmp(request->name, FLASHSTORE_CACHE_PREFIX, strlen(FLASHSTORE_CACHE_PREFIX)) != 0;
     return s3_session_call(storage->session, &call);
 }
 

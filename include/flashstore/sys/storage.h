@@ -13,6 +13,9 @@ extern "C" {
 
 #define FLASHSTORE_MAX_OBJECT_NAME_BYTES 200
 
+/* Objects whose names start so are the KV tier's. A storage that loses one costs only time. */
+#define FLASHSTORE_CACHE_PREFIX "kv/"
+
 /* `size` bytes of an object, from `offset` on, and their place in memory. Neither is aligned. */
 typedef struct flashstore_piece {
     uint64_t offset;

@@ -100,6 +100,17 @@ static void save(trial *self, const char *path, const flashstore_options *option
     save_version(open_at(self, path, options), "model", 5);
 }
 
+/* It forgets generation 2, and when it is run again 3. */
+static void retain(trial *self, const char *path, const flashstore_options *options)
+{
+    static uint8_t data[VERSION_BYTES];
+    version_fill(data, 5);
+    flashstore_lineage *lineage = open_over(open_at(self, path, options), "model", data);
+    assert_ok(flashstore_lineage_retain(lineage, &(flashstore_retention){.keep_last = 3}));
+    assert_ok(flashstore_save(lineage, NULL, NULL));
+    flashstore_lineage_close(lineage);
+}
+
 static void forget(trial *self, const char *path, const flashstore_options *options)
 {
     flashstore_status status = flashstore_forget(open_at(self, path, options), "model", 3, NULL);
@@ -157,7 +168,8 @@ static void assert_snapshots_restore(const trial *self)
     for (uint64_t generation = 2; generation <= 5; generation++) {
         uint64_t version;
         flashstore_status status = version_restore(store, "model", generation, &version);
-        bool is_optional = generation == 5 || (generation == 3 && self->operation == forget);
+        bool is_optional = generation == 5 || (generation == 3 && self->operation == forget) ||
+                           (generation <= 3 && self->operation == retain);
         if (status != FLASHSTORE_NOT_FOUND || !is_optional) {
             assert_ok(status);
             assert_int_equal(version, generation);
@@ -195,7 +207,7 @@ static void a_kill_at_any_step_loses_nothing_and_leaves_no_lock(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {TRIAL(save),   TRIAL(forget),    TRIAL(gc),    TRIAL(copy),
-                                       TRIAL(rotate), TRIAL(take_over), TRIAL(repair)};
+    const struct CMUnitTest tests[] = {TRIAL(save), TRIAL(retain), TRIAL(forget),    TRIAL(gc),
+                                       TRIAL(copy), TRIAL(rotate), TRIAL(take_over), TRIAL(repair)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,6 @@
-/* Savers, restorers, forget, gc, copy, verify and rotation, each in a process of its own, which are
- * killed and stopped at random. FLASHSTORE_TORTURE_ROUNDS makes it longer. */
+/* Savers with and without retention, restorers, forget, gc, copy, verify and rotation, each in a
+ * process of its own, which are killed and stopped at random. FLASHSTORE_TORTURE_ROUNDS makes it
+ * longer. */
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -10,17 +11,18 @@
 #include "tests/libflashstore/crashes/versions.h"
 
 enum {
-    LINEAGES = 2,
+    LINEAGES = 3, /* the last keeps two snapshots */
     MOST_GENERATIONS = 1 << 20,
     ROUNDS = 300,
     LEAST_SUCCESSES = 5 /* of each role */
 };
 
-static const char *const lineages[LINEAGES] = {"a", "b"};
+static const char *const lineages[LINEAGES] = {"a", "b", "c"};
 
 /* In memory that all the processes share. */
 typedef struct ledger {
     _Atomic uint64_t last_version;
+    _Atomic uint64_t newest_kept; /* the version that the last lineage last acknowledged */
     _Atomic uint64_t acknowledged[LINEAGES][MOST_GENERATIONS]; /* the version, or 0 */
     atomic_bool condemned[LINEAGES][MOST_GENERATIONS];         /* set before it is forgotten */
     atomic_long successes[16];
@@ -57,16 +59,24 @@ static flashstore_status take_checkpoint(flashstore_lineage *lineage, uint64_t *
 static bool save(worker *self)
 {
     static uint8_t data[VERSION_BYTES];
+    flashstore_retention retention = {.keep_last = self->lineage == LINEAGES - 1 ? 2 : 0};
     if (!self->handle)
         self->handle = open_over(self->store, lineages[self->lineage], data);
+    assert_ok(flashstore_lineage_retain(self->handle, &retention));
     uint64_t version = ++self->book->last_version, generation = 0;
     version_fill(data, version);
     if (!succeeded(version % 3 ? flashstore_save(self->handle, NULL, &generation)
                                : take_checkpoint(self->handle, &generation),
-                   FLASHSTORE_CONFLICT))
+                   FLASHSTORE_CONFLICT)) {
+        /* It may have been replaced. */
+        flashstore_lineage_close(self->handle);
+        self->handle = NULL;
         return false;
+    }
     require(generation < MOST_GENERATIONS);
     require(atomic_exchange(&self->book->acknowledged[self->lineage][generation], version) == 0);
+    if (retention.keep_last)
+        self->book->newest_kept = version;
     return true;
 }
 
@@ -74,7 +84,7 @@ static bool save(worker *self)
 static uint64_t pick_generation(worker *self, size_t least)
 {
     flashstore_listing *listing;
-    self->lineage = seeded_below(&self->seed, LINEAGES);
+    self->lineage = seeded_below(&self->seed, LINEAGES - 1);
     assert_ok(flashstore_list(self->store, lineages[self->lineage], &listing));
     size_t count = flashstore_listing_count(listing);
     uint64_t generation =
@@ -101,6 +111,21 @@ static bool restore(worker *self)
 {
     uint64_t generation = pick_generation(self, 1);
     return generation && check_restore(self->book, self->store, self->lineage, generation);
+}
+
+static bool check_newest(const ledger *book, flashstore *store)
+{
+    uint64_t least = book->newest_kept, version = 0;
+    if (least == 0)
+        return false;
+    assert_ok(version_restore(store, lineages[LINEAGES - 1], FLASHSTORE_LATEST, &version));
+    require(version >= least);
+    return true;
+}
+
+static bool restore_newest(worker *self)
+{
+    return check_newest(self->book, self->store);
 }
 
 static bool forget(worker *self)
@@ -202,11 +227,11 @@ static void audit(const char *folder, const ledger *book)
     assert_sound(store);
     assert_sound(replica);
     size_t restored = 0;
-    for (size_t lineage = 0; lineage < LINEAGES; lineage++)
+    for (size_t lineage = 0; lineage < LINEAGES - 1; lineage++)
         for (uint64_t generation = 1; generation <= book->last_version; generation++)
             if (book->acknowledged[lineage][generation])
                 restored += check_restore(book, store, lineage, generation);
-    assert_true(restored > 0);
+    assert_true(restored > 0 && check_newest(book, store));
     flashstore_close(replica);
     flashstore_close(store);
 }
@@ -221,8 +246,9 @@ static void no_acknowledged_snapshot_is_ever_lost(void **state)
     worker workers[] = {{.work = save},
                         {.work = save},
                         {.work = save, .lineage = 1},
+                        {.work = save, .lineage = LINEAGES - 1},
                         {.work = restore},
-                        {.work = restore},
+                        {.work = restore_newest},
                         {.work = forget},
                         {.work = forget},
                         {.work = collect},

@@ -124,6 +124,30 @@ static flashstore_status checkpoint(scene *self)
     return flashstore_checkpoint_commit(taking, NULL);
 }
 
+static flashstore_status restore_and_keep_one(scene *self)
+{
+    TRY(scene_open_lineage(self, MODEL, 0));
+    TRY(flashstore_restore(self->lineages[MODEL][0], FLASHSTORE_LATEST, NULL));
+    return flashstore_lineage_retain(self->lineages[MODEL][0],
+                                     &(flashstore_retention){.keep_last = 1});
+}
+
+static void model_replaced(facts *changed)
+{
+    store_facts *store = &changed->stores[ORIGINAL];
+    uint8_t before = store->listed[MODEL];
+    add_generation(store, MODEL);
+    store->restored[MODEL] = store->listed[MODEL] ^= before;
+}
+
+/* The space is freed in the background, for which the close waits. */
+static flashstore_status checkpoint_and_close(scene *self)
+{
+    TRY(checkpoint(self));
+    scene_close_handles(self);
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status restore_engine(scene *self)
 {
     TRY(scene_open_lineage(self, CIPHERTEXT, 0));
@@ -194,6 +218,13 @@ static void damage(scene *self)
     site_set_object(self->where, pack);
     site_set_object(self->where, catalog);
     image_free(all);
+}
+
+static flashstore_status find_damage(scene *self)
+{
+    flashstore_status status = verify(self);
+    require(status != FLASHSTORE_OK);
+    return status == FLASHSTORE_DAMAGED ? FLASHSTORE_OK : status;
 }
 
 static void delete_all(const site *where, const image *all, const char *prefix)
@@ -432,12 +463,16 @@ const operation operations[] = {
     {"save", NULL, open_original, save_model, model_saved, .uses_memory = true},
     {"save a delta", NULL, restore_with_bitmap, save_model, model_saved, .uses_memory = true},
     {"checkpoint", NULL, restore_with_marks, checkpoint, model_saved, .uses_memory = true},
+    {"save and free", NULL, restore_and_keep_one, save_model, model_replaced, .uses_memory = false},
+    {"checkpoint and free", NULL, restore_and_keep_one, checkpoint_and_close,
+     .effect = model_replaced},
     {"save ciphertext", NULL, restore_engine, save_engine, engine_saved, .uses_memory = false},
     {"group commit", NULL, open_original, save_group, group_saved, .uses_memory = false},
     {"forget", NULL, open_original, forget, forgotten, .uses_memory = false},
     {"gc", NULL, open_original, .run = collect},
     {"verify", NULL, open_original, .run = verify},
     {"scrub", .run = scrub},
+    {"record damage", damage, open_original, find_damage, .uses_memory = false},
     {"repair", damage, open_original, repair, repaired, .is_gradual = true,
      .counts_on_deletes = true},
     {"repair from strays", lose_packs, open_original, repair, repaired, .is_gradual = true},

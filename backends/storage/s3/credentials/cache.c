@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "support/array.h"
-#include "support/cancel_flag.h"
+#include "support/cancel.h"
 #include "support/clock.h"
 #include "support/secret.h"
 

@@ -191,3 +191,21 @@ def test_a_write_that_landed_but_lags_is_sent_again_and_counts_once(host, relay)
     ]
     authority.swap(0, b"a")
     assert authority.read() == (1, b"a")
+
+
+def test_ctrl_c_ends_a_save_that_waits_for_a_silent_vault(host, store, weights, relay):
+    """The timeout is an hour, so a call that waited for it would never end."""
+    stalled = threading.Event()
+
+    def stall(_request, _forward):
+        stalled.set()
+        relay.always = dict.fromkeys(["read", "write"], stall)
+        return Answer(sent_bytes=-1, then="stall")
+
+    relay.next["write"] = [stall]
+    machine = host(VAULT_ADDR=relay.url, VAULT_CLIENT_TIMEOUT="1h")
+    saving = machine.start("save", store, "model", weights)
+    assert stalled.wait(120)
+    saving.send_signal(signal.SIGINT)
+    assert "outcome_unknown" in saving.communicate(timeout=120)[0]
+    assert host().generations(store) == [1]

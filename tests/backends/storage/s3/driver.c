@@ -15,7 +15,7 @@
 
 #include "backends/storage/s3/signature.h"
 #include "support/array.h"
-#include "support/cancel_flag.h"
+#include "support/cancel.h"
 #include "tests/backends/storage/blocking.h"
 
 enum {

@@ -1,0 +1,36 @@
+/* Notes: empty objects by whose names the users of a store advise each other. Nothing vouches for
+ * one, so a note may cost time or space, but no snapshot depends on it. */
+#ifndef FORMAT_NOTE_H
+#define FORMAT_NOTE_H
+
+#include "format/object.h"
+
+#define NOTES_FOLDER "notes/"
+
+typedef enum note_kind {
+    NOTE_DAMAGE, /* the object with this id is damaged */
+    /* Three leases. In place of an authority, the id of each has its lineage's tag. */
+    NOTE_SAVING,       /* a snapshot is being made whose objects have this sequence */
+    NOTE_USING,        /* the packs of this sequence are in use */
+    NOTE_USING_UP_TO,  /* so are all earlier ones */
+    NOTE_TURN,         /* a commit keeps losing to others, who should wait */
+    NOTE_KIND_COUNT
+} note_kind;
+
+typedef struct note {
+    note_kind kind;
+    uint64_t time_ns; /* by its writer's clock */
+    object_id id;
+} note;
+
+static inline bool note_is_lease(const note *each)
+{
+    return each->kind == NOTE_SAVING || each->kind == NOTE_USING || each->kind == NOTE_USING_UP_TO;
+}
+
+object_name note_name(const note *each);
+
+/* False if note_name() could not have made `name`. */
+bool note_parse(const char *name, note *parsed);
+
+#endif

@@ -1,0 +1,22 @@
+/* What a snapshot in the making relies on in the store: pages that it does not store again, and its
+ * parent's manifests. It asks collectors to spare them, and checks that they are still there. */
+#ifndef LIBFLASHSTORE_CHECKPOINT_RELIANCE_H
+#define LIBFLASHSTORE_CHECKPOINT_RELIANCE_H
+
+#include "libflashstore/checkpoint/capture.h"
+
+/* Whether the snapshot may leave out a page because the store has it. In the pause it does no I/O.
+ * Outside it, the capture may get another index. */
+MUST_CHECK flashstore_status capture_finds_page(capture *self, const page_id *id, bool is_paused,
+                                                bool *found);
+
+/* Has the store suspect what the baseline has lost: in S3, only if the last look was ten seconds ago
+ * or more. */
+MUST_CHECK flashstore_status capture_look_for_losses(capture *self);
+
+/* Just before the commit or the hand-over: takes in the damage that has become known meanwhile. If
+ * the snapshot has lost pages to that, it is FLASHSTORE_CONFLICT, and `was_overtaken` is set.
+ * `needs_base` says that its parent's manifests may be lost. */
+MUST_CHECK flashstore_status capture_confirm(capture *self, bool *needs_base);
+
+#endif

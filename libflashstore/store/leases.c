@@ -1,0 +1,107 @@
+#include "libflashstore/store/leases.h"
+
+#include <stdlib.h>
+
+#include "format/primitives.h"
+#include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/damage.h"
+#include "support/array.h"
+#include "support/secret.h"
+
+flashstore_status lineage_tag_of(const flashstore *store, const char *lineage, lineage_tag *tag)
+{
+    /* The first store key, since the tag must outlast rotations. */
+    static const uint8_t salt[16] = "flashstore lease";
+    secret_key derived;
+    TRY(derive_key(&store->keys->store_keys[0], salt, sizeof salt, (const uint8_t *)lineage,
+                   strlen(lineage), &derived));
+    memcpy(tag, &derived, sizeof *tag);
+    return FLASHSTORE_OK;
+}
+
+bool leases_cover(const note *notes, size_t count, uint64_t sequence)
+{
+    for (const note *each = notes; count > 0; each++, count--)
+        if ((each->kind == NOTE_USING && each->id.sequence == sequence) ||
+            (each->kind == NOTE_USING_UP_TO && each->id.sequence >= sequence))
+            return true;
+    return false;
+}
+
+static void add(lease_set *set, note_kind kind, uint64_t sequence)
+{
+    note *added = &set->notes[set->count++];
+    *added = (note){.kind = kind, .id.sequence = sequence};
+    memcpy(added->id.authority, &set->tag, sizeof set->tag);
+}
+
+void leases_add_saving(lease_set *set, uint64_t sequence)
+{
+    add(set, NOTE_SAVING, sequence);
+}
+
+void leases_add_packs(lease_set *set, uint64_t sequence)
+{
+    if (set->count == MAX_LEASES || leases_cover(set->notes, set->count, sequence))
+        return;
+    /* The last takes in all that the store has by the time that it is put. */
+    if (set->count < MAX_LEASES - 1)
+        add(set, NOTE_USING, sequence);
+    else
+        add(set, NOTE_USING_UP_TO, UINT64_MAX);
+}
+
+void leases_put(flashstore *store, lease_set *set)
+{
+    for (; set->put_count < set->count; set->put_count++) {
+        note *each = &set->notes[set->put_count];
+        pthread_mutex_lock(&store->root_lock);
+        each->id.sequence = smaller(each->id.sequence, store->root.sequence);
+        pthread_mutex_unlock(&store->root_lock);
+        IGNORE(random_fill(each->id.random, sizeof each->id.random));
+        note_put(&store->storage, each);
+    }
+}
+
+flashstore_status leases_take_for_reading(flashstore *store, lease_set *set,
+                                          const snapshot_map *map)
+{
+    if (!store->reads_too_slowly)
+        return FLASHSTORE_OK;
+    catalog_index *index = NULL;
+    TRY(store_load_index(store, &index));
+    for (size_t i = 0; i < map->count && set->count < MAX_LEASES; i++) {
+        for (uint64_t page = 0; page < map->regions[i]->page_count; page++) {
+            const object_reference *pack = store_find_page(store, index, &map->regions[i]->ids[page]);
+            if (pack)
+                leases_add_packs(set, pack->id.sequence);
+        }
+    }
+    catalog_index_release(index);
+    leases_put(store, set);
+    return FLASHSTORE_OK;
+}
+
+void leases_release(const flashstore *store, lease_set *set)
+{
+    notes_remove(&store->storage, set->notes, set->put_count);
+    set->count = set->put_count = 0;
+}
+
+/* `context` has the tag and the time. */
+static bool is_earlier_lease(const note *each, void *context)
+{
+    const note *limit = context;
+    return note_is_lease(each) && each->time_ns < limit->time_ns &&
+           memcmp(each->id.authority, limit->id.authority, sizeof(lineage_tag)) == 0;
+}
+
+void leases_end_all(const flashstore *store, const lineage_tag *tag, uint64_t before_ns)
+{
+    note limit = {.time_ns = before_ns};
+    memcpy(limit.id.authority, tag, sizeof *tag);
+    note_list notes = {0};
+    IGNORE(notes_list(&store->storage, &notes));
+    notes_remove_if(&store->storage, &notes, is_earlier_lease, &limit);
+    free(notes.items);
+}

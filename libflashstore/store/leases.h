@@ -1,0 +1,52 @@
+/* Leases: notes that ask collectors to spare what a snapshot in the making, or a slow reader, is
+ * using. They only spare their holder a new start: a commit checks its pages all the same. */
+#ifndef LIBFLASHSTORE_STORE_LEASES_H
+#define LIBFLASHSTORE_STORE_LEASES_H
+
+#include "format/snapshot_map.h"
+#include "libflashstore/store/notes.h"
+#include "libflashstore/store/store.h"
+
+enum {
+    MAX_LEASES = 16,
+    LEASE_SECONDS = 60 * 60
+};
+
+/* Stands for a lineage in the names of its writers' leases. Zeros stand for a reader. */
+typedef struct lineage_tag {
+    uint8_t bytes[AUTHORITY_ID_BYTES];
+} lineage_tag;
+
+MUST_CHECK flashstore_status lineage_tag_of(const flashstore *store, const char *lineage,
+                                            lineage_tag *tag);
+
+/* One holder's. Zeroed, it has none. For one thread at a time. */
+typedef struct lease_set {
+    lineage_tag tag;
+    note notes[MAX_LEASES];
+    size_t count;
+    size_t put_count; /* so many are in the storage, as far as it took them */
+} lease_set;
+
+/* Whether one of the notes spares the packs of that sequence. */
+bool leases_cover(const note *notes, size_t count, uint64_t sequence);
+
+/* These two do no I/O. The first must come first, if at all. */
+void leases_add_saving(lease_set *set, uint64_t sequence);
+void leases_add_packs(lease_set *set, uint64_t sequence);
+
+/* Puts those that were added. */
+void leases_put(flashstore *store, lease_set *set);
+
+/* For a reader: takes leases on the packs of `map`, if this handle has lost a snapshot to retention
+ * before. Until then a reader writes nothing. */
+MUST_CHECK flashstore_status leases_take_for_reading(flashstore *store, lease_set *set,
+                                                     const snapshot_map *map);
+
+/* Deletes them all. Leaves this thread's error message as it is. */
+void leases_release(const flashstore *store, lease_set *set);
+
+/* Deletes the leases that a lineage's writers, in any process, took before that time. */
+void leases_end_all(const flashstore *store, const lineage_tag *tag, uint64_t before_ns);
+
+#endif

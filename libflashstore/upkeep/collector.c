@@ -1,0 +1,431 @@
+#include "libflashstore/upkeep/collector.h"
+
+#include <stdlib.h>
+
+#include "libflashstore/store/commit.h"
+#include "libflashstore/store/damage.h"
+#include "libflashstore/store/leases.h"
+#include "libflashstore/store/objects.h"
+#include "libflashstore/store/reserve.h"
+#include "libflashstore/store/root.h"
+#include "libflashstore/upkeep/repack_plan.h"
+#include "libflashstore/upkeep/sweep.h"
+#include "support/array.h"
+#include "support/clock.h"
+#include "support/secret.h"
+
+enum {
+    MAX_SETBACKS = 10, /* rounds that another gc or a repair undoes */
+    LOOKS_AT_ROOT = 20 /* for a writer to swap it, a tenth of a second apart */
+};
+
+/* The most that a round writes before it frees anything, and so the most that a kill wastes. */
+#define MOST_ROUND_BYTES (UINT64_C(16) << 30)
+
+typedef struct collector {
+    commit change;
+    flashstore *store;
+    census *use;
+    const collection_policy *policy;
+    progress *reports;
+    flashstore_gc_result *result;
+    bool lists_whole_storage;
+    bool needs_reserve;
+    uint64_t least_fence; /* past a commit ahead of the root that has had its grace period */
+    note_list notes;      /* without the leases that it does not heed */
+    id_set damaged_packs; /* that it could not empty */
+    kept_error first_damage;
+    uint64_t round_bytes;
+    sweep swept; /* the last time */
+    /* Of the round. */
+    bool moves_fence;
+    object_list listed;
+    repack_plan plan;
+    pack_list written;
+    id_set dropped_packs;
+    uint64_t fence;
+} collector;
+
+static bool fence_is_due(const collector *self, const catalog_state *state, int64_t now_ns)
+{
+    return state->next_fence_time_ns != 0 && state->next_fence_time_ns <= now_ns &&
+           !clock_is_within(state->next_fence_time_ns, now_ns, self->policy->grace_seconds);
+}
+
+/* Moves the fence up to where the root was a grace period ago, as far as an earlier collection
+ * noted it, and not past a snapshot in the making that has a lease. */
+static void move_fence(const collector *self, catalog_state *state)
+{
+    bool is_noted = state->next_fence_time_ns != 0 && state->next_fence_time_ns <= state->time_ns;
+    bool moves = self->lists_whole_storage && fence_is_due(self, state, state->time_ns);
+    uint64_t fence = self->policy->grace_seconds == 0
+                         ? state->sequence
+                         : larger(moves ? state->next_fence : 0, self->least_fence);
+    if (is_noted && fence == 0)
+        return;
+    for (const note *each = self->notes.items; each < self->notes.items + self->notes.count; each++)
+        if (each->kind == NOTE_SAVING)
+            fence = smaller(fence, each->id.sequence);
+    state->fence = larger(state->fence, fence);
+    state->next_fence = state->sequence;
+    state->next_fence_time_ns = state->time_ns;
+}
+
+/* A copy's packs may be for a snapshot that is yet to come, so they stay until the fence passes. */
+static bool is_early(const collector *self, const catalog_pack *pack)
+{
+    return pack->is_early && pack->summary.reference.id.sequence >= self->fence;
+}
+
+static bool is_awaited(const collector *self, const catalog_pack *pack)
+{
+    return is_early(self, pack) ||
+           leases_cover(self->notes.items, self->notes.count, pack->summary.reference.id.sequence);
+}
+
+/* A damaged pack that is in use is left to a repair. */
+static bool is_spared(const void *context, const catalog_pack *pack)
+{
+    const collector *self = context;
+    const object_id *id = &pack->summary.reference.id;
+    return is_awaited(self, pack) || id_set_has(&self->damaged_packs, id) ||
+           (!self->policy->is_thorough && store_suspects(self->store, id));
+}
+
+static bool can_drop(const collector *self, const pack_use *use)
+{
+    if (use->pack.is_removed || is_awaited(self, &use->pack))
+        return false;
+    /* One that only cannot be reached may have the good copy of a page. */
+    if (!use->table)
+        return !self->use->lacks_pages && self->use->unread.status == FLASHSTORE_DAMAGED;
+    return use->page_count == 0 ||
+           (repack_plan_empties(&self->plan, use) &&
+            !id_set_has(&self->damaged_packs, &use->pack.summary.reference.id));
+}
+
+static void add_up_packs(collector *self)
+{
+    flashstore_gc_result *result = self->result;
+    result->live_bytes = result->unused_bytes = 0;
+    result->waiting_bytes = self->swept.waiting_bytes;
+    for (size_t i = 0; i < self->use->pack_count; i++) {
+        const pack_use *use = &self->use->packs[i];
+        const object_reference *pack = &use->pack.summary.reference;
+        result->live_bytes += use->bytes;
+        if (!use->pack.is_removed && !id_set_has(&self->dropped_packs, &pack->id))
+            *(is_awaited(self, &use->pack) ? &result->waiting_bytes : &result->unused_bytes) +=
+                pack->data_bytes - use->bytes;
+    }
+}
+
+static flashstore_status apply(commit *change, catalog *list, commit_verdict *verdict)
+{
+    collector *self = (collector *)change;
+    if (list->state.sequence != self->use->root.sequence + 1) {
+        *verdict = COMMIT_IS_STALE;
+        return FLASHSTORE_OK;
+    }
+    if (self->moves_fence)
+        move_fence(self, &list->state);
+    self->fence = list->state.fence;
+    TRY(random_fill(&list->state.collection, sizeof list->state.collection));
+    id_set_clear(&self->dropped_packs);
+    for (size_t i = 0; i < self->use->pack_count; i++)
+        if (can_drop(self, &self->use->packs[i]))
+            TRY(id_set_add(&self->dropped_packs, &self->use->packs[i].pack.summary.reference.id));
+    for (uint32_t i = 0; i < list->count.packs; i++)
+        if (!list->packs[i].is_removed &&
+            id_set_has(&self->dropped_packs, &list->packs[i].summary.reference.id))
+            TRY(catalog_remove(list, (catalog_removal){i, true}));
+    return commit_add_packs(list, self->written.items, self->written.count, false);
+}
+
+static bool has_expired(const note *each, void *context)
+{
+    return note_is_lease(each) &&
+           !clock_is_within((int64_t)each->time_ns, *(const int64_t *)context, LEASE_SECONDS);
+}
+
+static flashstore_status read_notes(collector *self)
+{
+    note_list *notes = &self->notes;
+    int64_t now_ns = (int64_t)clock_wall_ns();
+    TRY(store_read_notes(self->store, notes));
+    notes_remove_if(&self->store->storage, notes, has_expired, &now_ns);
+    for (size_t i = notes->count; i-- > 0;)
+        if (note_is_lease(&notes->items[i]) &&
+            !clock_is_within((int64_t)notes->items[i].time_ns, now_ns, self->policy->lease_seconds))
+            notes->items[i] = notes->items[--notes->count];
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status catch_up(commit *change)
+{
+    collector *self = (collector *)change;
+    TRY(read_notes(self));
+    TRY(census_update(self->use));
+    self->fence = self->use->list.state.fence;
+    const kept_error *unread = &self->use->unread;
+    if (unread->status == FLASHSTORE_OK || !self->policy->stops_at_unread_pack)
+        return FLASHSTORE_OK;
+    return flashstore_fail(unread->status, "%s%s", unread->message,
+                           unread->status == FLASHSTORE_DAMAGED ? ": repair the store first" : "");
+}
+
+/* Deletes what the root of that sequence has no use for: the census's own, or the one just
+ * committed on top of it. */
+static flashstore_status sweep_after(collector *self, uint64_t sequence, size_t kept_segments)
+{
+    census *use = self->use;
+    sweep_rule rule = {sequence, self->fence, kept_segments, self->lists_whole_storage};
+    TRY(sweep_sort(use, &rule, &self->listed, &self->swept));
+    add_up_packs(self);
+    remover unwanted;
+    remover_begin(&unwanted, &self->store->storage);
+    for (size_t i = 0; i < use->pack_count; i++) {
+        const catalog_pack *pack = &use->packs[i].pack;
+        if (!pack->is_removed && id_set_has(&self->dropped_packs, &pack->summary.reference.id))
+            remover_add(&unwanted, OBJECT_PACK, &pack->summary.reference);
+    }
+    manifest_uses_remove_unused(&use->total.manifests, &unwanted);
+    for (size_t i = 0; i < self->swept.doomed_count; i++)
+        remover_add_name(&unwanted, &self->listed.objects[i].name, self->listed.objects[i].size);
+    flashstore_status status = remover_end(&unwanted);
+    self->result->deleted_objects += unwanted.removed_objects;
+    self->result->deleted_bytes += unwanted.removed_bytes;
+    return status;
+}
+
+static flashstore_status commit_and_sweep(collector *self)
+{
+    commit *change = &self->change;
+    *change = (commit){.apply = apply,
+                       .catch_up = catch_up,
+                       .frees_space = true,
+                       .compacts = self->policy->is_thorough};
+    flashstore_status status = store_commit(self->store, change);
+    self->needs_reserve |= change->used_reserve;
+    if (status != FLASHSTORE_OK && !change->swap_sent)
+        pack_list_abandon(&self->written, &self->store->storage);
+    TRY(status);
+    self->result->written_bytes += change->catalog_bytes;
+    for (size_t i = 0; i < self->written.count; i++)
+        self->result->written_bytes += reference_object_bytes(&self->written.items[i].reference);
+    return sweep_after(self, change->root.sequence, change->kept_segments);
+}
+
+static flashstore_status begin_round(collector *self)
+{
+    repack_plan_clear(&self->plan);
+    id_set_clear(&self->dropped_packs);
+    self->listed.count = self->written.count = 0;
+    TRY(sweep_list(self->store, self->lists_whole_storage, &self->listed));
+    TRY(catch_up(&self->change));
+    return sweep_check_root(self->store, &self->listed, &self->use->root);
+}
+
+/* Every other handle has to follow a collection, so none is committed without a use. */
+static flashstore_status has_use_for_commit(collector *self, bool *has_use)
+{
+    const census *use = self->use;
+    catalog_state next = use->list.state;
+    next.sequence++;
+    next.time_ns = (int64_t)clock_wall_ns();
+    move_fence(self, &next);
+    sweep_rule rule = {use->root.sequence, next.fence, use->list.segment_count,
+                       self->lists_whole_storage};
+    TRY(sweep_sort(use, &rule, &self->listed, &self->swept));
+    add_up_packs(self);
+    bool notes_fence = next.next_fence != use->list.state.next_fence;
+    *has_use = manifest_uses_has_unused(&use->total.manifests) ||
+               (self->policy->is_thorough ? self->swept.doomed_count > 0 ||
+                                                (self->result->waiting_bytes > 0 && notes_fence)
+                                          : self->lists_whole_storage);
+    for (size_t i = 0; i < use->pack_count; i++) {
+        const pack_use *each = &use->packs[i];
+        *has_use |= can_drop(self, each) ||
+                    (notes_fence && !each->pack.is_removed && is_early(self, &each->pack));
+    }
+    return FLASHSTORE_OK;
+}
+
+/* A commit on the root would bury one that is ahead of it, so that gets the grace period. */
+static flashstore_status find_commit_ahead(collector *self, bool *found)
+{
+    flashstore *store = self->store;
+    int64_t time_ns = 0;
+    TRY(sweep_find_commit_ahead(self->use, &self->listed, &time_ns));
+    *found =
+        time_ns && clock_is_within(time_ns, (int64_t)clock_wall_ns(), self->policy->grace_seconds);
+    if (time_ns && !*found)
+        self->least_fence = self->use->root.sequence + 1;
+    for (int looks = 0; *found && looks < LOOKS_AT_ROOT; looks++) {
+        sleep_ns(looks ? 100 * MILLISECOND_NS : 0);
+        pthread_mutex_lock(&store->root_lock);
+        flashstore_status status = store_refresh(store);
+        *found = store->root.sequence == self->use->root.sequence;
+        pthread_mutex_unlock(&store->root_lock);
+        TRY(status);
+    }
+    return FLASHSTORE_OK;
+}
+
+/* The census knows only the snapshots that it has seen listed. */
+static flashstore_status take_forgotten(collector *self)
+{
+    flashstore *store = self->store;
+    pthread_mutex_lock(&store->root_lock);
+    reference_list forgotten = store->forgotten;
+    store->forgotten = (reference_list){0};
+    pthread_mutex_unlock(&store->root_lock);
+    flashstore_status status = FLASHSTORE_OK;
+    for (size_t i = 0; i < forgotten.count && status == FLASHSTORE_OK; i++)
+        status =
+            manifest_uses_add_forgotten(&self->use->total.manifests, store, forgotten.items[i]);
+    free(forgotten.items);
+    return status;
+}
+
+static flashstore_status drop_unused(collector *self, bool *must_wait)
+{
+    bool has_use = false;
+    TRY(begin_round(self));
+    TRY(take_forgotten(self));
+    if (self->policy->is_thorough)
+        TRY(find_commit_ahead(self, must_wait));
+    TRY(has_use_for_commit(self, &has_use));
+    if (*must_wait)
+        return FLASHSTORE_OK;
+    self->moves_fence = true;
+    flashstore_status status =
+        has_use ? commit_and_sweep(self)
+                : sweep_after(self, self->use->root.sequence, self->use->list.segment_count);
+    self->moves_fence = false;
+    return status;
+}
+
+static flashstore_status note_loss(void *context, page_location page, flashstore_status cause)
+{
+    collector *self = context;
+    const object_id *id = &self->use->packs[page.pack].pack.summary.reference.id;
+    if (id_set_has(&self->damaged_packs, id) || store_has_dropped(self->store, OBJECT_PACK, id))
+        return FLASHSTORE_OK;
+    if (cause != FLASHSTORE_DAMAGED)
+        return cause;
+    error_keep(&self->first_damage,
+               FAIL(FLASHSTORE_DAMAGED, "%s: repair the store", flashstore_error_message()));
+    store_record_damage(self->store, id);
+    return id_set_add(&self->damaged_packs, id);
+}
+
+static flashstore_status plan_round(collector *self)
+{
+    repack_plan_clear(&self->plan);
+    return repack_plan_make(
+        &self->plan, self->use,
+        &(repack_rule){self->policy->is_thorough, self->round_bytes, is_spared, self});
+}
+
+static flashstore_status repack(collector *self)
+{
+    flashstore *store = self->store;
+    self->reports->total_bytes = self->reports->done_bytes + self->plan.bytes;
+    repacker mover = {.source = &store->storage,
+                      .index = &self->use->index->pages,
+                      .target = &store->storage,
+                      .keys = store->keys,
+                      .spaces = &store->spaces,
+                      .sequence = self->use->root.sequence,
+                      .progress = self->reports,
+                      .on_loss = note_loss,
+                      .context = self,
+                      .written = &self->written};
+    flashstore_status status = repacker_run(&mover, &self->plan.pages);
+    if (status == FLASHSTORE_OK)
+        return commit_and_sweep(self);
+    pack_list_abandon(&self->written, &store->storage);
+    return status;
+}
+
+/* One small pack alone gains nothing by being rewritten. */
+static bool plan_is_worthwhile(const repack_plan *plan)
+{
+    return plan->pack_count > 1 || plan->unused_bytes > 0;
+}
+
+/* Goes on for as long as a round leaves work to the next, in smaller rounds where space is short.
+ * It moves no more than was in use at its start, whatever writers add meanwhile. */
+static flashstore_status repack_all(collector *self)
+{
+    flashstore_gc_result *result = self->result;
+    uint64_t most_bytes = result->live_bytes, moved_bytes = 0;
+    TRY(plan_round(self));
+    bool goes_on = self->plan.pack_count > 0;
+    for (int setbacks = 0; goes_on;) {
+        TRY(begin_round(self));
+        TRY(plan_round(self));
+        flashstore_status status = plan_is_worthwhile(&self->plan) ? repack(self) : FLASHSTORE_OK;
+        if (status == FLASHSTORE_NO_SPACE) {
+            self->round_bytes = self->plan.bytes / 2;
+            goes_on = self->plan.pack_count > 1;
+            result->lacked_space = true;
+        } else if (status != FLASHSTORE_CONFLICT || ++setbacks == MAX_SETBACKS) {
+            TRY(status);
+            moved_bytes += self->plan.bytes;
+            goes_on = plan_is_worthwhile(&self->plan) && self->plan.is_partial &&
+                      moved_bytes < most_bytes;
+            result->lacked_space &= self->plan.is_partial;
+        }
+    }
+    return FLASHSTORE_OK;
+}
+
+static bool is_about_unused_object(const note *each, void *context)
+{
+    const collector *self = context;
+    const census *use = self->use;
+    return each->kind == NOTE_DAMAGE &&
+           (id_set_has(&self->dropped_packs, &each->id) ||
+            (!catalog_refers_to(&use->list, OBJECT_PACK, &each->id) &&
+             !catalog_refers_to(&use->list, OBJECT_CATALOG, &each->id) &&
+             !manifest_uses_has(&use->total.manifests, &each->id)));
+}
+
+static flashstore_status run_rounds(collector *self)
+{
+    flashstore *store = self->store;
+    bool is_thorough = self->policy->is_thorough, must_wait = false;
+    pthread_mutex_lock(&store->root_lock);
+    self->needs_reserve = self->lists_whole_storage =
+        is_thorough || fence_is_due(self, &store->catalog.state, (int64_t)clock_wall_ns());
+    pthread_mutex_unlock(&store->root_lock);
+    TRY(drop_unused(self, &must_wait));
+    if (must_wait)
+        return FLASHSTORE_OK;
+    notes_remove_if(&store->storage, &self->notes, is_about_unused_object, self);
+    self->lists_whole_storage = is_thorough;
+    TRY(repack_all(self));
+    if (self->needs_reserve)
+        reserve_replenish(store, self->use->root.sequence);
+    return error_raise(&self->first_damage);
+}
+
+flashstore_status collector_run(census *use, const collection_policy *policy, progress *reports,
+                                flashstore_gc_result *result)
+{
+    collector self = {.store = use->total.store,
+                      .use = use,
+                      .policy = policy,
+                      .reports = reports,
+                      .result = result,
+                      .round_bytes = MOST_ROUND_BYTES};
+    flashstore_status status = run_rounds(&self);
+    repack_plan_clear(&self.plan);
+    id_set_clear(&self.damaged_packs);
+    id_set_clear(&self.dropped_packs);
+    free(self.notes.items);
+    free(self.listed.objects);
+    free(self.written.items);
+    return status;
+}

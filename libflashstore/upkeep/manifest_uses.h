@@ -1,0 +1,45 @@
+/* Which of the manifests that were once committed are still needed: by a snapshot, or by a later
+ * manifest that is. It takes no lock. */
+#ifndef LIBFLASHSTORE_UPKEEP_MANIFEST_USES_H
+#define LIBFLASHSTORE_UPKEEP_MANIFEST_USES_H
+
+#include "format/manifest.h"
+#include "libflashstore/pipeline/remover.h"
+#include "libflashstore/store/store.h"
+
+typedef struct manifest_use {
+    object_reference reference;
+    struct manifest_use *parent;
+    size_t holders;
+    bool is_queued;
+    struct manifest_use *next_queued;
+} manifest_use;
+
+/* Zeroed, it is empty. */
+typedef struct manifest_uses {
+    void *tree;
+    manifest_use *queued; /* each that has had no holder since the last removal */
+} manifest_uses;
+
+/* For a snapshot with that chain, which is not empty. */
+MUST_CHECK flashstore_status manifest_uses_hold(manifest_uses *uses, const manifest_chain *chain,
+                                                manifest_use **head);
+
+void manifest_uses_release(manifest_uses *uses, manifest_use *head);
+
+bool manifest_uses_has(const manifest_uses *uses, const object_id *id);
+
+/* Takes in the chain of a forgotten snapshot, reading as much of it as is unknown and still there. */
+MUST_CHECK flashstore_status manifest_uses_add_forgotten(manifest_uses *uses,
+                                                         const flashstore *store,
+                                                         object_reference link);
+
+bool manifest_uses_has_unused(const manifest_uses *uses);
+
+/* Hands those that are no longer needed to `unwanted`, and forgets them. */
+void manifest_uses_remove_unused(manifest_uses *uses, remover *unwanted);
+
+/* Leaves it empty. */
+void manifest_uses_clear(manifest_uses *uses);
+
+#endif

@@ -1,0 +1,240 @@
+#include "libflashstore/upkeep/reclaim.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "libflashstore/upkeep/collector.h"
+#include "support/clock.h"
+#include "support/thread.h"
+
+enum {
+    /* A lease is not renewed, so on a full disk an older one is taken for a dead writer's. */
+    YOUNG_LEASE_SECONDS = 5 * 60
+};
+
+typedef struct wish {
+    bool needs_room;
+    bool has_tag;
+    lineage_tag tag;
+    uint64_t time_ns;
+} wish;
+
+struct reclaimer {
+    flashstore *store;
+    census use; /* belongs to whoever is collecting */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    atomic_bool is_collecting;
+    _Atomic uint64_t wishes, granted; /* a thread runs for as long as they differ */
+    wish next;
+    bool has_thread;
+    pthread_t thread;
+};
+
+/* The process, above the number of its threads that are reclaiming. A forked child has none. */
+static _Atomic uint64_t running;
+
+/* Libraries that such a thread is inside, such as OpenSSL, take themselves apart in exit(). */
+static void wait_at_exit(void)
+{
+    while (running >> 32 == (uint64_t)getpid() && (uint32_t)running > 0)
+        sleep_ns(MILLISECOND_NS);
+}
+
+static void register_wait(void)
+{
+    atexit(wait_at_exit);
+}
+
+static void count_thread_in(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_wait);
+    uint64_t own = (uint64_t)getpid() << 32, seen = running;
+    while (
+        !atomic_compare_exchange_weak(&running, &seen, (seen >> 32 == own >> 32 ? seen : own) + 1))
+        continue;
+}
+
+static void reclaimer_close(reclaimer *self)
+{
+    if (self->has_thread)
+        pthread_join(self->thread, NULL);
+    census_clear(&self->use);
+    pthread_cond_destroy(&self->changed);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+/* NULL without the memory. */
+static reclaimer *reclaimer_of(flashstore *store)
+{
+    reclaimer *known = store->reclaimer, *made = known ? NULL : calloc(1, sizeof *made);
+    if (!made)
+        return known;
+    made->store = made->use.total.store = store;
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->changed, NULL);
+    if (!atomic_compare_exchange_strong(&store->reclaimer, &known, made)) {
+        reclaimer_close(made);
+        return known;
+    }
+    store->close_reclaimer = reclaimer_close;
+    return made;
+}
+
+/* A thorough one leaves no census where there was none, since it may be the handle's only one. */
+static flashstore_status collect_alone(reclaimer *self, const collection_policy *policy,
+                                       flashstore_gc_result *result)
+{
+    pthread_mutex_lock(&self->lock);
+    while (self->is_collecting && !cancel_is_requested(cancel_current()))
+        cancel_wait(&self->changed, &self->lock);
+    bool is_busy = atomic_exchange(&self->is_collecting, true);
+    pthread_mutex_unlock(&self->lock);
+    if (is_busy)
+        return FAIL(FLASHSTORE_CANCELLED, "cancelled");
+
+    bool keeps_census = !policy->is_thorough || self->use.is_taken;
+    *result = (flashstore_gc_result){0};
+    flashstore_status status = collector_run(&self->use, policy, &(progress){0}, result);
+    if (!keeps_census)
+        census_clear(&self->use);
+
+    pthread_mutex_lock(&self->lock);
+    self->is_collecting = false;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+void reclaim_now(flashstore *store)
+{
+    kept_error before;
+    error_message_save(&before);
+    reclaimer *self = reclaimer_of(store);
+    collection_policy policy = {.grace_seconds = DEFAULT_GRACE_SECONDS,
+                                .lease_seconds = LEASE_SECONDS};
+    if (self)
+        IGNORE(collect_alone(self, &policy, &(flashstore_gc_result){0}));
+    error_message_restore(&before);
+}
+
+/* What a commit writes and deletes of its own comes to less. */
+static bool has_freed_room(const flashstore_gc_result *result)
+{
+    return result->deleted_bytes > result->written_bytes + MIN_PAGE_BYTES;
+}
+
+bool reclaim_room(flashstore *store, const lineage_tag *replaced, int failures)
+{
+    kept_error shortage, failure = {0};
+    error_message_save(&shortage);
+    reclaimer *self = reclaimer_of(store);
+    if (!self)
+        return false;
+    bool was_under_way = reclaim_is_under_way(store);
+    if (replaced)
+        leases_end_all(store, replaced, clock_wall_ns());
+    collection_policy policy = {.is_thorough = true,
+                                .grace_seconds = DEFAULT_GRACE_SECONDS,
+                                .lease_seconds = LEASE_SECONDS};
+    flashstore_gc_result result = {0};
+    error_keep(&failure, collect_alone(self, &policy, &result));
+    bool has_freed = was_under_way || has_freed_room(&result);
+    if (result.waiting_bytes > 0 && (!has_freed || failures > 1)) {
+        policy.grace_seconds = 0;
+        policy.lease_seconds = YOUNG_LEASE_SECONDS;
+        error_keep(&failure, collect_alone(self, &policy, &result));
+        has_freed |= has_freed_room(&result);
+    }
+    error_message_restore(&shortage);
+    if (!has_freed && failure.status != FLASHSTORE_OK && failure.status != FLASHSTORE_NO_SPACE)
+        flashstore_fail(FLASHSTORE_NO_SPACE, "%s; and no room could be freed: %s", shortage.message,
+                        failure.message);
+    return has_freed;
+}
+
+static void grant(flashstore *store, const wish *wanted)
+{
+    if (wanted->has_tag)
+        leases_end_all(store, &wanted->tag, wanted->time_ns);
+    if (wanted->needs_room)
+        reclaim_room(store, NULL, 2);
+    else
+        reclaim_now(store);
+}
+
+static void *grant_wishes(void *argument)
+{
+    reclaimer *self = argument;
+    pthread_mutex_lock(&self->lock);
+    while (self->granted != self->wishes) {
+        uint64_t wishes = self->wishes;
+        wish wanted = self->next;
+        self->next = (wish){0};
+        pthread_mutex_unlock(&self->lock);
+        grant(self->store, &wanted);
+        pthread_mutex_lock(&self->lock);
+        self->granted = wishes;
+        pthread_cond_broadcast(&self->changed);
+    }
+    pthread_mutex_unlock(&self->lock);
+    running--;
+    return NULL;
+}
+
+static void wish_for(flashstore *store, const lineage_tag *tag, bool needs_room)
+{
+    reclaimer *self = reclaimer_of(store);
+    if (!self)
+        return;
+    kept_error before;
+    error_message_save(&before);
+    pthread_mutex_lock(&self->lock);
+    if (tag)
+        self->next = (wish){self->next.needs_room, true, *tag, clock_wall_ns()};
+    self->next.needs_room |= needs_room;
+    bool runs_here = false;
+    if (self->wishes++ == self->granted) {
+        if (self->has_thread)
+            pthread_join(self->thread, NULL);
+        count_thread_in();
+        runs_here =
+            thread_start(&self->thread, "flashstore-free", grant_wishes, self) != FLASHSTORE_OK;
+        self->has_thread = !runs_here;
+    }
+    pthread_mutex_unlock(&self->lock);
+    if (runs_here)
+        grant_wishes(self);
+    error_message_restore(&before);
+}
+
+void reclaim_in_background(flashstore *store, const lineage_tag *committed)
+{
+    wish_for(store, committed, false);
+}
+
+void reclaim_room_in_background(flashstore *store, const lineage_tag *replaced)
+{
+    wish_for(store, replaced, true);
+}
+
+bool reclaim_is_under_way(const flashstore *store)
+{
+    const reclaimer *self = store->reclaimer;
+    return self && (self->is_collecting || self->granted != self->wishes);
+}
+
+flashstore_status reclaim_wait(flashstore *store, const atomic_bool *interrupted)
+{
+    reclaimer *self = store->reclaimer;
+    /* A cut that interrupts is a pause, so the wait cannot be left to a condition. */
+    for (uint64_t wishes = self ? self->wishes : 0;
+         self && self->granted < wishes && !*interrupted;) {
+        TRY(cancel_check());
+        sleep_ns(MILLISECOND_NS / 2);
+    }
+    return FLASHSTORE_OK;
+}
