@@ -176,7 +176,7 @@ def generations():
         return [each.generation for each in store.snapshots("run")]
 
 
-@pytest.mark.parametrize("kind", [Functions, NewTensors, Sharded, KeptWriter])
+@pytest.mark.parametrize("kind", [Functions, NewTensors, Kept, Live, Sharded, KeptWriter])
 def test_a_replaced_job_cannot_save_until_it_loads(kind):
     old = kind()
     old.save(), old.save()
@@ -204,7 +204,7 @@ def test_a_writer_is_replaced_by_another_in_its_own_process(kind):
     old.load(), old.save()
 
 
-@pytest.mark.parametrize("kind", [Sharded])
+@pytest.mark.parametrize("kind", [Functions, Kept, Sharded])
 def test_a_successor_that_commits_during_a_save_is_not_evicted(monkeypatch, kind):
     old, set_blob, waiting = kind(), flashstore.Lineage.set_blob, [lambda: kind().save()]
     old.save()
