@@ -29,7 +29,8 @@ bool note_parse(const char *name, note *parsed)
     for (note_kind kind = 0; kind < NOTE_KIND_COUNT; kind++) {
         object_name pattern = note_name(&(note){.kind = kind});
         if (object_name_matches(name, &pattern)) {
-            *parsed = (note){kind, strtoull(name + TIME_AT, NULL, 16), object_id_parse(name + ID_AT)};
+            *parsed =
+                (note){kind, strtoull(name + TIME_AT, NULL, 16), object_id_parse(name + ID_AT)};
             return true;
         }
     }

@@ -10,10 +10,10 @@
 typedef enum note_kind {
     NOTE_DAMAGE, /* the object with this id is damaged */
     /* Three leases. In place of an authority, the id of each has its lineage's tag. */
-    NOTE_SAVING,       /* a snapshot is being made whose objects have this sequence */
-    NOTE_USING,        /* the packs of this sequence are in use */
-    NOTE_USING_UP_TO,  /* so are all earlier ones */
-    NOTE_TURN,         /* a commit keeps losing to others, who should wait */
+    NOTE_SAVING,      /* a snapshot is being made whose objects have this sequence */
+    NOTE_USING,       /* the packs of this sequence are in use */
+    NOTE_USING_UP_TO, /* so are all earlier ones */
+    NOTE_TURN,        /* a commit keeps losing to others, who should wait */
     NOTE_KIND_COUNT
 } note_kind;
 

@@ -31,7 +31,8 @@ uint64_t clock_wall_ns(void)
 bool clock_is_within(int64_t time_ns, int64_t other_ns, uint64_t seconds)
 {
     uint64_t difference_ns = (uint64_t)time_ns - (uint64_t)other_ns;
-    return (time_ns < other_ns ? -difference_ns : difference_ns) / (1000 * MILLISECOND_NS) < seconds;
+    return (time_ns < other_ns ? -difference_ns : difference_ns) / (1000 * MILLISECOND_NS) <
+           seconds;
 }
 
 uint64_t deadline_after_ms(int timeout_ms)

@@ -16,7 +16,8 @@ uint64_t clock_now_ms(void);
 /* Since 1970, by this machine's word. */
 uint64_t clock_wall_ns(void);
 
-/* Whether two such times, maybe by different machines' clocks, lie less than so many seconds apart. */
+/* Whether two such times, maybe by different machines' clocks, lie less than so many seconds apart.
+ */
 bool clock_is_within(int64_t time_ns, int64_t other_ns, uint64_t seconds);
 
 /* NO_DEADLINE for a negative time. */

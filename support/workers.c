@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "support/thread.h"
 #include "support/cancel.h"
+#include "support/thread.h"
 
 struct workers {
     pthread_mutex_t lock;

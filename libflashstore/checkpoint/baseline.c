@@ -3,8 +3,8 @@
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
-#include "support/bitmap.h"
 #include "libflashstore/store/root.h"
+#include "support/bitmap.h"
 
 void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapshot,
                           uint64_t generation)
@@ -87,13 +87,15 @@ flashstore_status lineage_catch_up(flashstore_lineage *lineage, footing *taken,
 }
 
 /* One that has been forgotten can no longer tell whose it was. */
-static bool is_own_commit(const flashstore_lineage *lineage, const catalog *list, uint64_t generation)
+static bool is_own_commit(const flashstore_lineage *lineage, const catalog *list,
+                          uint64_t generation)
 {
     if (reference_is_null(&lineage->unconfirmed_manifest))
         return false;
     const catalog_entry *entry = catalog_find(list, lineage->name, generation);
-    return entry ? entry == catalog_find_manifest(list, lineage->rank, &lineage->unconfirmed_manifest)
-                 : generation == lineage->last_generation + 1;
+    return entry
+               ? entry == catalog_find_manifest(list, lineage->rank, &lineage->unconfirmed_manifest)
+               : generation == lineage->last_generation + 1;
 }
 
 flashstore_status lineage_check_not_replaced(flashstore_lineage *lineage, uint64_t *last_generation)

@@ -4,14 +4,14 @@
 
 #include "libflashstore/checkpoint/baseline.h"
 #include "libflashstore/checkpoint/ciphertext.h"
-#include "libflashstore/store/catalog_index.h"
-#include "libflashstore/store/objects.h"
-#include "support/array.h"
-#include "support/bitmap.h"
 #include "libflashstore/checkpoint/reliance.h"
+#include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
+#include "libflashstore/store/objects.h"
 #include "libflashstore/store/turns.h"
 #include "libflashstore/upkeep/reclaim.h"
+#include "support/array.h"
+#include "support/bitmap.h"
 
 static uint64_t bytes_of(const page_set *set)
 {
@@ -79,7 +79,8 @@ void capture_start_over(capture *self)
 {
     flashstore *store = self->lineage->store;
     pack_writer_free(&self->writer, true);
-    pack_writer_init(&self->writer, &store->storage, store->keys, span_streams(&self->regions.spans));
+    pack_writer_init(&self->writer, &store->storage, store->keys,
+                     span_streams(&self->regions.spans));
     page_set_unshape(&self->regions);
     page_set_unshape(&self->ciphertext);
     leases_release(store, &self->lineage->leases);
@@ -94,7 +95,8 @@ flashstore_status capture_prepare(capture *self, bool looks_first)
     flashstore_lineage *lineage = self->lineage;
     flashstore *store = lineage->store;
     leases_release(store, &lineage->leases);
-    /* So that the storage holds what the last commit forgot, or what this one adds, but not both. */
+    /* So that the storage holds what the last commit forgot, or what this one adds, but not both.
+     */
     TRY(reclaim_wait(store, &self->interrupted));
     TRY(store_read_notes(store, &self->notes));
     TRY(lineage_catch_up(lineage, &self->part.footing, &self->index));
@@ -248,7 +250,8 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
                         .parts = &self->part,
                         .map = &lineage->baseline.map,
                         .retention = lineage->retention,
-                        .last_generation = lineage->knows_last_generation ? &self->last_generation : NULL};
+                        .last_generation =
+                            lineage->knows_last_generation ? &self->last_generation : NULL};
     flashstore_status status = store_publish(&news);
     self->keeps_objects = news.change.swap_sent;
     self->was_overtaken = news.was_overtaken;

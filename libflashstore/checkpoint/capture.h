@@ -52,7 +52,8 @@ MUST_CHECK flashstore_status capture_drain(const capture *self);
  * `looks_first` for what the store has lost. */
 MUST_CHECK flashstore_status capture_prepare(capture *self, bool looks_first);
 
-/* After a failure before the last pass: deletes what it has stored, so that it can be prepared again. */
+/* After a failure before the last pass: deletes what it has stored, so that it can be prepared
+ * again. */
 void capture_start_over(capture *self);
 
 /* Takes the lineage's blobs as they are now. */

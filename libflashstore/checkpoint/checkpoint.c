@@ -4,8 +4,8 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/passes.h"
 #include "libflashstore/checkpoint/precopy.h"
-#include "support/thread.h"
 #include "libflashstore/upkeep/reclaim.h"
+#include "support/thread.h"
 
 enum {
     DEFAULT_MULTIPROCESSORS = 32,

@@ -5,11 +5,11 @@
 #include "format/extents.h"
 #include "format/message.h"
 #include "libflashstore/checkpoint/bundles.h"
+#include "libflashstore/checkpoint/reliance.h"
 #include "libflashstore/pipeline/message_writer.h"
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
 #include "support/bitmap.h"
-#include "libflashstore/checkpoint/reliance.h"
 
 typedef struct receiver {
     flashstore_ciphertext_request request;

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "libflashstore/checkpoint/reliance.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/damage.h"
 #include "support/bitmap.h"
-#include "libflashstore/checkpoint/reliance.h"
 
 enum {
     WORTH_FORESEEING = 2048 /* pages */

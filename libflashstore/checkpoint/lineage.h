@@ -3,9 +3,9 @@
 #define LIBFLASHSTORE_CHECKPOINT_LINEAGE_H
 
 #include "libflashstore/checkpoint/members.h"
+#include "libflashstore/store/leases.h"
 #include "libflashstore/store/publish.h"
 #include "libflashstore/store/snapshot_load.h"
-#include "libflashstore/store/leases.h"
 
 struct flashstore_lineage {
     flashstore *store;
@@ -25,8 +25,8 @@ struct flashstore_lineage {
         BASELINE_SETTLED,
         BASELINE_CHANGED
     } baseline_state;
-    uint64_t damage_seen;     /* the store's count, when its last snapshot began */
-    random_id repair_seen;    /* the last whose losses the baseline is known to have dropped */
+    uint64_t damage_seen;  /* the store's count, when its last snapshot began */
+    random_id repair_seen; /* the last whose losses the baseline is known to have dropped */
     /* Once it has saved or restored: the lineage's last generation then. A later one is another
      * writer's, unless its manifest is the one that this handle does not know the fate of. */
     bool knows_last_generation;
@@ -34,7 +34,7 @@ struct flashstore_lineage {
     object_reference unconfirmed_manifest;
     uint64_t looked_ns; /* when it last looked for losses */
     lease_set leases;   /* of the snapshot in the making, or of the last part */
-    encoder part;             /* the last that it handed out */
+    encoder part;       /* the last that it handed out */
     flashstore_stats stats;
     char name[];
 };

@@ -1,8 +1,8 @@
 #include "libflashstore/checkpoint/passes.h"
 
 #include "libflashstore/checkpoint/ciphertext.h"
-#include "support/bitmap.h"
 #include "libflashstore/upkeep/reclaim.h"
+#include "support/bitmap.h"
 
 /* In pages. */
 enum {

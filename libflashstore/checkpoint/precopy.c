@@ -1,8 +1,8 @@
 #include "libflashstore/checkpoint/precopy.h"
 
 #include "libflashstore/checkpoint/passes.h"
-#include "support/array.h"
 #include "libflashstore/upkeep/reclaim.h"
+#include "support/array.h"
 
 /* Shares of a region's pages that change between one scan and the next. */
 static const double hot = 0.5, rewritten = 0.9;

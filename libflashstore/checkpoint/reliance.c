@@ -49,8 +49,9 @@ flashstore_status capture_finds_page(capture *self, const page_id *id, bool is_p
 static bool look_is_due(const capture *self)
 {
     const flashstore *store = self->lineage->store;
-    return !store->is_in_s3 || clock_now_ns() >= larger(store->opened_ns, self->lineage->looked_ns) +
-                                                     S3_LOOK_INTERVAL_NS;
+    return !store->is_in_s3 ||
+           clock_now_ns() >=
+               larger(store->opened_ns, self->lineage->looked_ns) + S3_LOOK_INTERVAL_NS;
 }
 
 flashstore_status capture_look_for_losses(capture *self)
@@ -59,8 +60,8 @@ flashstore_status capture_look_for_losses(capture *self)
     if (!look_is_due(self))
         return FLASHSTORE_OK;
     uint64_t start_ns = clock_now_ns();
-    TRY(store_look_for_losses(lineage->store, self->index, &self->writer.packs,
-                              &lineage->baseline, &self->part.rank.manifest));
+    TRY(store_look_for_losses(lineage->store, self->index, &self->writer.packs, &lineage->baseline,
+                              &self->part.rank.manifest));
     lineage->looked_ns = start_ns;
     return FLASHSTORE_OK;
 }
@@ -93,10 +94,11 @@ flashstore_status capture_confirm(capture *self, bool *needs_base)
         const region_map *region = map->regions[i];
         for (uint64_t page = 0; page < region->page_count; page++)
             if ((self->was_overtaken = !is_whole(self, &region->ids[page])))
-                return FAIL(FLASHSTORE_CONFLICT,
-                            "%s has lost pages that the snapshot of '%s' counted on: take it again, "
-                            "which stores them anew",
-                            store->location, lineage->name);
+                return FAIL(
+                    FLASHSTORE_CONFLICT,
+                    "%s has lost pages that the snapshot of '%s' counted on: take it again, "
+                    "which stores them anew",
+                    store->location, lineage->name);
     }
     return FLASHSTORE_OK;
 }

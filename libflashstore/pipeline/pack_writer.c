@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "format/tail.h"
+#include "libflashstore/pipeline/remover.h"
 #include "support/array.h"
 #include "support/secret.h"
-#include "libflashstore/pipeline/remover.h"
 
 /* A pack is one batch: filled here, sealed by one lane into one slot, and put from there. */
 typedef struct new_pack {

@@ -196,7 +196,8 @@ void page_index_insert(page_index *index, page_location location)
 static void insert_pages(page_index *index, uint32_t pack)
 {
     const pack_table *table = index->contents.packs[pack];
-    uint32_t count = table && !page_index_pack(index, pack)->is_retired ? table->summary.page_count : 0;
+    uint32_t count =
+        table && !page_index_pack(index, pack)->is_retired ? table->summary.page_count : 0;
     for (uint32_t entry = 0; entry < count; entry++) {
         if (entry + PREFETCH_DISTANCE < count)
             page_index_prefetch(index, &table->entries[entry + PREFETCH_DISTANCE].id);

@@ -4,9 +4,9 @@
 
 #include "format/tag_checker.h"
 #include "format/tail.h"
+#include "libflashstore/pipeline/remover.h"
 #include "support/array.h"
 #include "support/secret.h"
-#include "libflashstore/pipeline/remover.h"
 
 enum {
     MOST_PAGES = 1 << 14, /* in a new pack */

@@ -238,8 +238,8 @@ static void add_known_tables(loader *self, const page_index *from, bool are_unus
 /* Either may be NULL. Without memory for the list, the tables are read again. */
 static void list_known_tables(loader *self, const catalog_index *replaced, const page_index *own)
 {
-    size_t most = (replaced ? replaced->pages.contents.pack_count : 0) +
-                  (own ? own->contents.pack_count : 0);
+    size_t most =
+        (replaced ? replaced->pages.contents.pack_count : 0) + (own ? own->contents.pack_count : 0);
     if (most == 0 || !(self->known = calloc(most, sizeof *self->known)))
         return;
     add_known_tables(self, replaced ? &replaced->pages : NULL, replaced && replaced->holders == 1);
@@ -258,9 +258,9 @@ static size_t flag_dropped(catalog_index *index, const catalog *list, bool *is_w
         catalog_pack *own = &index->packs[i];
         while (position < list->count.packs && list->packs[position].is_removed)
             position++;
-        own->is_removed = own->is_removed || position == list->count.packs ||
-                          !reference_equal(&own->summary.reference,
-                                           &list->packs[position].summary.reference);
+        own->is_removed =
+            own->is_removed || position == list->count.packs ||
+            !reference_equal(&own->summary.reference, &list->packs[position].summary.reference);
         position += !own->is_removed;
         *(own->is_removed ? &dropped_pages : &listed_pages) +=
             own->summary.page_count + PAGES_A_PACK_WEIGHS;
@@ -278,8 +278,9 @@ static bool take_whole(catalog_index *index, const catalog *list, page_index *ow
         return false;
     for (size_t i = 0; i < count; i++) {
         index->packs[i] = list->packs[i];
-        if (list->packs[i].is_removed || !reference_equal(&list->packs[i].summary.reference,
-                                                          &own->contents.packs[i]->summary.reference))
+        if (list->packs[i].is_removed ||
+            !reference_equal(&list->packs[i].summary.reference,
+                             &own->contents.packs[i]->summary.reference))
             return false;
     }
     return page_index_absorb(&index->pages, own) == FLASHSTORE_OK;

@@ -1,9 +1,9 @@
 /* An index of a catalog's pages, from its packs' tables. It numbers the packs itself, in the
  * catalog's order.
  *
- * A pack that the catalog drops is retired: lookups pass over it, and its table stays in place. Once
- * a third of the index is retired, a new one takes its place, and whoever holds the old one goes on
- * with that. So following a collection costs what was collected. */
+ * A pack that the catalog drops is retired: lookups pass over it, and its table stays in place.
+ * Once a third of the index is retired, a new one takes its place, and whoever holds the old one
+ * goes on with that. So following a collection costs what was collected. */
 #ifndef LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 #define LIBFLASHSTORE_STORE_CATALOG_INDEX_H
 
@@ -12,7 +12,7 @@
 
 struct catalog_index {
     atomic_uint holders;
-    page_index pages; /* its lock guards the rest too, from all but whoever updates it */
+    page_index pages;    /* its lock guards the rest too, from all but whoever updates it */
     catalog_pack *packs; /* by number, as many as `pages` has */
     size_t pack_capacity;
     catalog_mark mark;

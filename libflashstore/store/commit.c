@@ -8,11 +8,11 @@
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
+#include "libflashstore/store/turns.h"
 #include "support/array.h"
+#include "support/cancel.h"
 #include "support/clock.h"
 #include "support/secret.h"
-#include "support/cancel.h"
-#include "libflashstore/store/turns.h"
 
 enum {
     MAX_ATTEMPTS = 1000,
@@ -137,7 +137,8 @@ static flashstore_status note_forgotten(committer *self)
     const catalog *list = &self->store->catalog;
     reference_list *forgotten = &self->store->forgotten;
     self->change->has_forgotten = false;
-    for (size_t i = catalog_top(list, list->segment_count).ends.removals; i < list->count.removals; i++) {
+    for (size_t i = catalog_top(list, list->segment_count).ends.removals; i < list->count.removals;
+         i++) {
         if (list->removals[i].is_pack)
             continue;
         const catalog_entry *entry = &list->entries[list->removals[i].position];

@@ -6,8 +6,8 @@
 #include "libflashstore/store/notes.h"
 #include "libflashstore/store/store.h"
 
-/* Of an object that the newest catalog leads to. Without the right to write, only this handle learns
- * of it. Leaves this thread's error message as it is. */
+/* Of an object that the newest catalog leads to. Without the right to write, only this handle
+ * learns of it. Leaves this thread's error message as it is. */
 void store_record_damage(flashstore *store, const object_id *id);
 
 /* For this handle alone. */

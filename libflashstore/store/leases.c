@@ -72,7 +72,8 @@ flashstore_status leases_take_for_reading(flashstore *store, lease_set *set,
     TRY(store_load_index(store, &index));
     for (size_t i = 0; i < map->count && set->count < MAX_LEASES; i++) {
         for (uint64_t page = 0; page < map->regions[i]->page_count; page++) {
-            const object_reference *pack = store_find_page(store, index, &map->regions[i]->ids[page]);
+            const object_reference *pack =
+                store_find_page(store, index, &map->regions[i]->ids[page]);
             if (pack)
                 leases_add_packs(set, pack->id.sequence);
         }

@@ -69,8 +69,8 @@ static flashstore_status expect_packs(search *self, catalog_index *index, const 
         bitmap_set_range(used, 0, count);
     else if (used)
         mark_used_packs(&index->pages, map, used);
-    for (size_t pack = 0; status == FLASHSTORE_OK && (pack = bitmap_next(used, pack, count)) < count;
-         pack++)
+    for (size_t pack = 0;
+         status == FLASHSTORE_OK && (pack = bitmap_next(used, pack, count)) < count; pack++)
         if (!index->packs[pack].is_removed)
             status = expect(self, OBJECT_PACK, &index->packs[pack].summary.reference, true);
     pthread_rwlock_unlock(&index->pages.lock);
@@ -106,10 +106,9 @@ static flashstore_status list_packs(search *self, size_t count)
 
 static void start_probe(transfer_queue *queue, probe *idle, expected_object *object)
 {
-    *idle = (probe){
-        .read = {.request = {.pieces = &idle->piece, .piece_count = 1, .owner = object},
-                 .name = object_name_of(object->kind, &object->reference.id, 0)},
-        .piece = {reference_object_bytes(&object->reference) - 1, &idle->last_byte, 1}};
+    *idle = (probe){.read = {.request = {.pieces = &idle->piece, .piece_count = 1, .owner = object},
+                             .name = object_name_of(object->kind, &object->reference.id, 0)},
+                    .piece = {reference_object_bytes(&object->reference) - 1, &idle->last_byte, 1}};
     transfer_start(queue, queue->storage->read, &idle->read);
 }
 
@@ -136,7 +135,7 @@ static flashstore_status probe_objects(search *self, size_t next)
 }
 
 static flashstore_status look(search *self, catalog_index *index, const page_index *own,
-const resolved_snapshot *snapshot, const object_reference *manifest)
+                              const resolved_snapshot *snapshot, const object_reference *manifest)
 {
     size_t stored_packs = 0;
     TRY(expect_packs(self, index, &snapshot->map, &stored_packs));
@@ -154,7 +153,8 @@ const resolved_snapshot *snapshot, const object_reference *manifest)
 }
 
 flashstore_status store_look_for_losses(flashstore *store, catalog_index *index,
-                                        const page_index *own, const resolved_snapshot *snapshot, const object_reference *manifest)
+                                        const page_index *own, const resolved_snapshot *snapshot,
+                                        const object_reference *manifest)
 {
     search self = {.store = store};
     flashstore_status status = look(&self, index, own, snapshot, manifest);

@@ -5,10 +5,12 @@
 
 #include "libflashstore/store/snapshot_load.h"
 
-/* Covers the snapshot's packs in `index`, the packs in `own`, its chain, its new `manifest` unless that
- * is null, and the catalog. The store suspects from then on each that is lost. The cost follows the smaller of the
- * snapshot and the store. */
+/* Covers the snapshot's packs in `index`, the packs in `own`, its chain, its new `manifest` unless
+ * that is null, and the catalog. The store suspects from then on each that is lost. The cost
+ * follows the smaller of the snapshot and the store. */
 MUST_CHECK flashstore_status store_look_for_losses(flashstore *store, catalog_index *index,
-                                                   const page_index *own, const resolved_snapshot *snapshot, const object_reference *manifest);
+                                                   const page_index *own,
+                                                   const resolved_snapshot *snapshot,
+                                                   const object_reference *manifest);
 
 #endif

@@ -1,5 +1,5 @@
-/* Putting, listing and deleting notes. A store works without them, so none of this reports a failure
- * of the storage, or changes this thread's error message. Thread-safe. */
+/* Putting, listing and deleting notes. A store works without them, so none of this reports a
+ * failure of the storage, or changes this thread's error message. Thread-safe. */
 #ifndef LIBFLASHSTORE_STORE_NOTES_H
 #define LIBFLASHSTORE_STORE_NOTES_H
 

@@ -41,8 +41,8 @@ MUST_CHECK flashstore_status catalog_load(const flashstore *store, const object_
 bool store_catalog_is_whole(const flashstore *store);
 
 /* For a reader that misses a pack, a segment or a snapshot's own manifest: whether the newest
- * catalog has dropped it. If not, that is damage. It takes the lock itself, and leaves this thread's
- * error message as it is. */
+ * catalog has dropped it. If not, that is damage. It takes the lock itself, and leaves this
+ * thread's error message as it is. */
 bool store_has_dropped(flashstore *store, object_kind kind, const object_id *id);
 
 #endif

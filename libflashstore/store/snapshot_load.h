@@ -51,9 +51,9 @@ MUST_CHECK flashstore_status store_find_snapshot_id(flashstore *store, const cha
 MUST_CHECK flashstore_status fail_no_snapshot(const flashstore *store, const char *lineage,
                                               uint64_t generation);
 
-/* For a reader that failed with `status`: returns that, unless the snapshot has been forgotten since,
- * which may be the cause. That is FLASHSTORE_NOT_FOUND, or FLASHSTORE_CONFLICT for a reader of the
- * newest, who can start again. Names the snapshot as the next does. */
+/* For a reader that failed with `status`: returns that, unless the snapshot has been forgotten
+ * since, which may be the cause. That is FLASHSTORE_NOT_FOUND, or FLASHSTORE_CONFLICT for a reader
+ * of the newest, who can start again. Names the snapshot as the next does. */
 MUST_CHECK flashstore_status fail_reading(flashstore *store, flashstore_status status,
                                           const char *verb, const found_snapshot *snapshot);
 

@@ -8,8 +8,8 @@
 #include "libflashstore/store/attach.h"
 #include "libflashstore/store/backends.h"
 #include "libflashstore/store/catalog_index.h"
-#include "support/secret.h"
 #include "support/clock.h"
+#include "support/secret.h"
 
 enum {
     DEFAULT_BUFFER_BYTES = 512 << 20

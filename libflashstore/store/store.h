@@ -74,7 +74,7 @@ struct flashstore {
     uint64_t least_sequence;         /* for an imported key: what is known to have been committed */
     uint64_t catalog_damage_seen;
     catalog catalog;
-    catalog_index *index; /* or NULL */
+    catalog_index *index;     /* or NULL */
     page_index committed;     /* this handle's new packs, until the index takes them */
     reference_list forgotten; /* the manifests of what it has forgotten, until it collects */
 };

@@ -1,5 +1,5 @@
-/* Turns: a commit that keeps losing the root to others leaves a note, and the writers who see it wait
- * until it has gone. So a commit that needs a quiet moment, as gc's does, gets one. */
+/* Turns: a commit that keeps losing the root to others leaves a note, and the writers who see it
+ * wait until it has gone. So a commit that needs a quiet moment, as gc's does, gets one. */
 #ifndef LIBFLASHSTORE_STORE_TURNS_H
 #define LIBFLASHSTORE_STORE_TURNS_H
 

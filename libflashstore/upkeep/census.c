@@ -37,8 +37,8 @@ static void mark_page(pack_use *use, uint32_t entry, bool is_used)
     use->bytes = is_used ? use->bytes + bytes : use->bytes - bytes;
 }
 
-/* The index may be ahead of the census. The packs that it finds then are counted whole later, and so
- * are those whose pages they hide. */
+/* The index may be ahead of the census. The packs that it finds then are counted whole later, and
+ * so are those whose pages they hide. */
 static bool locate(const census *self, const page_key *key, page_location *at)
 {
     page_id id = {{0}};
@@ -127,8 +127,8 @@ static flashstore_status take_newest(census *self)
     return take_packs(self, store->index);
 }
 
-/* Walks the series and the listed ranks side by side. `next` gets every series that is left, after a
- * failure too. */
+/* Walks the series and the listed ranks side by side. `next` gets every series that is left, after
+ * a failure too. */
 static flashstore_status merge_series(census *self, const listed_rank *ranks, size_t count,
                                       series **next, size_t *next_count)
 {
@@ -136,7 +136,8 @@ static flashstore_status merge_series(census *self, const listed_rank *ranks, si
     size_t old = 0;
     while (status == FLASHSTORE_OK && (old < self->series_count || count > 0)) {
         series *each = NULL;
-        if (old < self->series_count && (count == 0 || series_compare(self->series[old], ranks) <= 0))
+        if (old < self->series_count &&
+            (count == 0 || series_compare(self->series[old], ranks) <= 0))
             each = self->series[old++];
         else if ((status = series_create(self->total.store, ranks, &each)) != FLASHSTORE_OK)
             break;

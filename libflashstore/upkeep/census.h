@@ -22,8 +22,8 @@ typedef struct census {
     catalog_index *index; /* the store's, held */
     pack_use *packs;      /* by number in that */
     size_t pack_count;
-    kept_error unread;    /* why a listed pack has no table, if one has none */
-    bool lacks_pages;     /* that snapshots use, and no table has */
+    kept_error unread; /* why a listed pack has no table, if one has none */
+    bool lacks_pages;  /* that snapshots use, and no table has */
     /* The rest is the census's. */
     size_t pack_capacity;
     series **series; /* in the order of catalog_list_ranks() */
@@ -32,8 +32,9 @@ typedef struct census {
 } census;
 
 /* Brings it up to the newest catalog. The first time it reads every snapshot's manifests, and after
- * that it costs what was added and forgotten. Of equal pages it counts the one that a restore reads.
- * It is exact unless the root has moved on meanwhile. It fails at a manifest that cannot be read. */
+ * that it costs what was added and forgotten. Of equal pages it counts the one that a restore
+ * reads. It is exact unless the root has moved on meanwhile. It fails at a manifest that cannot be
+ * read. */
 MUST_CHECK flashstore_status census_update(census *self);
 
 /* Leaves it empty. */

@@ -29,7 +29,8 @@ void manifest_uses_release(manifest_uses *uses, manifest_use *head);
 
 bool manifest_uses_has(const manifest_uses *uses, const object_id *id);
 
-/* Takes in the chain of a forgotten snapshot, reading as much of it as is unknown and still there. */
+/* Takes in the chain of a forgotten snapshot, reading as much of it as is unknown and still there.
+ */
 MUST_CHECK flashstore_status manifest_uses_add_forgotten(manifest_uses *uses,
                                                          const flashstore *store,
                                                          object_reference link);

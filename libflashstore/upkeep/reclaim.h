@@ -15,14 +15,14 @@ enum {
 /* Frees what has been forgotten, and returns when that is done or this thread is cancelled. */
 void reclaim_now(flashstore *store);
 
-/* The same, on a thread of its own, for which closing the store waits, as does exit(). It first ends
- * the leases that `committed` has until now, unless that is NULL. */
+/* The same, on a thread of its own, for which closing the store waits, as does exit(). It first
+ * ends the leases that `committed` has until now, unless that is NULL. */
 void reclaim_in_background(flashstore *store, const lineage_tag *committed);
 
-/* For a writer that got FLASHSTORE_NO_SPACE, for the `failures`th time running. Collects all that it
- * can; if that is nothing, or has not been enough, also the strays of saves that have no young lease.
- * `replaced` may be NULL, or a lineage whose leases count for nothing. Returns whether it freed
- * anything; if not, it adds any reason to this thread's message. */
+/* For a writer that got FLASHSTORE_NO_SPACE, for the `failures`th time running. Collects all that
+ * it can; if that is nothing, or has not been enough, also the strays of saves that have no young
+ * lease. `replaced` may be NULL, or a lineage whose leases count for nothing. Returns whether it
+ * freed anything; if not, it adds any reason to this thread's message. */
 bool reclaim_room(flashstore *store, const lineage_tag *replaced, int failures);
 
 /* The same, for a writer that cannot try again, so that its next snapshot finds room. */

@@ -57,7 +57,8 @@ static size_t list_candidates(const census *use, const repack_rule *rule, candid
     return count;
 }
 
-/* They come sparsest first. Keeps at the front those that are worth rewriting, and returns how many they are. */
+/* They come sparsest first. Keeps at the front those that are worth rewriting, and returns how many
+ * they are. */
 static size_t choose(candidate *candidates, size_t count)
 {
     uint64_t used_bytes = 0, unused_bytes = 0;

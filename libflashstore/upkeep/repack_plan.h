@@ -21,8 +21,8 @@ typedef struct repack_plan {
 } repack_plan;
 
 typedef struct repack_rule {
-    /* It rewrites until a twentieth is unused, and merges small packs. Otherwise it rewrites each pack
-     * of which a third is unused: at most two bytes for each that was forgotten. */
+    /* It rewrites until a twentieth is unused, and merges small packs. Otherwise it rewrites each
+     * pack of which a third is unused: at most two bytes for each that was forgotten. */
     bool is_thorough;
     uint64_t most_bytes; /* of pages, unless one pack has more */
     bool (*spares)(const void *context, const catalog_pack *pack);

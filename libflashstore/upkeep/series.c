@@ -76,7 +76,8 @@ int series_compare(const series *self, const listed_rank *member)
     return order ? order : self->rank < member->rank ? -1 : self->rank > member->rank;
 }
 
-/* Puts `key` in a place of the newest snapshot. What was there goes when the last counted one does. */
+/* Puts `key` in a place of the newest snapshot. What was there goes when the last counted one does.
+ */
 static flashstore_status replace(series *self, tally *total, page_key *place, page_key key)
 {
     if (page_key_equal(place, &key))
@@ -119,7 +120,8 @@ static flashstore_status follow_region(series *self, tally *total, counted_regio
     for (uint64_t page = 0;
          (page = compares_all ? page : bitmap_next(map->changed, page, count)) < count; page++) {
         if (page + PREFETCH_DISTANCE < count)
-            use_counts_prefetch(&total->pages, (const page_key *)&map->ids[page + PREFETCH_DISTANCE]);
+            use_counts_prefetch(&total->pages,
+                                (const page_key *)&map->ids[page + PREFETCH_DISTANCE]);
         TRY(replace(self, total, &region->keys[page], page_key_of(&map->ids[page])));
     }
     return FLASHSTORE_OK;
@@ -174,7 +176,8 @@ static const object_reference *manifest_of(const listed_rank *member)
 static flashstore_status append(series *self, tally *total, const listed_rank *member)
 {
     flashstore_status status = snapshot_load(total->store, manifest_of(member), &self->newest);
-    if (is_loss(status) && store_has_dropped(total->store, OBJECT_MANIFEST, &manifest_of(member)->id))
+    if (is_loss(status) &&
+        store_has_dropped(total->store, OBJECT_MANIFEST, &manifest_of(member)->id))
         return FLASHSTORE_OK;
     if (status == FLASHSTORE_DAMAGED)
         status = FAIL(FLASHSTORE_DAMAGED, "%s: bring it back, or forget that snapshot",

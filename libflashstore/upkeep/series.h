@@ -1,6 +1,6 @@
 /* The uses that one rank of one lineage makes of pages and manifests. A page is used once for each
- * place in a region and run of generations that has it, so a new snapshot, or the loss of the oldest,
- * costs what it changed. For one thread. */
+ * place in a region and run of generations that has it, so a new snapshot, or the loss of the
+ * oldest, costs what it changed. For one thread. */
 #ifndef LIBFLASHSTORE_UPKEEP_SERIES_H
 #define LIBFLASHSTORE_UPKEEP_SERIES_H
 

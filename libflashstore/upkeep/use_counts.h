@@ -30,7 +30,8 @@ typedef struct use_counts {
 } use_counts;
 
 /* `is_first` says that the page was unused until now. */
-MUST_CHECK flashstore_status use_counts_add(use_counts *counts, const page_key *key, bool *is_first);
+MUST_CHECK flashstore_status use_counts_add(use_counts *counts, const page_key *key,
+                                            bool *is_first);
 
 /* Of a page that is used. Returns whether that was its last use. */
 bool use_counts_remove(use_counts *counts, const page_key *key);

@@ -45,6 +45,7 @@ static const char *object_of(const fixture *test, const char *path)
 static void any_changed_byte_is_found_and_never_restored(void **state)
 {
     fixture *test = *state;
+    require(test);
     uint8_t data[37];
     seeded_fill(data, sizeof data, 1);
     save_data(test, "model", data, sizeof data);

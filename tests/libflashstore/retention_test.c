@@ -162,7 +162,7 @@ static long reads_of_ten_saves(fixture *test, const char *name)
     for (uint64_t step = 0; step < 15; step++) {
         if (step == 5)
             test->reads = 0;
-        change_pages(data, 4 * PAGE, 1, step + (uint8_t)*name * 100U);
+        change_pages(data, 4 * PAGE, 1, step + (uint64_t)*name * 100);
         save(lineage);
     }
     flashstore_lineage_close(lineage);

@@ -23,7 +23,7 @@ typedef struct kv_slots {
     uint64_t key_limit_bytes;
     uint64_t key_bytes; /* sealed under it so far */
     uint64_t key_pieces;
-    uint64_t epoch;     /* of the tier whose tables may hold it; 0 if none is known */
+    uint64_t epoch; /* of the tier whose tables may hold it; 0 if none is known */
     _Atomic uint64_t key_rotations;
 } kv_slots;
 
