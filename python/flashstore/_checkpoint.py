@@ -8,7 +8,7 @@ from typing import Any, Self
 from flashstore._errors import Error, InvalidError
 from flashstore._handle import Handle
 from flashstore._library import c
-from flashstore._memory import Stream, stream_handle
+from flashstore._memory import MovableRegions, Stream, stream_handle
 from flashstore._waiting import Switch, interruptibly
 
 
@@ -21,9 +21,11 @@ def take_part(function: Callable[..., None], *arguments: object) -> bytes:
 class Checkpoint:
     """From `Lineage.checkpoint()`. Leaving a `with` block aborts it, unless it was committed."""
 
-    def __init__(self, owner: object, lineage: Handle, options: Any, switch: Switch) -> None:
+    def __init__(
+        self, owner: object, lineage: Handle, movable: MovableRegions, options: Any, switch: Switch
+    ) -> None:
         self._owner = owner  # the lineage, which would abort us if it were collected
-        self._lineage, self._switch = lineage, switch
+        self._lineage, self._movable, self._switch = lineage, movable, switch
         self._pointer = ctypes.c_void_p()
         with lineage as pointer:
             c.checkpoint_begin(pointer, options, self._pointer)
@@ -48,6 +50,7 @@ class Checkpoint:
     def cut(self, *streams: Stream) -> None:
         """The pause. Waits for the streams, by default for all work on the regions' GPUs, and
         captures every region and blob. Nothing may write to the regions until it returns."""
+        self._movable.require_in_place()
         handles = [stream_handle(stream) for stream in streams] or [None]
         try:
             # On this thread: the pause is short, and a default stream depends on the thread.

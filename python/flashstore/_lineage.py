@@ -10,7 +10,7 @@ from flashstore._convert import choose, from_text, generation_number, record, st
 from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
-from flashstore._memory import Buffer, Memory, as_memory, writable
+from flashstore._memory import Buffer, Memory, MovableRegions, as_memory, writable
 from flashstore._upkeep import retention
 from flashstore._waiting import Progress, Switch, interruptibly
 
@@ -89,6 +89,7 @@ class Lineage(Owner):
         self._handle.fill(store.call, c.lineage_open_rank, text(name, "lineage"), *place)
         self.name, self.rank = name, rank
         self._readonly: dict[str, Memory] = {}
+        self._movable = MovableRegions()
 
     def add(
         self,
@@ -114,6 +115,7 @@ class Lineage(Owner):
         with self._handle as lineage:
             c.region_add(lineage, described)
             self._handle.kept[name] = region, bits
+        self._movable.add(name, memory)
         if region.readonly:
             self._readonly[name] = Memory(region.address, region.size, readonly=True)
 
@@ -123,6 +125,7 @@ class Lineage(Owner):
             c.region_remove(lineage, text(name, "name"))
             self._handle.kept.pop(name, None)
         self._readonly.pop(name, None)
+        self._movable.remove(name)
 
     def set_blob(self, name: str, data: bytes | bytearray | memoryview) -> None:
         """Adds or replaces host bytes, copied now, whose size a restore need not know ahead."""
@@ -148,6 +151,7 @@ class Lineage(Owner):
     def save(self, *, progress: Progress | None = None, audit: Audit | None = None) -> int:
         """Saves all regions and blobs, and returns their generation once it is durable. It first
         waits for the work queued on the regions' GPUs. Nothing may write to them meanwhile."""
+        self._movable.require_in_place()
         switch, generation = Switch(progress), ctypes.c_uint64()
         options = _save_options(audit, switch)
         interruptibly(lambda: self._handle.call(c.save, options, generation), switch)
@@ -155,6 +159,7 @@ class Lineage(Owner):
 
     def save_part(self, *, progress: Progress | None = None, audit: Audit | None = None) -> bytes:
         """A save up to its commit. Returns this rank's receipt, for `Store.commit_group()`."""
+        self._movable.require_in_place()
         switch = Switch(progress)
         options = _save_options(audit, switch)
 
@@ -174,6 +179,7 @@ class Lineage(Owner):
     ) -> int:
         """Fills the regions and blobs, or those named, from a generation, by default the newest,
         and returns its number. It fetches only pages that differ, unless told to `overwrite`."""
+        self._movable.require_in_place()
         switch = Switch(progress)
         options = struct(c.restore_options, overwrite=overwrite, **switch.fields)
         if names is not None:
@@ -197,6 +203,7 @@ class Lineage(Owner):
         max_rounds: int | None = None,
     ) -> Checkpoint:
         """Begins a checkpoint: changed pages are stored in the background while writes go on."""
+        self._movable.require_in_place()
         switch = Switch(progress)
         options = struct(
             c.checkpoint_options,
@@ -206,7 +213,7 @@ class Lineage(Owner):
             max_rounds=max_rounds,
             **switch.fields,
         )
-        return Checkpoint(self, self._handle, options, switch)
+        return Checkpoint(self, self._handle, self._movable, options, switch)
 
     @property
     def stats(self) -> Stats:

@@ -45,6 +45,29 @@ def as_memory(source: Buffer, what: str) -> Memory:
     return Memory(array.address, array.size, array.owner, readonly=array.readonly)
 
 
+class MovableRegions:
+    """PyTorch can give a tensor other memory while it is exported. Its region would then be saved
+    from what the tensor has left behind, which may have been freed."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, tuple[Any, int, int]] = {}
+
+    def add(self, name: str, source: Any) -> None:
+        if hasattr(source, "data_ptr") and hasattr(source, "numel"):
+            self._places[name] = source, source.data_ptr(), source.numel()
+
+    def remove(self, name: str) -> None:
+        self._places.pop(name, None)
+
+    def require_in_place(self) -> None:
+        for name, (tensor, address, count) in self._places.items():
+            if tensor.data_ptr() != address or tensor.numel() != count:
+                raise InvalidError(
+                    f"the tensor of region {name!r} was moved or resized since it was added: "
+                    "remove the region, and add it again"
+                )
+
+
 def writable(memory: Memory, what: str) -> Memory:
     if memory.readonly and memory.size:
         raise InvalidError(f"{what} is read-only, so nothing can be written to it")

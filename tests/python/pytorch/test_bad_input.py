@@ -150,3 +150,26 @@ def test_damage_names_its_tensor(device):
     flip_a_bit_in_the_largest_file("store")
     with pytest.raises(flashstore.DamagedError, match="layer/weight"):
         load("store", "run", device=device)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [lambda layer: layer.double(), lambda layer: layer.weight.requires_grad_(False).resize_(9)],
+)
+def test_a_region_whose_tensor_has_moved_is_neither_saved_nor_restored(store, move):
+    layer = torch.nn.Linear(2, 2).requires_grad_(False)
+    with store.lineage("run") as lineage:
+        lineage.add("weight", layer.weight)
+        lineage.save()
+        with lineage.checkpoint() as checkpoint:
+            while not checkpoint.ready:
+                pass
+            move(layer)
+            with pytest.raises(InvalidError, match="'weight' was moved"):
+                checkpoint.cut()
+        for call in (lineage.save, lineage.save_part, lineage.checkpoint, lineage.restore):
+            with pytest.raises(InvalidError, match="'weight' was moved"):
+                call()
+        lineage.remove("weight")
+        lineage.add("weight", layer.weight)
+        assert lineage.save() == 2
