@@ -5,11 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char words[NOTE_KIND_COUNT][5] = {[NOTE_DAMAGE] = "lost",
-                                               [NOTE_SAVING] = "save",
-                                               [NOTE_USING] = "uses",
-                                               [NOTE_USING_UP_TO] = "upto",
-                                               [NOTE_TURN] = "turn"};
+static const char words[NOTE_KIND_COUNT][5] = {
+    [NOTE_DAMAGE] = "lost",      [NOTE_SAVING] = "save", [NOTE_USING] = "uses",
+    [NOTE_USING_UP_TO] = "upto", [NOTE_TURN] = "turn",   [NOTE_RECEIPT] = "done"};
 
 enum {
     TIME_AT = sizeof NOTES_FOLDER - 1 + sizeof *words,

@@ -14,6 +14,7 @@ typedef enum note_kind {
     NOTE_USING,       /* the packs of this sequence are in use */
     NOTE_USING_UP_TO, /* so are all earlier ones */
     NOTE_TURN,        /* a commit keeps losing to others, who should wait */
+    NOTE_RECEIPT,     /* the catalog with this id was committed */
     NOTE_KIND_COUNT
 } note_kind;
 

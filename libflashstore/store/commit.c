@@ -5,6 +5,7 @@
 
 #include "format/segment.h"
 #include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/newest.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
@@ -30,6 +31,7 @@ typedef struct committer {
     /* Of the last attempt. */
     commit_verdict verdict;
     bool lost_race;
+    object_id old_catalog;
 } committer;
 
 flashstore_status commit_add_packs(catalog *list, const pack_summary *packs, size_t count,
@@ -156,6 +158,7 @@ static flashstore_status change_catalog(committer *self)
     commit *change = self->change;
     catalog *list = &self->store->catalog;
     change->root = self->store->root;
+    self->old_catalog = change->root.catalog.id;
     list->state.sequence = ++change->root.sequence;
     list->state.time_ns = (int64_t)clock_wall_ns();
     memcpy(list->state.kv_salt, change->root.kv_salt, KV_SALT_BYTES);
@@ -232,5 +235,7 @@ flashstore_status store_commit(flashstore *store, commit *change)
     committer self = {.store = store, .change = change};
     flashstore_status status = keep_trying(&self);
     turn_end(&store->storage, &self.own_turn);
+    if (status == FLASHSTORE_OK && !change->is_needless)
+        receipt_replace(&store->storage, &self.old_catalog, &change->root.catalog.id);
     return status;
 }

@@ -7,33 +7,83 @@
 #include "libflashstore/store/root.h"
 #include "support/array.h"
 
-enum {
-    MOST_RELISTED_OBJECTS = 1000 /* one page of an S3 listing */
-};
+/* It has no time, so that the next writer knows its name. */
+static object_name receipt_name(const object_id *catalog_id)
+{
+    return note_name(&(note){.kind = NOTE_RECEIPT, .id = *catalog_id});
+}
 
-/* A catalog is named for the root that its writer had read, so there was such a root. */
-static flashstore_status find_shown_sequence(flashstore *store)
+void receipt_replace(const flashstore_storage *storage, const object_id *old_catalog,
+                     const object_id *new_catalog)
+{
+    if (catalog_id_is_blank(new_catalog))
+        return;
+    kept_error before;
+    error_message_save(&before);
+    transfer put = {.name = receipt_name(new_catalog)},
+             removal = {.name = receipt_name(old_catalog)};
+    transfer_queue queue;
+    transfer_queue_init(&queue, storage);
+    transfer_start(&queue, storage->put, &put);
+    transfer_start(&queue, storage->remove, &removal);
+    for (flashstore_status outcome; transfer_collect(&queue, true, &outcome);)
+        continue;
+    transfer_queue_free(&queue);
+    error_message_restore(&before);
+}
+
+static bool is_superseded(const note *each, void *root_sequence)
+{
+    return each->kind == NOTE_RECEIPT && each->id.sequence + 1 < *(const uint64_t *)root_sequence;
+}
+
+void receipts_remove_superseded(flashstore *store, note_list *notes)
+{
+    pthread_mutex_lock(&store->root_lock);
+    uint64_t sequence = store->root.sequence;
+    pthread_mutex_unlock(&store->root_lock);
+    notes_remove_if(&store->storage, notes, is_superseded, &sequence);
+}
+
+static void note_shown(flashstore *store, const object_id *id, uint64_t sequence)
+{
+    if (memcmp(id->authority, store->keys->authority_id, AUTHORITY_ID_BYTES) == 0)
+        store->shown_sequence = larger(store->shown_sequence, sequence);
+}
+
+static flashstore_status look_at_receipts(flashstore *store)
+{
+    note_list notes = {0};
+    flashstore_status status = notes_list(&store->storage, &notes);
+    for (size_t i = 0; i < notes.count; i++)
+        if (notes.items[i].kind == NOTE_RECEIPT)
+            note_shown(store, &notes.items[i].id, notes.items[i].id.sequence + 1);
+    free(notes.items);
+    return status;
+}
+
+/* A catalog may not have been committed, but the root that it is named for was. */
+static flashstore_status look_at_catalogs(flashstore *store)
 {
     object_list found = {0};
     flashstore_status status = storage_list(&store->storage, OBJECT_CATALOG, &found);
-    uint64_t shown = 0;
     for (size_t i = 0; i < found.count; i++) {
         object_id id = object_id_of(OBJECT_CATALOG, &found.objects[i].name);
-        if (memcmp(id.authority, store->keys->authority_id, AUTHORITY_ID_BYTES) == 0)
-            shown = larger(shown, id.sequence);
+        note_shown(store, &id, id.sequence);
     }
     free(found.objects);
-    TRY(status);
-    store->shown_sequence = shown;
-    store->is_slow_to_list = found.count > MOST_RELISTED_OBJECTS;
-    return FLASHSTORE_OK;
+    return status;
 }
 
-/* The listing comes first, so that a current authority knows all that it shows. */
+/* The listings come first, so that a current authority knows all that they show. There can be many
+ * catalogs, so those are listed only until something has shown a sequence. */
 flashstore_status store_refresh_and_compare(flashstore *store)
 {
-    if (!store->keys->is_imported && !store->is_slow_to_list)
-        TRY(find_shown_sequence(store));
+    if (!store->keys->is_imported) {
+        TRY(look_at_receipts(store));
+        if (store->shown_sequence == 0)
+            TRY(look_at_catalogs(store));
+    }
     TRY(store_refresh(store));
     store->authority_is_behind = store->root.sequence < store->shown_sequence;
     return FLASHSTORE_OK;

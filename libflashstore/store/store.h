@@ -67,9 +67,8 @@ struct flashstore {
     record_scratch *scratch;
     uint64_t record_version;
     store_root root;
-    random_id root_commit;   /* the one that made that root */
-    uint64_t shown_sequence; /* the highest that the storage showed, when it was last listed */
-    bool is_slow_to_list;    /* so it is not listed for that again */
+    random_id root_commit;           /* the one that made that root */
+    uint64_t shown_sequence;         /* the highest that the storage has shown to be committed */
     atomic_bool authority_is_behind; /* only a read-only store opens so */
     uint64_t least_sequence;         /* for an imported key: what is known to have been committed */
     uint64_t catalog_damage_seen;

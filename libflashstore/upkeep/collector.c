@@ -5,6 +5,7 @@
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/leases.h"
+#include "libflashstore/store/newest.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
@@ -153,6 +154,7 @@ static flashstore_status read_notes(collector *self)
     int64_t now_ns = (int64_t)clock_wall_ns();
     TRY(store_read_notes(self->store, notes));
     notes_remove_if(&self->store->storage, notes, has_expired, &now_ns);
+    receipts_remove_superseded(self->store, notes);
     for (size_t i = notes->count; i-- > 0;)
         if (note_is_lease(&notes->items[i]) &&
             !clock_is_within((int64_t)notes->items[i].time_ns, now_ns, self->policy->lease_seconds))

@@ -69,7 +69,9 @@ def test_puts_that_land_long_after_they_timed_out_are_harmless(store):
     assert snapshots(store) == [("l", 2)]
     run("verify", store)
     run("gc", store, "--now")
-    assert {name for name in set(files_in(store)) ^ tidy if "catalogs/" not in name} == set()
+    changed = set(files_in(store)) ^ tidy
+    assert all(name.startswith(("catalogs/", "notes/done-")) for name in changed)
+    assert len(list(store.glob("notes/*"))) == 1
 
 
 def test_gc_stops_at_objects_of_another_authority(model, store):
@@ -96,7 +98,7 @@ def test_gc_stops_where_damage_hides_what_is_in_use(model, store):
     manifest.rename("aside")
     before = files_in(store)
     assert "model@1" in refusal("gc", store, "--now", status=3)
-    (note,) = (store / "notes").iterdir()
+    (note,) = (store / "notes").glob("lost-*")
     assert files_in(store) == before | {f"notes/{note.name}": b""}
 
 

@@ -154,6 +154,7 @@ def test_an_old_backup_of_the_authority_can_take_over(model, store):
 def test_a_takeover_keeps_both_snapshots_of_writers_that_raced(key, model, store):
     shutil.copytree(os.environ["FLASHSTORE_AUTHORITY"], "rival")
     run("save", store, "model", model)
+    shutil.rmtree(store / "notes")  # A writer that lost its race puts no receipt.
     save_another(store, "--authority=rival")
     recovered = run_json("key", "takeover", store, key, ELSEWHERE)["recovered"]
     assert recovered == [{"lineage": "model.recovered", "generation": 1}]

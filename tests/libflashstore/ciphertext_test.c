@@ -83,8 +83,8 @@ static void note_delivery(copy_engine *self, flashstore_message *messages, size_
 
 static void watch_put(void *context, flashstore_request *request)
 {
-    const uint8_t *data = request->pieces[0].data;
-    watched.direct_puts += data >= watched.start && data <= watched.end;
+    const uint8_t *data = request->piece_count ? request->pieces[0].data : NULL;
+    watched.direct_puts += data && data >= watched.start && data <= watched.end;
     watched.put(context, request);
 }
 

@@ -119,14 +119,14 @@ static void no_status_of_a_failed_put_passes_for_news_of_the_swap(void **state)
     flashstore_lineage_close(lineage);
 }
 
-static void an_uncontended_commit_is_one_swap_and_four_puts(void **state)
+static void an_uncontended_commit_is_four_puts_a_swap_and_a_receipt(void **state)
 {
     fixture *test = *state;
     flashstore_close(open_store(test));
     test->swaps = test->puts = 0;
     save_data(test, "model", "x", 1);
     assert_int_equal(test->swaps, 1);
-    assert_int_equal(test->puts, 4);
+    assert_int_equal(test->puts, 5);
 }
 
 static void save_as_successor(fixture *test)
@@ -238,7 +238,7 @@ int main(void)
         FIXTURE_TEST(a_commit_lands_once_whatever_happens_to_its_swap),
         FIXTURE_TEST(a_swap_that_is_never_confirmed_is_unknown_and_its_objects_stay),
         FIXTURE_TEST(no_status_of_a_failed_put_passes_for_news_of_the_swap),
-        FIXTURE_TEST(an_uncontended_commit_is_one_swap_and_four_puts),
+        FIXTURE_TEST(an_uncontended_commit_is_four_puts_a_swap_and_a_receipt),
         FIXTURE_TEST(a_writer_that_was_replaced_commits_nothing_until_it_restores),
         FIXTURE_TEST(writers_that_race_to_create_and_commit_all_land),
         FIXTURE_TEST(threads_share_one_handles_buffers),

@@ -49,7 +49,7 @@ static void any_changed_byte_is_found_and_never_restored(void **state)
     uint8_t data[37];
     seeded_fill(data, sizeof data, 1);
     save_data(test, "model", data, sizeof data);
-    file_list *files = list_files(test, "*");
+    file_list *files = list_files(test, "[!n]*"); /* Notes have no bytes. */
     assert_int_equal(files->count, 7);
     for (size_t i = 0; i < files->count; i++) {
         const char *path = files->paths[i];

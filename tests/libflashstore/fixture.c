@@ -264,7 +264,7 @@ typedef struct tally {
 static void count_if_in_a_folder(flashstore_request *request, const char *name, uint64_t size)
 {
     (void)size;
-    ((tally *)request->owner)->count += strchr(name, '/') != NULL;
+    ((tally *)request->owner)->count += strchr(name, '/') && !strstr(name, "notes/done-");
 }
 
 static void end_tally(flashstore_request *request, flashstore_status status, const char *message)

@@ -88,7 +88,7 @@ typedef struct file_list {
 file_list *list_files(const fixture *test, const char *kind);
 file_list *list_files_under(const char *folder, const char *kind);
 
-/* Unlike the others, this works on every storage. */
+/* Unlike the others, this works on every storage. It leaves out receipts. */
 size_t count_files(const fixture *test, const char *kind);
 
 /* A negative offset counts from the end. Doing it twice undoes it. */

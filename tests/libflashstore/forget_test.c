@@ -63,7 +63,7 @@ static void automatic_retention_forgets_in_the_commits_swap_and_frees_in_one_mor
         test->swaps = test->puts = test->reads = 0;
         save(lineage);
         assert_int_equal(test->swaps, value <= 2 ? 1 : 2);
-        assert_in_range(test->puts, 4, 6);
+        assert_in_range(test->puts - test->swaps, 4, 6); /* each has a receipt */
         assert_in_range(test->reads, 1, 24);
     }
     flashstore_lineage_close(lineage);

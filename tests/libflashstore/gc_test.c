@@ -83,7 +83,7 @@ static void save_old_pages_again(fixture *test)
     uint8_t *old = seeded_bytes(4 * MIB, 1);
     test->puts = 0;
     save_data(test, "revived", old, 4 * MIB);
-    assert_int_equal(test->puts, 3);
+    assert_int_equal(test->puts, 4);
     free(old);
 }
 

@@ -52,14 +52,35 @@ static void a_backup_reads_only_what_it_knows(void **state)
 {
     back_up_after_one_save(*state);
     save_versions(*state, 2);
+    shell(*state, "rm store/notes/done-*");
     assert_only_reads_by_number(*state);
+}
+
+static void so_it_does_one_commit_behind(void **state)
+{
+    back_up_after_one_save(*state);
+    save_versions(*state, 1);
+    assert_only_reads_by_number(*state);
+}
+
+static void one_receipt_stays(void **state)
+{
+    fixture *test = *state;
+    save_versions(test, 1);
+    shell(test, "cp -r store/notes left");
+    save_versions(test, 2);
+    shell(test, "test $(ls store/notes | wc -l) = 1 && cp left/* store/notes");
+    flashstore *store = open_store(test);
+    assert_ok(flashstore_gc(store, NULL, NULL));
+    flashstore_close(store);
+    shell(test, "test $(ls store/notes | wc -l) = 1");
 }
 
 static void so_it_does_when_the_catalogs_after_its_own_are_gone(void **state)
 {
     back_up_after_one_save(*state);
     save_versions(*state, 5);
-    shell(*state, "rm store/catalogs/*-%015d[2-5]-*", 0);
+    shell(*state, "rm store/catalogs/*-%015d[2-5]-* store/notes/done-*", 0);
     assert_only_reads_by_number(*state);
 }
 
@@ -111,6 +132,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_backup_reads_only_what_it_knows),
         FIXTURE_TEST(so_it_does_when_the_catalogs_after_its_own_are_gone),
+        FIXTURE_TEST(so_it_does_one_commit_behind),
+        FIXTURE_TEST(one_receipt_stays),
         FIXTURE_TEST(handles_that_are_open_notice_too),
         FIXTURE_TEST(a_writer_that_died_before_its_swap_blocks_nothing),
     };

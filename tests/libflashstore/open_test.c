@@ -72,7 +72,7 @@ static void an_open_handle_notices_a_rolled_back_authority(void **state)
     flashstore_lineage *lineage = open_lineage(*state, "model");
     shell(*state, "cp -a keys old");
     save(lineage);
-    shell(*state, "rm -r keys && mv old keys");
+    shell(*state, "rm -r keys store/notes && mv old keys");
     assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_ROLLED_BACK, "the authority");
     /* Also once other writers have taken it past the sequence that the handle saw. */
     for (int round = 0; round < 2; round++) {

@@ -15,6 +15,8 @@ static void run_on(const flashstore_storage *storage, storage_operation *start,
 static void add_object(flashstore_request *request, const char *name, uint64_t size)
 {
     image *self = request->owner;
+    if (strstr(name, "notes/done-")) /* A receipt has no bytes, and nothing refers to it. */
+        return;
     require(self->count < MOST_IMAGE_OBJECTS);
     image_object *object = &self->objects[self->count++];
     *object = (image_object){.bytes = malloc(size + 1), .size = size};
