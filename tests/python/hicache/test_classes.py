@@ -21,6 +21,7 @@ import flashstore.sglang
 from flashstore import InvalidError, NotFoundError, UnsupportedError
 from flashstore.sglang._assembly import _Strategy, create_cache
 from flashstore.sglang._host_pool import tensors_of
+from flashstore.sglang._identity import Identity
 from flashstore.sglang._settings import Settings
 from flashstore.sglang._storage import SealedStorage
 
@@ -58,7 +59,7 @@ def parameters(pool):
 
 
 def controller_of(pool):
-    built = _Strategy(Settings(), None).build(
+    built = _Strategy(Settings(), Identity(None, lambda: True)).build(
         cache=None,
         kvcache=pool,
         params=parameters(pool),
