@@ -4,6 +4,7 @@ Transfers start and end between the model's steps, never within one, so CUDA gra
 """
 
 import logging
+import math
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
@@ -21,7 +22,10 @@ from flashstore.vllm._versions import Adapter
 
 logger = logging.getLogger("vllm.flashstore")
 
-Steps = Iterator[None]
+Wait = tuple[Request, float]
+"""Until the request has ended, or the monotonic clock has passed that time."""
+
+Steps = Iterator[Wait]
 """A job's code. It yields whenever it has to wait for a later step."""
 
 
@@ -36,8 +40,8 @@ class Loads:
 
 
 def _until_done(request: Request) -> Steps:
-    while request.poll():
-        yield
+    if request.poll():
+        yield request, math.inf
 
 
 def _failures(request: Request, consequence: str) -> list[int]:
@@ -70,7 +74,7 @@ class Mover:
         if self._link:
             self._link.wait_until_open()
         self.rank = Rank(namespace, groups, has_tier=bool(self._tier))
-        self._waiting: dict[int, Steps] = {}
+        self._waiting: dict[int, tuple[Request, float, Steps]] = {}
         self._puts: dict[int, Request] = {}
         self._written_at, self._stalled_writes = 0.0, 0
         self._progress, self._loads = Progress(), Loads()
@@ -87,12 +91,12 @@ class Mover:
         pages.namespace = varied(self.rank.namespace, job.variant)
         return pages
 
-    def _read(self, tier: Tier, pages: Batch) -> Generator[None, None, Request]:
+    def _read(self, tier: Tier, pages: Batch) -> Generator[Wait, None, Request]:
         """Returns once it has ended, or is late."""
         read = tier.read(self._pool, pages)
         deadline = Deadline(len(pages), self._timeout, time.monotonic())
         while (pending := read.poll()) and not deadline.has_passed(pending, time.monotonic()):
-            yield
+            yield read, 0  # each step counts the pages that have come
         return read
 
     def _load(self, job: Job) -> Steps:
@@ -142,10 +146,11 @@ class Mover:
         """It has stalled only if those before it have, too."""
         started = time.monotonic()
         while write.poll():
-            if time.monotonic() > max(started, self._written_at) + self._write_timeout:
+            due = max(started, self._written_at) + self._write_timeout
+            if time.monotonic() > due:
                 yield from self._outwait(job, write)
             else:
-                yield
+                yield write, due
         if Outcome.DONE in write.outcomes():
             self._written_at = time.monotonic()
         _failures(write, "could not be written to the tier")
@@ -159,8 +164,8 @@ class Mover:
         self._stalled_writes -= 1
 
     def _advance(self, number: int, steps: Steps) -> None:
-        for _ in steps:
-            self._waiting[number] = steps
+        for request, due in steps:
+            self._waiting[number] = request, due, steps
             return
         self._waiting.pop(number, None)
         self._progress.ended.append(number)
@@ -183,8 +188,10 @@ class Mover:
         self._pool.flush()
 
     def poll(self) -> None:
-        for number, steps in list(self._waiting.items()):
-            self._advance(number, steps)
+        now = time.monotonic()
+        for number, (request, due, steps) in list(self._waiting.items()):
+            if now > due or not request.poll():
+                self._advance(number, steps)
 
     def take_loads(self) -> Loads:
         loads, self._loads = self._loads, Loads()
