@@ -1,7 +1,9 @@
 """A tier for a server, which must start, run and stop whether or not the storage answers."""
 
+import ctypes
 import logging
 import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import replace
@@ -38,6 +40,14 @@ class Deadline:
         return now > self._due
 
 
+def _skip_exit_handlers() -> None:
+    """OpenSSL takes itself apart in C's exit(), which would crash a thread that is still inside it.
+    Handlers run last to first, so these flush C's streams and end the process with its status."""
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc["_exit"], None)
+    libc["__cxa_atexit"](libc.fflush, None, None)
+
+
 class Link:
     """Opens and closes a tier on a thread of its own, which no caller waits long for."""
 
@@ -56,6 +66,8 @@ class Link:
         self._thread = threading.Thread(
             target=self._run, args=(options, open_store), name="flashstore-tier", daemon=True
         )
+        # Unlike atexit's, it runs after an engine's own, which may have pages to flush.
+        self._exit_hook = weakref.finalize(self, self._close_at_exit)
         self._thread.start()
 
     def wait_until_open(self) -> None:
@@ -71,6 +83,11 @@ class Link:
         """Close its requests first. What the storage still has to answer ends in the background."""
         self._closing.set()
         self._thread.join(max(timeout, 0))
+
+    def _close_at_exit(self) -> None:
+        self.close(0.1 if self._closing.is_set() else self._timeout)
+        if self._thread.is_alive():
+            _skip_exit_handlers()
 
     def _warn(self, cause: str) -> None:
         self._logger.warning("flashstore: going on without the KV tier until it opens: %s", cause)
@@ -98,6 +115,7 @@ class Link:
         tier, self.tier = self.tier, None
         if tier:
             tier.close()
+        self._exit_hook.detach()
 
     def _open(self, options: Options, store: Store | None) -> None:
         try:
@@ -105,5 +123,5 @@ class Link:
         finally:
             if store:
                 store.close()  # the tier holds it
-        tier._finalizer.atexit = False  # closing waits for the storage, and an exit must not
+        tier._finalizer.atexit = False  # that would wait for the storage without a limit
         self.tier = tier

@@ -125,7 +125,8 @@ def test_a_process_ends_beside_a_stalled_tier(s3, stop, monkeypatch):
 
     monkeypatch.setattr(stalling_s3._Handler, "do_PUT", stall_at_a_pack)
     here = Path(__file__).parent
-    run_python(f"""
+    run_python(
+        f"""
         import sys, time
         sys.path += {[str(here), str(here.parent)]}
         from rig import Rig, conversation
@@ -135,8 +136,21 @@ def test_a_process_ends_beside_a_stalled_tier(s3, stop, monkeypatch):
         rig.store(conversation("b", 6), {SOURCE})
         assert rig.planner._pending
         {stop}
-    """)
+        sys.exit(7)
+    """,
+        status=7,
+    )
     s3.is_answering.set()
+
+
+def test_a_process_ends_without_closing_a_tier_that_is_at_work():
+    here = Path(__file__).parent
+    run_python(f"""
+        import sys
+        sys.path += {[str(here), str(here.parent)]}
+        from rig import Rig
+        rig = Rig("cpu", **{TIER | {"tier_refresh_ms": 1}})
+    """)
 
 
 def test_what_will_not_pass_still_stops_the_start():
