@@ -19,6 +19,12 @@ include(cmake/Compilers.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 
+find_program(FLASHSTORE_CCACHE ccache)
+if(FLASHSTORE_CCACHE AND FLASHSTORE_HAVE_TESTS AND NOT DEFINED CMAKE_C_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER ${FLASHSTORE_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${FLASHSTORE_CCACHE})
+endif()
+
 foreach(part support format gpu backends libflashstore)
   add_subdirectory(${part})
 endforeach()

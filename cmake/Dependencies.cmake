@@ -41,6 +41,19 @@ flashstore_optional(S3 curl curl/curl.h libcurl4-openssl-dev expat expat.h libex
 if(FLASHSTORE_HAVE_S3)
   flashstore_optional(LIBS3 s3 libs3.h libs3-dev)
 endif()
+# Upstream's libs3 has the same names as Debian's 2.0, with other arguments.
+if(FLASHSTORE_HAVE_LIBS3)
+  try_compile(libs3_fits SOURCE_FROM_CONTENT libs3.c [[
+    #include <libs3.h>
+    void remove_object(void) { S3_delete_object(0, 0, 0, 0, 0); }
+    int main(void) { return 0; }]] LINK_LIBRARIES flashstore::s3 NO_CACHE)
+  if(NOT libs3_fits AND NOT FLASHSTORE_LIBS3 STREQUAL "AUTO")
+    message(FATAL_ERROR "FLASHSTORE_LIBS3 is on, but ${s3_INCLUDE_DIR}/libs3.h is not that of libs3 2.0")
+  elseif(NOT libs3_fits)
+    message(STATUS "flashstore: FLASHSTORE_LIBS3 is off, since this libs3 is not 2.0")
+    set(FLASHSTORE_HAVE_LIBS3 OFF)
+  endif()
+endif()
 flashstore_optional(ROCKSDB rocksdb rocksdb/c.h librocksdb-dev)
 flashstore_optional(VAULT curl curl/curl.h libcurl4-openssl-dev)
 flashstore_optional(TESTS cmocka cmocka.h libcmocka-dev)

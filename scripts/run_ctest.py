@@ -87,6 +87,7 @@ def main() -> None:
     parser.add_argument("--name", required=True, help="of the pass")
     parser.add_argument("--gpu", action="store_true", help="the tests labelled gpu, not the others")
     parser.add_argument("--engines", nargs="+", default=[], help="the tests labelled engine:NAME")
+    parser.add_argument("--label", help="only the tests that have it")
     parser.add_argument("--without-pytest", action="store_true")
     parser.add_argument("--under", nargs=argparse.REMAINDER, default=[], help="a launcher")
     arguments = parser.parse_args()
@@ -94,6 +95,8 @@ def main() -> None:
     tests = select_tests(
         arguments.build, arguments.gpu, arguments.without_pytest, arguments.engines
     )
+    if arguments.label:
+        tests = [test for test in tests if arguments.label in properties(test).get("LABELS", [])]
     if not tests:
         raise SystemExit(f"{arguments.build} has no tests for the pass {arguments.name}")
     # Tests that measure or exhaust the GPU's memory must have it to themselves.

@@ -9,19 +9,15 @@ foreach(call asprintf calloc eventfd free malloc mmap munmap pthread_create pthr
              reallocarray strdup tsearch EVP_CIPHER_CTX_new EVP_Digest EVP_KDF_CTX_new getrandom)
   target_link_options(test_sweep_calls INTERFACE LINKER:--wrap=${call},--undefined=__wrap_${call})
 endforeach()
-flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls)
+flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls LABELS slow)
 
-flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps)
+flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps LABELS slow)
 target_link_options(test_sweep_power_cuts PRIVATE LINKER:--wrap=fsync,--wrap=openat,--wrap=rename)
 
-flashstore_test(sweep_tampering SOURCES tampering.c LINK test_sweeps)
+flashstore_test(sweep_tampering SOURCES tampering.c LINK test_sweeps LABELS slow)
 
-if(TARGET simulated_driver)
-  flashstore_test(sweep_failed_cuda_calls SOURCES failed_cuda_calls.c
-                  LINK test_sweep_calls test_cuda_application)
-  target_include_directories(test_sweep_failed_cuda_calls SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_compile_definitions(test_sweep_failed_cuda_calls PRIVATE
-                             SIMULATOR_PATH="$<TARGET_FILE:simulated_driver>")
+flashstore_simulated_test(sweep_failed_cuda_calls SOURCES failed_cuda_calls.c LINK test_sweep_calls
+                          LABELS slow)
+if(TARGET test_sweep_failed_cuda_calls)
   target_link_options(test_sweep_failed_cuda_calls PRIVATE LINKER:--wrap=slot_memory_touch)
-  add_dependencies(test_sweep_failed_cuda_calls simulated_driver)
 endif()
