@@ -62,7 +62,7 @@ static void count_requests(bench *self, const char *url, relay *counter)
     flashstore_lineage_close(lineage);
     ledger_destroy(&record);
     bench_report(self, (row){&first, NULL, {AT_MOST, 25, ANYWHERE}, size, &created});
-    bench_report(self, (row){&commit, NULL, {AT_MOST, 9, ANYWHERE}, size, &reopened});
+    bench_report(self, (row){&commit, NULL, {AT_MOST, 8, ANYWHERE}, size, &reopened});
 }
 
 void measure_requests(bench *self)

@@ -57,7 +57,7 @@ def test_transfers_stand_beside_their_peers(rows, name, peer, way):
 
 def test_a_small_commit_takes_few_requests(rows):
     pack, manifest, catalogs = 1, 1, 2
-    assert pack + manifest + catalogs <= measured(rows, "requests-commit")["median"] <= 9
+    assert pack + manifest + catalogs <= measured(rows, "requests-commit")["median"] <= 8
 
 
 def test_rocksdb_writes_each_byte_once(rows):
