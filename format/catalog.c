@@ -293,3 +293,12 @@ bool catalog_extends(const catalog *list, const catalog_mark *mark)
            (mark->pack_count == 0 || memcmp(&list->packs[mark->pack_count - 1].summary.reference.id,
                                             &mark->last_pack, sizeof mark->last_pack) == 0);
 }
+
+size_t listed_ranks_run(const listed_rank *ranks, size_t count)
+{
+    size_t run = 1;
+    while (run < count && ranks[run].rank == ranks->rank &&
+           strcmp(ranks[run].entry->info.lineage, ranks->entry->info.lineage) == 0)
+        run++;
+    return run;
+}

@@ -172,4 +172,7 @@ catalog_mark catalog_mark_of(const catalog *list);
 /* Whether no object has been deleted since, and the packs of then are in the same positions. */
 bool catalog_extends(const catalog *list, const catalog_mark *mark);
 
+/* How many of them, from the first on, are one rank of one lineage. */
+size_t listed_ranks_run(const listed_rank *ranks, size_t count);
+
 #endif

@@ -7,7 +7,8 @@
 
 static const char words[NOTE_KIND_COUNT][5] = {
     [NOTE_DAMAGE] = "lost",      [NOTE_SAVING] = "save", [NOTE_USING] = "uses",
-    [NOTE_USING_UP_TO] = "upto", [NOTE_TURN] = "turn",   [NOTE_RECEIPT] = "done"};
+    [NOTE_USING_UP_TO] = "upto", [NOTE_TURN] = "turn",   [NOTE_RECEIPT] = "done",
+    [NOTE_OPENING] = "open",     [NOTE_SEEN] = "seen",   [NOTE_KEEP] = "keep"};
 
 enum {
     TIME_AT = sizeof NOTES_FOLDER - 1 + sizeof *words,

@@ -9,12 +9,17 @@
 
 typedef enum note_kind {
     NOTE_DAMAGE, /* the object with this id is damaged */
-    /* Three leases. In place of an authority, the id of each has its lineage's tag. */
+    /* Four leases. In place of an authority, the id of each has its lineage's tag. */
     NOTE_SAVING,      /* a snapshot is being made whose objects have this sequence */
     NOTE_USING,       /* the packs of this sequence are in use */
     NOTE_USING_UP_TO, /* so are all earlier ones */
+    NOTE_OPENING,     /* a reader is finding out which it uses */
     NOTE_TURN,        /* a commit keeps losing to others, who should wait */
     NOTE_RECEIPT,     /* the catalog with this id was committed */
+    NOTE_SEEN,        /* gc first saw the catalog with this id ahead of the root */
+    /* The manifest whose id has this random field cannot be read, so any pack or manifest below
+     * this sequence may be in use. */
+    NOTE_KEEP,
     NOTE_KIND_COUNT
 } note_kind;
 
@@ -26,7 +31,7 @@ typedef struct note {
 
 static inline bool note_is_lease(const note *each)
 {
-    return each->kind == NOTE_SAVING || each->kind == NOTE_USING || each->kind == NOTE_USING_UP_TO;
+    return each->kind >= NOTE_SAVING && each->kind <= NOTE_OPENING;
 }
 
 object_name note_name(const note *each);

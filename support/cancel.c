@@ -30,6 +30,20 @@ void cancel_request(cancel_scope *scope)
     cancel_flag_set(&scope->is_cancelled);
 }
 
+void cancel_reset(cancel_scope *scope)
+{
+    __atomic_store_n(&scope->is_cancelled, false, __ATOMIC_RELAXED);
+    __atomic_store_n(&scope->cleanup_is_cancelled, false, __ATOMIC_RELAXED);
+    scope->cancelled_ns = 0;
+    scope->active_ns = clock_now_ns();
+}
+
+void cancel_note_activity(void)
+{
+    if (current.scope)
+        current.scope->active_ns = clock_now_ns();
+}
+
 void cancel_note_answer(cancel_scope *scope)
 {
     scope->next_question_ns = clock_now_ns() + SILENCE_NS;

@@ -37,6 +37,7 @@ typedef struct cancel_scope {
     bool is_cancelled;
     bool cleanup_is_cancelled; /* a second later, so that deleting what was written ends too */
     _Atomic uint64_t cancelled_ns;
+    _Atomic uint64_t active_ns; /* when one of its requests last began or ended */
     uint64_t next_question_ns;
 } cancel_scope;
 
@@ -56,6 +57,11 @@ const bool *cancel_current_flag(void);
 
 /* From any thread. */
 void cancel_request(cancel_scope *scope);
+
+/* For its owner, between two pieces of work. */
+void cancel_reset(cancel_scope *scope);
+
+void cancel_note_activity(void);
 
 static inline bool cancel_is_requested(const cancel_scope *scope)
 {

@@ -58,3 +58,10 @@ bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint
     struct timespec end = timespec_of(deadline_ns);
     return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &end) == 0;
 }
+
+bool mutex_lock_within(pthread_mutex_t *lock, uint64_t duration_ns)
+{
+    uint64_t deadline_ns = clock_wall_ns() + duration_ns, second_ns = 1000 * MILLISECOND_NS;
+    struct timespec deadline = {(time_t)(deadline_ns / second_ns), (long)(deadline_ns % second_ns)};
+    return pthread_mutex_timedlock(lock, &deadline) == 0;
+}

@@ -29,4 +29,7 @@ void sleep_ns(uint64_t duration_ns);
 /* Waits on `condition` once. Returns false if the deadline has passed. */
 bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ns);
 
+/* False if it has not got the lock in that time. */
+bool mutex_lock_within(pthread_mutex_t *lock, uint64_t duration_ns);
+
 #endif

@@ -46,11 +46,11 @@ FLASHSTORE_CHECKED flashstore_status flashstore_checkpoint_part(flashstore_check
  * root. Any or all of the ranks may call it, or a process that is none: the same parts give the
  * same generation. `retention` and `generation` may be NULL.
  *
- * FLASHSTORE_CONFLICT if the lineage has had another commit since a part was begun, or if gc has
- * taken what a part counts on. Then every rank saves a new part. Ranks that another writer has
- * replaced get FLASHSTORE_CONFLICT from that too, until they restore. Parts that are never
- * committed are left to gc. What retention forgets is freed by a thread, for which closing the
- * store waits. */
+ * FLASHSTORE_CONFLICT if the lineage has had another commit since a part was begun, or if the store
+ * has lost, or gc has taken, what a part counts on. Then every rank saves a new part. Ranks that
+ * another writer has replaced get FLASHSTORE_CONFLICT from that too, until they restore. Parts that
+ * are never committed are left to gc. What retention forgets is freed by a thread, for which
+ * closing the store waits unless the storage is silent for a second. */
 FLASHSTORE_CHECKED flashstore_status flashstore_group_commit(flashstore *store, const char *lineage,
                                                              const flashstore_part *parts,
                                                              size_t part_count,

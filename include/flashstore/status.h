@@ -21,7 +21,7 @@ typedef enum flashstore_status {
     FLASHSTORE_NOT_FOUND = 2,   /* no such store, lineage, generation, region or object */
     FLASHSTORE_EXISTS = 3,      /* the store, region or object is there already */
     FLASHSTORE_DAMAGED = 4,     /* stored bytes were changed, cut short or deleted */
-    FLASHSTORE_ROLLED_BACK = 5, /* storage holds an older state, or another store */
+    FLASHSTORE_ROLLED_BACK = 5, /* storage or authority is older, or another store's */
     FLASHSTORE_NO_KEY = 6,      /* the authority has no usable key for this store */
     FLASHSTORE_READ_ONLY = 7,
     FLASHSTORE_NO_SPACE = 8,

@@ -40,8 +40,8 @@ FLASHSTORE_CHECKED flashstore_status flashstore_retain(flashstore *store, const 
 
 /* Makes each later commit through this handle do that too. It forgets in the same swap of the root.
  * A save then frees the space before it returns; a checkpoint leaves that to a thread, for which
- * closing the store waits. NULL turns it off. Like every call on a lineage, it is for one thread at
- * a time. */
+ * closing the store waits unless the storage is silent for a second. NULL turns it off. Like every
+ * call on a lineage, it is for one thread at a time. */
 FLASHSTORE_CHECKED flashstore_status
 flashstore_lineage_retain(flashstore_lineage *lineage, const flashstore_retention *retention);
 

@@ -14,6 +14,7 @@ void lineage_set_baseline(flashstore_lineage *lineage, resolved_snapshot *snapsh
     lineage->parent_generation = generation;
     lineage->baseline_state = BASELINE_SETTLED;
     lineage->repair_seen = (random_id){{0}};
+    lineage->damage_seen = 0;
     for (size_t i = 0; i < lineage->regions.count; i++)
         if (lineage->regions.in_order[i]->tracker)
             tracker_dirty_all(lineage->regions.in_order[i]->tracker);
@@ -101,7 +102,7 @@ static bool is_own_commit(const flashstore_lineage *lineage, const catalog *list
 flashstore_status lineage_check_not_replaced(flashstore_lineage *lineage, uint64_t *last_generation)
 {
     flashstore *store = lineage->store;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = store_catalog_is_whole(store) ? FLASHSTORE_OK : store_refresh(store);
     *last_generation = catalog_last_generation(&store->catalog, lineage->name);
     if (status == FLASHSTORE_OK && is_own_commit(lineage, &store->catalog, *last_generation)) {

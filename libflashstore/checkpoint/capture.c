@@ -101,10 +101,11 @@ flashstore_status capture_prepare(capture *self, bool looks_first)
     TRY(store_read_notes(store, &self->notes));
     TRY(lineage_catch_up(lineage, &self->part.footing, &self->index));
     TRY(lineage_check_not_replaced(lineage, &self->last_generation));
-    if (self->takes_leases) {
+    if (self->takes_leases)
         leases_add_saving(&lineage->leases, self->part.footing.sequence);
+    /* A cut is waiting otherwise, and the pass after it puts them. */
+    if (!self->interrupted)
         leases_put(store, &lineage->leases);
-    }
     if (looks_first && !self->interrupted)
         TRY(capture_look_for_losses(self));
     self->damage_seen = store->damage_count;
@@ -232,14 +233,6 @@ static flashstore_status confirm(capture *self)
     return progress_finish(&self->progress);
 }
 
-static void note_last_generation(capture *self, uint64_t generation, bool is_confirmed)
-{
-    flashstore_lineage *lineage = self->lineage;
-    lineage->knows_last_generation = true;
-    lineage->last_generation = generation;
-    lineage->unconfirmed_manifest = is_confirmed ? (object_reference){0} : self->part.rank.manifest;
-}
-
 flashstore_status capture_commit(capture *self, uint64_t *generation)
 {
     flashstore_lineage *lineage = self->lineage;
@@ -260,7 +253,7 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
     TRY(status);
     self->has_forgotten = news.change.has_forgotten;
     lineage->parent_generation = self->stats.generation = news.entry.info.generation;
-    note_last_generation(self, self->stats.generation, true);
+    lineage_note_last_generation(lineage, self->stats.generation, NULL);
     settle(self, news.change.catalog_bytes);
     if (generation)
         *generation = self->stats.generation;
@@ -284,7 +277,7 @@ flashstore_status capture_hand_over(capture *self, flashstore_part *part)
     *part = (flashstore_part){lineage->part.bytes, lineage->part.size};
     /* If the group never commits, the next snapshot finds that its parent is not listed. */
     self->keeps_objects = self->keeps_leases = true;
-    note_last_generation(self, self->last_generation, false);
+    lineage_note_last_generation(lineage, self->last_generation, &self->part.rank.manifest);
     settle(self, 0);
     return FLASHSTORE_OK;
 }

@@ -4,6 +4,7 @@
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/passes.h"
 #include "libflashstore/checkpoint/precopy.h"
+#include "libflashstore/store/retention.h"
 #include "libflashstore/upkeep/reclaim.h"
 #include "support/thread.h"
 
@@ -70,7 +71,7 @@ static flashstore_status end_on_failure(flashstore_checkpoint *self, flashstore_
     if (status != FLASHSTORE_OK)
         end(self);
     if (status == FLASHSTORE_NO_SPACE)
-        reclaim_room_in_background(self->lineage->store, lineage_sole_writer(self->lineage));
+        reclaim_room_in_background(self->lineage->store, lineage_former_leases(self->lineage));
     return status;
 }
 
@@ -167,10 +168,13 @@ static flashstore_status finish(flashstore_checkpoint *self, flashstore_part *pa
                       : capture_commit(self->capture, generation);
     progress_leave(&self->capture->progress);
     TRY(end_on_failure(self, status));
+    const flashstore_lineage *lineage = self->lineage;
+    bool has_waste = !part && retention_is_set(&lineage->retention) &&
+                     lineage->stats.moved_bytes > lineage->stats.changed_bytes;
     bool has_forgotten = self->capture->has_forgotten;
     end(self);
-    if (has_forgotten)
-        reclaim_in_background(self->lineage->store, NULL);
+    if (has_forgotten || has_waste)
+        reclaim_in_background(lineage->store, lineage->name, (former_leases){0});
     return FLASHSTORE_OK;
 }
 

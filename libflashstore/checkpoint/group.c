@@ -5,9 +5,11 @@
 #include "format/tail.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/publish.h"
+#include "libflashstore/store/retention.h"
 #include "libflashstore/store/root.h"
 #include "libflashstore/store/snapshot_load.h"
 #include "libflashstore/upkeep/reclaim.h"
+#include "support/clock.h"
 
 typedef struct group {
     publication news;
@@ -82,7 +84,7 @@ static flashstore_status commit_group(group *self, const flashstore_part *parts)
 {
     flashstore *store = self->news.store;
     /* A part may be sealed under a key that this handle has yet to learn. */
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = record_refresh(store, &(store_root){0});
     pthread_mutex_unlock(&store->root_lock);
     TRY(status);
@@ -92,13 +94,15 @@ static flashstore_status commit_group(group *self, const flashstore_part *parts)
     self->news.last_generation = &self->last_generation;
     lineage_tag tag;
     TRY(lineage_tag_of(store, self->news.entry.info.lineage, &tag));
+    TRY(store_confirm_parts(&self->news));
     status = store_publish(&self->news);
     for (int failures = 1; status == FLASHSTORE_NO_SPACE && failures <= MAX_SHORTAGES &&
-                           reclaim_room(store, NULL, failures);
+                           reclaim_room(store, (former_leases){0}, failures);
          failures++)
         status = store_publish(&self->news);
-    if (status == FLASHSTORE_OK && self->news.change.has_forgotten)
-        reclaim_in_background(store, &tag);
+    if (status == FLASHSTORE_OK && retention_is_set(&self->news.retention))
+        reclaim_in_background(store, self->news.entry.info.lineage,
+                              (former_leases){tag, clock_wall_ns()});
     return status;
 }
 

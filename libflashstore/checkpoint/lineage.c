@@ -7,6 +7,7 @@
 #include "libflashstore/checkpoint/baseline.h"
 #include "libflashstore/checkpoint/page_set.h"
 #include "libflashstore/store/catalog_index.h"
+#include "support/clock.h"
 
 flashstore_status flashstore_lineage_open(flashstore *store, const char *name,
                                           flashstore_lineage **lineage)
@@ -34,6 +35,7 @@ flashstore_status flashstore_lineage_open_rank(flashstore *store, const char *na
     memcpy(opened->name, name, name_bytes);
     opened->store = store_hold(store);
     opened->leases.tag = tag;
+    opened->opened_wall_ns = clock_wall_ns();
     opened->rank = rank;
     opened->rank_count = rank_count;
     opened->baseline = resolved_snapshot_empty(store);
@@ -78,6 +80,20 @@ flashstore_status lineage_require_single(const flashstore_lineage *lineage)
     return FAIL(FLASHSTORE_INVALID,
                 "rank %u of '%s' cannot commit alone: it gives a part to the group's commit",
                 lineage->rank, lineage->name);
+}
+
+void lineage_note_last_generation(flashstore_lineage *lineage, uint64_t generation,
+                                  const object_reference *unconfirmed)
+{
+    lineage->knows_last_generation = true;
+    lineage->last_generation = generation;
+    lineage->unconfirmed_manifest = unconfirmed ? *unconfirmed : (object_reference){0};
+}
+
+former_leases lineage_former_leases(const flashstore_lineage *lineage)
+{
+    return (former_leases){lineage->leases.tag,
+                           lineage->rank_count == 1 ? clock_wall_ns() : lineage->opened_wall_ns};
 }
 
 member *lineage_find(const flashstore_lineage *lineage, const char *name)

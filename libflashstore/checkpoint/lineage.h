@@ -11,6 +11,7 @@ struct flashstore_lineage {
     flashstore *store;
     uint32_t rank;
     uint32_t rank_count;
+    uint64_t opened_wall_ns;
     flashstore_retention retention;
     member_set regions;
     member_set blobs;
@@ -25,7 +26,7 @@ struct flashstore_lineage {
         BASELINE_SETTLED,
         BASELINE_CHANGED
     } baseline_state;
-    uint64_t damage_seen;  /* the store's count, when its last snapshot began */
+    uint64_t damage_seen;  /* the store's count, when the baseline was last known to be whole */
     random_id repair_seen; /* the last whose losses the baseline is known to have dropped */
     /* Once it has saved or restored: the lineage's last generation then. A later one is another
      * writer's, unless its manifest is the one that this handle does not know the fate of. */
@@ -48,11 +49,12 @@ MUST_CHECK flashstore_status lineage_enter_idle(const flashstore_lineage *lineag
 /* For a call that commits the lineage's snapshot by itself. */
 MUST_CHECK flashstore_status lineage_require_single(const flashstore_lineage *lineage);
 
-/* The lineage's tag, if no other process that is alive should have leases under it. */
-static inline const lineage_tag *lineage_sole_writer(const flashstore_lineage *lineage)
-{
-    return lineage->rank_count == 1 ? &lineage->leases.tag : NULL;
-}
+/* `unconfirmed` may be NULL. */
+void lineage_note_last_generation(flashstore_lineage *lineage, uint64_t generation,
+                                  const object_reference *unconfirmed);
+
+/* Those under its name that no process should hold that is still alive. */
+former_leases lineage_former_leases(const flashstore_lineage *lineage);
 
 /* The region or blob of that name, or NULL. */
 member *lineage_find(const flashstore_lineage *lineage, const char *name);

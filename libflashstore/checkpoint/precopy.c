@@ -111,7 +111,7 @@ flashstore_status precopy_run(capture *self)
     flashstore_status status = attempt(self, true);
     for (int failures = 1; status == FLASHSTORE_NO_SPACE && failures <= MAX_SHORTAGES; failures++) {
         capture_start_over(self);
-        if (!reclaim_room(self->lineage->store, lineage_sole_writer(self->lineage), failures))
+        if (!reclaim_room(self->lineage->store, lineage_former_leases(self->lineage), failures))
             break;
         status = attempt(self, false);
     }

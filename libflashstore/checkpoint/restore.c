@@ -117,6 +117,7 @@ static flashstore_status restore(restorer *self, progress *reports)
     TRY(snapshot_load(store, &self->entry.manifest, &self->snapshot));
     snapshot_map_settle(&self->snapshot.map);
     TRY(leases_take_for_reading(store, &self->leases, &self->snapshot.map));
+    leases_end_opening(store, &self->leases);
     TRY(whole_regions_load(store, &self->snapshot.map, &self->regions));
 
     size_t most = self->snapshot.map.count + 1;
@@ -136,9 +137,7 @@ static flashstore_status restore(restorer *self, progress *reports)
     self->stats.generation = self->entry.info.generation;
     self->stats.logical_bytes = reports->total_bytes;
     lineage_set_baseline(self->lineage, &self->snapshot, self->stats.generation);
-    self->lineage->knows_last_generation = true;
-    self->lineage->last_generation = self->entry.last_generation;
-    self->lineage->unconfirmed_manifest = (object_reference){0};
+    lineage_note_last_generation(self->lineage, self->entry.last_generation, NULL);
     self->lineage->stats = self->stats;
     return FLASHSTORE_OK;
 }
@@ -147,10 +146,13 @@ static flashstore_status attempt(restorer *self, uint64_t generation, progress *
 {
     flashstore_lineage *lineage = self->lineage;
     self->snapshot = resolved_snapshot_empty(lineage->store);
-    TRY(store_find_snapshot(lineage->store, lineage->name, generation, lineage->rank,
-                            &self->entry));
+    leases_begin_opening(lineage->store, &self->leases);
     flashstore_status status =
-        fail_reading(lineage->store, restore(self, reports), "restore", &self->entry);
+        store_find_snapshot(lineage->store, lineage->name, generation, lineage->rank, &self->entry);
+    if (status == FLASHSTORE_OK)
+        status = fail_reading(lineage->store, restore(self, reports), "restore", &self->entry);
+    else if (status == FLASHSTORE_NOT_FOUND && generation == FLASHSTORE_LATEST)
+        lineage_note_last_generation(lineage, self->entry.last_generation, NULL);
     leases_release(lineage->store, &self->leases);
     for (size_t i = 0; self->new_blobs && i < self->list.count; i++)
         member_release(self->new_blobs[i]);
@@ -181,10 +183,11 @@ flashstore_status flashstore_restore(flashstore_lineage *lineage, uint64_t gener
     restorer self;
     flashstore_status status;
     progress_enter(&reports);
+    int attempts = 0;
     do {
         self = (restorer){.lineage = lineage, .options = given};
         status = attempt(&self, generation, &reports);
-    } while (should_read_newer(lineage->store, status, &self.entry));
+    } while (should_read_newer(lineage->store, status, &self.entry, ++attempts));
     progress_leave(&reports);
     TRY(status);
     lineage->stats.seconds = seconds_now() - start;

@@ -47,7 +47,7 @@ static flashstore_status save(flashstore_lineage *lineage, const flashstore_save
 
         progress_enter(&reports);
         if (status == FLASHSTORE_NO_SPACE && ++shortages <= MAX_SHORTAGES)
-            tries_again = reclaim_room(store, lineage_sole_writer(lineage), shortages);
+            tries_again = reclaim_room(store, lineage_former_leases(lineage), shortages);
         if (has_forgotten)
             reclaim_now(store);
         /* The index takes this save's pages now, so that a small save after it does not pay for

@@ -28,6 +28,7 @@ static flashstore_status resolve(flashstore_snapshot *self, bool takes_group)
     TRY(snapshot_load(self->store, &self->entry.manifest, &self->resolved));
     snapshot_map_settle(&self->resolved.map);
     TRY(leases_take_for_reading(self->store, &self->leases, &self->resolved.map));
+    leases_end_opening(self->store, &self->leases);
     TRY(whole_regions_load(self->store, &self->resolved.map, &self->regions));
     info->region_count = self->regions.count;
     return FLASHSTORE_OK;
@@ -58,13 +59,15 @@ static flashstore_status open_snapshot(flashstore *store, const char *lineage, u
     opened->store = store_hold(store);
     opened->resolved = resolved_snapshot_empty(store);
     flashstore_status status;
+    int attempts = 0;
     do {
         clear(opened);
+        leases_begin_opening(store, &opened->leases);
         status = store_find_snapshot(store, opened->lineage, generation, rank ? *rank : 0,
                                      &opened->entry);
         if (status == FLASHSTORE_OK)
             status = fail_reading(store, resolve(opened, rank), "read", &opened->entry);
-    } while (should_read_newer(store, status, &opened->entry));
+    } while (should_read_newer(store, status, &opened->entry, ++attempts));
     if (status == FLASHSTORE_OK)
         *snapshot = opened;
     else

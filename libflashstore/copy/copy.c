@@ -16,19 +16,25 @@ enum {
     MAX_ATTEMPTS = 20
 };
 
+typedef struct source_rank {
+    found_snapshot found;
+    resolved_snapshot resolved; /* or empty */
+} source_rank;
+
 typedef struct copier {
     delivery out;
     flashstore_retention retention;
     found_snapshot source;
     flashstore_copy_result result;
     bool has_forgotten;
+    source_rank *originals;
+    lease_set leases; /* in the source; with them every rank stays resolved */
     /* Of the attempt. */
-    lease_set leases; /* in the source */
     snapshot_part *parts;
     bool keeps_manifests;
     /* Of the rank. */
     found_snapshot parent; /* in the target; the snapshot itself, if it was there */
-    resolved_snapshot original, earlier, copy;
+    resolved_snapshot earlier, copy;
 } copier;
 
 static flashstore_status unless_missing(flashstore_status status)
@@ -69,23 +75,34 @@ static flashstore_status resolve_earlier(copier *self, uint32_t rank)
     return FLASHSTORE_OK;
 }
 
+static flashstore_status resolve_original(copier *self, uint32_t rank)
+{
+    flashstore *from = self->out.from;
+    source_rank *original = &self->originals[rank];
+    if (original->resolved.chain.length > 0)
+        return FLASHSTORE_OK;
+    original->resolved = resolved_snapshot_empty(from);
+    TRY(store_find_snapshot_id(from, self->source.info.lineage, &self->source.id, rank,
+                               &original->found));
+    TRY(snapshot_load(from, &original->found.manifest, &original->resolved));
+    snapshot_map_settle(&original->resolved.map);
+    return leases_take_for_reading(from, &self->leases, &original->resolved.map);
+}
+
 static flashstore_status send_pages(copier *self, uint32_t rank)
 {
     delivery *out = &self->out;
-    found_snapshot source;
-    TRY(store_find_snapshot_id(out->from, self->source.info.lineage, &self->source.id, rank,
-                               &source));
-    self->parts[rank].rank = (catalog_rank){.region_count = source.info.region_count,
-                                            .logical_bytes = source.info.logical_bytes};
-    TRY(snapshot_load(out->from, &source.manifest, &self->original));
-    snapshot_map_settle(&self->original.map);
-    TRY(leases_take_for_reading(out->from, &self->leases, &self->original.map));
-    TRY(snapshot_map_shape_like(&self->copy.map, &self->original.map));
-    TRY(deliver_unopened(out, &self->original.map, &self->copy.map, !self->result.was_resealed));
+    TRY(resolve_original(self, rank));
+    const flashstore_snapshot_info *info = &self->originals[rank].found.info;
+    const snapshot_map *original = &self->originals[rank].resolved.map;
+    self->parts[rank].rank =
+        (catalog_rank){.region_count = info->region_count, .logical_bytes = info->logical_bytes};
+    TRY(snapshot_map_shape_like(&self->copy.map, original));
+    TRY(deliver_unopened(out, original, &self->copy.map, !self->result.was_resealed));
     if (!self->result.was_resealed)
         return FLASHSTORE_OK;
     TRY(unless_missing(resolve_earlier(self, rank)));
-    return deliver_resealed(out, &self->original.map, &self->earlier.map, &self->copy.map);
+    return deliver_resealed(out, original, &self->earlier.map, &self->copy.map);
 }
 
 static flashstore_status write_manifest(copier *self, snapshot_part *part)
@@ -122,6 +139,8 @@ static flashstore_status copy_rank(copier *self, uint32_t rank)
     if (!self->result.was_there || self->out.to->damage_count > 0 ||
         !catalog_index_covers(self->out.index, NULL, &self->copy.map))
         TRY(send_pages(self, rank));
+    if (self->leases.count == 0)
+        resolved_snapshot_clear(&self->originals[rank].resolved);
     TRY(check_target(self));
     return self->result.was_there ? FLASHSTORE_OK : write_manifest(self, &self->parts[rank]);
 }
@@ -185,7 +204,10 @@ static flashstore_status attempt(copier *self)
 static flashstore_status copy(copier *self)
 {
     delivery *out = &self->out;
-    size_t rank_count = self->source.info.rank_count;
+    uint32_t rank_count = self->source.info.rank_count;
+    for (uint32_t rank = 0; self->leases.count > 0 && rank < rank_count; rank++)
+        TRY(resolve_original(self, rank));
+    leases_end_opening(out->from, &self->leases);
     for (int attempts = 1, shortages = 0;; attempts++) {
         memset(self->parts, 0, rank_count * sizeof *self->parts);
         self->keeps_manifests = out->was_overtaken = false;
@@ -196,10 +218,9 @@ static flashstore_status copy(copier *self)
         IGNORE(delivery_list_packs(out));
         for (size_t rank = 0; !self->keeps_manifests && rank < rank_count; rank++)
             storage_abandon(&out->to->storage, OBJECT_MANIFEST, &self->parts[rank].rank.manifest);
-        leases_release(out->from, &self->leases);
         flashstore_status status = error_raise(&failure);
         if (status == FLASHSTORE_NO_SPACE && ++shortages <= MAX_SHORTAGES)
-            tries_again = reclaim_room(out->to, NULL, shortages);
+            tries_again = reclaim_room(out->to, (former_leases){0}, shortages);
         if (status == FLASHSTORE_OK || !tries_again)
             return status;
     }
@@ -211,8 +232,13 @@ static flashstore_status find_and_copy(copier *self, const char *lineage, uint64
     TRY(store_find_snapshot(from, lineage, generation, 0, &self->source));
     self->result.source_generation = self->source.info.generation;
     self->parts = calloc(self->source.info.rank_count, sizeof *self->parts);
+    self->originals = calloc(self->source.info.rank_count, sizeof *self->originals);
     flashstore_status status =
-        fail_reading(from, self->parts ? copy(self) : FAIL_NO_MEMORY(), "copy", &self->source);
+        fail_reading(from, self->parts && self->originals ? copy(self) : FAIL_NO_MEMORY(), "copy",
+                     &self->source);
+    for (uint32_t rank = 0; self->originals && rank < self->source.info.rank_count; rank++)
+        resolved_snapshot_clear(&self->originals[rank].resolved);
+    free(self->originals);
     free(self->parts);
     return status;
 }
@@ -228,7 +254,6 @@ flashstore_status flashstore_copy(flashstore *from, flashstore *to, const char *
     copier self = {
         .out = {from, to, .progress = {.callback = given.progress, .context = given.context}},
         .result.was_resealed = !keyring_is_replica(from->keys, to->keys),
-        .original = resolved_snapshot_empty(from),
         .earlier = resolved_snapshot_empty(from),
         .copy = resolved_snapshot_empty(to)};
     TRY(STRUCT_IN(&self.retention, given.retention));
@@ -237,13 +262,15 @@ flashstore_status flashstore_copy(flashstore *from, flashstore *to, const char *
 
     flashstore_status status;
     progress_enter(&self.out.progress);
-    do
+    int attempts = 0;
+    do {
+        leases_begin_opening(from, &self.leases);
         status = find_and_copy(&self, lineage, generation);
-    while (should_read_newer(from, status, &self.source));
+        leases_release(from, &self.leases);
+    } while (should_read_newer(from, status, &self.source, ++attempts));
     if (self.has_forgotten)
         reclaim_now(to);
     progress_leave(&self.out.progress);
-    resolved_snapshot_clear(&self.original);
     resolved_snapshot_clear(&self.earlier);
     resolved_snapshot_clear(&self.copy);
     catalog_index_release(self.out.index);

@@ -23,6 +23,7 @@ struct flashstore_follower {
     flashstore_retention retention;
     pthread_t thread;
     atomic_bool is_closing;
+    cancel_scope scope;
     catalog list;             /* the thread's copy of the source's */
     uint64_t passed_sequence; /* of the source, at the last pass that left nothing to do */
 
@@ -71,19 +72,28 @@ static flashstore_status report(const flashstore_follower *self, const char *lin
 {
     kept_error outcome = {0};
     error_keep(&outcome, status);
+    cancel_binding own = cancel_bind((cancel_binding){0});
     if (self->options.report && status != FLASHSTORE_CANCELLED)
         self->options.report(self->options.context, lineage, status, result);
+    cancel_bind(own);
     return error_raise(&outcome);
 }
 
-static flashstore_status copy_one(flashstore_follower *self, const flashstore_snapshot_info *info)
+static flashstore_status copy_one(flashstore_follower *self, flashstore_snapshot_info info,
+                                  bool is_newest)
 {
     flashstore_copy_options options = {sizeof options, is_wanted, self, &self->retention};
     flashstore_copy_result result = {.struct_size = sizeof result};
     flashstore_status status =
-        flashstore_copy(self->from, self->to, info->lineage, info->generation, &options, &result);
-    TRY(report(self, info->lineage, status, &result));
-    return note_reached(self, info);
+        flashstore_copy(self->from, self->to, info.lineage, info.generation, &options, &result);
+    /* The writer is quicker than the follower, and may forget the next one too before it is found.
+     */
+    if (status == FLASHSTORE_NOT_FOUND && is_newest)
+        status = flashstore_copy(self->from, self->to, info.lineage, FLASHSTORE_LATEST, &options,
+                                 &result);
+    TRY(report(self, info.lineage, status, &result));
+    info.generation = result.source_generation;
+    return note_reached(self, &info);
 }
 
 /* How many of a lineage's snapshots come up to the last that the target has. */
@@ -91,7 +101,7 @@ static flashstore_status count_copied(flashstore_follower *self, const listed_ra
                                       size_t *count)
 {
     flashstore *to = self->to;
-    pthread_mutex_lock(&to->root_lock);
+    store_lock(to);
     flashstore_status status = store_refresh(to);
     for (; status == FLASHSTORE_OK && *count > 0; --*count) {
         const catalog_entry *entry = snapshots[*count - 1].entry;
@@ -116,16 +126,17 @@ static flashstore_status follow_lineage(flashstore_follower *self, const listed_
     if (self->options.latest_only)
         next = larger(next, count - 1);
     flashstore_status status = FLASHSTORE_OK;
-    while (
-        next < count && !self->is_closing &&
-        (status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND || status == FLASHSTORE_DAMAGED))
-        status = copy_one(self, &snapshots[next++].entry->info);
+    for (; next < count && !self->is_closing &&
+           (status == FLASHSTORE_OK || status == FLASHSTORE_NOT_FOUND ||
+            status == FLASHSTORE_DAMAGED);
+         next++)
+        status = copy_one(self, snapshots[next].entry->info, next + 1 == count);
     return status;
 }
 
 static flashstore_status look(flashstore_follower *self)
 {
-    pthread_mutex_lock(&self->from->root_lock);
+    store_lock(self->from);
     flashstore_status status = store_refresh_newest(self->from);
     if (status == FLASHSTORE_OK)
         status = catalog_copy(&self->list, &self->from->catalog);
@@ -142,10 +153,7 @@ static flashstore_status follow_lineages(flashstore_follower *self)
     TRY(catalog_list_ranks(&self->list, &ranks, &count));
     kept_error failure = {0};
     for (size_t first = 0, end; first < count && !self->is_closing; first = end) {
-        const char *lineage = ranks[first].entry->info.lineage;
-        for (end = first + 1; end < count && ranks[end].rank == ranks[first].rank &&
-                              strcmp(ranks[end].entry->info.lineage, lineage) == 0;)
-            end++;
+        end = first + listed_ranks_run(&ranks[first], count - first);
         if (ranks[first].rank == 0)
             error_keep(&failure, follow_lineage(self, &ranks[first], end - first));
     }
@@ -178,6 +186,7 @@ static void *follow(void *argument)
 {
     flashstore_follower *self = argument;
     flashstore *from = self->from;
+    cancel_bind((cancel_binding){.scope = &self->scope});
     pthread_mutex_lock(&from->news_lock);
     for (uint64_t pause_ms = self->options.poll_ms; !self->is_closing;) {
         uint64_t commits_seen = from->own_commits;
@@ -296,6 +305,7 @@ void flashstore_follower_close(flashstore_follower *follower)
         return;
     pthread_mutex_lock(&follower->from->news_lock);
     follower->is_closing = true;
+    cancel_request(&follower->scope);
     pthread_cond_broadcast(&follower->from->news);
     pthread_mutex_unlock(&follower->from->news_lock);
     pthread_join(follower->thread, NULL);

@@ -23,7 +23,7 @@ flashstore_status flashstore_key_export(flashstore *store, char **key)
     REQUIRE(key);
     *key = NULL;
     TRY(store_enter(store));
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = export_record(store, key);
     pthread_mutex_unlock(&store->root_lock);
     return status;

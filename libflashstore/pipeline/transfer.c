@@ -56,6 +56,7 @@ void transfer_start(transfer_queue *queue, storage_operation *operation, transfe
     started->queue = queue;
     started->next = NULL;
     queue->uncollected++;
+    cancel_note_activity();
     cancel_poll();
     const cancel_scope *scope = cancel_current();
     if (scope)
@@ -83,6 +84,7 @@ transfer *transfer_collect(transfer_queue *queue, bool wait, flashstore_status *
     if (!ended)
         return NULL;
 
+    cancel_note_activity();
     queue->uncollected--;
     if (ended->status != FLASHSTORE_OK)
         *outcome = flashstore_fail(ended->status, "%s",

@@ -367,7 +367,7 @@ flashstore_status catalog_index_update(flashstore *store)
 
 flashstore_status store_load_index(flashstore *store, catalog_index **held)
 {
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = catalog_index_update(store);
     if (status == FLASHSTORE_OK && held) {
         catalog_index_release(*held);

@@ -209,7 +209,7 @@ static flashstore_status keep_trying(committer *self)
     while (++self->attempts <= MAX_ATTEMPTS) {
         if (self->attempts > ATTEMPTS_WITHOUT_TURN)
             turn_ask(&store->storage, &self->own_turn);
-        pthread_mutex_lock(&store->root_lock);
+        store_lock(store);
         flashstore_status status = attempt(self);
         pthread_mutex_unlock(&store->root_lock);
         change->is_needless = self->verdict == COMMIT_IS_NEEDLESS;

@@ -15,7 +15,7 @@ static flashstore_status derive_secret(flashstore *store, secret_key *secret)
 
 flashstore_status store_kv_secret(flashstore *store, secret_key *secret)
 {
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = derive_secret(store, secret);
     pthread_mutex_unlock(&store->root_lock);
     return status;

@@ -55,12 +55,28 @@ void leases_put(flashstore *store, lease_set *set)
 {
     for (; set->put_count < set->count; set->put_count++) {
         note *each = &set->notes[set->put_count];
-        pthread_mutex_lock(&store->root_lock);
+        store_lock(store);
         each->id.sequence = smaller(each->id.sequence, store->root.sequence);
         pthread_mutex_unlock(&store->root_lock);
         IGNORE(random_fill(each->id.random, sizeof each->id.random));
         note_put(&store->storage, each);
     }
+}
+
+void leases_begin_opening(flashstore *store, lease_set *set)
+{
+    if (store->reads_too_slowly)
+        add(set, NOTE_OPENING, 0);
+    leases_put(store, set);
+}
+
+void leases_end_opening(const flashstore *store, lease_set *set)
+{
+    if (set->count == 0 || set->notes[0].kind != NOTE_OPENING)
+        return;
+    notes_remove(&store->storage, set->notes, 1);
+    memmove(set->notes, set->notes + 1, --set->count * sizeof *set->notes);
+    set->put_count--;
 }
 
 flashstore_status leases_take_for_reading(flashstore *store, lease_set *set,
@@ -89,20 +105,19 @@ void leases_release(const flashstore *store, lease_set *set)
     set->count = set->put_count = 0;
 }
 
-/* `context` has the tag and the time. */
-static bool is_earlier_lease(const note *each, void *context)
+static bool is_former_lease(const note *each, void *context)
 {
-    const note *limit = context;
-    return note_is_lease(each) && each->time_ns < limit->time_ns &&
-           memcmp(each->id.authority, limit->id.authority, sizeof(lineage_tag)) == 0;
+    const former_leases *ended = context;
+    return note_is_lease(each) && each->time_ns < ended->before_ns &&
+           memcmp(each->id.authority, &ended->tag, sizeof ended->tag) == 0;
 }
 
-void leases_end_all(const flashstore *store, const lineage_tag *tag, uint64_t before_ns)
+void leases_end_all(const flashstore *store, former_leases ended)
 {
-    note limit = {.time_ns = before_ns};
-    memcpy(limit.id.authority, tag, sizeof *tag);
+    if (ended.before_ns == 0)
+        return;
     note_list notes = {0};
     IGNORE(notes_list(&store->storage, &notes));
-    notes_remove_if(&store->storage, &notes, is_earlier_lease, &limit);
+    notes_remove_if(&store->storage, &notes, is_former_lease, &ended);
     free(notes.items);
 }

@@ -9,7 +9,8 @@
 
 enum {
     MAX_LEASES = 16,
-    LEASE_SECONDS = 60 * 60
+    LEASE_SECONDS = 60 * 60,
+    OPENING_SECONDS = 30
 };
 
 /* Stands for a lineage in the names of its writers' leases. Zeros stand for a reader. */
@@ -38,15 +39,25 @@ void leases_add_packs(lease_set *set, uint64_t sequence);
 /* Puts those that were added. */
 void leases_put(flashstore *store, lease_set *set);
 
-/* For a reader: takes leases on the packs of `map`, if this handle has lost a snapshot to retention
- * before. Until then a reader writes nothing. */
+/* The next three are a reader's, and do nothing until this handle has lost a snapshot to retention.
+ * The first comes before it finds its snapshot, and holds all freeing off until the last. */
+void leases_begin_opening(flashstore *store, lease_set *set);
+
+/* Takes leases on the packs of `map`. */
 MUST_CHECK flashstore_status leases_take_for_reading(flashstore *store, lease_set *set,
                                                      const snapshot_map *map);
+
+void leases_end_opening(const flashstore *store, lease_set *set);
 
 /* Deletes them all. Leaves this thread's error message as it is. */
 void leases_release(const flashstore *store, lease_set *set);
 
-/* Deletes the leases that a lineage's writers, in any process, took before that time. */
-void leases_end_all(const flashstore *store, const lineage_tag *tag, uint64_t before_ns);
+/* The leases that a lineage's writers, in any process, took before a time. Zeroed, it is none. */
+typedef struct former_leases {
+    lineage_tag tag;
+    uint64_t before_ns;
+} former_leases;
+
+void leases_end_all(const flashstore *store, former_leases ended);
 
 #endif

@@ -56,7 +56,7 @@ flashstore_status flashstore_list(flashstore *store, const char *lineage,
     flashstore_listing *made = calloc(1, sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY();
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = listing_fill(store, lineage, made);
     pthread_mutex_unlock(&store->root_lock);
     if (status == FLASHSTORE_OK)

@@ -4,15 +4,18 @@
 
 #include "format/manifest.h"
 #include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/damage.h"
+#include "libflashstore/store/lost_packs.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/retention.h"
+#include "libflashstore/store/snapshot_load.h"
 #include "support/array.h"
 #include "support/bitmap.h"
 
 flashstore_status store_take_footing(flashstore *store, uint32_t rank, footing *taken,
                                      uint64_t *parent_generation, catalog_index **index)
 {
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = catalog_index_update(store);
     if (status == FLASHSTORE_OK) {
         const catalog *list = &store->catalog;
@@ -236,4 +239,55 @@ flashstore_status store_publish(publication *self)
         info->added_bytes = given_bytes;
     free(ranks);
     return status;
+}
+
+static bool has_whole_pages(flashstore *store, const page_check *check, const snapshot_map *map)
+{
+    for (size_t i = 0; i < map->count; i++) {
+        const page_id *ids = map->regions[i]->ids;
+        for (const page_id *id = ids; id < ids + map->regions[i]->page_count; id++)
+            if (!page_id_is_zero(id) && !store_find_page(store, check->own, id) &&
+                !store_find_page(store, check->index, id))
+                return false;
+    }
+    return true;
+}
+
+static flashstore_status confirm_part(publication *self, const snapshot_part *part)
+{
+    flashstore *store = self->store;
+    resolved_snapshot resolved = resolved_snapshot_empty(store);
+    page_check check = {0};
+    flashstore_status status = store_load_index(store, &check.index);
+    if (status == FLASHSTORE_OK)
+        status = read_own_tables(store, part, &check.own);
+    if (status == FLASHSTORE_OK)
+        status = snapshot_resolve(store, &part->rank.manifest, &resolved);
+    if (is_loss(status) ||
+        (status == FLASHSTORE_OK && !has_whole_pages(store, &check, &resolved.map)))
+        status =
+            FAIL(FLASHSTORE_CONFLICT,
+                 "%s has lost, or gc took, what the snapshot of '%s' counted on: save it again",
+                 store->location, self->entry.info.lineage);
+    resolved_snapshot_clear(&resolved);
+    catalog_index_release(check.index);
+    catalog_index_release(check.own);
+    return status;
+}
+
+flashstore_status store_confirm_parts(publication *self)
+{
+    flashstore *store = self->store;
+    note_list notes = {0};
+    flashstore_status status = store_read_notes(store, &notes);
+    free(notes.items);
+    TRY(status);
+    status = store_find_snapshot_id(store, self->entry.info.lineage, &self->entry.id, 0,
+                                    &(found_snapshot){0});
+    if (status != FLASHSTORE_NOT_FOUND)
+        return status;
+    TRY(store_look_for_lost_packs(store, self->parts, self->entry.info.rank_count));
+    for (uint32_t rank = 0; store->damage_count > 0 && rank < self->entry.info.rank_count; rank++)
+        TRY(confirm_part(self, &self->parts[rank]));
+    return FLASHSTORE_OK;
 }

@@ -37,4 +37,8 @@ MUST_CHECK flashstore_status fail_replaced(const char *lineage);
 /* If the lineage already has a snapshot with the entry's id, that is all. */
 MUST_CHECK flashstore_status store_publish(publication *self);
 
+/* Before that, for parts that were handed over: FLASHSTORE_CONFLICT if the store has lost what they
+ * count on since. */
+MUST_CHECK flashstore_status store_confirm_parts(publication *self);
+
 #endif

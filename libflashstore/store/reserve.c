@@ -41,7 +41,7 @@ static flashstore_status remove_superseded(flashstore *store, bool with_reserve,
         TRY(storage_list(&store->storage, OBJECT_RESERVE, found));
     TRY(storage_list(&store->storage, OBJECT_CATALOG, found));
     size_t count = 0;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = store_refresh(store);
     for (size_t i = 0; status == FLASHSTORE_OK && i < found->count; i++) {
         const listed_object *object = &found->objects[i];

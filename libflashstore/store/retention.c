@@ -11,7 +11,7 @@ static bool is_recent(const flashstore_retention *policy, int64_t time_ns, int64
 flashstore_status retention_apply(catalog *list, const char *lineage,
                                   const flashstore_retention *policy, flashstore_listing *forgotten)
 {
-    if (policy->keep_last == 0 && policy->keep_seconds == 0)
+    if (!retention_is_set(policy))
         return FLASHSTORE_OK;
     uint64_t newer = 0;
     for (size_t i = list->count.entries; i-- > 0;) {

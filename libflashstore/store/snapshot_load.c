@@ -8,6 +8,10 @@
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/root.h"
 
+enum {
+    MAX_READS_OF_NEWEST = 20
+};
+
 resolved_snapshot resolved_snapshot_empty(const flashstore *store)
 {
     return (resolved_snapshot){.map.page_bytes = store->keys->page_bytes};
@@ -95,7 +99,7 @@ static flashstore_status find(flashstore *store, const char *lineage, const rand
                               uint64_t generation, uint32_t rank, found_snapshot *found)
 {
     TRY(check_name("lineage", lineage, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     bool wants_newest = !id && generation == FLASHSTORE_LATEST;
     flashstore_status status = wants_newest ? store_refresh_newest(store) : store_refresh(store);
     if (status == FLASHSTORE_OK && !id && !wants_newest &&
@@ -105,12 +109,12 @@ static flashstore_status find(flashstore *store, const char *lineage, const rand
                                     : catalog_find(&store->catalog, lineage, generation);
     if (status == FLASHSTORE_OK && entry) {
         copy_entry(entry, lineage, rank, found);
-        found->last_generation = catalog_last_generation(&store->catalog, lineage);
         found->is_newest = !id && generation == FLASHSTORE_LATEST;
     } else if (status == FLASHSTORE_OK) {
         status = id ? FAIL(FLASHSTORE_NOT_FOUND, "%s lacks that snapshot", store->location)
                     : fail_no_snapshot(store, lineage, generation);
     }
+    found->last_generation = catalog_last_generation(&store->catalog, lineage);
     pthread_mutex_unlock(&store->root_lock);
     return status;
 }
@@ -150,9 +154,11 @@ flashstore_status fail_reading(flashstore *store, flashstore_status status, cons
     return fail_on_snapshot(status, verb, &snapshot->info);
 }
 
-bool should_read_newer(flashstore *store, flashstore_status status, const found_snapshot *snapshot)
+bool should_read_newer(flashstore *store, flashstore_status status, const found_snapshot *snapshot,
+                       int attempts)
 {
-    return status == FLASHSTORE_CONFLICT && snapshot->is_newest && was_forgotten(store, snapshot);
+    return status == FLASHSTORE_CONFLICT && attempts < MAX_READS_OF_NEWEST && snapshot->is_newest &&
+           was_forgotten(store, snapshot);
 }
 
 flashstore_status fail_on_snapshot(flashstore_status status, const char *verb,

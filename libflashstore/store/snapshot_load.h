@@ -37,7 +37,7 @@ typedef struct found_snapshot {
 } found_snapshot;
 
 /* Refreshes the store and finds a snapshot, whose lineage is then `lineage` itself. If it has no
- * such rank, the manifest is null. */
+ * such rank, the manifest is null. FLASHSTORE_NOT_FOUND still sets `last_generation`. */
 MUST_CHECK flashstore_status store_find_snapshot(flashstore *store, const char *lineage,
                                                  uint64_t generation, uint32_t rank,
                                                  found_snapshot *found);
@@ -57,8 +57,10 @@ MUST_CHECK flashstore_status fail_no_snapshot(const flashstore *store, const cha
 MUST_CHECK flashstore_status fail_reading(flashstore *store, flashstore_status status,
                                           const char *verb, const found_snapshot *snapshot);
 
-/* Whether a reader of the newest that got `status` from that should go on to the new newest. */
-bool should_read_newer(flashstore *store, flashstore_status status, const found_snapshot *snapshot);
+/* Whether a reader of the newest that got `status` from that should go on to the new newest,
+ * after so many attempts. */
+bool should_read_newer(flashstore *store, flashstore_status status, const found_snapshot *snapshot,
+                       int attempts);
 
 /* Puts "cannot <verb> <lineage>@<generation>" before this thread's message, after a failure. */
 MUST_CHECK flashstore_status fail_on_snapshot(flashstore_status status, const char *verb,

@@ -49,7 +49,7 @@ flashstore_status flashstore_stat(flashstore *store, flashstore_store_info *info
     TRY(store_enter(store));
     flashstore_listing all = {0};
     flashstore_store_info found;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = listing_fill(store, NULL, &all);
     if (status == FLASHSTORE_OK)
         add_up(store, &all, &found);

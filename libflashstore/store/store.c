@@ -125,6 +125,15 @@ flashstore_status flashstore_open_replica(flashstore *original, const char *text
     return store_open_with(text, options, store_attach, original->keys, store);
 }
 
+void store_lock(flashstore *store)
+{
+    while (!mutex_lock_within(&store->root_lock, CANCEL_POLL_MS * MILLISECOND_NS)) {
+        cancel_poll();
+        if (cancel_is_requested(cancel_current()) && store->background)
+            cancel_request(store->background);
+    }
+}
+
 void flashstore_close(flashstore *store)
 {
     if (!store || store_is_inherited(store) || atomic_fetch_sub(&store->holders, 1) > 1)

@@ -11,6 +11,7 @@
 #include "libflashstore/pipeline/page_index.h"
 #include "libflashstore/pipeline/workspace.h"
 #include "libflashstore/store/id_set.h"
+#include "support/cancel.h"
 
 /* Where a record is read and decoded. In secret memory. */
 typedef struct record_scratch {
@@ -55,6 +56,7 @@ struct flashstore {
     /* Made on first use, by a folder above this one. */
     reclaimer *_Atomic reclaimer;
     void (*close_reclaimer)(reclaimer *);
+    cancel_scope *_Atomic background; /* of its thread */
     /* For followers, whose state the lock guards too. */
     pthread_mutex_t news_lock;
     pthread_cond_t news;
@@ -83,6 +85,10 @@ MUST_CHECK flashstore_status store_enter(const flashstore *store);
 
 /* The same, for a call that changes the store. */
 MUST_CHECK flashstore_status store_enter_to_write(const flashstore *store);
+
+/* Takes the root lock. A call that is cancelled meanwhile cancels the handle's background
+ * collection, which may be holding the lock while the storage is silent. */
+void store_lock(flashstore *store);
 
 /* Keeps the store open until a matching flashstore_close(). */
 flashstore *store_hold(flashstore *store);

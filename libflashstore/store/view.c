@@ -5,7 +5,7 @@
 static flashstore_status copy_catalog(store_view *view)
 {
     flashstore *store = view->store;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = store_refresh(store);
     if (status == FLASHSTORE_OK)
         status = catalog_copy(&view->list, &store->catalog);

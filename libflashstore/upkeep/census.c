@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/store/damage.h"
 #include "libflashstore/store/root.h"
 #include "support/array.h"
 #include "support/bitmap.h"
@@ -24,7 +25,9 @@ void census_clear(census *self)
     use_counts_clear(&self->total.pages);
     manifest_uses_clear(&self->total.manifests);
     catalog_free(&self->list);
-    *self = (census){.total.store = self->total.store};
+    free(self->total.damaged.items);
+    *self =
+        (census){.total = {.store = self->total.store, .passes_damage = self->total.passes_damage}};
 }
 
 static void mark_page(pack_use *use, uint32_t entry, bool is_used)
@@ -65,16 +68,22 @@ static flashstore_status count_pack(census *self, uint32_t pack)
     if (!use->pages && !(use->pages = calloc(bitmap_words(count), sizeof *use->pages)))
         return FAIL_NO_MEMORY();
     use->changes_seen = use->table->changes;
+    use->spare_count = 0;
     for (uint32_t entry = 0; entry < count; entry++) {
         if (entry + PREFETCH_DISTANCE < count)
             use_counts_prefetch(&self->total.pages,
                                 (const page_key *)&entries[entry + PREFETCH_DISTANCE].id);
         page_key key = page_key_of(&entries[entry].id);
         page_location at, own = {pack, entry};
-        mark_page(use, entry,
-                  use_counts_has(&self->total.pages, &key) &&
-                      (use->changes_seen == 0 ||
-                       (locate(self, &key, &at) && page_location_compare(at, own) == 0)));
+        bool is_used = use_counts_has(&self->total.pages, &key);
+        if (is_used && use->changes_seen > 0 && (is_used = locate(self, &key, &at)) &&
+            page_location_compare(at, own) != 0) {
+            is_used =
+                at.pack != pack &&
+                store_suspects(self->total.store, &self->packs[at.pack].pack.summary.reference.id);
+            use->spare_count += is_used;
+        }
+        mark_page(use, entry, is_used);
     }
     return FLASHSTORE_OK;
 }
@@ -84,9 +93,10 @@ static flashstore_status count_packs(census *self)
     uint64_t stored_pages = 0;
     for (uint32_t pack = 0; pack < self->pack_count; pack++) {
         const pack_use *use = &self->packs[pack];
-        if (use->table && (!use->pages || use->changes_seen != use->table->changes))
+        if (use->table && (!use->pages || use->changes_seen != use->table->changes ||
+                           (use->changes_seen > 0 && self->total.store->damage_count > 0)))
             TRY(count_pack(self, pack));
-        stored_pages += use->page_count;
+        stored_pages += use->page_count - use->spare_count;
     }
     self->lacks_pages = stored_pages < self->total.pages.used_pages;
     return FLASHSTORE_OK;
@@ -181,10 +191,11 @@ static flashstore_status update(census *self)
 {
     flashstore *store = self->total.store;
     self->total.on_change = follow_change;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = take_newest(self);
     pthread_mutex_unlock(&store->root_lock);
     TRY(status);
+    self->total.damaged.count = 0;
     TRY(count_snapshots(self));
     self->is_taken = true;
     return count_packs(self);

@@ -10,11 +10,12 @@ typedef struct pack_use {
     const indexed_table *table; /* NULL if it is removed or unread */
     uint64_t *pages;            /* a bitmap of those in use; NULL until it is counted */
     uint32_t page_count;
-    uint64_t bytes; /* of those, with their padding */
-    unsigned changes_seen;
+    uint64_t bytes;        /* of those, with their padding */
+    uint32_t spare_count;  /* of those, the ones whose other copy is in a suspect pack */
+    unsigned changes_seen; /* 0 if no other pack has hidden any of its pages */
 } pack_use;
 
-/* Zeroed but for its tally's store, it is empty. */
+/* Zeroed but for its tally's store and `passes_damage`, it is empty. */
 typedef struct census {
     tally total;
     store_root root;
@@ -33,8 +34,8 @@ typedef struct census {
 
 /* Brings it up to the newest catalog. The first time it reads every snapshot's manifests, and after
  * that it costs what was added and forgotten. Of equal pages it counts the one that a restore
- * reads. It is exact unless the root has moved on meanwhile. It fails at a manifest that cannot be
- * read. */
+ * reads, and the others too if that one's pack is suspect. It is exact unless the root has moved on
+ * meanwhile. It fails at a manifest that cannot be read. */
 MUST_CHECK flashstore_status census_update(census *self);
 
 /* Leaves it empty. */

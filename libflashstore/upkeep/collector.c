@@ -4,11 +4,11 @@
 
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/damage.h"
-#include "libflashstore/store/leases.h"
-#include "libflashstore/store/newest.h"
+#include "libflashstore/store/lost_packs.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
+#include "libflashstore/upkeep/advice.h"
 #include "libflashstore/upkeep/repack_plan.h"
 #include "libflashstore/upkeep/sweep.h"
 #include "support/array.h"
@@ -33,7 +33,7 @@ typedef struct collector {
     bool lists_whole_storage;
     bool needs_reserve;
     uint64_t least_fence; /* past a commit ahead of the root that has had its grace period */
-    note_list notes;      /* without the leases that it does not heed */
+    advice asked;
     id_set damaged_packs; /* that it could not empty */
     kept_error first_damage;
     uint64_t round_bytes;
@@ -64,7 +64,8 @@ static void move_fence(const collector *self, catalog_state *state)
                          : larger(moves ? state->next_fence : 0, self->least_fence);
     if (is_noted && fence == 0)
         return;
-    for (const note *each = self->notes.items; each < self->notes.items + self->notes.count; each++)
+    const note_list *notes = &self->asked.notes;
+    for (const note *each = notes->items; each < notes->items + notes->count; each++)
         if (each->kind == NOTE_SAVING)
             fence = smaller(fence, each->id.sequence);
     state->fence = larger(state->fence, fence);
@@ -80,8 +81,7 @@ static bool is_early(const collector *self, const catalog_pack *pack)
 
 static bool is_awaited(const collector *self, const catalog_pack *pack)
 {
-    return is_early(self, pack) ||
-           leases_cover(self->notes.items, self->notes.count, pack->summary.reference.id.sequence);
+    return is_early(self, pack) || advice_spares_pack(&self->asked, &pack->summary.reference.id);
 }
 
 /* A damaged pack that is in use is left to a repair. */
@@ -142,34 +142,13 @@ static flashstore_status apply(commit *change, catalog *list, commit_verdict *ve
     return commit_add_packs(list, self->written.items, self->written.count, false);
 }
 
-static bool has_expired(const note *each, void *context)
-{
-    return note_is_lease(each) &&
-           !clock_is_within((int64_t)each->time_ns, *(const int64_t *)context, LEASE_SECONDS);
-}
-
-static flashstore_status read_notes(collector *self)
-{
-    note_list *notes = &self->notes;
-    int64_t now_ns = (int64_t)clock_wall_ns();
-    TRY(store_read_notes(self->store, notes));
-    notes_remove_if(&self->store->storage, notes, has_expired, &now_ns);
-    receipts_remove_superseded(self->store, notes);
-    for (size_t i = notes->count; i-- > 0;)
-        if (note_is_lease(&notes->items[i]) &&
-            !clock_is_within((int64_t)notes->items[i].time_ns, now_ns, self->policy->lease_seconds))
-            notes->items[i] = notes->items[--notes->count];
-    return FLASHSTORE_OK;
-}
-
 static flashstore_status catch_up(commit *change)
 {
     collector *self = (collector *)change;
-    TRY(read_notes(self));
-    TRY(census_update(self->use));
+    TRY(advice_take(&self->asked, self->use, self->policy->lease_seconds));
     self->fence = self->use->list.state.fence;
     const kept_error *unread = &self->use->unread;
-    if (unread->status == FLASHSTORE_OK || !self->policy->stops_at_unread_pack)
+    if (unread->status == FLASHSTORE_OK || self->use->total.passes_damage)
         return FLASHSTORE_OK;
     return flashstore_fail(unread->status, "%s%s", unread->message,
                            unread->status == FLASHSTORE_DAMAGED ? ": repair the store first" : "");
@@ -180,7 +159,8 @@ static flashstore_status catch_up(commit *change)
 static flashstore_status sweep_after(collector *self, uint64_t sequence, size_t kept_segments)
 {
     census *use = self->use;
-    sweep_rule rule = {sequence, self->fence, kept_segments, self->lists_whole_storage};
+    sweep_rule rule = {sequence, self->fence, kept_segments, self->asked.kept_below,
+                       self->lists_whole_storage};
     TRY(sweep_sort(use, &rule, &self->listed, &self->swept));
     add_up_packs(self);
     remover unwanted;
@@ -190,13 +170,28 @@ static flashstore_status sweep_after(collector *self, uint64_t sequence, size_t 
         if (!pack->is_removed && id_set_has(&self->dropped_packs, &pack->summary.reference.id))
             remover_add(&unwanted, OBJECT_PACK, &pack->summary.reference);
     }
-    manifest_uses_remove_unused(&use->total.manifests, &unwanted);
+    manifest_uses_remove_unused(&use->total.manifests, self->asked.kept_below, &unwanted);
     for (size_t i = 0; i < self->swept.doomed_count; i++)
         remover_add_name(&unwanted, &self->listed.objects[i].name, self->listed.objects[i].size);
     flashstore_status status = remover_end(&unwanted);
     self->result->deleted_objects += unwanted.removed_objects;
     self->result->deleted_bytes += unwanted.removed_bytes;
     return status;
+}
+
+/* The table of a pack may have been read long ago. Before a second copy of a page goes, the first
+ * has to be still there. */
+static flashstore_status check_first_copies(collector *self)
+{
+    census *use = self->use;
+    size_t i = 0;
+    while (i < use->pack_count &&
+           !(use->packs[i].changes_seen > 0 && can_drop(self, &use->packs[i])))
+        i++;
+    if (i == use->pack_count)
+        return FLASHSTORE_OK;
+    TRY(store_look_for_lost_packs(self->store, NULL, 0));
+    return self->store->damage_count > 0 ? catch_up(&self->change) : FLASHSTORE_OK;
 }
 
 static flashstore_status commit_and_sweep(collector *self)
@@ -206,7 +201,9 @@ static flashstore_status commit_and_sweep(collector *self)
                        .catch_up = catch_up,
                        .frees_space = true,
                        .compacts = self->policy->is_thorough};
-    flashstore_status status = store_commit(self->store, change);
+    flashstore_status status = check_first_copies(self);
+    if (status == FLASHSTORE_OK)
+        status = store_commit(self->store, change);
     self->needs_reserve |= change->used_reserve;
     if (status != FLASHSTORE_OK && !change->swap_sent)
         pack_list_abandon(&self->written, &self->store->storage);
@@ -236,11 +233,11 @@ static flashstore_status has_use_for_commit(collector *self, bool *has_use)
     next.time_ns = (int64_t)clock_wall_ns();
     move_fence(self, &next);
     sweep_rule rule = {use->root.sequence, next.fence, use->list.segment_count,
-                       self->lists_whole_storage};
+                       self->asked.kept_below, self->lists_whole_storage};
     TRY(sweep_sort(use, &rule, &self->listed, &self->swept));
     add_up_packs(self);
     bool notes_fence = next.next_fence != use->list.state.next_fence;
-    *has_use = manifest_uses_has_unused(&use->total.manifests) ||
+    *has_use = manifest_uses_has_unused(&use->total.manifests, self->asked.kept_below) ||
                (self->policy->is_thorough ? self->swept.doomed_count > 0 ||
                                                 (self->result->waiting_bytes > 0 && notes_fence)
                                           : self->lists_whole_storage);
@@ -252,19 +249,22 @@ static flashstore_status has_use_for_commit(collector *self, bool *has_use)
     return FLASHSTORE_OK;
 }
 
-/* A commit on the root would bury one that is ahead of it, so that gets the grace period. */
+/* A commit on the root would bury one that is ahead of it, so that gets the grace period from
+ * when it is first seen. */
 static flashstore_status find_commit_ahead(collector *self, bool *found)
 {
     flashstore *store = self->store;
-    int64_t time_ns = 0;
-    TRY(sweep_find_commit_ahead(self->use, &self->listed, &time_ns));
-    *found =
-        time_ns && clock_is_within(time_ns, (int64_t)clock_wall_ns(), self->policy->grace_seconds);
-    if (time_ns && !*found)
+    object_reference ahead;
+    TRY(sweep_find_commit_ahead(self->use, &self->listed, &ahead));
+    if (reference_is_null(&ahead))
+        return FLASHSTORE_OK;
+    int64_t seen_ns = advice_first_sighting(&self->asked, store, &ahead.id);
+    *found = clock_is_within(seen_ns, (int64_t)clock_wall_ns(), self->policy->grace_seconds);
+    if (!*found)
         self->least_fence = self->use->root.sequence + 1;
     for (int looks = 0; *found && looks < LOOKS_AT_ROOT; looks++) {
         sleep_ns(looks ? 100 * MILLISECOND_NS : 0);
-        pthread_mutex_lock(&store->root_lock);
+        store_lock(store);
         flashstore_status status = store_refresh(store);
         *found = store->root.sequence == self->use->root.sequence;
         pthread_mutex_unlock(&store->root_lock);
@@ -277,7 +277,7 @@ static flashstore_status find_commit_ahead(collector *self, bool *found)
 static flashstore_status take_forgotten(collector *self)
 {
     flashstore *store = self->store;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     reference_list forgotten = store->forgotten;
     store->forgotten = (reference_list){0};
     pthread_mutex_unlock(&store->root_lock);
@@ -324,9 +324,9 @@ static flashstore_status note_loss(void *context, page_location page, flashstore
 static flashstore_status plan_round(collector *self)
 {
     repack_plan_clear(&self->plan);
-    return repack_plan_make(
-        &self->plan, self->use,
-        &(repack_rule){self->policy->is_thorough, self->round_bytes, is_spared, self});
+    return repack_plan_make(&self->plan, self->use,
+                            &(repack_rule){self->policy->is_thorough, self->policy->lineage,
+                                           self->round_bytes, is_spared, self});
 }
 
 static flashstore_status repack(collector *self)
@@ -387,7 +387,9 @@ static bool is_about_unused_object(const note *each, void *context)
 {
     const collector *self = context;
     const census *use = self->use;
-    return each->kind == NOTE_DAMAGE &&
+    if (each->kind == NOTE_SEEN)
+        return self->least_fence > 0;
+    return each->kind == NOTE_DAMAGE && each->id.sequence >= self->asked.kept_below &&
            (id_set_has(&self->dropped_packs, &each->id) ||
             (!catalog_refers_to(&use->list, OBJECT_PACK, &each->id) &&
              !catalog_refers_to(&use->list, OBJECT_CATALOG, &each->id) &&
@@ -398,14 +400,14 @@ static flashstore_status run_rounds(collector *self)
 {
     flashstore *store = self->store;
     bool is_thorough = self->policy->is_thorough, must_wait = false;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     self->needs_reserve = self->lists_whole_storage =
         is_thorough || fence_is_due(self, &store->catalog.state, (int64_t)clock_wall_ns());
     pthread_mutex_unlock(&store->root_lock);
     TRY(drop_unused(self, &must_wait));
     if (must_wait)
         return FLASHSTORE_OK;
-    notes_remove_if(&store->storage, &self->notes, is_about_unused_object, self);
+    notes_remove_if(&store->storage, &self->asked.notes, is_about_unused_object, self);
     self->lists_whole_storage = is_thorough;
     TRY(repack_all(self));
     if (self->needs_reserve)
@@ -426,7 +428,7 @@ flashstore_status collector_run(census *use, const collection_policy *policy, pr
     repack_plan_clear(&self.plan);
     id_set_clear(&self.damaged_packs);
     id_set_clear(&self.dropped_packs);
-    free(self.notes.items);
+    free(self.asked.notes.items);
     free(self.listed.objects);
     free(self.written.items);
     return status;

@@ -16,13 +16,14 @@ typedef struct collection_policy {
      * Otherwise its cost follows what was forgotten, but for one listing of the storage in each
      * grace period. */
     bool is_thorough;
-    bool stops_at_unread_pack; /* or else it keeps that until no snapshot lacks a page */
-    uint64_t grace_seconds;    /* may be 0 */
-    uint64_t lease_seconds;    /* it heeds the leases that are younger */
+    uint64_t grace_seconds;                              /* may be 0 */
+    uint64_t lease_seconds;                              /* it heeds the leases that are younger */
+    char lineage[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 1]; /* see repack_rule */
 } collection_policy;
 
-/* `use` may be left from an earlier collection of the store. `result` is zeroed, and is filled
- * after a failure too. */
+/* `use` may be left from an earlier collection of the store. If it passes over damage, a pack
+ * that cannot be read stays until no snapshot lacks a page, and otherwise it is a failure. `result`
+ * is zeroed, and is filled after a failure too. */
 MUST_CHECK flashstore_status collector_run(census *use, const collection_policy *policy,
                                            progress *reports, flashstore_gc_result *result);
 

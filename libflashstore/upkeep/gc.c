@@ -13,7 +13,7 @@ flashstore_status flashstore_gc(flashstore *store, const flashstore_gc_options *
     TRY(STRUCT_IN(&given, options));
     if (result)
         TRY(STRUCT_OUT(result, &figures));
-    collection_policy policy = {.is_thorough = true, .stops_at_unread_pack = true};
+    collection_policy policy = {.is_thorough = true};
     if (!given.now) {
         policy.grace_seconds = given.grace_seconds ? given.grace_seconds : DEFAULT_GRACE_SECONDS;
         policy.lease_seconds = smaller(policy.grace_seconds, LEASE_SECONDS);

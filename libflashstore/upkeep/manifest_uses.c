@@ -83,19 +83,23 @@ flashstore_status manifest_uses_add_forgotten(manifest_uses *uses, const flashst
     return FLASHSTORE_OK;
 }
 
-bool manifest_uses_has_unused(const manifest_uses *uses)
+bool manifest_uses_has_unused(const manifest_uses *uses, uint64_t kept_below)
 {
     const manifest_use *use = uses->queued;
-    while (use && use->holders > 0)
+    while (use && (use->holders > 0 || use->reference.id.sequence < kept_below))
         use = use->next_queued;
     return use;
 }
 
-void manifest_uses_remove_unused(manifest_uses *uses, remover *unwanted)
+void manifest_uses_remove_unused(manifest_uses *uses, uint64_t kept_below, remover *unwanted)
 {
-    while (uses->queued) {
-        manifest_use *use = uses->queued;
-        uses->queued = use->next_queued;
+    for (manifest_use **next = &uses->queued; *next;) {
+        manifest_use *use = *next;
+        if (use->reference.id.sequence < kept_below) {
+            next = &use->next_queued;
+            continue;
+        }
+        *next = use->next_queued;
         use->is_queued = false;
         if (use->holders > 0)
             continue;

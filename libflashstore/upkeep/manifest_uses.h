@@ -35,10 +35,11 @@ MUST_CHECK flashstore_status manifest_uses_add_forgotten(manifest_uses *uses,
                                                          const flashstore *store,
                                                          object_reference link);
 
-bool manifest_uses_has_unused(const manifest_uses *uses);
+/* These two pass over those of a sequence below `kept_below`. */
+bool manifest_uses_has_unused(const manifest_uses *uses, uint64_t kept_below);
 
 /* Hands those that are no longer needed to `unwanted`, and forgets them. */
-void manifest_uses_remove_unused(manifest_uses *uses, remover *unwanted);
+void manifest_uses_remove_unused(manifest_uses *uses, uint64_t kept_below, remover *unwanted);
 
 /* Leaves it empty. */
 void manifest_uses_clear(manifest_uses *uses);

@@ -12,14 +12,17 @@ enum {
     YOUNG_LEASE_SECONDS = 5 * 60
 };
 
+#define PATIENCE_NS (1000 * MILLISECOND_NS) /* of whoever waits for the thread to end */
+
 typedef struct wish {
     bool needs_room;
-    bool has_tag;
-    lineage_tag tag;
-    uint64_t time_ns;
+    former_leases ended;
+    char lineage[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + 1];
 } wish;
 
 struct reclaimer {
+    cancel_scope scope; /* of the thread */
+    atomic_bool is_closing;
     flashstore *store;
     census use; /* belongs to whoever is collecting */
 
@@ -34,10 +37,12 @@ struct reclaimer {
 
 /* The process, above the number of its threads that are reclaiming. A forked child has none. */
 static _Atomic uint64_t running;
+static atomic_bool is_exiting;
 
 /* Libraries that such a thread is inside, such as OpenSSL, take themselves apart in exit(). */
 static void wait_at_exit(void)
 {
+    is_exiting = true;
     while (running >> 32 == (uint64_t)getpid() && (uint32_t)running > 0)
         sleep_ns(MILLISECOND_NS);
 }
@@ -57,8 +62,16 @@ static void count_thread_in(void)
         continue;
 }
 
+static void give_up_if_awaited(cancel_scope *scope)
+{
+    if ((((reclaimer *)scope)->is_closing || is_exiting) &&
+        scope->active_ns + PATIENCE_NS < clock_now_ns())
+        cancel_request(scope);
+}
+
 static void reclaimer_close(reclaimer *self)
 {
+    self->is_closing = true;
     if (self->has_thread)
         pthread_join(self->thread, NULL);
     census_clear(&self->use);
@@ -74,6 +87,8 @@ static reclaimer *reclaimer_of(flashstore *store)
     if (!made)
         return known;
     made->store = made->use.total.store = store;
+    made->use.total.passes_damage = true;
+    made->scope.ask = give_up_if_awaited;
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->changed, NULL);
     if (!atomic_compare_exchange_strong(&store->reclaimer, &known, made)) {
@@ -81,6 +96,7 @@ static reclaimer *reclaimer_of(flashstore *store)
         return known;
     }
     store->close_reclaimer = reclaimer_close;
+    store->background = &made->scope;
     return made;
 }
 
@@ -109,16 +125,22 @@ static flashstore_status collect_alone(reclaimer *self, const collection_policy 
     return status;
 }
 
-void reclaim_now(flashstore *store)
+static void reclaim_lightly(flashstore *store, const char *lineage)
 {
     kept_error before;
     error_message_save(&before);
     reclaimer *self = reclaimer_of(store);
     collection_policy policy = {.grace_seconds = DEFAULT_GRACE_SECONDS,
                                 .lease_seconds = LEASE_SECONDS};
+    memcpy(policy.lineage, lineage, strlen(lineage));
     if (self)
         IGNORE(collect_alone(self, &policy, &(flashstore_gc_result){0}));
     error_message_restore(&before);
+}
+
+void reclaim_now(flashstore *store)
+{
+    reclaim_lightly(store, "");
 }
 
 /* What a commit writes and deletes of its own comes to less. */
@@ -127,7 +149,7 @@ static bool has_freed_room(const flashstore_gc_result *result)
     return result->deleted_bytes > result->written_bytes + MIN_PAGE_BYTES;
 }
 
-bool reclaim_room(flashstore *store, const lineage_tag *replaced, int failures)
+bool reclaim_room(flashstore *store, former_leases ended, int failures)
 {
     kept_error shortage, failure = {0};
     error_message_save(&shortage);
@@ -135,8 +157,7 @@ bool reclaim_room(flashstore *store, const lineage_tag *replaced, int failures)
     if (!self)
         return false;
     bool was_under_way = reclaim_is_under_way(store);
-    if (replaced)
-        leases_end_all(store, replaced, clock_wall_ns());
+    leases_end_all(store, ended);
     collection_policy policy = {.is_thorough = true,
                                 .grace_seconds = DEFAULT_GRACE_SECONDS,
                                 .lease_seconds = LEASE_SECONDS};
@@ -158,34 +179,37 @@ bool reclaim_room(flashstore *store, const lineage_tag *replaced, int failures)
 
 static void grant(flashstore *store, const wish *wanted)
 {
-    if (wanted->has_tag)
-        leases_end_all(store, &wanted->tag, wanted->time_ns);
+    leases_end_all(store, wanted->ended);
     if (wanted->needs_room)
-        reclaim_room(store, NULL, 2);
+        reclaim_room(store, (former_leases){0}, 2);
     else
-        reclaim_now(store);
+        reclaim_lightly(store, wanted->lineage);
 }
 
 static void *grant_wishes(void *argument)
 {
     reclaimer *self = argument;
+    cancel_binding outer = cancel_bind((cancel_binding){&self->scope, .asks = true});
     pthread_mutex_lock(&self->lock);
     while (self->granted != self->wishes) {
         uint64_t wishes = self->wishes;
         wish wanted = self->next;
         self->next = (wish){0};
         pthread_mutex_unlock(&self->lock);
+        if (!self->is_closing && !is_exiting)
+            cancel_reset(&self->scope);
         grant(self->store, &wanted);
         pthread_mutex_lock(&self->lock);
         self->granted = wishes;
         pthread_cond_broadcast(&self->changed);
     }
     pthread_mutex_unlock(&self->lock);
+    cancel_bind(outer);
     running--;
     return NULL;
 }
 
-static void wish_for(flashstore *store, const lineage_tag *tag, bool needs_room)
+static void wish_for(flashstore *store, const char *lineage, former_leases ended, bool needs_room)
 {
     reclaimer *self = reclaimer_of(store);
     if (!self)
@@ -193,8 +217,9 @@ static void wish_for(flashstore *store, const lineage_tag *tag, bool needs_room)
     kept_error before;
     error_message_save(&before);
     pthread_mutex_lock(&self->lock);
-    if (tag)
-        self->next = (wish){self->next.needs_room, true, *tag, clock_wall_ns()};
+    if (ended.before_ns > 0)
+        self->next.ended = ended;
+    memcpy(self->next.lineage, lineage, strlen(lineage) + 1);
     self->next.needs_room |= needs_room;
     bool runs_here = false;
     if (self->wishes++ == self->granted) {
@@ -211,14 +236,14 @@ static void wish_for(flashstore *store, const lineage_tag *tag, bool needs_room)
     error_message_restore(&before);
 }
 
-void reclaim_in_background(flashstore *store, const lineage_tag *committed)
+void reclaim_in_background(flashstore *store, const char *lineage, former_leases ended)
 {
-    wish_for(store, committed, false);
+    wish_for(store, lineage, ended, false);
 }
 
-void reclaim_room_in_background(flashstore *store, const lineage_tag *replaced)
+void reclaim_room_in_background(flashstore *store, former_leases ended)
 {
-    wish_for(store, replaced, true);
+    wish_for(store, "", ended, true);
 }
 
 bool reclaim_is_under_way(const flashstore *store)

@@ -15,18 +15,19 @@ enum {
 /* Frees what has been forgotten, and returns when that is done or this thread is cancelled. */
 void reclaim_now(flashstore *store);
 
-/* The same, on a thread of its own, for which closing the store waits, as does exit(). It first
- * ends the leases that `committed` has until now, unless that is NULL. */
-void reclaim_in_background(flashstore *store, const lineage_tag *committed);
+/* The same after a commit to `lineage`, on a thread of its own, which first ends those leases. It
+ * also frees what pre-copy has stored in vain. Closing the store waits for it,
+ * as does exit(), until the storage has been silent for a second. */
+void reclaim_in_background(flashstore *store, const char *lineage, former_leases ended);
 
 /* For a writer that got FLASHSTORE_NO_SPACE, for the `failures`th time running. Collects all that
  * it can; if that is nothing, or has not been enough, also the strays of saves that have no young
- * lease. `replaced` may be NULL, or a lineage whose leases count for nothing. Returns whether it
+ * lease. It first ends those leases. Returns whether it
  * freed anything; if not, it adds any reason to this thread's message. */
-bool reclaim_room(flashstore *store, const lineage_tag *replaced, int failures);
+bool reclaim_room(flashstore *store, former_leases ended, int failures);
 
 /* The same, for a writer that cannot try again, so that its next snapshot finds room. */
-void reclaim_room_in_background(flashstore *store, const lineage_tag *replaced);
+void reclaim_room_in_background(flashstore *store, former_leases ended);
 
 bool reclaim_is_under_way(const flashstore *store);
 

@@ -37,15 +37,59 @@ static int compare_ids(const void *a, const void *b)
     return memcmp(a, b, sizeof(object_id));
 }
 
-static size_t list_candidates(const census *use, const repack_rule *rule, candidate *candidates)
+/* Pre-copy leaves unused pages in the packs of a snapshot. A lineage may keep half a state of
+ * those. */
+typedef struct allowance {
+    uint64_t *sequences; /* of its snapshots, in order */
+    size_t count;
+    size_t capacity;
+    uint64_t bytes;
+} allowance;
+
+static int compare_sequences(const void *a, const void *b)
+{
+    return *(const uint64_t *)a < *(const uint64_t *)b
+               ? -1
+               : *(const uint64_t *)a > *(const uint64_t *)b;
+}
+
+static flashstore_status find_allowance(const catalog *list, const char *lineage, allowance *found)
+{
+    TRY(ARRAY_RESERVE(found->sequences, found->capacity, 1));
+    for (size_t i = 0; *lineage && i < list->count.entries; i++) {
+        const catalog_entry *entry = &list->entries[i];
+        if (!entry_is_snapshot(entry) || strcmp(entry->info.lineage, lineage) != 0)
+            continue;
+        TRY(ARRAY_RESERVE(found->sequences, found->capacity,
+                          found->count + entry->info.rank_count));
+        found->bytes = 0;
+        for (uint32_t rank = 0; rank < entry->info.rank_count; rank++) {
+            found->sequences[found->count++] = entry->ranks[rank].manifest.id.sequence;
+            found->bytes += entry->ranks[rank].logical_bytes / 2;
+        }
+    }
+    qsort(found->sequences, found->count, sizeof *found->sequences, compare_sequences);
+    return FLASHSTORE_OK;
+}
+
+static bool is_sparse(uint64_t used_bytes, uint64_t unused_bytes)
+{
+    return 2 * unused_bytes >= used_bytes;
+}
+
+static size_t list_candidates(const census *use, const repack_rule *rule, const allowance *allowed,
+                              candidate *candidates)
 {
     size_t count = 0;
     for (uint32_t i = 0; i < use->pack_count; i++) {
         const pack_use *used = &use->packs[i];
         const catalog_pack *pack = &used->pack;
         uint64_t unused_bytes = pack->summary.reference.data_bytes - used->bytes;
-        if (used->page_count == 0 || (!rule->is_thorough && 2 * unused_bytes < used->bytes) ||
-            rule->spares(rule->context, pack))
+        bool may_pay = rule->is_thorough || is_sparse(used->bytes, unused_bytes) ||
+                       (unused_bytes > 0 &&
+                        bsearch(&pack->summary.reference.id.sequence, allowed->sequences,
+                                allowed->count, sizeof *allowed->sequences, compare_sequences));
+        if (used->page_count == 0 || !may_pay || rule->spares(rule->context, pack))
             continue;
         candidates[count++] = (candidate){
             .pack = i,
@@ -74,6 +118,19 @@ static size_t choose(candidate *candidates, size_t count)
         if (candidates[i].is_small)
             candidates[chosen++] = candidates[i];
     return chosen == 1 && sparse == 0 ? 0 : chosen;
+}
+
+/* The same, for a collection that is not thorough. */
+static size_t choose_lightly(const candidate *candidates, size_t count, uint64_t allowed_bytes)
+{
+    for (; count > 0; count--) {
+        const candidate *densest = &candidates[count - 1];
+        if (is_sparse(densest->used_bytes, densest->unused_bytes) ||
+            densest->unused_bytes > allowed_bytes)
+            break;
+        allowed_bytes -= densest->unused_bytes;
+    }
+    return count;
 }
 
 static flashstore_status add_pack(repack_plan *plan, const census *use, const candidate *chosen)
@@ -107,13 +164,17 @@ static flashstore_status add_packs(repack_plan *plan, const census *use, candida
 
 flashstore_status repack_plan_make(repack_plan *plan, const census *use, const repack_rule *rule)
 {
-    candidate *candidates = calloc(use->pack_count + 1, sizeof *candidates);
+    allowance allowed = {0};
+    candidate *candidates = find_allowance(&use->list, rule->lineage, &allowed) == FLASHSTORE_OK
+                                ? calloc(use->pack_count + 1, sizeof *candidates)
+                                : NULL;
+    size_t count = candidates ? list_candidates(use, rule, &allowed, candidates) : 0;
+    free(allowed.sequences);
     if (!candidates)
         return FAIL_NO_MEMORY();
-    size_t count = list_candidates(use, rule, candidates);
     qsort(candidates, count, sizeof *candidates, compare_density);
-    if (rule->is_thorough)
-        count = choose(candidates, count);
+    count = rule->is_thorough ? choose(candidates, count)
+                              : choose_lightly(candidates, count, allowed.bytes);
     plan->packs = calloc(count + 1, sizeof *plan->packs);
     flashstore_status status =
         plan->packs ? add_packs(plan, use, candidates, count, rule->most_bytes) : FAIL_NO_MEMORY();

@@ -22,8 +22,10 @@ typedef struct repack_plan {
 
 typedef struct repack_rule {
     /* It rewrites until a twentieth is unused, and merges small packs. Otherwise it rewrites each
-     * pack of which a third is unused: at most two bytes for each that was forgotten. */
+     * pack of which a third is unused: at most two bytes for each that was forgotten. It also
+     * holds what pre-copy has left unused in `lineage` to half a state. */
     bool is_thorough;
+    const char *lineage; /* or empty */
     uint64_t most_bytes; /* of pages, unless one pack has more */
     bool (*spares)(const void *context, const catalog_pack *pack);
     const void *context;

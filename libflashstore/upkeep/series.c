@@ -179,6 +179,12 @@ static flashstore_status append(series *self, tally *total, const listed_rank *m
     if (is_loss(status) &&
         store_has_dropped(total->store, OBJECT_MANIFEST, &manifest_of(member)->id))
         return FLASHSTORE_OK;
+    if (status == FLASHSTORE_DAMAGED && total->passes_damage) {
+        reference_list *damaged = &total->damaged;
+        TRY(ARRAY_RESERVE(damaged->items, damaged->capacity, damaged->count + 1));
+        damaged->items[damaged->count++] = *manifest_of(member);
+        return FLASHSTORE_OK;
+    }
     if (status == FLASHSTORE_DAMAGED)
         status = FAIL(FLASHSTORE_DAMAGED, "%s: bring it back, or forget that snapshot",
                       flashstore_error_message());

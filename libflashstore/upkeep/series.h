@@ -13,6 +13,8 @@ typedef struct tally {
     flashstore *store;
     use_counts pages;
     manifest_uses manifests;
+    bool passes_damage;     /* a snapshot whose manifests are damaged is left out, and no failure */
+    reference_list damaged; /* the manifests of those */
     /* Told when a page gets its first use, or loses its last. */
     void (*on_change)(struct tally *total, const page_key *key, bool is_used);
 } tally;

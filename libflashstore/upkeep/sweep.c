@@ -57,9 +57,10 @@ static flashstore_status load_listed(const census *use, const listed_object *obj
 }
 
 flashstore_status sweep_find_commit_ahead(const census *use, const object_list *listed,
-                                          int64_t *time_ns)
+                                          object_reference *ahead)
 {
-    *time_ns = 0;
+    int64_t time_ns = 0;
+    *ahead = (object_reference){0};
     for (size_t i = 0; i < listed->count; i++) {
         const listed_object *object = &listed->objects[i];
         if (object->kind != OBJECT_CATALOG ||
@@ -67,9 +68,11 @@ flashstore_status sweep_find_commit_ahead(const census *use, const object_list *
             continue;
         catalog next = {0};
         flashstore_status status = load_listed(use, object, &next);
-        if (status == FLASHSTORE_OK && next.state.time_ns > *time_ns &&
-            adds_snapshot(&next, &use->list))
-            *time_ns = next.state.time_ns;
+        if (status == FLASHSTORE_OK && next.state.time_ns > time_ns &&
+            adds_snapshot(&next, &use->list)) {
+            time_ns = next.state.time_ns;
+            *ahead = catalog_top(&next, next.segment_count).reference;
+        }
         catalog_free(&next);
         if (status != FLASHSTORE_OK && !is_beyond_use(status))
             return status;
@@ -89,6 +92,8 @@ static flashstore_status list_kept(const catalog *list, const sweep_rule *rule, 
 
 static bool is_doomed(const sweep_rule *rule, object_kind kind, const object_id *id)
 {
+    if (kind == OBJECT_MANIFEST && id->sequence < rule->kept_below)
+        return false;
     /* A catalog can only become the root that follows the one that it is named for. */
     return id->sequence < (kind == OBJECT_CATALOG ? rule->sequence : rule->fence);
 }

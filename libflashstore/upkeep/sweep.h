@@ -10,6 +10,7 @@ typedef struct sweep_rule {
     uint64_t sequence;
     uint64_t fence;
     size_t kept_segments; /* of the census's catalog */
+    uint64_t kept_below;  /* the manifests of lower sequences stay */
     bool has_packs;       /* the listing is whole */
 } sweep_rule;
 
@@ -28,11 +29,11 @@ MUST_CHECK flashstore_status sweep_check_root(const flashstore *store, const obj
                                               const store_root *root);
 
 /* Looks in `listed`, which is older than the census, for catalogs that follow the census's root and
- * add a snapshot, and gives the time of the last, or 0. Its writer is about to swap the root, or
- * died just before that; or the authority is a copy from before that commit, which a takeover can
- * bring back. */
+ * add a snapshot, and gives the last, or else a null reference. Its writer is about to swap the
+ * root, or died just before that; or the authority is a copy from before that commit, which a
+ * takeover can bring back. */
 MUST_CHECK flashstore_status sweep_find_commit_ahead(const census *use, const object_list *listed,
-                                                     int64_t *time_ns);
+                                                     object_reference *ahead);
 
 /* Moves to the front of `listed`, which is older than the rule's root, the objects that neither
  * that root nor a later one can refer to, apart from the packs that it dropped. */

@@ -182,11 +182,51 @@ static void an_abort_ends_a_checkpoint_whose_puts_have_stalled(void **state)
     flashstore_lineage_close(lineage);
 }
 
+static flashstore_status swap_and_stall_later(fixture *test, const char *name, uint64_t version,
+                                              const void *record, size_t bytes)
+{
+    stall.requests_left = *(long *)test->context;
+    test->on_swap = NULL;
+    return fixture_real_swap(test, name, version, record, bytes);
+}
+
+static void neither_a_cancel_nor_a_close_waits_for_freeing_that_has_stalled(void **state)
+{
+    fixture *test = *state;
+    stall.inner = test->storage;
+    test->storage.put = put_or_stall;
+    test->storage.read = read_or_stall;
+    test->storage.list = list_or_stall;
+    /* The fourth request after the commit is made under the handle's lock. */
+    for (long request = 1; request <= 3; request += 2) {
+        stall.requests_left = LONG_MAX;
+        stall.has_stalled = false;
+        save_data(test, "model", "old", 3);
+        scene self = {.store = open_store(test)};
+        assert_ok(flashstore_lineage_open(self.store, "model", &self.lineage));
+        add_region(self.lineage, "data", "new", 3);
+        assert_ok(flashstore_lineage_retain(self.lineage, &(flashstore_retention){.keep_last = 1}));
+        test->context = &request;
+        test->on_swap = swap_and_stall_later;
+        assert_ok(flashstore_checkpoint_commit(cut_and_wait(self.lineage), NULL));
+        while (!stall.has_stalled)
+            usleep(1000);
+        if (request == 3)
+            assert_fails(run_verify(&self), FLASHSTORE_CANCELLED, "");
+        flashstore_lineage_close(self.lineage);
+        flashstore_close(self.store);
+        stall.requests_left = LONG_MAX;
+        assert_ok(restore_data(test, "model", 2, "new", 3));
+        start_afresh(test);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(every_long_call_hears_a_cancel_while_the_storage_stalls),
         FIXTURE_TEST(an_abort_ends_a_checkpoint_whose_puts_have_stalled),
+        FIXTURE_TEST(neither_a_cancel_nor_a_close_waits_for_freeing_that_has_stalled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -232,6 +232,16 @@ static void threads_share_one_handles_buffers(void **state)
     flashstore_close(store);
 }
 
+static void a_writer_that_found_nothing_to_restore_can_be_replaced(void **state)
+{
+    fixture *test = *state;
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    assert_fails(flashstore_restore(lineage, FLASHSTORE_LATEST, NULL), FLASHSTORE_NOT_FOUND, "");
+    save_as_successor(test);
+    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_CONFLICT, "replaced");
+    flashstore_lineage_close(lineage);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -242,6 +252,7 @@ int main(void)
         FIXTURE_TEST(a_writer_that_was_replaced_commits_nothing_until_it_restores),
         FIXTURE_TEST(writers_that_race_to_create_and_commit_all_land),
         FIXTURE_TEST(threads_share_one_handles_buffers),
+        FIXTURE_TEST(a_writer_that_found_nothing_to_restore_can_be_replaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

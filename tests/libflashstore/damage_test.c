@@ -326,6 +326,57 @@ static void storage_sees_no_plaintext_and_no_name(void **state)
           "grep -rq FLSHSTOR store && ! grep -rq secret store && ! find store | grep secret");
 }
 
+static void a_save_after_going_back_to_a_damaged_snapshot_stores_its_pages_again(void **state)
+{
+    fixture *test = *state;
+    size_t size = 3 * PAGE;
+    uint8_t *data = seeded_bytes(size, 1);
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    add_region(lineage, "data", data, size);
+    save(lineage);
+    shell(test, "printf rot | dd conv=notrunc status=none of=$(ls store/packs/*)");
+    assert_fails(find_by_verify(test), FLASHSTORE_DAMAGED, "");
+    seeded_fill(data, size, 2);
+    save(lineage);
+    /* It finds every page in place, and so reads none. */
+    seeded_fill(data, size, 1);
+    assert_ok(flashstore_restore(lineage, 1, NULL));
+    assert_ok(restore_data(test, "model", save(lineage), data, size));
+    flashstore_lineage_close(lineage);
+    free(data);
+}
+
+static void a_group_commits_no_part_that_has_lost_something_since_its_hand_over(void **state)
+{
+    fixture *test = *state;
+    size_t size = 3 * PAGE;
+    uint8_t *data = seeded_bytes(size, 1);
+    const char *harms[] = {"rm $(ls store/packs/* | head -1)", "rm $(ls store/packs/* | tail -1)",
+                           "printf rot | dd conv=notrunc status=none seek=65536 bs=1 of=$(ls "
+                           "store/packs/* | head -1)"};
+    for (size_t i = 0; i < sizeof harms / sizeof *harms; i++) {
+        flashstore *store = open_store(test);
+        flashstore_lineage *lineage = open_lineage(test, "model");
+        add_region(lineage, "data", data, size);
+        save(lineage);
+        data[0]++;
+        flashstore_part part;
+        assert_ok(flashstore_save_part(lineage, NULL, &part));
+        shell(test, "%s", harms[i]);
+        if (i == 2)
+            assert_fails(find_by_verify(test), FLASHSTORE_DAMAGED, "");
+        assert_fails(flashstore_group_commit(store, "model", &part, 1, NULL, NULL),
+                     FLASHSTORE_CONFLICT, "lost");
+        assert_ok(flashstore_save_part(lineage, NULL, &part));
+        assert_ok(flashstore_group_commit(store, "model", &part, 1, NULL, NULL));
+        assert_ok(restore_data(test, "model", 2, data, size));
+        flashstore_lineage_close(lineage);
+        flashstore_close(store);
+        start_afresh(test);
+    }
+    free(data);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -341,6 +392,8 @@ int main(void)
         FIXTURE_TEST(a_store_with_both_catalogs_damaged_is_refused),
         FIXTURE_TEST(stray_files_are_left_alone),
         FIXTURE_TEST(storage_sees_no_plaintext_and_no_name),
+        FIXTURE_TEST(a_save_after_going_back_to_a_damaged_snapshot_stores_its_pages_again),
+        FIXTURE_TEST(a_group_commits_no_part_that_has_lost_something_since_its_hand_over),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,8 @@
 /* An authority that is behind its storage passes no old snapshot off as the newest. */
 #include <stdio.h>
 
+#include <unistd.h>
+
 #include "tests/libflashstore/fixture.h"
 
 #define assert_behind(call) assert_fails(call, FLASHSTORE_ROLLED_BACK, "is older than")
@@ -127,6 +129,27 @@ static void a_writer_that_died_before_its_swap_blocks_nothing(void **state)
     assert_int_equal(save_data(test, "model", "new", 3), 2);
 }
 
+static void gc_counts_the_grace_of_a_commit_ahead_from_when_it_first_sees_it(void **state)
+{
+    fixture *test = *state;
+    save_data(test, "model", "old", 3);
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    add_region(lineage, "data", "new", 3);
+    test->on_swap = lose_the_swap;
+    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_IO, "killed");
+    test->on_swap = NULL;
+    flashstore_lineage_close(lineage);
+    sleep(1);
+    flashstore *store = open_store(test);
+    /* The first waits for two seconds, in case the writer is still there. */
+    for (size_t packs = 2; packs > 0; packs--) {
+        assert_ok(flashstore_gc(store, &(flashstore_gc_options){.grace_seconds = 1}, NULL));
+        assert_int_equal(count_files(test, "packs"), packs);
+    }
+    assert_int_equal(count_files(test, "notes"), 0);
+    flashstore_close(store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +159,7 @@ int main(void)
         FIXTURE_TEST(one_receipt_stays),
         FIXTURE_TEST(handles_that_are_open_notice_too),
         FIXTURE_TEST(a_writer_that_died_before_its_swap_blocks_nothing),
+        FIXTURE_TEST(gc_counts_the_grace_of_a_commit_ahead_from_when_it_first_sees_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

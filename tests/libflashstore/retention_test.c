@@ -439,6 +439,132 @@ static void retention_goes_on_past_a_lost_pack_and_leaves_no_trace_of_it(void **
     free(data);
 }
 
+static void a_second_copy_of_a_page_stays_when_the_first_is_lost(void **state)
+{
+    fixture *test = *state;
+    uint8_t *data = seeded_bytes(size, 1), counter = 1;
+    flashstore_lineage *later = open_keeping(test, "later", 0, data, size),
+                       *neighbour = open_keeping(test, "neighbour", 1, &counter, 1);
+    flashstore_checkpoint *checkpoint = cut_and_wait(later);
+    shell(test, "ls store/packs/* > hiding");
+    save_data(test, "earlier", data, size);
+    assert_ok(flashstore_checkpoint_commit(checkpoint, NULL));
+    save(neighbour);
+    shell(test, "rm $(cat hiding)");
+    counter++;
+    save(neighbour);
+    assert_ok(restore_data(test, "earlier", 1, data, size));
+    assert_ok(restore_data(test, "later", 1, data, size));
+    flashstore_lineage_close(neighbour);
+    flashstore_lineage_close(later);
+    free(data);
+}
+
+static void retention_goes_on_past_a_lost_manifest_and_spares_what_that_may_list(void **state)
+{
+    fixture *test = *state;
+    uint8_t *data = seeded_bytes(size, 1), *harmed = seeded_bytes(size, 0);
+    save_once(test, "harmed", 1, harmed);
+    harmed[0]++;
+    save_once(test, "harmed", 1, harmed);
+    shell(test, "mkdir aside && mv $(ls store/manifests/* | tail -1) aside");
+    for (uint64_t step = 1; step < 8; step++) {
+        seeded_fill(data, size, step);
+        save_once(test, "run", 1, data);
+    }
+    assert_in_range(count_files(test, "packs"), 3, 5);
+    shell(test, "mv aside/* store/manifests");
+    assert_ok(restore_data(test, "harmed", 2, harmed, size));
+    collect(test, true);
+    assert_in_range(bytes_in_storage(test), 2 * size, 2 * size + PAGE + overhead);
+    assert_verifies(test);
+    free(harmed);
+    free(data);
+}
+
+static void what_precopy_stores_in_vain_does_not_add_up(void **state)
+{
+    fixture *test = *state;
+    const uint64_t keep = 12;
+    uint8_t *data = seeded_bytes(size, 1);
+    use_disk(test, UINT64_MAX);
+    flashstore_lineage *lineage = open_keeping(test, "run", keep, data, size);
+    for (uint64_t step = 0, seed = 1; step < keep + 8; step++) {
+        seeded_fill(data, size, step);
+        flashstore_checkpoint *checkpoint;
+        assert_ok(flashstore_checkpoint_begin(lineage, NULL, &checkpoint));
+        wait_until_ready(checkpoint);
+        change_pages(data, size, 4, seeded_next(&seed));
+        assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
+        assert_ok(flashstore_checkpoint_commit(checkpoint, NULL));
+    }
+    flashstore_lineage_close(lineage);
+    assert_in_range(disk.peak, size, (keep + 2) * size + overhead);
+    assert_verifies(test);
+    free(data);
+}
+
+static void a_group_that_was_killed_and_started_again_finds_room(void **state)
+{
+    fixture *test = *state;
+    uint8_t *data = seeded_bytes(size, 1);
+    use_disk(test, size + overhead);
+    flashstore *store = open_store(test);
+    flashstore_lineage *lives[2];
+    for (int life = 0; life < 2; life++) {
+        seeded_fill(data, size, (uint64_t)life);
+        assert_ok(flashstore_lineage_open_rank(store, "group", 0, 2, &lives[life]));
+        add_region(lives[life], "data", data, size);
+        assert_ok(flashstore_save_part(lives[life], NULL, &(flashstore_part){0}));
+    }
+    flashstore_lineage_close(lives[0]);
+    flashstore_lineage_close(lives[1]);
+    flashstore_close(store);
+    free(data);
+}
+
+/* The writer commits whenever the reader comes to a manifest. */
+static struct {
+    flashstore_storage inner;
+    overtaker *rival;
+} race;
+
+static void read_after_rival(void *context, flashstore_request *request)
+{
+    if (strstr(request->name, "manifests/"))
+        overtake(race.rival, 0, 1);
+    race.inner.read(context, request);
+}
+
+static void a_reader_gets_past_the_manifests_of_a_quicker_writer(void **state)
+{
+    fixture *test = *state;
+    uint8_t *restored = calloc(1, size);
+    overtaker rival = {.data = malloc(size)};
+    require(restored && rival.data);
+    rival.lineage = open_keeping(test, "run", 1, rival.data, size);
+    overtake(&rival, 0, 1);
+    race.inner = test->storage;
+    race.rival = &rival;
+    test->storage.read = read_after_rival;
+    flashstore *store = open_store(test), *target;
+    flashstore_lineage *reader = open_keeping(test, "run", 0, restored, size);
+    test->storage = race.inner;
+    assert_ok(flashstore_restore(reader, FLASHSTORE_LATEST, NULL));
+    assert_ok(flashstore_open("memory://", NULL, &target));
+    flashstore_copy_result result = {0};
+    assert_ok(flashstore_copy(store, target, "run", FLASHSTORE_LATEST, NULL, &result));
+    seeded_fill(rival.data, size, result.source_generation);
+    assert_region_holds(target, "run", FLASHSTORE_LATEST, "data", rival.data, size);
+    assert_int_equal(count_files(test, "notes"), 0);
+    flashstore_close(target);
+    flashstore_close(store);
+    flashstore_lineage_close(reader);
+    flashstore_lineage_close(rival.lineage);
+    free(rival.data);
+    free(restored);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -452,6 +578,11 @@ int main(void)
         FIXTURE_TEST(a_writer_that_lacks_room_frees_what_was_forgotten_and_then_strays),
         FIXTURE_TEST(a_save_that_cannot_fit_does_not_take_a_neighbours_checkpoint),
         FIXTURE_TEST(retention_goes_on_past_a_lost_pack_and_leaves_no_trace_of_it),
+        FIXTURE_TEST(a_second_copy_of_a_page_stays_when_the_first_is_lost),
+        FIXTURE_TEST(retention_goes_on_past_a_lost_manifest_and_spares_what_that_may_list),
+        FIXTURE_TEST(what_precopy_stores_in_vain_does_not_add_up),
+        FIXTURE_TEST(a_group_that_was_killed_and_started_again_finds_room),
+        FIXTURE_TEST(a_reader_gets_past_the_manifests_of_a_quicker_writer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 class Seen:
     newest: int = 0  # when this process last saved or loaded, or 0
     by_kept_writer: int = 0  # the last generation that a Checkpointer or a Writer saved
+    found_none: bool = False  # it has tried to load the newest of an empty lineage
 
 
 Memory = dict[tuple[str, str], Seen]  # by a store's id and a lineage's name
@@ -75,7 +76,7 @@ class History(Owner):
         seen = self.seen
         if 0 < self.own_newest < seen.by_kept_writer:
             other, last = seen.by_kept_writer, self.own_newest
-        elif seen.newest:
+        elif seen.newest or seen.found_none:
             other, last = self._newest_or_0(), seen.newest
         else:
             return
@@ -91,11 +92,19 @@ class History(Owner):
         except NotFoundError:
             return 0
 
+    def _newest(self) -> int:
+        try:
+            return self.store.latest_generation(self._lineage)
+        except NotFoundError:
+            self.seen.found_none = True
+            raise
+
     def commit(self, commit: Callable[[], int], is_kept: bool = True) -> int:
         try:
             generation = commit()
         except (OutcomeUnknownError, KeyboardInterrupt, SystemExit):
-            self.seen.newest += bool(self.seen.newest)  # the next may well be its own
+            # The next may well be its own.
+            self.seen.newest += bool(self.seen.newest or self.seen.found_none)
             raise
         self.last_saved = self.own_newest = self.seen.newest = generation
         if is_kept:
@@ -123,10 +132,7 @@ class History(Owner):
         """Reads one generation. If the newest is forgotten meanwhile, it starts again from the new
         newest. Also returns which was the newest."""
         for _ in range(MAX_ATTEMPTS if generation is None else 1):
-            if generation is None:
-                listed = [self.store.latest_generation(self._lineage)]
-            else:
-                listed = self.generations()
+            listed = [self._newest()] if generation is None else self.generations()
             chosen = listed[0] if generation is None else generation
             try:
                 return attempt(chosen), max([chosen, *listed])

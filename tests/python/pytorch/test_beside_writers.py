@@ -220,6 +220,17 @@ def test_a_successor_that_commits_during_a_save_is_not_evicted(monkeypatch, kind
     assert generations() == [2]
 
 
+@pytest.mark.parametrize("kind", [Functions, Kept])
+def test_a_job_that_found_nothing_to_load_is_replaced_too(kind):
+    flashstore.Store("store").close()
+    old = kind()
+    with pytest.raises(flashstore.NotFoundError):
+        old.load()
+    as_another_process(lambda: kind().save())
+    with pytest.raises(ConflictError):
+        old.save()
+
+
 def test_a_load_that_is_refused_does_not_end_the_conflict():
     old = Kept()
     old.save()
