@@ -1,4 +1,4 @@
-/* Counts the HTTP requests that reach the server. The counts are the same in every run. */
+/* Counts the HTTP requests that reach the server. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -98,7 +98,7 @@ flashstore_status capture_prepare(capture *self, bool looks_first)
     /* So that the storage holds what the last commit forgot, or what this one adds, but not both.
      */
     TRY(reclaim_wait(store, &self->interrupted));
-    TRY(store_read_notes(store, &self->notes));
+    TRY(capture_read_notes(self));
     TRY(lineage_catch_up(lineage, &self->part.footing, &self->index));
     TRY(lineage_check_not_replaced(lineage, &self->last_generation));
     if (self->takes_leases)
@@ -156,6 +156,7 @@ static flashstore_status store_manifest(capture *self, bool as_base)
         part->footing.parent = (object_reference){0};
     encoder body = {0};
     manifest_encode(&body, &self->lineage->baseline.map, &part->footing.parent);
+    self->lineage->seen.new_manifest_ns = clock_now_ns();
     return object_store(self->lineage->store, OBJECT_MANIFEST, self->writer.sequence, &body,
                         &part->rank.manifest);
 }

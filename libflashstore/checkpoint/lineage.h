@@ -7,6 +7,15 @@
 #include "libflashstore/store/publish.h"
 #include "libflashstore/store/snapshot_load.h"
 
+/* When a lineage in S3 last saw what it leans on. */
+typedef struct sightings {
+    uint64_t by_kind_ns[OBJECT_CATALOG + 1]; /* the store's opening counts too */
+    uint64_t new_manifest_ns;                /* when the newest manifest was put */
+    object_reference confirmed;              /* the manifest of its last snapshot */
+    bool passed_over_packs;                  /* that it did not use at the time */
+    bool leans_on_other_packs;               /* it may have taken up one of those since */
+} sightings;
+
 struct flashstore_lineage {
     flashstore *store;
     uint32_t rank;
@@ -33,9 +42,9 @@ struct flashstore_lineage {
     bool knows_last_generation;
     uint64_t last_generation;
     object_reference unconfirmed_manifest;
-    uint64_t looked_ns; /* when it last looked for losses */
-    lease_set leases;   /* of the snapshot in the making, or of the last part */
-    encoder part;       /* the last that it handed out */
+    sightings seen;
+    lease_set leases; /* of the snapshot in the making, or of the last part */
+    encoder part;     /* the last that it handed out */
     flashstore_stats stats;
     char name[];
 };

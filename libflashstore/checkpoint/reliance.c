@@ -3,13 +3,11 @@
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/losses.h"
+#include "libflashstore/store/newest.h"
 #include "libflashstore/store/root.h"
 #include "libflashstore/upkeep/reclaim.h"
 #include "support/array.h"
 #include "support/clock.h"
-
-/* Where each request is paid for. */
-#define S3_LOOK_INTERVAL_NS (10000 * MILLISECOND_NS)
 
 /* A collector that had not seen the lease may have taken the pack since the index was made. */
 static flashstore_status put_leases_and_catch_up(capture *self)
@@ -31,6 +29,7 @@ flashstore_status capture_finds_page(capture *self, const page_id *id, bool is_p
     for (;;) {
         const object_reference *pack = store_find_page(store, self->index, id);
         *found = pack;
+        self->lineage->seen.leans_on_other_packs |= *found;
         if (!pack || !self->takes_leases || leases->count == MAX_LEASES ||
             leases_cover(leases->notes, leases->count, pack->id.sequence))
             return FLASHSTORE_OK;
@@ -46,23 +45,99 @@ flashstore_status capture_finds_page(capture *self, const page_id *id, bool is_p
     }
 }
 
-static bool look_is_due(const capture *self)
+flashstore_status capture_read_notes(capture *self)
 {
-    const flashstore *store = self->lineage->store;
-    return !store->is_in_s3 ||
-           clock_now_ns() >=
-               larger(store->opened_ns, self->lineage->looked_ns) + S3_LOOK_INTERVAL_NS;
+    flashstore *store = self->lineage->store;
+    sightings *seen = &self->lineage->seen;
+    seen->leans_on_other_packs |=
+        !reference_equal(&seen->confirmed, &self->lineage->baseline.chain.head);
+    pthread_mutex_lock(&store->root_lock);
+    bool has_none = store_was_just_seen_blank(store);
+    pthread_mutex_unlock(&store->root_lock);
+    return has_none ? FLASHSTORE_OK : store_read_notes(store, &self->notes);
+}
+
+static uint64_t unseen_for_ns(const flashstore_lineage *lineage, object_kind kind)
+{
+    return clock_now_ns() - larger(lineage->store->opened_ns, lineage->seen.by_kind_ns[kind]);
+}
+
+static bool is_overdue(const flashstore_lineage *lineage, object_kind kind)
+{
+    const sightings *seen = &lineage->seen;
+    return !lineage->store->is_in_s3 || unseen_for_ns(lineage, kind) >= S3_TRUST_NS ||
+           (kind == OBJECT_PACK && seen->passed_over_packs && seen->leans_on_other_packs);
+}
+
+static flashstore_status look_for(capture *self, object_kind kind)
+{
+    flashstore_lineage *lineage = self->lineage;
+    flashstore *store = lineage->store;
+    sightings *seen = &lineage->seen;
+    uint64_t seen_ns = clock_now_ns();
+    /* What the look leaves out is as old as its own last sighting. */
+    object_reference manifest = self->part.rank.manifest;
+    if (kind == OBJECT_MANIFEST && store->is_in_s3 &&
+        seen_ns < seen->new_manifest_ns + S3_TRUST_NS / 2 && !reference_is_null(&manifest)) {
+        manifest = (object_reference){0};
+        seen_ns = seen->new_manifest_ns;
+    } else if (kind == OBJECT_CATALOG) {
+        seen_ns = smaller(seen_ns, store->head_seen_ns);
+    }
+    bool saw_all;
+    TRY(store_look_for_losses_of(store, kind, self->index, &self->writer.packs, &lineage->baseline,
+                                 &manifest, &saw_all));
+    seen->by_kind_ns[kind] = seen_ns;
+    if (kind == OBJECT_PACK) {
+        seen->passed_over_packs = !saw_all;
+        seen->leans_on_other_packs = false;
+    }
+    return FLASHSTORE_OK;
 }
 
 flashstore_status capture_look_for_losses(capture *self)
 {
+    for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++)
+        if (is_overdue(self->lineage, kind))
+            TRY(look_for(self, kind));
+    return FLASHSTORE_OK;
+}
+
+static bool store_is_blank(flashstore *store)
+{
+    pthread_mutex_lock(&store->root_lock);
+    bool is_blank = catalog_id_is_blank(&store->root.catalog.id);
+    pthread_mutex_unlock(&store->root_lock);
+    return is_blank;
+}
+
+/* A writer that commits often looks for one kind at each commit once half of the time has passed,
+ * so that no commit pays for all. */
+static flashstore_status look_before_commit(capture *self)
+{
     flashstore_lineage *lineage = self->lineage;
-    if (!look_is_due(self))
+    flashstore *store = lineage->store;
+    bool is_blank = store_is_blank(store), has_overdue = false;
+    /* A blank store has nothing that anyone could have found damaged. */
+    if (!store->is_in_s3 || (!is_blank && (seconds_now() - self->start) * 1e9 >= S3_TRUST_NS))
+        TRY(store_read_notes(store, &self->notes));
+    object_kind oldest = OBJECT_PACK;
+    for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++) {
+        has_overdue |= is_overdue(lineage, kind);
+        if (lineage->seen.by_kind_ns[kind] < lineage->seen.by_kind_ns[oldest])
+            oldest = kind;
+    }
+    if (!has_overdue && (reference_is_null(&lineage->seen.confirmed) ||
+                         unseen_for_ns(lineage, oldest) < S3_TRUST_NS / 2))
         return FLASHSTORE_OK;
+    /* Its pages may have been moved since it began. */
+    TRY(store_load_index(store, &self->index));
     uint64_t start_ns = clock_now_ns();
-    TRY(store_look_for_losses(lineage->store, self->index, &self->writer.packs, &lineage->baseline,
-                              &self->part.rank.manifest));
-    lineage->looked_ns = start_ns;
+    TRY(has_overdue ? capture_look_for_losses(self) : look_for(self, oldest));
+    /* A blank catalog is probed only to notice a wipe, which would have taken these packs too. */
+    if (is_blank && self->writer.packs.contents.pack_count > 0 && store->damage_count == 0 &&
+        lineage->seen.by_kind_ns[OBJECT_PACK] >= start_ns)
+        store_trust_blank_head(store, start_ns);
     return FLASHSTORE_OK;
 }
 
@@ -80,12 +155,8 @@ flashstore_status capture_confirm(capture *self, bool *needs_base)
 {
     flashstore_lineage *lineage = self->lineage;
     flashstore *store = lineage->store;
-    if (look_is_due(self)) {
-        TRY(store_read_notes(store, &self->notes));
-        /* Its pages may have been moved since it began. */
-        TRY(store_load_index(store, &self->index));
-        TRY(capture_look_for_losses(self));
-    }
+    TRY(look_before_commit(self));
+    lineage->seen.confirmed = self->part.rank.manifest;
     if (!(*needs_base = self->damage_seen != store->damage_count))
         return FLASHSTORE_OK;
     TRY(store_load_index(store, &self->index));

@@ -10,8 +10,11 @@
 MUST_CHECK flashstore_status capture_finds_page(capture *self, const page_id *id, bool is_paused,
                                                 bool *found);
 
-/* Has the store suspect what the baseline has lost: in S3, only if the last look was ten seconds
- * ago or more. */
+/* As the snapshot begins: lists the notes, and takes in those of damage. */
+MUST_CHECK flashstore_status capture_read_notes(capture *self);
+
+/* Has the store suspect what the baseline has lost: in S3, only among the kinds of object that were
+ * last seen S3_TRUST_NS ago or more. */
 MUST_CHECK flashstore_status capture_look_for_losses(capture *self);
 
 /* Just before the commit or the hand-over: takes in the damage that has become known meanwhile. If

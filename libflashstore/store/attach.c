@@ -73,10 +73,12 @@ static flashstore_status refuse_existing(const flashstore *store)
 
 /* FLASHSTORE_CONFLICT if another process was creating the store too. */
 static flashstore_status take_keys(flashstore *store, const location *known_as,
-                                   const flashstore_options *options, const keyring *original)
+                                   const flashstore_options *options, const keyring *original,
+                                   store_root *first_seen)
 {
-    store_root root;
+    store_root root = {0};
     flashstore_status found = store_find_record(store, known_as, &root);
+    *first_seen = root;
     if (found != FLASHSTORE_OK && found != FLASHSTORE_NOT_FOUND)
         return found;
     if (found == FLASHSTORE_OK && options->mode != FLASHSTORE_CREATE_NEW) {
@@ -141,10 +143,17 @@ static flashstore_status load_to_read(flashstore *store)
 }
 
 /* A store that never held a snapshot may be unfinished, or a cache whose folder was wiped. */
-static flashstore_status load_to_write(flashstore *store, bool may_start_empty)
+static flashstore_status load_to_write(flashstore *store, const store_root *first_seen,
+                                       bool may_start_empty)
 {
+    bool holds_claim;
+    TRY(store_holds_claim(store, first_seen, &holds_claim));
+    store->has_compared_catalogs = holds_claim;
     kept_error refusal = {0};
     error_keep(&refusal, store_refresh_newest(store));
+    if (holds_claim && refusal.status == FLASHSTORE_OK &&
+        reference_equal(&store->root.catalog, &first_seen->catalog))
+        return FLASHSTORE_OK;
     bool may_lack_catalog =
         !store->authority_is_behind &&
         (refusal.status == FLASHSTORE_ROLLED_BACK || refusal.status == FLASHSTORE_DAMAGED);
@@ -165,15 +174,17 @@ flashstore_status store_attach(flashstore *store, const location *known_as,
                                const flashstore_options *options, void *context)
 {
     flashstore_status status;
+    store_root first_seen;
     int attempts_left = MAX_ATTEMPTS;
     do
-        status = take_keys(store, known_as, options, context);
+        status = take_keys(store, known_as, options, context, &first_seen);
     while ((status == FLASHSTORE_CONFLICT || status == FLASHSTORE_OUTCOME_UNKNOWN) &&
            --attempts_left > 0);
     TRY(status);
     if (options->mode == FLASHSTORE_CREATE_NEW)
         return finish_creating(store);
     store->read_only |= store->keys->is_imported;
-    return store->read_only ? load_to_read(store)
-                            : load_to_write(store, options->mode == FLASHSTORE_OPEN_OR_CREATE);
+    return store->read_only
+               ? load_to_read(store)
+               : load_to_write(store, &first_seen, options->mode == FLASHSTORE_OPEN_OR_CREATE);
 }

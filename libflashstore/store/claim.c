@@ -85,16 +85,41 @@ flashstore_status occupancy_find(const flashstore *store, const keyring *keys, o
     return status;
 }
 
+static bool lists_head(const object_list *listed, const store_root *root)
+{
+    for (unsigned copy = 0; copy < CATALOG_COPIES; copy++) {
+        object_name head = object_name_of(OBJECT_CATALOG, &root->catalog.id, copy);
+        if (object_list_find(listed, &head))
+            return true;
+    }
+    return false;
+}
+
+flashstore_status store_holds_claim(const flashstore *store, const store_root *root, bool *holds)
+{
+    *holds = false;
+    if (root->sequence == 0 || !catalog_id_is_blank(&root->catalog.id))
+        return FLASHSTORE_OK;
+    object_list listed = {0};
+    flashstore_status status = storage_list(&store->storage, OBJECT_CATALOG, &listed);
+    if (status == FLASHSTORE_OK)
+        status = storage_list(&store->storage, OBJECT_RESERVE, &listed);
+    *holds = lists_head(&listed, root) && occupancy_of(&listed, store->keys).has_reserve;
+    for (size_t i = 0; i < listed.count; i++) {
+        const listed_object *each = &listed.objects[i];
+        *holds &= is_ours(store->keys, each) && is_blank(each) &&
+                  object_id_of(each->kind, &each->name).sequence <= root->sequence;
+    }
+    free(listed.objects);
+    return status;
+}
+
 static flashstore_status look(claim *self)
 {
     self->listed.count = 0;
     TRY(objects_list(&self->store->storage, &self->listed));
     self->found = occupancy_of(&self->listed, self->store->keys);
-    self->has_head = false;
-    for (unsigned copy = 0; copy < CATALOG_COPIES; copy++) {
-        object_name head = object_name_of(OBJECT_CATALOG, &self->root.catalog.id, copy);
-        self->has_head |= object_list_find(&self->listed, &head) != NULL;
-    }
+    self->has_head = lists_head(&self->listed, &self->root);
     return FLASHSTORE_OK;
 }
 

@@ -26,6 +26,11 @@ MUST_CHECK flashstore_status occupancy_find(const flashstore *store, const keyri
 /* Whether a creator who lost or was killed may have left it. */
 bool object_is_claim(const listed_object *object);
 
+/* Whether the root is blank, and the catalogs and reserves show a finished claim and nothing else:
+ * no rival, and no later commit. Then store_claim() has nothing to do. */
+MUST_CHECK flashstore_status store_holds_claim(const flashstore *store, const store_root *root,
+                                               bool *holds);
+
 /* For a store that is being opened to write. On success the place is the store's, and has its
  * catalog; `*is_created` says whether this call committed the first. It fails with no message as
  * FLASHSTORE_EXISTS if another store has the place, and as FLASHSTORE_ROLLED_BACK if the root's

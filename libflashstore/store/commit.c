@@ -83,6 +83,9 @@ static flashstore_status settle_lost_reply(flashstore *store, const commit *chan
 static size_t choose_segments_to_keep(const committer *self, uint64_t damage_seen)
 {
     const catalog *list = &self->store->catalog;
+    /* So that no snapshot leans on a blank catalog. */
+    if (catalog_id_is_blank(&self->old_catalog) && list->count.entries > 0)
+        return 0;
     if (damage_seen != self->store->catalog_damage_seen && !self->change->used_reserve)
         return 0;
     if (self->change->used_reserve && list->segment_count < MAX_CATALOG_CHAIN)

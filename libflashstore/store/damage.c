@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "libflashstore/store/catalog_index.h"
+#include "libflashstore/store/newest.h"
 
 void store_suspect(flashstore *store, const object_id *id)
 {
@@ -30,6 +31,7 @@ bool store_suspects(flashstore *store, const object_id *id)
 flashstore_status store_read_notes(flashstore *store, note_list *notes)
 {
     TRY(notes_list(&store->storage, notes));
+    receipts_take_in(store, notes);
     for (size_t i = 0; i < notes->count; i++)
         if (notes->items[i].kind == NOTE_DAMAGE)
             store_suspect(store, &notes->items[i].id);

@@ -15,7 +15,7 @@ void store_suspect(flashstore *store, const object_id *id);
 
 bool store_suspects(flashstore *store, const object_id *id);
 
-/* Lists the notes, and takes in those of damage. */
+/* Lists the notes, and takes in those of damage and the newest receipt. */
 MUST_CHECK flashstore_status store_read_notes(flashstore *store, note_list *notes);
 
 /* The pack in which a new snapshot may count on the page, or NULL. It lasts as long as `index`. */

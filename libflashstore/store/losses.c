@@ -10,15 +10,15 @@
 #include "support/bitmap.h"
 
 enum {
-    /* A listing reports about so many packs in the time of one read, and one in the time of so many
-     * lookups in the index. */
+    /* A listing reports about so many objects in the time of one read, and one in the time of so
+     * many lookups in the index. In S3 it reports so many for one request. */
     LISTED_PER_READ = 16,
+    LISTED_PER_S3_REQUEST = 1000,
     LOOKUPS_PER_LISTED = 64,
     READS_AT_ONCE = 64
 };
 
 typedef struct expected_object {
-    object_kind kind;
     object_reference reference;
     bool is_listed; /* by the catalog, so gc may have taken it since */
     bool is_lost;
@@ -26,9 +26,12 @@ typedef struct expected_object {
 
 typedef struct search {
     flashstore *store;
-    expected_object *objects; /* the packs first */
+    object_kind kind;
+    expected_object *objects;
     size_t count;
     size_t capacity;
+    size_t stored_count; /* about how many a listing would report */
+    bool passes_over_packs;
 } search;
 
 typedef struct probe {
@@ -37,12 +40,11 @@ typedef struct probe {
     uint8_t last_byte;
 } probe;
 
-static flashstore_status expect(search *self, object_kind kind, const object_reference *reference,
-                                bool is_listed)
+static flashstore_status expect(search *self, const object_reference *reference, bool is_listed)
 {
     TRY(ARRAY_RESERVE(self->objects, self->capacity, self->count + 1));
     if (!reference_is_null(reference) && !store_suspects(self->store, &reference->id))
-        self->objects[self->count++] = (expected_object){kind, *reference, .is_listed = is_listed};
+        self->objects[self->count++] = (expected_object){*reference, .is_listed = is_listed};
     return FLASHSTORE_OK;
 }
 
@@ -57,69 +59,97 @@ static void mark_used_packs(const page_index *index, const snapshot_map *map, ui
     }
 }
 
+static bool listing_is_cheaper(const search *self, size_t count)
+{
+    if (self->store->is_in_s3)
+        return count > 0 && count * LISTED_PER_S3_REQUEST >= self->stored_count;
+    return self->kind == OBJECT_PACK && count > 1 && count * LISTED_PER_READ >= self->stored_count;
+}
+
 /* Expects all of the index's packs, unless telling which the snapshot uses is quicker. */
-static flashstore_status expect_packs(search *self, catalog_index *index, const snapshot_map *map,
-                                      size_t *stored_packs)
+static flashstore_status expect_packs(search *self, catalog_index *index, const snapshot_map *map)
 {
     pthread_rwlock_rdlock(&index->pages.lock);
-    size_t count = *stored_packs = index->pages.contents.pack_count;
+    size_t count = self->stored_count = index->pages.contents.pack_count, used_count = 0;
     uint64_t *used = calloc(bitmap_words(count), sizeof *used);
     flashstore_status status = used ? FLASHSTORE_OK : FAIL_NO_MEMORY();
-    if (used && count * LOOKUPS_PER_LISTED <= map->page_count)
-        bitmap_set_range(used, 0, count);
-    else if (used)
+    if (used && count * LOOKUPS_PER_LISTED > map->page_count) {
         mark_used_packs(&index->pages, map, used);
+        for (size_t pack = 0; (pack = bitmap_next(used, pack, count)) < count; pack++)
+            used_count++;
+        self->passes_over_packs =
+            used_count < count &&
+            !(self->store->is_in_s3 && listing_is_cheaper(self, self->count + used_count));
+    }
+    if (used && !self->passes_over_packs)
+        bitmap_set_range(used, 0, count);
     for (size_t pack = 0;
          status == FLASHSTORE_OK && (pack = bitmap_next(used, pack, count)) < count; pack++)
         if (!index->packs[pack].is_removed)
-            status = expect(self, OBJECT_PACK, &index->packs[pack].summary.reference, true);
+            status = expect(self, &index->packs[pack].summary.reference, true);
     pthread_rwlock_unlock(&index->pages.lock);
     free(used);
     return status;
 }
 
-/* Every refresh looks for the last. */
+static flashstore_status expect_manifests(search *self, const manifest_chain *chain,
+                                          const object_reference *manifest)
+{
+    const catalog *list = &self->store->catalog;
+    pthread_mutex_lock(&self->store->root_lock);
+    for (size_t i = 0; self->store->is_in_s3 && i < list->count.entries; i++)
+        self->stored_count += list->entries[i].info.rank_count;
+    pthread_mutex_unlock(&self->store->root_lock);
+    for (uint32_t i = 0; i < chain->length; i++)
+        TRY(expect(self, &chain->links[i], false));
+    return expect(self, manifest, false);
+}
+
+/* A refresh looks for the last. Each commit's segment may still be stored. */
 static flashstore_status expect_segments(search *self)
 {
     const catalog *list = &self->store->catalog;
     flashstore_status status = FLASHSTORE_OK;
     pthread_mutex_lock(&self->store->root_lock);
+    self->stored_count = CATALOG_COPIES * self->store->root.sequence;
     for (size_t i = 0; status == FLASHSTORE_OK && i + 1 < list->segment_count; i++)
-        status = expect(self, OBJECT_CATALOG, &list->segments[i].reference, true);
+        status = expect(self, &list->segments[i].reference, true);
     pthread_mutex_unlock(&self->store->root_lock);
     return status;
 }
 
-static flashstore_status list_packs(search *self, size_t count)
+static flashstore_status list_objects(search *self)
 {
     object_list listed = {0};
-    flashstore_status status = storage_list(&self->store->storage, OBJECT_PACK, &listed);
-    for (size_t i = 0; status == FLASHSTORE_OK && i < count; i++) {
-        const object_reference *pack = &self->objects[i].reference;
-        object_name name = object_name_of(OBJECT_PACK, &pack->id, 0);
+    flashstore_status status = storage_list(&self->store->storage, self->kind, &listed);
+    for (size_t i = 0; status == FLASHSTORE_OK && i < self->count; i++) {
+        const object_reference *wanted = &self->objects[i].reference;
+        object_name name = object_name_of(self->kind, &wanted->id, 0);
         const listed_object *found = object_list_find(&listed, &name);
-        self->objects[i].is_lost = !found || found->size < reference_object_bytes(pack);
+        self->objects[i].is_lost = !found || found->size < reference_object_bytes(wanted);
     }
     free(listed.objects);
     return status;
 }
 
-static void start_probe(transfer_queue *queue, probe *idle, expected_object *object)
+static void start_probe(transfer_queue *queue, probe *idle, object_kind kind,
+                        expected_object *object)
 {
     *idle = (probe){.read = {.request = {.pieces = &idle->piece, .piece_count = 1, .owner = object},
-                             .name = object_name_of(object->kind, &object->reference.id, 0)},
+                             .name = object_name_of(kind, &object->reference.id, 0)},
                     .piece = {reference_object_bytes(&object->reference) - 1, &idle->last_byte, 1}};
     transfer_start(queue, queue->storage->read, &idle->read);
 }
 
-/* Reads the last byte of each object from `next` on. One that cannot be reached may be whole. */
-static flashstore_status probe_objects(search *self, size_t next)
+/* Reads the last byte of each object. One that cannot be reached may be whole. */
+static flashstore_status probe_objects(search *self)
 {
+    size_t next = 0;
     probe probes[READS_AT_ONCE];
     transfer_queue queue;
     transfer_queue_init(&queue, &self->store->storage);
     for (size_t i = 0; i < READS_AT_ONCE && next < self->count; i++)
-        start_probe(&queue, &probes[i], &self->objects[next++]);
+        start_probe(&queue, &probes[i], self->kind, &self->objects[next++]);
     kept_error failure = {0};
     flashstore_status outcome;
     for (transfer *ended; (ended = transfer_collect(&queue, true, &outcome));) {
@@ -128,7 +158,7 @@ static flashstore_status probe_objects(search *self, size_t next)
         if (outcome != FLASHSTORE_IO)
             error_keep(&failure, is_lost ? FLASHSTORE_OK : outcome);
         if (failure.status == FLASHSTORE_OK && next < self->count)
-            start_probe(&queue, (probe *)ended, &self->objects[next++]);
+            start_probe(&queue, (probe *)ended, self->kind, &self->objects[next++]);
     }
     transfer_queue_free(&queue);
     return error_raise(&failure);
@@ -137,34 +167,42 @@ static flashstore_status probe_objects(search *self, size_t next)
 static flashstore_status look(search *self, catalog_index *index, const page_index *own,
                               const resolved_snapshot *snapshot, const object_reference *manifest)
 {
-    size_t stored_packs = 0;
-    TRY(expect_packs(self, index, &snapshot->map, &stored_packs));
-    for (size_t i = 0; i < own->contents.pack_count; i++)
-        TRY(expect(self, OBJECT_PACK, &own->contents.packs[i]->summary.reference, false));
-    bool lists = self->count > 1 && self->count * LISTED_PER_READ >= stored_packs;
-    size_t listed_count = lists ? self->count : 0;
-    for (uint32_t i = 0; i < snapshot->chain.length; i++)
-        TRY(expect(self, OBJECT_MANIFEST, &snapshot->chain.links[i], false));
-    TRY(expect(self, OBJECT_MANIFEST, manifest, false));
-    TRY(expect_segments(self));
-    if (lists)
-        TRY(list_packs(self, listed_count));
-    return probe_objects(self, listed_count);
+    if (self->kind == OBJECT_PACK) {
+        for (size_t i = 0; i < own->contents.pack_count; i++)
+            TRY(expect(self, &own->contents.packs[i]->summary.reference, false));
+        TRY(expect_packs(self, index, &snapshot->map));
+    } else if (self->kind == OBJECT_MANIFEST) {
+        TRY(expect_manifests(self, &snapshot->chain, manifest));
+    } else {
+        TRY(expect_segments(self));
+    }
+    return listing_is_cheaper(self, self->count) ? list_objects(self) : probe_objects(self);
+}
+
+flashstore_status store_look_for_losses_of(flashstore *store, object_kind kind,
+                                           catalog_index *index, const page_index *own,
+                                           const resolved_snapshot *snapshot,
+                                           const object_reference *manifest, bool *saw_all)
+{
+    search self = {.store = store, .kind = kind};
+    flashstore_status status = look(&self, index, own, snapshot, manifest);
+    for (size_t i = 0; status == FLASHSTORE_OK && i < self.count; i++) {
+        const expected_object *each = &self.objects[i];
+        if (each->is_lost && !each->is_listed)
+            store_suspect(store, &each->reference.id);
+        else if (each->is_lost && !store_has_dropped(store, kind, &each->reference.id))
+            store_record_damage(store, &each->reference.id);
+    }
+    free(self.objects);
+    *saw_all = !self.passes_over_packs;
+    return status;
 }
 
 flashstore_status store_look_for_losses(flashstore *store, catalog_index *index,
                                         const page_index *own, const resolved_snapshot *snapshot,
                                         const object_reference *manifest)
 {
-    search self = {.store = store};
-    flashstore_status status = look(&self, index, own, snapshot, manifest);
-    for (size_t i = 0; status == FLASHSTORE_OK && i < self.count; i++) {
-        const expected_object *each = &self.objects[i];
-        if (each->is_lost && !each->is_listed)
-            store_suspect(store, &each->reference.id);
-        else if (each->is_lost && !store_has_dropped(store, each->kind, &each->reference.id))
-            store_record_damage(store, &each->reference.id);
-    }
-    free(self.objects);
-    return status;
+    for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++)
+        TRY(store_look_for_losses_of(store, kind, index, own, snapshot, manifest, &(bool){false}));
+    return FLASHSTORE_OK;
 }

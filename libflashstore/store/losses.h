@@ -13,4 +13,12 @@ MUST_CHECK flashstore_status store_look_for_losses(flashstore *store, catalog_in
                                                    const resolved_snapshot *snapshot,
                                                    const object_reference *manifest);
 
+/* The same, for packs, manifests or catalogs alone. `*saw_all` is false if it passed over packs of
+ * the index that the snapshot does not use. */
+MUST_CHECK flashstore_status store_look_for_losses_of(flashstore *store, object_kind kind,
+                                                      catalog_index *index, const page_index *own,
+                                                      const resolved_snapshot *snapshot,
+                                                      const object_reference *manifest,
+                                                      bool *saw_all);
+
 #endif

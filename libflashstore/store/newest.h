@@ -16,6 +16,17 @@ void receipt_replace(const flashstore_storage *storage, const object_id *old_cat
 /* Deletes those that writers have left who raced or were killed. It takes the root lock. */
 void receipts_remove_superseded(flashstore *store, note_list *notes);
 
+/* Remembers the newest receipt of a listing that has just ended. Thread-safe, as is the next. */
+receipt_sighting receipts_take_in(flashstore *store, const note_list *notes);
+
+/* Whether the last listing of the notes is recent, and had the receipt of that catalog. Storage
+ * that was rolled back would lack it. */
+bool receipt_was_seen(flashstore *store, const object_id *catalog_id);
+
+/* Whether the store is in S3, has never held a snapshot, and had its notes listed a moment ago, as
+ * between the opening and the first save. Hold the root lock. */
+bool store_was_just_seen_blank(flashstore *store);
+
 /* store_refresh(), which also sets the store's authority_is_behind. Hold the root lock. */
 MUST_CHECK flashstore_status store_refresh_and_compare(flashstore *store);
 

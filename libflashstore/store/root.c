@@ -4,6 +4,7 @@
 
 #include "format/segment.h"
 #include "libflashstore/store/heads.h"
+#include "libflashstore/store/newest.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/refusal.h"
 #include "support/array.h"
@@ -47,14 +48,26 @@ flashstore_status record_swap(flashstore *store, const keyring *keys, const stor
     return status;
 }
 
-static bool head_is_there(const flashstore *store, const store_root *root)
+/* A blank catalog has no receipt. */
+static bool head_is_trusted(flashstore *store, const store_root *root)
 {
+    return store->is_in_s3 && reference_equal(&root->catalog, &store->root.catalog) &&
+           clock_now_ns() < store->head_seen_ns + S3_TRUST_NS &&
+           (catalog_id_is_blank(&root->catalog.id) || receipt_was_seen(store, &root->catalog.id));
+}
+
+static bool head_is_there(flashstore *store, const store_root *root)
+{
+    uint64_t start_ns = clock_now_ns();
     for (unsigned copy = 0; copy < CATALOG_COPIES; copy++) {
         object_name name = object_name_of(OBJECT_CATALOG, &root->catalog.id, copy);
         uint8_t byte;
-        if (storage_read(&store->storage, &name, 0, &byte, 1) != FLASHSTORE_NOT_FOUND)
+        if (storage_read(&store->storage, &name, 0, &byte, 1) != FLASHSTORE_NOT_FOUND) {
+            store->head_seen_ns = start_ns;
             return true;
+        }
     }
+    store->head_seen_ns = 0;
     return false;
 }
 
@@ -96,10 +109,20 @@ flashstore_status catalog_load(const flashstore *store, const object_reference *
 void store_set_root(flashstore *store, const store_root *root)
 {
     const random_id *commit = catalog_commit_at(&store->catalog, root->sequence);
+    if (!reference_equal(&root->catalog, &store->root.catalog))
+        store->head_seen_ns = clock_now_ns();
     store->root = *root;
     store->root_commit = commit ? *commit : (random_id){{0}};
     if (root->sequence > 0)
         store->least_sequence = larger(store->least_sequence, root->sequence - 1);
+}
+
+void store_trust_blank_head(flashstore *store, uint64_t seen_ns)
+{
+    pthread_mutex_lock(&store->root_lock);
+    if (catalog_id_is_blank(&store->root.catalog.id))
+        store->head_seen_ns = seen_ns;
+    pthread_mutex_unlock(&store->root_lock);
 }
 
 /* Whether it still has the commit that the handle saw last, as far as it remembers. */
@@ -217,7 +240,7 @@ static flashstore_status load_root(flashstore *store, const store_root *root)
     kept_error failure = {0};
     error_keep(&failure, catalog_load(store, &root->catalog, &store->catalog));
     if (root->sequence > 0 && (known || failure.status == FLASHSTORE_DAMAGED) &&
-        !head_is_there(store, root))
+        !(known && head_is_trusted(store, root)) && !head_is_there(store, root))
         return FLASHSTORE_NOT_FOUND;
     TRY(error_raise(&failure));
     if (!catalog_continues(store))

@@ -27,11 +27,15 @@ MUST_CHECK flashstore_status store_edit_record(flashstore *store, record_edit_fn
  * one, which was committed and so outweighs others of its sequence. */
 MUST_CHECK flashstore_status store_find_newest_root(flashstore *store, store_root *root);
 
-/* Brings the root and the catalog up to date, and refuses storage that lacks that catalog. */
+/* Brings the root and the catalog up to date, and refuses storage that lacks that catalog. In S3 a
+ * loss may go unnoticed for S3_TRUST_NS. */
 MUST_CHECK flashstore_status store_refresh(flashstore *store);
 
 /* Once the store's catalog is the one that `root` refers to. */
 void store_set_root(flashstore *store, const store_root *root);
+
+/* Spares the next probe of the root's segment if that is blank. It takes the lock itself. */
+void store_trust_blank_head(flashstore *store, uint64_t seen_ns);
 
 /* Makes `list` the catalog at `head`, reading only the segments that it lacks. Needs no lock. */
 MUST_CHECK flashstore_status catalog_load(const flashstore *store, const object_reference *head,

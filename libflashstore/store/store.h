@@ -12,6 +12,10 @@
 #include "libflashstore/pipeline/workspace.h"
 #include "libflashstore/store/id_set.h"
 #include "support/cancel.h"
+#include "support/clock.h"
+
+/* In S3 each request is paid for, so an object that was seen counts as there for this long. */
+#define S3_TRUST_NS (10000 * MILLISECOND_NS)
 
 /* Where a record is read and decoded. In secret memory. */
 typedef struct record_scratch {
@@ -22,6 +26,11 @@ typedef struct record_scratch {
 
 typedef struct catalog_index catalog_index;
 typedef struct reclaimer reclaimer;
+
+typedef struct receipt_sighting {
+    object_id catalog; /* of the newest receipt among the notes, or zeros */
+    uint64_t listed_ns;
+} receipt_sighting;
 
 typedef struct reference_list {
     object_reference *items;
@@ -51,8 +60,9 @@ struct flashstore {
     _Atomic uint64_t damage_count;
     pthread_mutex_t suspects_lock;
     id_set suspects;
-    bool suspects_everything;     /* for want of memory to note one */
-    atomic_bool reads_too_slowly; /* retention has taken a snapshot from under a read */
+    receipt_sighting last_receipt; /* under that lock too */
+    bool suspects_everything;      /* for want of memory to note one */
+    atomic_bool reads_too_slowly;  /* retention has taken a snapshot from under a read */
     /* Made on first use, by a folder above this one. */
     reclaimer *_Atomic reclaimer;
     void (*close_reclaimer)(reclaimer *);
@@ -72,7 +82,9 @@ struct flashstore {
     random_id root_commit;           /* the one that made that root */
     uint64_t shown_sequence;         /* the highest that the storage has shown to be committed */
     atomic_bool authority_is_behind; /* only a read-only store opens so */
+    bool has_compared_catalogs;      /* with the root, for want of a receipt */
     uint64_t least_sequence;         /* for an imported key: what is known to have been committed */
+    _Atomic uint64_t head_seen_ns;   /* when the root's own segment was last put, read or probed */
     uint64_t catalog_damage_seen;
     catalog catalog;
     catalog_index *index;     /* or NULL */
