@@ -22,7 +22,8 @@ MAX_BACKUP_BYTES = 64 << 20
 
 class Load:
     """The caller's small tensors are backed up before they are written. If others are left, each
-    load_state_dict() is first tried without those, and called again once they are written too."""
+    load_state_dict() is first tried without those and undone, and called again once they are
+    written too."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._journal = plan, Journal()
@@ -97,12 +98,18 @@ class Load:
                         handover.take_back()
             self._journal.undo()
 
+    def _update_containers(self) -> None:
+        for update in self._plan.updates:
+            set_contents(update.container, update.contents)
+
     def _rehearse(self, late: set[Target]) -> list[Target]:
         """Returns the targets that must be filled afterwards."""
         loader = self._plan.loader
         loader.run(each for each in loader.targets if each not in late)
         new = {each: version_of(each.tensor) for each in loader.targets if each.is_new}
         self._hand_over(can_refuse=True)
+        self._journal.undo()  # an owner may add what it is given to what it has
+        self._update_containers()
         return [t for t in loader.targets if new.get(t) is None or new[t] != version_of(t.tensor)]
 
     def run(self, overwritten: set[str]) -> None:
@@ -110,12 +117,10 @@ class Load:
         plan = self._plan
         if left := overwritten - {target.name for target in self._own}:
             raise ConflictError(f"{plan.saved.name} lacks {min(left)!r}, which was half loaded")
-        raise_mismatches(plan.saved.name, plan.loader.find_clashes())
         self._remember()
         late = {target for target in self._own if not self._journal.has_backup(target.tensor)}
         try:
-            for update in plan.updates:
-                set_contents(update.container, update.contents)
+            self._update_containers()
             targets = self._rehearse(late) if late and plan.handovers else None
             overwritten.update(target.name for target in late)
             plan.loader.run(targets)

@@ -16,8 +16,7 @@ from flashstore._waiting import Progress
 from flashstore.torch._applying import Load
 from flashstore.torch._description import BLOB, Description, read_description
 from flashstore.torch._history import History
-from flashstore.torch._loading import Loader
-from flashstore.torch._matching import Plan
+from flashstore.torch._matching import plan_load
 from flashstore.torch._regions import Regions
 
 # Programs replace counters and generators' states, where they update weights in place.
@@ -151,8 +150,8 @@ class Checkpointer:
 
         def attempt(number: int) -> int:
             saved = read_description(self.lineage, number)
-            loader = Loader(partial(self._regions.restore, number))
-            Load(Plan(self._state, saved, loader, strict)).run(overwritten)
+            restore = partial(self._regions.restore, number)
+            Load(plan_load(self._state, saved, restore, strict)).run(overwritten)
             return number
 
         self._history.last_saved = None  # the handle moves on even if the load is refused

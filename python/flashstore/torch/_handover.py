@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
 
+from flashstore.torch._attributes import stateful_within
 from flashstore.torch._mismatches import form_of, kind_of
+from flashstore.torch._modules import tied_names
 from flashstore.torch._optimizers import is_optimizer_state
-from flashstore.torch._tensors import has_memory
+from flashstore.torch._tensors import has_memory, have_same_bits, identity
 from flashstore.torch._values import (
     Path,
     are_same,
@@ -32,6 +35,7 @@ class Doubt:
     keys: Path  # within the state dict
     displaced: object  # what the owner has there, and may write to
     form: object  # that it must have there afterwards, or None
+    is_shared: bool = False  # its memory cannot take the saved value, so it must be replaced
 
 
 def _find(state: object, keys: Path) -> object:
@@ -56,6 +60,15 @@ def _copy(value: Any) -> Any:
     return value.detach().clone() if isinstance(value, torch.Tensor) else value.copy()
 
 
+def _is_replaced(old: object, found: object, given: object) -> bool:
+    tensors = [tensor_over(each) for each in (old, found, given) if is_tensor_or_array(each)]
+    match tensors:
+        case [torch.Tensor() as before, torch.Tensor() as after, torch.Tensor() as saved]:
+            is_apart = identity(after) != identity(before)
+            return is_apart and have_same_bits(after, saved.to(after.device))
+    return False
+
+
 @dataclass
 class Handover:
     owner: Any
@@ -65,6 +78,11 @@ class Handover:
     is_needed: bool = True
     doubts: list[Doubt] = field(default_factory=list)
     displaced: list[object] = field(default_factory=list)
+
+    @cached_property
+    def ties(self) -> list[tuple[str, str]]:
+        """The pairs of names that tied tensors have in the modules that the owner holds."""
+        return tied_names(stateful_within([self.owner])) if self.is_needed else []
 
     @property
     def _is_module(self) -> bool:
@@ -106,6 +124,8 @@ class Handover:
 
     def _was_taken(self, doubt: Doubt, after: object) -> bool:
         found = _find(after, doubt.keys)
+        if doubt.is_shared:
+            return _is_replaced(doubt.displaced, found, _find(self.loaded, doubt.keys))
         if found is _ABSENT or not isinstance(doubt.form, tuple):
             return False
         # A module refuses a shape that its hooks do not mend, but it casts without a word.

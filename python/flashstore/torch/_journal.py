@@ -1,7 +1,7 @@
 """Remembers a state as it was before a load: to go back to it if the load fails, and to keep its
 containers in use if a load_state_dict() puts others in their place."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -29,7 +29,7 @@ from flashstore.torch._values import (
     walk,
 )
 
-_BUILT_IN = (dict, list, set, bytearray)
+_BUILT_IN = (dict, list, set, bytearray, deque)
 
 
 def _key(value: object) -> object:
@@ -58,7 +58,7 @@ class Journal:
 
     def note(self, value: Any) -> None:
         """Of a container, what it holds. Of a tensor, where its elements are, but not those."""
-        if isinstance(value, MUTABLE) and id(value) not in self._containers:
+        if isinstance(value, (*MUTABLE, deque)) and id(value) not in self._containers:
             self._containers[id(value)] = value, contents_of(value)
         elif isinstance(value, torch.Tensor) and (
             torch.nn.parameter.is_lazy(value) or value.is_quantized or has_memory(value)
@@ -78,9 +78,14 @@ class Journal:
         attributes = Attributes(owner)
         self._attributes.append(attributes)
         self.note(attributes)
-        for value in attributes.values():
-            if isinstance(value, (*_BUILT_IN, torch.Tensor)):
+        waiting, seen = list(attributes.values()), set()
+        while waiting:
+            if isinstance(value := waiting.pop(), (*_BUILT_IN, torch.Tensor)):
                 self.note(value)
+            # Lists are not entered, since one may be a whole data set.
+            if isinstance(value, dict) and id(value) not in seen:
+                seen.add(id(value))
+                waiting.extend(each for each in value.values() if isinstance(each, _BUILT_IN))
         if isinstance(owner, torch.nn.Module):
             for tensor in (*owner._parameters.values(), *owner._buffers.values()):
                 self.note(tensor)

@@ -90,22 +90,24 @@ class Loader:
 
         return rebuilt(saved, make)
 
-    def find_clashes(self) -> list[str]:
-        """Fetches what would go to shared memory, and names the targets whose values disagree."""
+    def find_clashes(self) -> dict[object, str]:
+        """Fetches what would go to shared memory. For the identity of each target whose values
+        disagree with another's, it returns the words for that."""
         groups = list(overlapping(self.targets, lambda target: target.tensor))
         if not groups:
-            return []
+            return {}
         shared = {each.region: each.tensor for group in groups for each in group}
         self._fetched = {region: row_major_like(tensor) for region, tensor in shared.items()}
         self._restore(self._fetched)
-        return [
-            describe_clash(each.name for each in group)
+        return {
+            identity(target.tensor): describe_clash(each.name for each in group)
             for group in groups
             if not can_hold(
                 [each.tensor for each in group],
                 [each.arrange(self._fetched[each.region]) for each in group],
             )
-        ]
+            for target in group
+        }
 
     def run(self, targets: Iterable[Target] | None = None) -> None:
         chosen = self.targets if targets is None else list(targets)

@@ -4,6 +4,7 @@ import copy
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,12 +12,12 @@ from torch.nn.parameter import is_lazy
 
 from flashstore.torch._description import Saved, SavedQuantized, SavedTensor, parameters_of
 from flashstore.torch._handover import Doubt, Handover
-from flashstore.torch._loading import Loader, Target
+from flashstore.torch._loading import Loader, Restore, Target
 from flashstore.torch._mismatches import TENSORS, form_of, kind_of, raise_mismatches
 from flashstore.torch._modules import customs_of, named_as
 from flashstore.torch._optimizers import is_optimizer_state
 from flashstore.torch._places import Place, Rule
-from flashstore.torch._tensors import is_expanded, require_memory
+from flashstore.torch._tensors import have_same_bits, identity, is_expanded, require_memory
 from flashstore.torch._values import (
     are_same,
     backward_axes,
@@ -52,8 +53,10 @@ class Update:
 class Plan:
     """Raises MismatchError for all that it can tell without running a load_state_dict()."""
 
-    def __init__(self, state: object, saved: Saved, loader: Loader, strict: bool) -> None:
-        self.saved, self.loader, self.strict = saved, loader, strict
+    def __init__(
+        self, state: object, saved: Saved, loader: Loader, strict: bool, clashes: dict[object, str]
+    ) -> None:
+        self.saved, self.loader, self.strict, self._clashes = saved, loader, strict, clashes
         self.updates: list[Update] = []
         self.quantized: list[tuple[torch.Tensor, torch.Tensor]] = []  # the caller's, and new ones
         self.handovers: list[Handover] = []
@@ -117,23 +120,32 @@ class Plan:
                 return self._update(own, kind(saved), saved, place)
         return self._differ(own, saved, place)
 
+    def _tie(self, place: Place, this: object, that: object) -> bool:
+        """Has the loader find out whether two saved tensors are equal. False if they cannot be."""
+        if not isinstance(this, SavedTensor) or not isinstance(that, SavedTensor):
+            return False
+        if this.region != that.region and kind_of(this) == kind_of(that):
+            scratch = torch.empty(this.shape, dtype=this.dtype, device=place.device_for(this))
+            for each in (this, that):
+                self.loader.add(Target(scratch, each.region, each.region, is_new=True))
+        return kind_of(this) == kind_of(that)
+
+    def _tie_copies(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: Place) -> None:
+        """A state dict of copies, as from cpu() or clone(), does not show which are tied."""
+        for names in place.handover.ties if place.handover else ():
+            if all(name in saved and isinstance(own.get(name), torch.Tensor) for name in names):
+                this, that = (own[name] for name in names)
+                if have_same_bits(this, that) and identity(this) != identity(that):
+                    self._tie(place, *(saved[name] for name in names))
+
     def _is_first_visit(self, own: object, saved: object, place: Place) -> bool:
         """One object in two places can take only what was the same in both."""
         _, first, first_place = self._seen.setdefault(id(own), (own, saved, place))
         if first_place is place:
             return True
 
-        def tie(this: object, that: object) -> bool:
-            if not isinstance(this, SavedTensor) or not isinstance(that, SavedTensor):
-                return False
-            if this.region != that.region and kind_of(this) == kind_of(that):
-                scratch = torch.empty(this.shape, dtype=this.dtype, device=place.device_for(this))
-                for each in (this, that):
-                    self.loader.add(Target(scratch, each.region, each.region, is_new=True))
-            return kind_of(this) == kind_of(that)
-
         self._taken += 1
-        if not are_same(first, saved, tie):
+        if not are_same(first, saved, partial(self._tie, place)):
             self._mismatches.append(
                 f"{first_place} and {place} are one object, but were saved with different values"
             )
@@ -174,6 +186,11 @@ class Plan:
             obstacle = "is expanded" if is_tensor else "is read-only, masked or oddly laid out"
             self._doubt(place, f"{place} {obstacle}, so it cannot be written to", own)
             return own if place.rule is Rule.PLAN else self._allocate(saved, place)
+        clash = self._clashes.get(identity(tensor))
+        if clash and place.handover and place.rule is not Rule.PLAN:
+            keys = place.path[len(place.handover.path) :]
+            place.handover.doubts.append(Doubt(clash, keys, own, form_of(saved), is_shared=True))
+            return self._allocate(saved, place)
         self._taken += 1
         flipped = () if is_tensor else backward_axes(own)
         self.loader.add(Target(tensor, saved.region, name_of(place.path), flipped))
@@ -246,6 +263,7 @@ class Plan:
             saved = named_as(own, saved)
         if place.rule is Rule.OWNER and is_optimizer_state(own) and is_optimizer_state(saved):
             place = replace(place, rule=Rule.SNAPSHOT)
+        self._tie_copies(own, saved, place)
         before = self._taken, self._passed_over
         is_open = self._takes_any_keys(own, saved, place)
         loaded = copy.copy(saved)
@@ -320,3 +338,13 @@ class Plan:
         if isinstance(own, tuple):
             return tuple_like(own, loaded)
         return self._update(own, loaded, saved, place)
+
+
+def plan_load(state: object, saved: Saved, restore: Restore, strict: bool) -> Plan:
+    """Where shared memory cannot hold the saved values, an owner may take new tensors instead."""
+    plan = Plan(state, saved, Loader(restore), strict, {})
+    if (clashes := plan.loader.find_clashes()) and plan.handovers:
+        plan = Plan(state, saved, Loader(restore), strict, clashes)
+        clashes = plan.loader.find_clashes()
+    raise_mismatches(saved.name, list(clashes.values()))
+    return plan

@@ -67,6 +67,20 @@ def named_as(own: Mapping[Any, Any], saved: dict[Any, Any]) -> dict[Any, Any]:
     return renamed
 
 
+def tied_names(owners: Collection[object]) -> list[tuple[str, str]]:
+    """Within each outermost module, the first name of a tied tensor with each of its others."""
+    modules = [each for each in owners if isinstance(each, nn.Module)]
+    inner = {id(child) for each in modules for child in each.children()}
+    pairs = []
+    for root in (each for each in modules if id(each) not in inner):
+        firsts: dict[int, str] = {}
+        for named in (root.named_parameters, root.named_buffers):
+            for name, tensor in named(remove_duplicate=False):
+                if (first := firsts.setdefault(id(tensor), name)) != name:
+                    pairs.append((first, name))
+    return pairs
+
+
 def _overrides(module: nn.Module, method: str, *usual: type) -> bool:
     found = vars(module).get(method) or getattr(type(module), method)
     return all(found is not getattr(each, method) for each in (nn.Module, *usual))

@@ -3,7 +3,7 @@
 import copy
 import operator
 import sys
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from enum import Enum
@@ -117,6 +117,10 @@ def set_contents(container: Any, contents: Any) -> None:
     elif isinstance(container, set):
         container.clear()
         container.update(contents)
+    elif isinstance(container, deque):
+        if not _are_identical(container, contents):
+            container.clear()
+            container.extend(contents)
     elif isinstance(container, bytearray) or not _are_identical(container, contents):
         container[:] = contents
 

@@ -1,5 +1,7 @@
 """A load takes what load_state_dict() takes, and undoes what it refuses."""
 
+import collections
+import copy
 import types
 
 import numpy
@@ -411,3 +413,65 @@ def test_an_error_in_one_load_state_dict_undoes_the_others(store):
     with pytest.raises(RuntimeError, match="another version"):
         load_into(own, store, "run")
     assert frozen(own) == before
+
+
+class Log:
+    """It adds what it is given to what it has."""
+
+    def __init__(self, *losses):
+        self.all, self.by_split = list(losses), {"train": list(losses)}
+        self.counts, self.recent = collections.Counter(losses), collections.deque(losses, 9)
+
+    def state_dict(self):
+        return copy.deepcopy([self.all, self.by_split, self.counts, list(self.recent)])
+
+    def load_state_dict(self, state):
+        self.all += state[0]
+        self.by_split["train"] += state[1]["train"]
+        self.counts.update(state[2])
+        self.recent.extend(state[3])
+
+
+def test_an_owner_that_appends_gets_each_item_once(store):
+    state, saved = [layers(), Log(), {"step": 0}], [layers(), Log(3, 2), {"step": 2}]
+    load_over(state, saved, store)
+    assert frozen(state) == frozen(saved)
+
+
+class AroundModel:
+    def __init__(self, is_tied, give):
+        self.model, self.give = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), give
+        if is_tied:
+            self.model[1].weight = self.model[0].weight
+
+    def state_dict(self):
+        return {"model": {key: self.give(each) for key, each in self.model.state_dict().items()}}
+
+    def load_state_dict(self, state):
+        self.model.load_state_dict(state["model"])
+
+
+@pytest.mark.parametrize("give", [torch.detach, torch.clone])
+def test_an_owners_tied_weights_take_one_value(store, give):
+    state, saved = AroundModel(True, give), AroundModel(True, give)
+    load_over(state, saved, store)
+    assert frozen(state) == frozen(saved)
+    save(AroundModel(False, give), store, "run")
+    assert "'model/0.weight' shares memory with 'model/1.weight'" in refusal(state, store)[1]
+
+
+def test_an_owner_may_part_tensors_that_share_memory(store):
+    def build(steps):
+        model = nn.Linear(2, 2)
+        optimizer = torch.optim.SGD(model.parameters(), lr=torch.tensor(0.1))
+        phases = [lr_scheduler.LinearLR(optimizer), lr_scheduler.CosineAnnealingLR(optimizer, 9)]
+        schedule = lr_scheduler.SequentialLR(optimizer, phases, [2])
+        average = Holder(weight=model.weight.detach())
+        for _ in range(steps):
+            schedule.step()
+            average.weight = average.weight / 2
+        return [average, model, optimizer, schedule]
+
+    state, saved = build(0), build(4)
+    load_over(state, saved, store)
+    assert frozen(state) == frozen(saved)
