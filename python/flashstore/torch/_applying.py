@@ -15,9 +15,22 @@ from flashstore.torch._matching import Plan
 from flashstore.torch._mismatches import raise_mismatches
 from flashstore.torch._optimizers import has_hooks, state_kept_as_given
 from flashstore.torch._tensors import has_memory, identity, version_of
-from flashstore.torch._values import are_same, contents_of, name_of, set_contents, walk
+from flashstore.torch._values import (
+    are_same,
+    contents_of,
+    is_tensor_or_array,
+    name_of,
+    set_contents,
+    tensor_over,
+    walk,
+)
 
 MAX_BACKUP_BYTES = 64 << 20
+
+
+def _identities_in(state: object) -> set[object]:
+    tensors = (tensor_over(each) for each in walk(state) if is_tensor_or_array(each))
+    return {identity(each) for each in tensors if each is not None and has_memory(each)}
 
 
 class Load:
@@ -112,6 +125,21 @@ class Load:
         self._update_containers()
         return [t for t in loader.targets if new.get(t) is None or new[t] != version_of(t.tensor)]
 
+    def _exposed(self, late: set[Target]) -> list[Target]:
+        """Those that an owner may have cleared before it copied them onto themselves. Modules and
+        optimizers do not, and their tensors are too many to look at again."""
+        if not late:
+            return []
+        given = [each.before for each in self._plan.handovers]
+        safe: list[object] = []
+        for each in self._owners:
+            if isinstance(each, torch.nn.Module):
+                safe += [*each.parameters(recurse=False), *each.buffers(recurse=False)]
+            elif isinstance(each, torch.optim.Optimizer):
+                safe.append(vars(each).get("state"))
+        exposed = _identities_in(given) - _identities_in(safe)
+        return [target for target in late if identity(target.tensor) in exposed]
+
     def run(self, overwritten: set[str]) -> None:
         """`overwritten` has the names of the tensors that a load wrote to and could not undo."""
         plan = self._plan
@@ -125,6 +153,8 @@ class Load:
             overwritten.update(target.name for target in late)
             plan.loader.run(targets)
             self._hand_over(can_refuse=not late)
+            if exposed := self._exposed(late):
+                plan.loader.run(exposed)
         except BaseException:
             self._undo()
             raise

@@ -475,3 +475,17 @@ def test_an_owner_may_part_tensors_that_share_memory(store):
     state, saved = build(0), build(4)
     load_over(state, saved, store)
     assert frozen(state) == frozen(saved)
+
+
+class Clearing(Holder):
+    def load_state_dict(self, state):
+        for key, own in vars(self).items():
+            own[:] = 0
+            own += state[key]
+
+
+def test_an_owner_may_clear_tensors_of_any_size(store):
+    state = Clearing(tensor=torch.ones(3), array=numpy.ones(3))
+    saved = Clearing(tensor=torch.rand(3), array=numpy.arange(3.0))
+    load_over(state, saved, store)
+    assert frozen(state) == frozen(saved)
