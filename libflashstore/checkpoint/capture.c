@@ -168,6 +168,7 @@ flashstore_status capture_make_durable(capture *self)
     /* The last packs are still on their way meanwhile. */
     TRY(store_manifest(self, manifest_chain_is_full(&baseline->chain, &baseline->map) ||
                                  self->damage_seen != self->lineage->damage_seen));
+    TRY(capture_look_ahead(self));
     TRY(capture_wait_for_packs(self));
     TRY(turns_wait(&self->lineage->store->storage, &self->notes));
     part->rank.region_count =

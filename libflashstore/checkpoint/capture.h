@@ -30,6 +30,7 @@ typedef struct capture {
     snapshot_part part;
     uint64_t last_generation; /* that the lineage had when it began */
     uint64_t damage_seen;
+    uint64_t look_ahead_ends_ns;
     note_list notes;
     bool takes_leases;  /* the caller sets it, where a new start would be dear or impossible */
     bool keeps_leases;  /* a part was handed over */

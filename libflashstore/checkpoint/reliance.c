@@ -9,13 +9,16 @@
 #include "support/array.h"
 #include "support/clock.h"
 
+/* For so long a look that was made ahead stands for the one before the commit. */
+#define LOOK_AHEAD_NS (200 * MILLISECOND_NS)
+
 /* A collector that had not seen the lease may have taken the pack since the index was made. */
 static flashstore_status put_leases_and_catch_up(capture *self)
 {
     flashstore *store = self->lineage->store;
     TRY(reclaim_wait(store, &self->interrupted));
     leases_put(store, &self->lineage->leases);
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     flashstore_status status = store_refresh(store);
     pthread_mutex_unlock(&store->root_lock);
     TRY(status);
@@ -51,7 +54,7 @@ flashstore_status capture_read_notes(capture *self)
     sightings *seen = &self->lineage->seen;
     seen->leans_on_other_packs |=
         !reference_equal(&seen->confirmed, &self->lineage->baseline.chain.head);
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     bool has_none = store_was_just_seen_blank(store);
     pthread_mutex_unlock(&store->root_lock);
     return has_none ? FLASHSTORE_OK : store_read_notes(store, &self->notes);
@@ -84,8 +87,9 @@ static flashstore_status look_for(capture *self, object_kind kind)
     } else if (kind == OBJECT_CATALOG) {
         seen_ns = smaller(seen_ns, store->head_seen_ns);
     }
-    bool saw_all;
-    TRY(store_look_for_losses_of(store, kind, self->index, &self->writer.packs, &lineage->baseline,
+    bool saw_all, has_looked = kind == OBJECT_PACK && seen_ns < self->look_ahead_ends_ns;
+    TRY(store_look_for_losses_of(store, kind, self->index, &self->writer.packs,
+                                 has_looked ? &(resolved_snapshot){0} : &lineage->baseline,
                                  &manifest, &saw_all));
     seen->by_kind_ns[kind] = seen_ns;
     if (kind == OBJECT_PACK) {
@@ -103,9 +107,19 @@ flashstore_status capture_look_for_losses(capture *self)
     return FLASHSTORE_OK;
 }
 
+flashstore_status capture_look_ahead(capture *self)
+{
+    flashstore_lineage *lineage = self->lineage;
+    if (lineage->store->is_in_s3 || lineage->is_checkpointing)
+        return FLASHSTORE_OK;
+    self->look_ahead_ends_ns = clock_now_ns() + LOOK_AHEAD_NS;
+    return store_look_for_losses_of(lineage->store, OBJECT_PACK, self->index, &(page_index){0},
+                                    &lineage->baseline, NULL, &(bool){false});
+}
+
 static bool store_is_blank(flashstore *store)
 {
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     bool is_blank = catalog_id_is_blank(&store->root.catalog.id);
     pthread_mutex_unlock(&store->root_lock);
     return is_blank;

@@ -17,6 +17,10 @@ MUST_CHECK flashstore_status capture_read_notes(capture *self);
  * last seen S3_TRUST_NS ago or more. */
 MUST_CHECK flashstore_status capture_look_for_losses(capture *self);
 
+/* For a save, while its last packs are on their way: looks for the earlier ones, so that its commit
+ * need not wait for that. */
+MUST_CHECK flashstore_status capture_look_ahead(capture *self);
+
 /* Just before the commit or the hand-over: takes in the damage that has become known meanwhile. If
  * the snapshot has lost pages to that, it is FLASHSTORE_CONFLICT, and `was_overtaken` is set.
  * `needs_base` says that its parent's manifests may be lost. */

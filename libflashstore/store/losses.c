@@ -96,7 +96,7 @@ static flashstore_status expect_manifests(search *self, const manifest_chain *ch
                                           const object_reference *manifest)
 {
     const catalog *list = &self->store->catalog;
-    pthread_mutex_lock(&self->store->root_lock);
+    store_lock(self->store);
     for (size_t i = 0; self->store->is_in_s3 && i < list->count.entries; i++)
         self->stored_count += list->entries[i].info.rank_count;
     pthread_mutex_unlock(&self->store->root_lock);
@@ -110,7 +110,7 @@ static flashstore_status expect_segments(search *self)
 {
     const catalog *list = &self->store->catalog;
     flashstore_status status = FLASHSTORE_OK;
-    pthread_mutex_lock(&self->store->root_lock);
+    store_lock(self->store);
     self->stored_count = CATALOG_COPIES * self->store->root.sequence;
     for (size_t i = 0; status == FLASHSTORE_OK && i + 1 < list->segment_count; i++)
         status = expect(self, &list->segments[i].reference, true);
@@ -179,6 +179,20 @@ static flashstore_status look(search *self, catalog_index *index, const page_ind
     return listing_is_cheaper(self, self->count) ? list_objects(self) : probe_objects(self);
 }
 
+static flashstore_status end_search(search *self, flashstore_status status)
+{
+    flashstore *store = self->store;
+    for (size_t i = 0; status == FLASHSTORE_OK && i < self->count; i++) {
+        const expected_object *each = &self->objects[i];
+        if (each->is_lost && !each->is_listed)
+            store_suspect(store, &each->reference.id);
+        else if (each->is_lost && !store_has_dropped(store, self->kind, &each->reference.id))
+            store_record_damage(store, &each->reference.id);
+    }
+    free(self->objects);
+    return status;
+}
+
 flashstore_status store_look_for_losses_of(flashstore *store, object_kind kind,
                                            catalog_index *index, const page_index *own,
                                            const resolved_snapshot *snapshot,
@@ -186,16 +200,8 @@ flashstore_status store_look_for_losses_of(flashstore *store, object_kind kind,
 {
     search self = {.store = store, .kind = kind};
     flashstore_status status = look(&self, index, own, snapshot, manifest);
-    for (size_t i = 0; status == FLASHSTORE_OK && i < self.count; i++) {
-        const expected_object *each = &self.objects[i];
-        if (each->is_lost && !each->is_listed)
-            store_suspect(store, &each->reference.id);
-        else if (each->is_lost && !store_has_dropped(store, kind, &each->reference.id))
-            store_record_damage(store, &each->reference.id);
-    }
-    free(self.objects);
     *saw_all = !self.passes_over_packs;
-    return status;
+    return end_search(&self, status);
 }
 
 flashstore_status store_look_for_losses(flashstore *store, catalog_index *index,
@@ -205,4 +211,21 @@ flashstore_status store_look_for_losses(flashstore *store, catalog_index *index,
     for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++)
         TRY(store_look_for_losses_of(store, kind, index, own, snapshot, manifest, &(bool){false}));
     return FLASHSTORE_OK;
+}
+
+flashstore_status store_look_for_lost_packs(flashstore *store, const snapshot_part *parts,
+                                            size_t part_count)
+{
+    search self = {.store = store, .kind = OBJECT_PACK};
+    const catalog *list = &store->catalog;
+    flashstore_status status = FLASHSTORE_OK;
+    store_lock(store);
+    for (size_t i = 0; status == FLASHSTORE_OK && i < list->count.packs; i++)
+        if (!list->packs[i].is_removed)
+            status = expect(&self, &list->packs[i].summary.reference, true);
+    pthread_mutex_unlock(&store->root_lock);
+    for (size_t part = 0; part < part_count; part++)
+        for (size_t i = 0; status == FLASHSTORE_OK && i < parts[part].pack_count; i++)
+            status = expect(&self, &parts[part].packs[i].reference, false);
+    return end_search(&self, status == FLASHSTORE_OK ? list_objects(&self) : status);
 }

@@ -3,6 +3,7 @@
 #ifndef LIBFLASHSTORE_STORE_LOSSES_H
 #define LIBFLASHSTORE_STORE_LOSSES_H
 
+#include "format/part.h"
 #include "libflashstore/store/snapshot_load.h"
 
 /* Covers the snapshot's packs in `index`, the packs in `own`, its chain, its new `manifest` unless
@@ -20,5 +21,10 @@ MUST_CHECK flashstore_status store_look_for_losses_of(flashstore *store, object_
                                                       const resolved_snapshot *snapshot,
                                                       const object_reference *manifest,
                                                       bool *saw_all);
+
+/* For a caller with no map to go by: covers every pack of the catalog, and those of the parts. */
+MUST_CHECK flashstore_status store_look_for_lost_packs(flashstore *store,
+                                                       const snapshot_part *parts,
+                                                       size_t part_count);
 
 #endif

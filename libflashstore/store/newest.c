@@ -42,7 +42,7 @@ static bool is_superseded(const note *each, void *root_sequence)
 
 void receipts_remove_superseded(flashstore *store, note_list *notes)
 {
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     uint64_t sequence = store->root.sequence;
     pthread_mutex_unlock(&store->root_lock);
     notes_remove_if(&store->storage, notes, is_superseded, &sequence);

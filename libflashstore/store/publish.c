@@ -5,7 +5,7 @@
 #include "format/manifest.h"
 #include "libflashstore/store/catalog_index.h"
 #include "libflashstore/store/damage.h"
-#include "libflashstore/store/lost_packs.h"
+#include "libflashstore/store/losses.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/retention.h"
 #include "libflashstore/store/snapshot_load.h"

@@ -119,7 +119,7 @@ void store_set_root(flashstore *store, const store_root *root)
 
 void store_trust_blank_head(flashstore *store, uint64_t seen_ns)
 {
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     if (catalog_id_is_blank(&store->root.catalog.id))
         store->head_seen_ns = seen_ns;
     pthread_mutex_unlock(&store->root_lock);
@@ -219,7 +219,7 @@ flashstore_status store_edit_record(flashstore *store, record_edit_fn *edit, voi
     int attempts = 0;
     bool may_have_happened = false;
     do {
-        pthread_mutex_lock(&store->root_lock);
+        store_lock(store);
         status = edit_once(store, edit, context);
         pthread_mutex_unlock(&store->root_lock);
         may_have_happened |= status == FLASHSTORE_OUTCOME_UNKNOWN;
@@ -279,7 +279,7 @@ bool store_has_dropped(flashstore *store, object_kind kind, const object_id *id)
     kept_error before;
     error_message_save(&before);
     const catalog *list = &store->catalog;
-    pthread_mutex_lock(&store->root_lock);
+    store_lock(store);
     bool is_dropped = (store_catalog_is_whole(store) && !catalog_refers_to(list, kind, id)) ||
                       (store_refresh(store) == FLASHSTORE_OK && !catalog_refers_to(list, kind, id));
     pthread_mutex_unlock(&store->root_lock);

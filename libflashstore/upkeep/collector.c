@@ -4,7 +4,7 @@
 
 #include "libflashstore/store/commit.h"
 #include "libflashstore/store/damage.h"
-#include "libflashstore/store/lost_packs.h"
+#include "libflashstore/store/losses.h"
 #include "libflashstore/store/objects.h"
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
