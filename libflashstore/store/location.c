@@ -208,10 +208,27 @@ static flashstore_status refuse_former_url(const char *path)
     return FLASHSTORE_OK;
 }
 
+/* Such as rclone's "s3:bucket/x". */
+static flashstore_status refuse_url_without_slashes(const char *path)
+{
+    static const char *const schemes[] = {"rocksdb:", "s3:", "vault:"};
+    size_t length = strcspn(path, ":") + 1;
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        if (has_scheme(path, length, schemes[i]))
+            return FAIL(FLASHSTORE_INVALID,
+                        "a location starts with %s and no slashes: write %s// for a URL, or put ./ "
+                        "before a folder's name",
+                        schemes[i], schemes[i]);
+    return FLASHSTORE_OK;
+}
+
 flashstore_status location_parse_name(const char *text, location *parsed)
 {
     TRY(location_parse_own(text, parsed));
-    return is_url(text) ? FLASHSTORE_OK : refuse_former_url(text);
+    if (is_url(text))
+        return FLASHSTORE_OK;
+    TRY(refuse_former_url(text));
+    return refuse_url_without_slashes(text);
 }
 
 flashstore_status location_parse(const char *text, location *parsed)

@@ -58,7 +58,16 @@ def test_a_store_in_such_a_folder_opens_as_a_file_url_and_can_move(scratch):
     assert Path("out/file").read_bytes() == b"x"
 
 
-@pytest.mark.parametrize("path", ["run:7/x", "2026-01-01T10:00:/x", "c:/x", "notes:", "s3/x"])
+def test_a_url_without_its_slashes_is_no_folder_either(scratch):
+    before = set(scratch.iterdir())
+    assert "s3://" in refusal("init", "s3:bucket/x")
+    assert "vault://" in refusal("init", "store", "--authority", "vault:secret/x")
+    assert set(scratch.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    "path", ["./s3:7/x", "run:7/x", "2026-01-01T10:00:/x", "c:/x", "notes:", "s3/x"]
+)
 def test_other_colons_are_ordinary(path):
     run("init", path)
     assert snapshots(path) == []
