@@ -5,6 +5,7 @@
 #include "support/secret.h"
 
 enum {
+    CANCELLED_UPLOAD_MS = 600,
     FIRST_PAUSE_MS = 50,
     MAX_DOUBLINGS = 6,
     LEAST_PATIENCE_MS = 1000,
@@ -53,7 +54,8 @@ bool retry_after(retry *tries, http_failure failure, bool known)
 
 stall_watch stall_watch_start(try_limits limits, uint64_t upload_bytes)
 {
-    return (stall_watch){limits, upload_bytes, clock_now_ms(), 0};
+    return (stall_watch){
+        .limits = limits, .upload_bytes = upload_bytes, .marked_ms = clock_now_ms()};
 }
 
 bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
@@ -66,6 +68,12 @@ bool stall_watch_expired(stall_watch *watch, uint64_t moved_bytes)
     uint64_t storing_ms =
         moved_bytes >= watch->upload_bytes ? watch->upload_bytes / STORED_BYTES_PER_MS : 0;
     const try_limits *limits = &watch->limits;
+    /* The server may store an upload that is all sent, even after its sender has deleted it. */
+    if (cancel_flag_is_set(limits->cancelled)) {
+        watch->cancelled_ms = watch->cancelled_ms ? watch->cancelled_ms : now_ms;
+        return watch->upload_bytes == 0 || moved_bytes < watch->upload_bytes ||
+               now_ms - watch->cancelled_ms >= CANCELLED_UPLOAD_MS;
+    }
     return now_ms - watch->marked_ms >= limits->patience_ms + storing_ms ||
-           cancel_flag_is_set(limits->cancelled) || (limits->paced && pace_gives_up(limits->paced));
+           (limits->paced && pace_gives_up(limits->paced));
 }

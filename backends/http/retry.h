@@ -45,6 +45,7 @@ typedef struct stall_watch {
     uint64_t upload_bytes;
     uint64_t marked_ms;
     uint64_t marked_bytes;
+    uint64_t cancelled_ms; /* or 0 */
 } stall_watch;
 
 stall_watch stall_watch_start(try_limits limits, uint64_t upload_bytes);

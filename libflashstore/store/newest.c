@@ -22,7 +22,7 @@ void receipt_replace(const flashstore_storage *storage, const object_id *old_cat
         return;
     kept_error before;
     error_message_save(&before);
-    transfer put = {.name = receipt_name(new_catalog)},
+    transfer put = note_transfer(receipt_name(new_catalog)),
              removal = {.name = receipt_name(old_catalog)};
     transfer_queue queue;
     transfer_queue_init(&queue, storage);

@@ -42,13 +42,20 @@ bool notes_have(const note_list *list, note_kind kind, const object_id *id)
     return false;
 }
 
+transfer note_transfer(object_name name)
+{
+    static uint8_t no_byte;
+    static const flashstore_piece nothing = {.data = &no_byte};
+    return (transfer){.request = {.pieces = &nothing, .piece_count = 1}, .name = name};
+}
+
 bool note_put(const flashstore_storage *storage, note *added)
 {
     kept_error before;
     error_message_save(&before);
     added->time_ns = clock_wall_ns();
-    flashstore_status status =
-        storage_run(storage, storage->put, &(transfer){.name = note_name(added)});
+    transfer put = note_transfer(note_name(added));
+    flashstore_status status = storage_run(storage, storage->put, &put);
     error_message_restore(&before);
     return status == FLASHSTORE_OK;
 }

@@ -6,6 +6,7 @@
 #include <flashstore/sys/storage.h>
 
 #include "format/note.h"
+#include "libflashstore/pipeline/transfer.h"
 
 /* Zeroed, it is empty. `items` is the caller's to free. */
 typedef struct note_list {
@@ -18,6 +19,9 @@ typedef struct note_list {
 MUST_CHECK flashstore_status notes_list(const flashstore_storage *storage, note_list *list);
 
 bool notes_have(const note_list *list, note_kind kind, const object_id *id);
+
+/* The put of an empty object. It has one piece, as every other put has at least. */
+transfer note_transfer(object_name name);
 
 /* Gives it its time. False if it could not be put, as where this process may not write. */
 bool note_put(const flashstore_storage *storage, note *added);

@@ -52,8 +52,8 @@ static flashstore_status take_checkpoint(flashstore_lineage *lineage, uint64_t *
 {
     flashstore_checkpoint *checkpoint;
     assert_ok(flashstore_checkpoint_begin(lineage, NULL, &checkpoint));
-    assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
-    return flashstore_checkpoint_commit(checkpoint, generation);
+    flashstore_status status = flashstore_checkpoint_cut(checkpoint, NULL);
+    return status == FLASHSTORE_OK ? flashstore_checkpoint_commit(checkpoint, generation) : status;
 }
 
 static bool save(worker *self)
