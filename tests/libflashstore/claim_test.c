@@ -59,17 +59,25 @@ static void a_handle_from_before_the_wipe_goes_on(void **state)
     assert_ok(restore_data(test, "model", 1, "abc", 3));
 }
 
+static void *open_as_rank(void *test)
+{
+    return open_in(test, FLASHSTORE_OPEN_OR_CREATE) == FLASHSTORE_OK ? test : NULL;
+}
+
 static void many_ranks_find_it_wiped_at_once(void **state)
 {
     fixture *test = *state;
     assert_ok(open_in(test, FLASHSTORE_OPEN_OR_CREATE));
     for (int round = 0; round < 5; round++) {
         shell(test, "rm -r store");
+        pthread_t ranks[8];
+        void *opened[8];
         for (int rank = 0; rank < 8; rank++)
-            if (fork() == 0)
-                _exit(open_in(test, FLASHSTORE_OPEN_OR_CREATE) != FLASHSTORE_OK);
-        for (int status; wait(&status) > 0;)
-            assert_int_equal(status, 0);
+            require(pthread_create(&ranks[rank], NULL, open_as_rank, test) == 0);
+        for (int rank = 0; rank < 8; rank++)
+            pthread_join(ranks[rank], &opened[rank]);
+        for (int rank = 0; rank < 8; rank++)
+            assert_non_null(opened[rank]);
         assert_int_equal(count_files(test, "catalogs"), 2);
     }
 }
