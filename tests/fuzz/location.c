@@ -73,7 +73,7 @@ void fuzz_make_seeds(void)
 {
     fuzz_seed_text("/link/../a b/./c/");
     fuzz_seed_text("~/store");
-    fuzz_seed_text("file:///cwd/s3:/bucket");
+    fuzz_seed_text("file:///cwd/c:/s3:bucket");
     fuzz_seed_text("file://localhost/link/a%20b");
     fuzz_seed_text("rocksdb://./db");
     fuzz_seed_text("memory://");
