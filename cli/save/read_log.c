@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "room.h"
+
 struct logged_read {
     size_t file;
     uint64_t offset;
@@ -12,14 +14,10 @@ struct logged_read {
 
 static flashstore_status append(read_log *log, const logged_read *read)
 {
-    if (log->count == log->capacity) {
-        size_t capacity = 2 * log->capacity + 64;
-        logged_read *reads = reallocarray(log->reads, capacity, sizeof *reads);
-        if (!reads)
-            return FAIL_NO_MEMORY();
-        log->reads = reads;
-        log->capacity = capacity;
-    }
+    logged_read *reads = with_room_for_one(log->reads, log->count, &log->capacity, sizeof *reads);
+    if (!reads)
+        return FAIL_NO_MEMORY();
+    log->reads = reads;
     log->reads[log->count++] = *read;
     return FLASHSTORE_OK;
 }

@@ -3,17 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "room.h"
+
 flashstore_status pieces_add(piece_list *pieces, const char *region, size_t length, uint64_t offset,
                              uint64_t size)
 {
-    if (pieces->count == pieces->capacity) {
-        size_t capacity = 2 * pieces->capacity + 1;
-        file_piece *items = reallocarray(pieces->items, capacity, sizeof *items);
-        if (!items)
-            return FAIL_NO_MEMORY();
-        pieces->items = items;
-        pieces->capacity = capacity;
-    }
+    file_piece *items =
+        with_room_for_one(pieces->items, pieces->count, &pieces->capacity, sizeof *items);
+    if (!items)
+        return FAIL_NO_MEMORY();
+    pieces->items = items;
     char *name = strndup(region, length);
     if (!name)
         return FAIL_NO_MEMORY();

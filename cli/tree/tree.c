@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "room.h"
+
 const char *entry_type_name(const tree_entry *entry)
 {
     if (entry_is_folder(entry))
@@ -24,14 +26,11 @@ const char *entry_type_name(const tree_entry *entry)
 flashstore_status tree_add(file_tree *tree, tree_entry entry, const char *path, size_t path_length,
                            const char *source)
 {
-    if (tree->count == tree->capacity) {
-        size_t capacity = tree->capacity ? 2 * tree->capacity : 64;
-        tree_entry *entries = reallocarray(tree->entries, capacity, sizeof *entries);
-        if (!entries)
-            return FAIL_NO_MEMORY();
-        tree->entries = entries;
-        tree->capacity = capacity;
-    }
+    tree_entry *entries =
+        with_room_for_one(tree->entries, tree->count, &tree->capacity, sizeof *entries);
+    if (!entries)
+        return FAIL_NO_MEMORY();
+    tree->entries = entries;
     entry.path = strndup(path, path_length);
     entry.source = source ? strdup(source) : NULL;
     if (!entry.path || (source && !entry.source)) {
