@@ -38,16 +38,21 @@ flashstore_status store_read_notes(flashstore *store, note_list *notes)
     return FLASHSTORE_OK;
 }
 
+flashstore_status store_take_in_notes(flashstore *store)
+{
+    note_list notes = {0};
+    flashstore_status status = store_read_notes(store, &notes);
+    free(notes.items);
+    return status;
+}
+
 void store_record_damage(flashstore *store, const object_id *id)
 {
     kept_error before;
     error_message_save(&before);
     /* So that a job which keeps restarting does not leave the same note each time. */
-    if (store->damage_count == 0) {
-        note_list notes = {0};
-        IGNORE(store_read_notes(store, &notes));
-        free(notes.items);
-    }
+    if (store->damage_count == 0)
+        IGNORE(store_take_in_notes(store));
     if (!store_suspects(store, id))
         note_put(&store->storage, &(note){.kind = NOTE_DAMAGE, .id = *id});
     store_suspect(store, id);

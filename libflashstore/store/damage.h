@@ -18,6 +18,9 @@ bool store_suspects(flashstore *store, const object_id *id);
 /* Lists the notes, and takes in those of damage and the newest receipt. */
 MUST_CHECK flashstore_status store_read_notes(flashstore *store, note_list *notes);
 
+/* The same, for a caller that has no use for the list. */
+MUST_CHECK flashstore_status store_take_in_notes(flashstore *store);
+
 /* The pack in which a new snapshot may count on the page, or NULL. It lasts as long as `index`. */
 const object_reference *store_find_page(flashstore *store, catalog_index *index, const page_id *id);
 

@@ -278,12 +278,9 @@ static flashstore_status confirm_part(publication *self, const snapshot_part *pa
 flashstore_status store_confirm_parts(publication *self)
 {
     flashstore *store = self->store;
-    note_list notes = {0};
-    flashstore_status status = store_read_notes(store, &notes);
-    free(notes.items);
-    TRY(status);
-    status = store_find_snapshot_id(store, self->entry.info.lineage, &self->entry.id, 0,
-                                    &(found_snapshot){0});
+    TRY(store_take_in_notes(store));
+    flashstore_status status = store_find_snapshot_id(store, self->entry.info.lineage,
+                                                      &self->entry.id, 0, &(found_snapshot){0});
     if (status != FLASHSTORE_NOT_FOUND)
         return status;
     TRY(store_look_for_lost_packs(store, self->parts, self->entry.info.rank_count));
