@@ -6,20 +6,27 @@
 
 #include "backends/storage/uring/batch.h"
 #include "backends/storage/uring/mapping.h"
+#include "backends/storage/uring/stream_copy.h"
+#include "support/array.h"
 
 typedef struct copier {
     const flashstore_request *request;
-    const file_mapping *mapping; /* or NULL, for system calls */
+    const file_mapping *mapping; /* or NULL; system calls move what it does not cover */
     uint64_t position;           /* among the bytes that pass through the window */
     batch calls;
 } copier;
 
 static int copy_range(copier *self, flashstore_piece range)
 {
-    if (self->mapping) {
-        memcpy(range.data, self->mapping->bytes + (range.offset - self->mapping->offset),
-               range.size);
-        return 0;
+    if (self->mapping && range.offset < self->mapping->end) {
+        size_t size = min_u64(range.size, self->mapping->end - range.offset);
+        uint8_t *mapped = mapping_reach(self->mapping, range.offset, size);
+        if (self->calls.work == RING_WRITE)
+            stream_copy(mapped, range.data, size);
+        else
+            memcpy(range.data, mapped, size);
+        range = (flashstore_piece){range.offset + size, (uint8_t *)range.data + size,
+                                   range.size - size};
     }
     int error = batch_add(&self->calls, range);
     return error ? error : batch_run(&self->calls);
@@ -54,8 +61,15 @@ static int copy(int file, ring_work work, const flashstore_request *request,
     return error;
 }
 
-int copy_to_file(int file, const flashstore_request *request)
+int copy_to_file(int file, const flashstore_request *request, uint64_t reused_bytes)
 {
+    file_mapping mapping;
+    if (reused_bytes > 0 && mapping_open(file, 0, reused_bytes, true, &mapping)) {
+        int error = copy(file, RING_WRITE, request, &mapping);
+        if (mapping_close(&mapping) || error)
+            return error;
+        /* System calls succeed where the mapping failed, or say why not. */
+    }
     return copy(file, RING_WRITE, request, NULL);
 }
 
@@ -64,7 +78,7 @@ int copy_from_file(int file, const flashstore_request *request, bool maps)
     const flashstore_piece *last = &request->pieces[request->piece_count - 1];
     uint64_t end = last->offset + last->size;
     file_mapping mapping;
-    if (!maps || !mapping_open(file, request->pieces->offset, end, &mapping))
+    if (!maps || !mapping_open(file, request->pieces->offset, end, false, &mapping))
         return copy(file, RING_READ, request, NULL);
     int error = copy(file, RING_READ, request, &mapping);
     bool has_faulted = !mapping_close(&mapping);

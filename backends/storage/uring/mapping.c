@@ -13,7 +13,8 @@
 #include "support/clock.h"
 
 enum {
-    MAX_MAPPINGS = 256
+    MAX_MAPPINGS = 256,
+    FAULT_AROUND_BYTES = 64 << 10 /* what the kernel maps for one fault of a read */
 };
 
 /* The handler reads these without the lock. */
@@ -50,7 +51,7 @@ static void pass_on(int number, siginfo_t *info, void *context)
         previous.sa_handler(number);
 }
 
-/* Puts zeros in the place of the mapping that has the address, so that its reader can go on. */
+/* Puts zeros in the place of the mapping that has the address, so that its user can go on. */
 static bool replace_mapping(const void *address)
 {
     for (guard *each = guards; each < guards + MAX_MAPPINGS; each++) {
@@ -59,8 +60,8 @@ static bool replace_mapping(const void *address)
         /* A guard that changes meanwhile is another thread's, since the faulting thread is here. */
         if (start && (uintptr_t)address - (uintptr_t)start < size && start == each->start) {
             each->has_faulted = true;
-            return mmap(start, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
-                   start;
+            return mmap(start, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == start;
         }
     }
     return false;
@@ -130,14 +131,16 @@ static void give_guard(guard *taken)
     pthread_mutex_unlock(&lock);
 }
 
-bool mapping_open(int file, uint64_t start, uint64_t end, file_mapping *mapping)
+bool mapping_open(int file, uint64_t start, uint64_t end, bool writes, file_mapping *mapping)
 {
-    const char *setting = getenv("FLASHSTORE_MAPPED_READS");
+    const char *setting = getenv("FLASHSTORE_MAPPED_IO");
     if ((setting && strcmp(setting, "0") == 0) || !(mapping->guard = take_guard()))
         return false;
     mapping->offset = start - start % (uint64_t)getpagesize();
+    mapping->end = end;
     size_t size = end - mapping->offset;
-    uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, file, (off_t)mapping->offset);
+    uint8_t *bytes = mmap(NULL, size, PROT_READ | (writes ? PROT_WRITE : 0), MAP_SHARED, file,
+                          (off_t)mapping->offset);
     if (bytes == MAP_FAILED) {
         give_guard(mapping->guard);
         return false;
@@ -148,6 +151,16 @@ bool mapping_open(int file, uint64_t start, uint64_t end, file_mapping *mapping)
     mapping->guard->start = bytes;
     mapping->bytes = bytes;
     return true;
+}
+
+/* A write's fault would map only its own page, and a prefetch none at all. */
+uint8_t *mapping_reach(const file_mapping *mapping, uint64_t offset, size_t size)
+{
+    uint8_t *start = mapping->bytes + (offset - mapping->offset);
+    for (size_t at = 0; at < size;
+         at += FAULT_AROUND_BYTES - (uintptr_t)(start + at) % FAULT_AROUND_BYTES)
+        (void)((const volatile uint8_t *)start)[at];
+    return start;
 }
 
 bool mapping_close(const file_mapping *mapping)

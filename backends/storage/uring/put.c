@@ -93,8 +93,9 @@ static flashstore_status write_unnamed(put *work)
 
 static flashstore_status fill_spare(put *work, const spare_file *spare)
 {
-    TRY(close_after(work, spare->file, fill(work, spare->file)));
-    int error =
+    int error = transfer_overwrite(spare->file, spare->size, work->request);
+    TRY(close_after(work, spare->file, check(work, "write", error)));
+    error =
         renameat2(spare->folder, spare->name.text, work->folder, work->file_name, RENAME_NOREPLACE)
             ? errno
             : 0;
@@ -111,10 +112,7 @@ static flashstore_status write_over_spare(put *work)
     spare_file spare;
     if (!spares_take(&work->root->spares, work->folder, work->size, &spare))
         return FLASHSTORE_UNSUPPORTED;
-    /* A longer spare must not leave its end behind. */
-    int error = ftruncate(spare.file, (off_t)work->size) ? errno : 0;
-    flashstore_status status =
-        error ? close_after(work, spare.file, FLASHSTORE_UNSUPPORTED) : fill_spare(work, &spare);
+    flashstore_status status = fill_spare(work, &spare);
     if (!work->named)
         (void)unlinkat(spare.folder, spare.name.text, 0);
     close(spare.folder);

@@ -159,7 +159,7 @@ static bool claim(spare_file *spare, struct stat *found)
         return false;
     spare->file =
         fstatat(spare->folder, name, found, AT_SYMLINK_NOFOLLOW) == 0 && may_overwrite(found)
-            ? openat(spare->folder, name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+            ? openat(spare->folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
                      0)
             : -1;
     if (spare->file >= 0 && fstat(spare->file, found) == 0 && may_overwrite(found) &&
@@ -189,7 +189,8 @@ bool spares_take(spares *self, int folder, uint64_t size, spare_file *taken)
     do {
         struct stat found;
         if (claim(taken, &found)) {
-            make_room(self, taken->folder, size - min_u64(size, (uint64_t)found.st_size));
+            taken->size = (uint64_t)found.st_size;
+            make_room(self, taken->folder, size - min_u64(size, taken->size));
             return true;
         }
     } while (next_name(self, false, &taken->name));

@@ -40,9 +40,10 @@ void spares_stop_keeping(spares *self);
 bool spares_keep(spares *self, int folder, const char *name);
 
 typedef struct spare_file {
-    int file;   /* open for writing */
+    int file;   /* open for reading and writing */
     int folder; /* in which it now has a name that no other put takes */
     hidden_name name;
+    uint64_t size;
 } spare_file;
 
 /* Finds a spare for a put of `size` bytes into `folder`. If there is one, the caller renames or

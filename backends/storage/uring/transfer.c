@@ -93,11 +93,6 @@ static bool is_mostly_aligned(const flashstore_request *request)
     return body_bytes >= MIN_DIRECT_BYTES && body_bytes >= total_bytes(request) / 2;
 }
 
-static bool has_window(const flashstore_request *request)
-{
-    return request->piece_count > 0 && request->pieces->size > 0 && !request->pieces->data;
-}
-
 static int transfer(batch *gathered, const flashstore_request *request, bool goes_direct)
 {
     if (goes_direct) {
@@ -112,13 +107,21 @@ static int transfer(batch *gathered, const flashstore_request *request, bool goe
     return run_pass(gathered, request, WHOLE_PIECES);
 }
 
+int transfer_overwrite(int file, uint64_t file_bytes, const flashstore_request *request)
+{
+    uint64_t bytes = total_bytes(request);
+    if (file_bytes != bytes && ftruncate(file, (off_t)bytes) != 0)
+        return errno;
+    return copy_to_file(file, request, min_u64(file_bytes, bytes));
+}
+
 int transfer_write(int file, const flashstore_request *request, request_thread *ring_owner)
 {
     /* Writes that need not extend the file are a little quicker. So a failure here is harmless. */
     if (total_bytes(request) >= MIN_DIRECT_BYTES)
         IGNORE(ftruncate(file, (off_t)total_bytes(request)));
-    if (has_window(request))
-        return copy_to_file(file, request);
+    if (request_has_window(request))
+        return copy_to_file(file, request, 0);
     batch gathered = {.file = file,
                       .work = RING_WRITE,
                       .operation_bytes = BATCH_MAX_OPERATION_BYTES,
@@ -131,13 +134,13 @@ int transfer_read(int file, const flashstore_request *request, request_thread *r
     uint64_t bytes = total_bytes(request);
     /* Only a restore uses a window. Other reads of a disk pass the page cache by, so that verify
      * sees what is on the drive. */
-    bool maps = bytes >= MIN_MAPPED_BYTES && (has_window(request) || is_on_tmpfs(file));
+    bool maps = bytes >= MIN_MAPPED_BYTES && (request_has_window(request) || is_on_tmpfs(file));
     bool goes_direct = !maps && is_mostly_aligned(request);
     /* Cores that no other request needs share a large copy out of the page cache. Writes cannot be
      * shared, because they hold the file's lock. */
     uint64_t cores = ring_owner && !goes_direct ? min_u64(ring_owner->cores, RING_CORES) : 1;
     uint64_t shares = min_u64(cores, bytes / MIN_SHARE_BYTES);
-    if (has_window(request) || (maps && shares < 2))
+    if (request_has_window(request) || (maps && shares < 2))
         return copy_from_file(file, request, maps);
     batch gathered = {.file = file,
                       .work = RING_READ,

@@ -12,6 +12,9 @@ MUST_CHECK int transfer_write(int file, const flashstore_request *request,
 MUST_CHECK int transfer_read(int file, const flashstore_request *request,
                              request_thread *ring_owner);
 
+/* Replaces the contents of a file on tmpfs, which has `file_bytes` and is open for reading too. */
+MUST_CHECK int transfer_overwrite(int file, uint64_t file_bytes, const flashstore_request *request);
+
 bool is_on_tmpfs(int file);
 
 /* Whether the page cache has nearly all of a file of that size. False if the kernel will not say.

@@ -20,7 +20,11 @@ enum {
 typedef struct uring_storage {
     directory root;
     request_pool *pool;
+    /* Requests through windows keep a core busy each. With more threads than cores they would wake
+     * each other, and the kernel would then queue them on busy cores while a fifth stood idle. */
+    request_pool *window_pool;
     bool uses_rings;
+    bool was_on_tmpfs; /* when it was opened */
 } uring_storage;
 
 static flashstore_status run_put(void *context, flashstore_request *request, request_thread *thread)
@@ -50,14 +54,19 @@ static flashstore_status run_remove(void *context, flashstore_request *request,
     return file_remove(&((uring_storage *)context)->root, request);
 }
 
+static request_pool *pool_for(const uring_storage *storage, const flashstore_request *request)
+{
+    return request_has_window(request) ? storage->window_pool : storage->pool;
+}
+
 static void start_put(void *context, flashstore_request *request)
 {
-    request_pool_submit(((uring_storage *)context)->pool, run_put, request);
+    request_pool_submit(pool_for(context, request), run_put, request);
 }
 
 static void start_read(void *context, flashstore_request *request)
 {
-    request_pool_submit(((uring_storage *)context)->pool, run_read, request);
+    request_pool_submit(pool_for(context, request), run_read, request);
 }
 
 static void start_list(void *context, flashstore_request *request)
@@ -75,6 +84,8 @@ static void close_storage(void *context)
     uring_storage *storage = context;
     if (storage->pool)
         request_pool_destroy(storage->pool);
+    if (storage->window_pool)
+        request_pool_destroy(storage->window_pool);
     directory_destroy(&storage->root);
     free(storage);
 }
@@ -101,6 +112,10 @@ flashstore_status uring_storage_open(const char *path, flashstore_storage *stora
     }
     status = request_pool_create(affordable_count(DESCRIPTORS_PER_THREAD, MAX_THREADS), opened,
                                  batch_release_ring, &opened->pool);
+    if (status == FLASHSTORE_OK)
+        status =
+            request_pool_create(affordable_count(DESCRIPTORS_PER_THREAD, most_windowed_requests()),
+                                opened, batch_release_ring, &opened->window_pool);
     if (status != FLASHSTORE_OK) {
         close_storage(opened);
         return status;
@@ -116,6 +131,7 @@ flashstore_status uring_storage_open(const char *path, flashstore_storage *stora
         .description = opened->uses_rings ? "files, io_uring" : "files, threads",
         .close = close_storage,
     };
+    opened->was_on_tmpfs = uring_storage_is_on_tmpfs(storage);
     return FLASHSTORE_OK;
 }
 
@@ -129,6 +145,15 @@ static directory *directory_of(const flashstore_storage *storage)
 bool uring_storage_takes_windows(const flashstore_storage *storage)
 {
     return directory_of(storage);
+}
+
+bool uring_storage_read_here(const flashstore_storage *storage, const flashstore_request *request,
+                             flashstore_status *outcome)
+{
+    if (!directory_of(storage) || !((uring_storage *)storage->context)->was_on_tmpfs)
+        return false;
+    *outcome = file_read(directory_of(storage), request, NULL);
+    return true;
 }
 
 bool uring_storage_has_cached(const flashstore_storage *storage, const char *name)

@@ -23,6 +23,11 @@ bool uring_storage_takes_windows(const flashstore_storage *storage);
 
 bool uring_storage_is_on_tmpfs(const flashstore_storage *storage);
 
+/* On tmpfs, where no read can hang and a small one costs less than waking a thread, does the read
+ * on the calling thread. Elsewhere it returns false. */
+bool uring_storage_read_here(const flashstore_storage *storage, const flashstore_request *request,
+                             flashstore_status *outcome);
+
 /* Whether nearly all of an object is known to be in the page cache. */
 bool uring_storage_has_cached(const flashstore_storage *storage, const char *name);
 

@@ -1,5 +1,6 @@
-/* File storage on tmpfs: mapped reads, windows, and puts into the files of deleted objects. */
+/* File storage on tmpfs: mappings, windows, and puts into the files of deleted objects. */
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "backends/storage/uring/spares.h"
+#include "backends/storage/uring/stream_copy.h"
 #include "backends/storage/uring/uring_storage.h"
 #include "support/array.h"
 #include "support/clock.h"
@@ -225,9 +227,9 @@ static void require_default_handler(site *where)
 static void mapping_can_be_turned_off(void **state)
 {
     require(signal(SIGBUS, SIG_DFL) != SIG_ERR);
-    setenv("FLASHSTORE_MAPPED_READS", "0", 1);
+    setenv("FLASHSTORE_MAPPED_IO", "0", 1);
     assert_int_equal(read_meddling(*state, require_default_handler), FLASHSTORE_OK);
-    unsetenv("FLASHSTORE_MAPPED_READS");
+    unsetenv("FLASHSTORE_MAPPED_IO");
 }
 
 static ino_t inode_of(const site *where, const char *name)
@@ -360,6 +362,54 @@ static void a_put_is_absent_until_it_is_whole_and_survives_the_loss_of_its_spare
     free(found);
 }
 
+static void cut_the_spare(site *where)
+{
+    glob_t found;
+    require(glob(path_in(where->folder, SPARES_FOLDER "/.flashstore-*"), 0, NULL, &found) == 0);
+    require(!has_default_handler());
+    require(truncate(found.gl_pathv[0], 0) == 0);
+    globfree(&found);
+}
+
+static void a_put_whose_spare_is_cut_under_its_mapping_writes_everything_again(void **state)
+{
+    site *where = *state;
+    require(signal(SIGBUS, SIG_DFL) != SIG_ERR);
+    free_for_reuse(where);
+    uint8_t *bytes = seeded_bytes(SIZE, 1), *found = calloc(SIZE, 1);
+    assert_int_equal(run_windowed(where, true, "packs/b", bytes, cut_the_spare), FLASHSTORE_OK);
+    assert_ok(read_pieces(&where->storage, "packs/b", &(flashstore_piece){0, found, SIZE}, 1));
+    assert_memory_equal(found, bytes, SIZE);
+    free(bytes);
+    free(found);
+}
+
+static void a_put_that_is_longer_than_its_spare_is_whole(void **state)
+{
+    site *where = *state;
+    ino_t inode = inode_of(where, "packs/a");
+    free_for_reuse(where);
+    assert_ok(put_seeded(&where->storage, "packs/b", SIZE + 12345));
+    assert_int_equal(inode_of(where, "packs/b"), inode);
+    assert_ok(read_seeded(&where->storage, "packs/b", SIZE + 12345));
+}
+
+static void a_streamed_copy_of_any_alignment_and_size_is_exact(void **state)
+{
+    (void)state;
+    uint8_t *from = seeded_bytes(512, 1), to[512], expected[512];
+    for (size_t start = 0; start < 70; start++) {
+        for (size_t size = 0; size < 300; size++) {
+            memset(to, 7, sizeof to);
+            memset(expected, 7, sizeof expected);
+            memcpy(expected + start, from + size % 17, size);
+            stream_copy(to + start, from + size % 17, size);
+            require(memcmp(to, expected, sizeof to) == 0);
+        }
+    }
+    free(from);
+}
+
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -378,6 +428,9 @@ int main(void)
         SITE_TEST(spares_make_way_for_a_larger_put_and_shrink_with_the_snapshots),
         SITE_TEST(a_reader_of_a_file_that_is_reused_hears_that_its_object_is_gone),
         SITE_TEST(a_put_is_absent_until_it_is_whole_and_survives_the_loss_of_its_spare),
+        SITE_TEST(a_put_whose_spare_is_cut_under_its_mapping_writes_everything_again),
+        SITE_TEST(a_put_that_is_longer_than_its_spare_is_whole),
+        cmocka_unit_test(a_streamed_copy_of_any_alignment_and_size_is_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
