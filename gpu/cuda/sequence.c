@@ -24,27 +24,47 @@ static flashstore_status run(const sequence *self, kernel which, uint32_t warps,
                   arguments);
 }
 
-static flashstore_status upload_control(const sequence *self)
+/* For a small copy that would wait behind large ones on the copy engine. Both ends are whole quads.
+ */
+static flashstore_status copy_by_kernel(const sequence *self, void *to, const void *from,
+                                        size_t size)
 {
-    const control *packed = self->packed;
-    return copy_in(self, packed->gpu + packed->layout.id_key, packed->host,
-                   packed->layout.ids - packed->layout.id_key);
+    copy_arguments copy = {to, from, (uint32_t)(size / sizeof(quad))};
+    return run(self, KERNEL_COPY, (uint32_t)divide_up(copy.count, MOVE_THREADS), &copy);
 }
 
-static flashstore_status download_results(const sequence *self)
+static bool leaves_engine_to_windows(const sequence *self, lane_task task)
 {
-    const control *packed = self->packed;
-    return copy_out(self, control_on_host(packed, packed->results), packed->gpu + packed->results,
-                    packed->layout.end - packed->results);
+    return task_has_pages(task) && self->work->uses_windows && self->packed->host_mapped;
 }
 
-static flashstore_status wipe_and_download(const sequence *self)
+static flashstore_status upload_control(const sequence *self, lane_task task)
+{
+    const control *packed = self->packed;
+    uint8_t *to = packed->gpu + packed->layout.id_key;
+    size_t size = packed->layout.ids - packed->layout.id_key;
+    return leaves_engine_to_windows(self, task)
+               ? copy_by_kernel(self, to, packed->host_mapped, size)
+               : copy_in(self, to, packed->host, size);
+}
+
+static flashstore_status download_results(const sequence *self, lane_task task)
+{
+    const control *packed = self->packed;
+    const uint8_t *from = packed->gpu + packed->results;
+    size_t size = packed->layout.end - packed->results;
+    return leaves_engine_to_windows(self, task)
+               ? copy_by_kernel(self, control_mapped(packed, packed->results), from, size)
+               : copy_out(self, control_on_host(packed, packed->results), from, size);
+}
+
+static flashstore_status wipe_and_download(const sequence *self, lane_task task)
 {
     const control *packed = self->packed;
     TRY(driver_check(
         cuda_driver.cuMemsetD8Async((CUdeviceptr)packed->gpu, 0, packed->results, self->stream),
         "wipe keys on the GPU"));
-    return download_results(self);
+    return download_results(self, task);
 }
 
 static flashstore_status hash(const sequence *self)
@@ -107,7 +127,7 @@ static flashstore_status queue_seal(sequence *self)
     }
     /* The small transfer goes first. After the large one it would wait behind the next lane's, and
      * both lanes would finish together and leave the link idle. */
-    TRY(wipe_and_download(self));
+    TRY(wipe_and_download(self, LANE_SEAL));
     if (self->work->uses_windows)
         return FLASHSTORE_OK;
     TRY(move_to_own_stream(self));
@@ -133,12 +153,12 @@ static flashstore_status queue_open(const sequence *self)
     TRY(hash(self));
     uint64_t warps = max_u64(move->tiles.unit_count, divide_up(move->page_count, WARP_THREADS));
     TRY(run(self, KERNEL_SCATTER, (uint32_t)warps, move));
-    return wipe_and_download(self);
+    return wipe_and_download(self, LANE_OPEN);
 }
 
 static flashstore_status queue_task(sequence *self, lane_task task)
 {
-    TRY(upload_control(self));
+    TRY(upload_control(self, task));
     if (task == LANE_STAGE)
         return run(self, KERNEL_GATHER, self->packed->move.tiles.unit_count, &self->packed->move);
     if (task == LANE_SEAL)
@@ -148,7 +168,7 @@ static flashstore_status queue_task(sequence *self, lane_task task)
     /* A scan holds only the device's keys, which may stay until the lane is destroyed. A wipe is a
      * kernel too, and would delay this batch until the next lane's hashing has ended. */
     TRY(hash(self));
-    return download_results(self);
+    return download_results(self, task);
 }
 
 static void list_control(const sequence *self, copy_list *copies, size_t from, size_t to)
@@ -180,11 +200,9 @@ static flashstore_status upload_blocks(const sequence *self, copy_list *copies, 
 {
     const control *packed = self->packed;
     size_t start = new_keys ? packed->layout.keys : packed->layout.inputs, end = packed->layout.ids;
-    if (packed->cipher.sealing && packed->host_mapped) {
-        upload_arguments upload = {(quad *)(packed->gpu + start), control_mapped(packed, start),
-                                   (uint32_t)((end - start) / sizeof(quad))};
-        return run(self, KERNEL_UPLOAD, (uint32_t)divide_up(upload.count, MOVE_THREADS), &upload);
-    }
+    if (packed->cipher.sealing && packed->host_mapped)
+        return copy_by_kernel(self, packed->gpu + start, control_mapped(packed, start),
+                              end - start);
     list_control(self, copies, start, end);
     if (!packed->cipher.sealing)
         list_ciphertext(self, copies);

@@ -109,11 +109,12 @@ typedef struct move_arguments {
     uint32_t page_count;
 } move_arguments;
 
-typedef struct upload_arguments {
+/* One of the two ends is pinned host memory. */
+typedef struct copy_arguments {
     quad *to;
-    const quad *from; /* pinned host memory */
+    const quad *from;
     uint32_t count;
-} upload_arguments;
+} copy_arguments;
 
 typedef struct checksum_arguments {
     const quad *buffer;

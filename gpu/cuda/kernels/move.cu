@@ -30,7 +30,7 @@ KERNEL(MOVE_THREADS, 4) gather_fragments(move_arguments arguments)
     }
 }
 
-KERNEL(MOVE_THREADS, 4) upload_control(upload_arguments arguments)
+KERNEL(MOVE_THREADS, 4) copy_control(copy_arguments arguments)
 {
     FOR_EACH_THREAD(number, arguments.count)
     {

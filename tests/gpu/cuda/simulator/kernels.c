@@ -30,7 +30,7 @@ struct CUfunc_st {
     X(cipher_pages, cipher_arguments)                                                              \
     X(gather_fragments, move_arguments)                                                            \
     X(scatter_fragments, move_arguments)                                                           \
-    X(upload_control, upload_arguments)                                                            \
+    X(copy_control, copy_arguments)                                                                \
     X(seal_blocks, block_arguments)                                                                \
     X(open_blocks, block_arguments)                                                                \
     X(sum_blocks, checksum_arguments)
