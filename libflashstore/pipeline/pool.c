@@ -187,10 +187,34 @@ void pool_share(pool *self, void *item)
     pthread_mutex_unlock(&self->lock);
 }
 
+/* Hold the lock. */
+static void destroy_surplus(pool *self)
+{
+    for (size_t i = self->count; i-- > 0 && self->count > self->limit;) {
+        if (self->items[i].borrowers == 0) {
+            self->maker.destroy(self->maker.context, self->items[i].item);
+            self->items[i] = self->items[--self->count];
+        }
+    }
+}
+
 void pool_give(pool *self, void *item)
 {
     pthread_mutex_lock(&self->lock);
-    if (--find_item(self, item)->borrowers == 0)
+    if (--find_item(self, item)->borrowers == 0) {
+        destroy_surplus(self);
         pthread_cond_broadcast(&self->changed);
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+void pool_lower_limit(pool *self, size_t limit)
+{
+    pthread_mutex_lock(&self->lock);
+    self->limit = min_u64(self->limit, limit);
+    self->wanted = min_u64(self->wanted, limit);
+    while (self->count + self->begun > limit && self->begun > 0)
+        pthread_cond_wait(&self->changed, &self->lock);
+    destroy_surplus(self);
     pthread_mutex_unlock(&self->lock);
 }

@@ -1,5 +1,5 @@
 /* Lends things that are slow to make, such as lanes and pinned slots. They are made in the
- * background as they are needed, and kept until the pool ends. Thread-safe. */
+ * background as they are needed, and kept. Thread-safe. */
 #ifndef LIBFLASHSTORE_PIPELINE_POOL_H
 #define LIBFLASHSTORE_PIPELINE_POOL_H
 
@@ -71,5 +71,8 @@ MUST_CHECK flashstore_status pool_take(pool *self, void **item);
 void pool_share(pool *self, void *item);
 
 void pool_give(pool *self, void *item);
+
+/* Destroys the items beyond `limit`: the free ones now, and the lent ones when they come back. */
+void pool_lower_limit(pool *self, size_t limit);
 
 #endif

@@ -20,7 +20,8 @@ enum {
     MIN_RING_SLOTS = 3,     /* one filling, one draining, and one to spare */
     MIN_LANES = 3,
     MAX_LANES = 4,
-    MAX_WINDOWS = MAX_LANES * MAX_BATCH_PARTS,
+    /* While every window is busy, these hold the batches that are next. */
+    MAX_EXTRA_LANES = 2,
     DEFAULT_HOST_BYTES = 512 << 20,
     SHARE_OF_MEMORY = 8 /* a default grows to at most this fraction of the process's memory */
 };
@@ -160,6 +161,11 @@ static void destroy_staging_area(void *context, void *item)
     free(item);
 }
 
+void workspace_make_room_for_staging(workspace *space)
+{
+    pool_lower_limit(&space->cipher_lanes, space->lanes_beside_staging);
+}
+
 flashstore_status workspace_grow_staging(workspace *space, staging_area *area, uint64_t bytes)
 {
     uint64_t size = min_u64(round_up(bytes, MAX_PAGE_BYTES),
@@ -178,7 +184,7 @@ flashstore_status workspace_grow_staging(workspace *space, staging_area *area, u
 }
 
 /* Shares a GPU's budget out: the scan lanes, then the cipher lanes, and the rest for staging.
- * Returns how many cipher lanes fit. */
+ * Returns how many more cipher lanes fit as long as nothing has been staged. */
 static size_t share_budget(workspace *space, uint64_t budget_bytes)
 {
     const device_functions *functions = space->device->functions;
@@ -189,7 +195,8 @@ static size_t share_budget(workspace *space, uint64_t budget_bytes)
         space->shape.slot_bytes -= MAX_PAGE_BYTES;
     size_t lanes = max_u64(1, min_u64(MAX_LANES, room / each));
     space->staging_bytes = (room - min_u64(room, lanes * each)) / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
-    return lanes;
+    space->lanes_beside_staging = lanes;
+    return min_u64(MAX_EXTRA_LANES, space->staging_bytes / each);
 }
 
 static void workspace_free(workspace *space)
@@ -232,16 +239,21 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     space->staging_bytes = HOST_STAGING_BYTES;
     pool_init(&space->scan_lanes,
               &(pool_maker){create_scan_lane, destroy_lane, space, false, false}, POOL_UNLIMITED);
+    space->lanes_beside_staging = MIN_LANES;
+    size_t extra_lanes = on_host ? 0 : share_budget(space, all->budget.gpu_bytes);
+    /* A user who sizes the ring gets the ring alone. */
+    bool may_use_windows = !on_host && !is_confidential && !all->budget.pinned_bytes &&
+                           uring_storage_takes_windows(all->storage);
     pool_init(&space->cipher_lanes,
               &(pool_maker){create_cipher_lane, destroy_lane, space, false, false},
-              on_host ? MIN_LANES : share_budget(space, all->budget.gpu_bytes));
+              space->lanes_beside_staging + (may_use_windows ? extra_lanes : 0));
     if (all->budget.staging_bytes)
         space->staging_bytes = all->budget.staging_bytes;
     pool_init(&space->staging_areas,
               &(pool_maker){create_staging_area, destroy_staging_area, space, false, false},
               POOL_UNLIMITED);
     pool_init(&space->windows, &(pool_maker){create_window, destroy_window, space, true, false},
-              MAX_WINDOWS);
+              most_windowed_requests());
 
     flashstore_status status = pool_fill(&space->scan_lanes, 1);
     if (status == FLASHSTORE_OK)
@@ -255,10 +267,8 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     /* From a local storage, smaller reads keep the host as busy, and touch less memory. */
     space->read_bytes = (uint32_t)min_u64(space->shape.slot_bytes,
                                           on_host && !is_remote ? HOST_READ_BYTES : UINT32_MAX);
-    /* A user who sizes the ring gets the ring alone. Smaller lanes would make packs too small. */
-    space->reads_through_windows = !on_host && !is_confidential && !all->budget.pinned_bytes &&
-                                   space->shape.slot_bytes == FULL_PACK_BYTES &&
-                                   uring_storage_takes_windows(all->storage);
+    /* Smaller lanes would make packs too small. */
+    space->reads_through_windows = may_use_windows && space->shape.slot_bytes == FULL_PACK_BYTES;
     space->is_on_tmpfs = uring_storage_is_on_tmpfs(all->storage);
     *created = space;
     return FLASHSTORE_OK;

@@ -46,6 +46,7 @@ typedef struct workspace {
     bool bounces;    /* a GPU that uses the host's ring; see bounce_lane.h */
     pool scan_lanes; /* these also do the staging copies */
     pool cipher_lanes;
+    size_t lanes_beside_staging; /* the most cipher lanes, once there is a staging area */
     pool windows;
     bool reads_through_windows; /* from packs that are in memory */
     bool is_on_tmpfs;           /* the storage, so puts keep cores busy, and may use windows too */
@@ -94,6 +95,9 @@ void workspaces_free(workspaces *all);
 
 /* Opens the device on its first use. */
 MUST_CHECK flashstore_status workspaces_get(workspaces *all, int gpu, workspace **space);
+
+/* Until this is called, extra lanes may have the part of the budget that is for staging. */
+void workspace_make_room_for_staging(workspace *space);
 
 /* Grows an area from `staging_areas` towards `bytes`, as far as the budget and the device's free
  * memory allow, which may be not at all. */

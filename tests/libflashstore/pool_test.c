@@ -92,12 +92,34 @@ static void an_unlimited_pool_fails_rather_than_waits_and_tries_again_later(void
     pool_free(&open);
 }
 
+static void a_lower_limit_takes_free_items_at_once_and_lent_ones_on_their_return(void **state)
+{
+    (void)state;
+    supply source = {.left = 9};
+    pool shrinking;
+    pool_init(&shrinking, &(pool_maker){create, destroy, &source, true, false}, 4);
+    assert_ok(pool_fill(&shrinking, 4));
+    void *lent[3];
+    for (size_t i = 0; i < 3; i++)
+        assert_ok(pool_take(&shrinking, &lent[i]));
+    pool_lower_limit(&shrinking, 2);
+    assert_int_equal(source.alive, 3);
+    for (size_t i = 0; i < 3; i++) {
+        pool_give(&shrinking, lent[i]);
+        assert_int_equal(source.alive, 2);
+    }
+    assert_ok(pool_fill(&shrinking, 4));
+    assert_int_equal(source.alive, 2);
+    pool_free(&shrinking);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(borrowers_share_what_could_be_made),
         cmocka_unit_test(items_are_made_side_by_side_up_to_the_limit),
         cmocka_unit_test(an_unlimited_pool_fails_rather_than_waits_and_tries_again_later),
+        cmocka_unit_test(a_lower_limit_takes_free_items_at_once_and_lent_ones_on_their_return),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

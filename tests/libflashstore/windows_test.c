@@ -164,6 +164,23 @@ static void a_pack_of_several_pieces_passes_both_ways(void **state)
     free(found);
 }
 
+static void extra_lanes_give_their_memory_up_to_the_first_checkpoint(void **state)
+{
+    model self = open_model(*state);
+    workspace *space;
+    assert_ok(workspaces_get(&self.lineage->store->spaces, 0, &space));
+    pool *lanes = &space->cipher_lanes;
+    assert_ok(pool_fill(lanes, SIZE_MAX));
+    assert_int_equal(lanes->count, space->lanes_beside_staging + 2);
+    save(self.lineage);
+    change(&self, 2, 2);
+    assert_ok(flashstore_checkpoint_commit(cut_and_wait(self.lineage), NULL));
+    erase(&self);
+    assert_restores(&self);
+    assert_int_equal(lanes->count, space->lanes_beside_staging);
+    close_model(&self);
+}
+
 #ifdef SIMULATOR_PATH
 static atomic_int window_calls_left;
 
@@ -207,6 +224,7 @@ int main(void)
         FIXTURE_TEST(a_lane_that_a_damaged_pack_left_half_full_seals_the_next_save_right),
         FIXTURE_TEST(a_window_gives_out_nothing_but_what_its_lane_has_just_sealed),
         FIXTURE_TEST(a_pack_of_several_pieces_passes_both_ways),
+        FIXTURE_TEST(extra_lanes_give_their_memory_up_to_the_first_checkpoint),
 #ifdef SIMULATOR_PATH
         FIXTURE_TEST(a_failed_copy_is_the_gpus_failure_and_no_damage),
 #endif
