@@ -179,13 +179,10 @@ static flashstore_status store_manifest(capture *self, bool as_base)
     snapshot_part *part = &self->part;
     if (as_base)
         part->precondition.parent = (object_reference){0};
-    const table_set *own = &self->writer.packs;
     self->hints.count = 0;
-    for (size_t i = 0; i < own->pack_count; i++)
-        TRY(short_ids_add(&self->hints, short_id_of(&own->packs[i]->summary.reference.id)));
     self->lineage->seen.new_manifest_ns = clock_now_ns();
     return store_put_manifest(self->lineage->store, self->index, &self->lineage->baseline.map,
-                              &self->hints, part);
+                              &self->writer.packs, &self->hints, part);
 }
 
 flashstore_status capture_make_durable(capture *self)

@@ -150,8 +150,7 @@ static flashstore_status search_messages(receiver *self, const flashstore_messag
         ids[i] = entry.id;
         TRY(page_query_add(&snapshot->query, &ids[i]));
     }
-    /* A miss would let a repeated nonce through. */
-    snapshot->query.may_miss = false;
+    /* Not store_search_new_pages(): a miss would let a repeated nonce through. */
     flashstore_status status =
         store_search_pages(snapshot->lineage->store, &snapshot->index, &snapshot->query);
     snapshot->query.count = 0;

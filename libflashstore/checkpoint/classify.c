@@ -188,10 +188,12 @@ static flashstore_status take_scanned(void *context, const scanned_pages *scanne
     TRY(search_pages(now, scanned->pages + staged, count - staged));
     preallocate_buffers(now, scanned, count);
     for (size_t i = staged; i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count)
-            table_set_prefetch(
-                &self->writer.packs,
-                span_page_id(&now->set->spans, scanned->pages[i + PREFETCH_DISTANCE]));
+        if (i + PREFETCH_DISTANCE < count) {
+            const page_id *coming =
+                span_page_id(&now->set->spans, scanned->pages[i + PREFETCH_DISTANCE]);
+            table_set_prefetch(&self->writer.packs, coming);
+            pack_index_prefetch(self->index, coming);
+        }
         TRY(store_page(now, scanned->pages[i]));
     }
     TRY(page_writer_poll(&self->writer));

@@ -12,7 +12,8 @@
 #include "support/array.h"
 
 enum {
-    PAGES_AT_ONCE = 512
+    PAGES_AT_ONCE = 512,
+    SCATTERED_SHARE = 16 /* pages are scattered if fewer than one in so many differ */
 };
 
 typedef struct filler {
@@ -58,6 +59,10 @@ static flashstore_status want_differing(void *context, const scanned_pages *scan
             scanned->pages[count++] = scanned->pages[i];
     TRY(want_pages(self, load, scanned->pages, count));
     self->stats->scanned_bytes += scanned->bytes;
+    /* Scattered pages will take the ring, which is pinned while the scan goes on. */
+    if (count > 0 && count < scanned->count / SCATTERED_SHARE)
+        workspace_expect(scanned->space, self->loads.items[load].bytes / scanned->count * count,
+                         THROUGH_RING);
     self->reports->done_bytes += scanned->bytes - (self->stats->changed_bytes - changed_before);
     return progress_report(self->reports);
 }

@@ -7,6 +7,7 @@
 #include "libflashstore/checkpoint/fill_spans.h"
 #include "libflashstore/checkpoint/joined_regions.h"
 #include "libflashstore/store/snapshot_find.h"
+#include "libflashstore/store/table_prefetch.h"
 
 typedef struct restorer {
     flashstore_lineage *lineage;
@@ -15,6 +16,7 @@ typedef struct restorer {
     resolved_snapshot snapshot;
     joined_regions regions;
     lease_set leases;
+    table_prefetch tables;
     span_list list;
     member **new_blobs; /* for each span, or NULL; they join the lineage only on success */
     flashstore_stats stats;
@@ -116,6 +118,8 @@ static flashstore_status restore(restorer *self, progress *reports)
     /* The baseline is often the snapshot to restore, and a second map would double the memory per
      * page. */
     lineage_take_baseline(self->lineage, &self->snapshot);
+    if (!reference_equal(&self->snapshot.chain.head, &self->entry.manifest))
+        table_prefetch_start(&self->tables, store, &self->entry.manifest);
     TRY(snapshot_load(store, NULL, &self->entry.manifest, &self->snapshot));
     snapshot_map_clear_changes(&self->snapshot.map);
     TRY(leases_take_for_reading(store, &self->leases, &self->snapshot.map));
@@ -155,6 +159,7 @@ static flashstore_status attempt(restorer *self, uint64_t generation, progress *
         status = fail_reading(lineage->store, restore(self, reports), "restore", &self->entry);
     else if (status == FLASHSTORE_NOT_FOUND && generation == FLASHSTORE_LATEST)
         lineage_note_last_generation(lineage, self->entry.last_generation, NULL);
+    table_prefetch_finish(&self->tables);
     leases_release(lineage->store, &self->leases);
     for (size_t i = 0; self->new_blobs && i < self->list.count; i++)
         member_release(self->new_blobs[i]);

@@ -53,11 +53,9 @@ static flashstore_status save(flashstore_lineage *lineage, const flashstore_save
             tries_again = reclaim_room(store, lineage_former_leases(lineage), no_space_failures);
         if (has_forgotten)
             reclaim_now(store, lineage->stats.storage_bytes);
-        /* This save's pages are indexed now, so that a small save after it does not pay for
-         * them. */
-        if (status == FLASHSTORE_OK && !part)
-            store_write_index(store, indexing);
         progress_leave(&reports);
+        if (status == FLASHSTORE_OK && !part)
+            write_index_in_background(store, indexing);
         if (status != FLASHSTORE_OK)
             TRY(cancel_flag_check(&reports.scope.is_cancelled));
     }

@@ -115,7 +115,7 @@ static flashstore_status write_manifest(copier *self, snapshot_part *part)
     part->parent_generation = self->source.info.parent_generation;
     for (size_t i = 0; i < out->uncommitted.count; i++)
         TRY(short_ids_add(&out->hints, short_id_of(&out->uncommitted.items[i].reference.id)));
-    return store_put_manifest(out->to, out->index, &self->copy.map, &out->hints, part);
+    return store_put_manifest(out->to, out->index, &self->copy.map, NULL, &out->hints, part);
 }
 
 /* A long-lived handle may have read the target's tables long ago, so this checks that the packs

@@ -13,23 +13,25 @@ pack_index *pack_index_hold(pack_index *index)
     return index;
 }
 
-static stored_page find_locked(const pack_index *index, const page_id *id)
-{
-    stored_page found = {0};
-    if (table_set_find(&index->tables, id, &found.at))
-        found.table = index->tables.packs[found.at.pack];
-    return found;
-}
-
 void pack_index_find_many(pack_index *index, const page_id *const *ids, size_t count,
                           stored_page *found)
 {
+    page_location at = NOWHERE;
     pthread_rwlock_rdlock(&index->lock);
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_DISTANCE < count)
             table_set_prefetch(&index->tables, ids[i + PREFETCH_DISTANCE]);
-        found[i] = find_locked(index, ids[i]);
+        found[i] = table_set_find_next(&index->tables, ids[i], &at)
+                       ? (stored_page){.at = at, .table = index->tables.packs[at.pack]}
+                       : (stored_page){0};
     }
+    pthread_rwlock_unlock(&index->lock);
+}
+
+void pack_index_prefetch(pack_index *index, const page_id *id)
+{
+    pthread_rwlock_rdlock(&index->lock);
+    table_set_prefetch(&index->tables, id);
     pthread_rwlock_unlock(&index->lock);
 }
 
@@ -96,8 +98,9 @@ void pack_index_drop_found(pack_index *index, page_query *query)
 }
 
 void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
-                          uint64_t *used, uint32_t pack_count)
+                          const table_set *left_out, uint64_t *used, uint32_t pack_count)
 {
+    page_location at = NOWHERE, left_out_at = NOWHERE;
     pthread_rwlock_rdlock(&index->lock);
     for (size_t i = 0; index->tables.reserved_pages > 0 && i < map->count; i++) {
         const region_map *region = map->regions[i];
@@ -105,8 +108,9 @@ void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choic
         for (uint64_t page = 0; (page = next_chosen(region, choice, page)) < count; page++) {
             if (choice != CHANGED_PAGES && page + PREFETCH_DISTANCE < count)
                 table_set_prefetch(&index->tables, &region->ids[page + PREFETCH_DISTANCE]);
-            page_location at;
-            if (table_set_find(&index->tables, &region->ids[page], &at) && at.pack < pack_count)
+            const page_id *id = &region->ids[page];
+            if (!(left_out && table_set_find_next(left_out, id, &left_out_at)) &&
+                table_set_find_next(&index->tables, id, &at) && at.pack < pack_count)
                 bitmap_set(used, at.pack);
         }
     }
@@ -114,14 +118,16 @@ void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choic
 }
 
 flashstore_status pack_index_add_hints(pack_index *index, const snapshot_map *map,
-                                       page_choice choice, short_ids *hints)
+                                       page_choice choice, const table_set *own, short_ids *hints)
 {
     uint32_t count = pack_index_count(index);
     uint64_t *used = calloc(bitmap_words(count), sizeof *used);
     if (!used)
         return FAIL_NO_MEMORY();
-    pack_index_mark_used(index, map, choice, used, count);
+    pack_index_mark_used(index, map, choice, own, used, count);
     flashstore_status status = FLASHSTORE_OK;
+    for (size_t i = 0; status == FLASHSTORE_OK && own && i < own->pack_count; i++)
+        status = short_ids_add(hints, short_id_of(&own->packs[i]->summary.reference.id));
     for (uint64_t pack = 0;
          status == FLASHSTORE_OK && (pack = bitmap_next(used, pack, count)) < count; pack++)
         status = short_ids_add(

@@ -38,6 +38,9 @@ static inline const pack_entry *stored_page_entry(stored_page page)
 /* These three look in the tables that have been read. Of equal pages they find the latest pack's.
  */
 stored_page pack_index_find(pack_index *index, const page_id *id);
+
+/* Prefetches the memory that a lookup of that id will need. */
+void pack_index_prefetch(pack_index *index, const page_id *id);
 void pack_index_find_many(pack_index *index, const page_id *const *ids, size_t count,
                           stored_page *found);
 
@@ -143,12 +146,15 @@ indexed_pack pack_index_pack(pack_index *index, uint32_t pack);
 /* The table of a pack in which a page was found, even if the pack is retired by now. */
 const pack_table *pack_index_table(pack_index *index, uint32_t pack);
 
-/* Adds the short ids of the packs in which the map's pages are found. */
+/* Adds the short ids of all packs of `own`, which may be NULL, and of those in which the map's
+ * other pages are found. */
 MUST_CHECK flashstore_status pack_index_add_hints(pack_index *index, const snapshot_map *map,
-                                                  page_choice choice, short_ids *hints);
+                                                  page_choice choice, const table_set *own,
+                                                  short_ids *hints);
 
-/* Sets in a bitmap the packs, below `pack_count`, in which the map's pages are found. */
+/* Sets in a bitmap the packs, below `pack_count`, in which the map's pages are found. It skips the
+ * pages of `left_out`, which may be NULL. */
 void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
-                          uint64_t *used, uint32_t pack_count);
+                          const table_set *left_out, uint64_t *used, uint32_t pack_count);
 
 #endif

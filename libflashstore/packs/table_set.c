@@ -123,6 +123,18 @@ bool table_set_find(const table_set *set, const page_id *id, page_location *loca
     return find(set, id, sizeof *id, location);
 }
 
+bool table_set_find_next(const table_set *set, const page_id *id, page_location *last)
+{
+    page_location at = {last->pack, last->entry + 1};
+    const indexed_table *pack = at.pack < set->pack_count ? table_set_pack(set, at.pack) : NULL;
+    bool is_next = pack && at.entry < pack->table.summary.page_count && pack->changes == 0 &&
+                   !pack->is_retired && page_id_equal(&pack->table.entries[at.entry].id, id);
+    if (!is_next && !find(set, id, sizeof *id, &at))
+        return false;
+    *last = at;
+    return true;
+}
+
 bool table_set_find_start(const table_set *set, const page_id *id, size_t bytes,
                           page_location *location)
 {

@@ -14,6 +14,8 @@ typedef struct page_location {
     uint32_t entry;
 } page_location;
 
+#define NOWHERE ((page_location){UINT32_MAX, 0})
+
 /* By pack, and then by entry. */
 static inline int page_location_compare(page_location a, page_location b)
 {
@@ -76,7 +78,12 @@ void table_set_finish_retiring(table_set *set);
 /* Returns false if the set lacks the page. `location` may be NULL. */
 bool table_set_find(const table_set *set, const page_id *id, page_location *location);
 
-/* The same, for any page whose id starts with so many bytes of this one: 10 at least. */
+/* The same, but quicker for pages that come in the order in which they were stored. `*last` is
+ * where the previous call found its page, or NOWHERE at first. It stays as it is if the set lacks
+ * this one. */
+bool table_set_find_next(const table_set *set, const page_id *id, page_location *last);
+
+/* As table_set_find(), for any page whose id starts with so many bytes of this one: 10 at least. */
 bool table_set_find_start(const table_set *set, const page_id *id, size_t bytes,
                           page_location *location);
 

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/pipeline/pool.h"
 #include "support/array.h"
 #include "support/cancel.h"
 
 enum {
-    DEFAULT_STORAGE_DEPTH = 32
+    DEFAULT_STORAGE_DEPTH = 32,
+    SMALL_READ_BYTES = 512 << 10
 };
 
 size_t storage_depth(const flashstore_storage *storage)
@@ -145,7 +147,13 @@ flashstore_status storage_read(const flashstore_storage *storage, const object_n
 {
     flashstore_piece piece = {offset, buffer, size};
     transfer read = {.name = *name, .request = {.pieces = &piece, .piece_count = 1}};
-    return storage_run(storage, storage->read, &read);
+    read.request.name = name->text;
+    flashstore_status outcome;
+    if (size > SMALL_READ_BYTES || !uring_storage_read_here(storage, &read.request, &outcome))
+        return storage_run(storage, storage->read, &read);
+    cancel_note_activity();
+    TRY(outcome);
+    return cancel_check();
 }
 
 typedef struct lister {

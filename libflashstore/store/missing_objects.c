@@ -65,7 +65,7 @@ static flashstore_status expect_packs(search *self, pack_index *index, const sna
     if (!used)
         return FAIL_NO_MEMORY();
     if ((uint64_t)count * LOOKUPS_PER_LISTED > map->page_count) {
-        pack_index_mark_used(index, map, EVERY_PAGE, used, count);
+        pack_index_mark_used(index, map, EVERY_PAGE, NULL, used, count);
         uint64_t used_count = bitmap_count(used, count);
         self->skips_packs =
             used_count < count &&

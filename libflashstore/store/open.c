@@ -5,9 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/internal.h"
+#include "support/array.h"
 #include "support/secret.h"
+#include "support/thread.h"
 
 enum {
     INDEX_MEMORY_BYTES = 256 << 20
@@ -57,7 +60,11 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
                                           store_attacher *attach, void *context)
 {
     TRY(choose_storage(text, options, where, &store->storage));
-    TRY(workers_create((uint32_t)storage_depth(&store->storage), &store->objects.readers));
+    /* A read of tmpfs keeps a core busy. */
+    size_t readers = storage_depth(&store->storage);
+    if (uring_storage_is_on_tmpfs(&store->storage))
+        readers = min_u64(readers, usable_cores());
+    TRY(workers_create((uint32_t)readers, &store->objects.readers));
     TRY(choose_authority(where, options, &store->record.authority, &store->authority_location));
     store->is_in_s3 = where->kind == LOCATION_S3;
     store->location = strdup(where->spellings[0]);

@@ -136,6 +136,7 @@ flashstore_status store_search_new_pages(flashstore *store, pack_index **held, p
 {
     query->may_miss = true;
     flashstore_status status = store_search_pages(store, held, query);
+    query->may_miss = false;
     query->count = 0;
     return status;
 }

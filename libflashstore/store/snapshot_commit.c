@@ -38,11 +38,11 @@ flashstore_status store_take_precondition(flashstore *store, uint32_t rank,
 }
 
 flashstore_status store_put_manifest(flashstore *store, pack_index *index, const snapshot_map *map,
-                                     short_ids *hints, snapshot_part *part)
+                                     const table_set *own, short_ids *hints, snapshot_part *part)
 {
     const object_reference *parent = &part->precondition.parent;
     TRY(pack_index_add_hints(index, map, reference_is_null(parent) ? EVERY_PAGE : CHANGED_PAGES,
-                             hints));
+                             own, hints));
     short_ids_sort(hints);
     encoder body = {0};
     manifest_encode(&body, map, parent, hints);

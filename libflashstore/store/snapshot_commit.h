@@ -17,12 +17,12 @@ MUST_CHECK flashstore_status store_take_precondition(flashstore *store, uint32_t
                                                      uint64_t *parent_generation,
                                                      pack_index **index);
 
-/* Stores a rank's manifest: a delta on its precondition's parent, or a base. The caller puts the
- * snapshot's new packs in `hints`. This adds the packs of `index` that the manifest uses, and sorts
- * them. */
+/* Stores a rank's manifest: a delta on its precondition's parent, or a base. To `hints` this adds
+ * the packs of `own`, which may be NULL, and those of `index` that the manifest uses, and sorts
+ * them. The caller puts the snapshot's other new packs there. */
 MUST_CHECK flashstore_status store_put_manifest(flashstore *store, pack_index *index,
-                                                const snapshot_map *map, short_ids *hints,
-                                                snapshot_part *part);
+                                                const snapshot_map *map, const table_set *own,
+                                                short_ids *hints, snapshot_part *part);
 
 /* Lists `packs` in `part`. */
 MUST_CHECK flashstore_status part_set_packs(snapshot_part *part, const table_set *packs);

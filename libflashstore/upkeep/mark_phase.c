@@ -7,6 +7,7 @@
 #include "support/bitmap.h"
 
 enum {
+    WORTH_SHARING_PAGES = 16384,
     PAGES_A_LOOKUP = 8 /* so many are counted in order in the time that finding one takes */
 };
 
@@ -92,16 +93,30 @@ static flashstore_status count_pack(mark_phase *self, uint32_t pack)
     return FLASHSTORE_OK;
 }
 
+static flashstore_status count_if_stale(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    mark_phase *self = context;
+    uint32_t pack = (uint32_t)step;
+    const pack_use *use = &self->packs[pack];
+    bool is_stale =
+        use->table && (!use->pages || self->needs_recount ||
+                       use->changes_seen != pack_index_pack(self->index, pack).changes ||
+                       (use->changes_seen > 0 && store_damage_count(self->total.store) > 0));
+    return is_stale ? count_pack(self, pack) : FLASHSTORE_OK;
+}
+
 static flashstore_status count_packs(mark_phase *self)
 {
+    bool shares = self->needs_recount && self->total.pages.used_pages >= WORTH_SHARING_PAGES;
+    if (shares)
+        TRY(workers_run(self->total.store->objects.workers, self->pack_count, count_if_stale,
+                        self));
     uint64_t stored_pages = 0;
     for (uint32_t pack = 0; pack < self->pack_count; pack++) {
-        const pack_use *use = &self->packs[pack];
-        if (use->table && (!use->pages || self->needs_recount ||
-                           use->changes_seen != pack_index_pack(self->index, pack).changes ||
-                           (use->changes_seen > 0 && store_damage_count(self->total.store) > 0)))
-            TRY(count_pack(self, pack));
-        stored_pages += use->page_count - use->duplicate_count;
+        if (!shares)
+            TRY(count_if_stale(self, pack, 0));
+        stored_pages += self->packs[pack].page_count - self->packs[pack].duplicate_count;
     }
     self->needs_recount = false;
     self->followed_changes = 0;
