@@ -213,6 +213,29 @@ static void a_failure_at_any_read_is_reported_as_it_is(void **state)
     free(data);
 }
 
+/* On tmpfs, a manifest of so many pages is read beside its packs' tables. */
+static void a_large_snapshot_restores_and_its_damaged_table_or_manifest_is_refused(void **state)
+{
+    fixture *test = *state;
+    if (!storage_is("files"))
+        skip();
+    test->options.custom_storage = NULL;
+    test->options.page_bytes = 4 * KIB;
+    size_t size = 33 * MIB;
+    uint8_t *data = seeded_bytes(size, 6);
+    save_data(test, "model", data, size);
+    assert_ok(restore_data(test, "model", 1, data, size));
+    const char *kinds[] = {"manifests", "packs"};
+    for (size_t i = 0; i < 2; i++) {
+        file_list *files = list_files(test, kinds[i]);
+        flip_bit(files->paths[0], -200);
+        assert_fails(restore_data(test, "model", 1, data, size), FLASHSTORE_DAMAGED, kinds[i]);
+        flip_bit(files->paths[0], -200);
+        free(files);
+    }
+    free(data);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -225,6 +248,7 @@ int main(void)
         FIXTURE_TEST(any_range_reads_back_and_nothing_beside_it_is_written),
         FIXTURE_TEST(a_save_after_restoring_an_older_generation_has_it_as_parent),
         FIXTURE_TEST(a_failure_at_any_read_is_reported_as_it_is),
+        FIXTURE_TEST(a_large_snapshot_restores_and_its_damaged_table_or_manifest_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
