@@ -48,12 +48,18 @@ flashstore_status thread_run(const char *name, void *(*run)(void *), void *argum
     scoped_call call = {run, argument, cancel_current()};
     pthread_t thread;
     TRY(thread_start(&thread, name, run_in_scope, &call));
+    thread_join(thread);
+    return FLASHSTORE_OK;
+}
+
+void thread_join(pthread_t thread)
+{
     for (;; cancel_poll()) {
         uint64_t deadline_ns = clock_wall_ns() + CANCEL_POLL_MS * MILLISECOND_NS;
         struct timespec deadline = {(time_t)(deadline_ns / 1000000000),
                                     (long)(deadline_ns % 1000000000)};
         if (pthread_timedjoin_np(thread, NULL, &deadline) != ETIMEDOUT)
-            return FLASHSTORE_OK;
+            return;
     }
 }
 

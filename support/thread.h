@@ -14,6 +14,9 @@ MUST_CHECK flashstore_status thread_start(pthread_t *thread, const char *name, v
 /* Runs a function on such a thread, in this one's cancel scope, and waits for it to end. */
 MUST_CHECK flashstore_status thread_run(const char *name, void *(*run)(void *), void *argument);
 
+/* Joins a thread that works in this one's cancel scope, and meanwhile polls for a cancel. */
+void thread_join(pthread_t thread);
+
 /* The cores that this process may run on; at least 1. */
 uint32_t usable_cores(void);
 

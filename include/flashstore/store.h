@@ -45,7 +45,7 @@ typedef struct flashstore_options {
     /* The most pinned host memory for the ring that all GPUs share: at least 64 MiB. Default:
      * 2 GiB. In confidential mode 384 MiB; on S3 it then pins 128 MiB for each GPU, and uses the
      * host's buffers for the rest. Unless it is set, plain saves and restores on tmpfs do without
-     * the ring, and pin 64 MiB for each GPU. */
+     * the ring, and pin 128 MiB for each GPU. */
     uint64_t pinned_buffer_bytes;
     /* The most host memory for the buffers that host regions pass through: at least 64 MiB.
      * Default: 512 MiB; on S3, 32 MiB for each connection, up to 2 GiB and an eighth of the

@@ -23,6 +23,7 @@ typedef struct filler {
     flashstore_stats *stats;
     workspace_loads loads;
     page_locator pages;
+    uint64_t scattered_bytes;
     bool has_met_damage;
     bool has_every_table;             /* if so, a damaged page has no better copy */
     const pack_table *dropped_pack;   /* the last pack that gc was found to have dropped */
@@ -48,6 +49,18 @@ static flashstore_status want_pages(filler *self, size_t load, const span_page *
     return locator_find_known(&self->pages, &wanted->pages[wanted->count - count], count);
 }
 
+/* Scattered pages will take the ring, so it is pinned while the scan goes on. */
+static void expect_scattered(filler *self, const scanned_pages *scanned, size_t count)
+{
+    size_t runs = 0;
+    for (size_t i = 1; i < count; i++)
+        runs += scanned->pages[i].page != scanned->pages[i - 1].page + 1;
+    if (count >= scanned->count / SCATTERED_SHARE || runs <= count / 2)
+        return;
+    self->scattered_bytes += count * self->list->page_bytes;
+    workspace_expect(scanned->space, self->scattered_bytes, THROUGH_RING);
+}
+
 static flashstore_status want_differing(void *context, const scanned_pages *scanned)
 {
     filler *self = context;
@@ -59,10 +72,7 @@ static flashstore_status want_differing(void *context, const scanned_pages *scan
             scanned->pages[count++] = scanned->pages[i];
     TRY(want_pages(self, load, scanned->pages, count));
     self->stats->scanned_bytes += scanned->bytes;
-    /* Scattered pages will take the ring, which is pinned while the scan goes on. */
-    if (count > 0 && count < scanned->count / SCATTERED_SHARE)
-        workspace_expect(scanned->space, self->loads.items[load].bytes / scanned->count * count,
-                         THROUGH_RING);
+    expect_scattered(self, scanned, count);
     self->reports->done_bytes += scanned->bytes - (self->stats->changed_bytes - changed_before);
     return progress_report(self->reports);
 }
@@ -218,6 +228,7 @@ flashstore_status fill_spans(flashstore *store, const snapshot_map *map, const s
     for (size_t load = 0; load < self.loads.count; load++) {
         mark_written(list, &self.wanted[load]);
         free(self.wanted[load].pages);
+        workspace_free_extra_lanes(self.loads.items[load].space);
     }
     free(self.missed.pages);
     pack_index_release(self.pages.index);

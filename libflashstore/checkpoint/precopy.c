@@ -125,11 +125,9 @@ static flashstore_status attempt(capture *self, bool is_first)
 {
     TRY(capture_prepare(self, true));
     workspace_loads loads = spans_by_workspace(&self->regions.spans);
-    for (size_t i = 0; i < loads.count; i++) {
-        workspace_make_room_for_staging(loads.items[i].space);
+    for (size_t i = 0; i < loads.count; i++)
         TRY(workspace_prepare(loads.items[i].space, min_u64(loads.items[i].bytes, SPILL_BYTES),
                               THROUGH_RING));
-    }
     /* The lanes have had the first claim on the GPU's memory. The regions are still in order of
      * name, so each finds the entries that it had before. */
     TRY(fingerprints_attach(&self->lineage->fingerprints, &self->regions.spans));

@@ -1,12 +1,14 @@
 /* flashstore_save() and flashstore_save_part(): a whole snapshot in one call, while nothing writes
  * to the regions. */
+#include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/passes.h"
 #include "libflashstore/store/page_lookup.h"
 #include "libflashstore/upkeep/reclaim.h"
 
 enum {
-    MAX_ATTEMPTS = 10
+    MAX_ATTEMPTS = 10,
+    LARGE_SAVE_BYTES = 256 << 20
 };
 
 /* Hands the snapshot over as `part` or, if that is NULL, commits it. */
@@ -18,6 +20,18 @@ static flashstore_status attempt(capture *snapshot, flashstore_part *part, uint6
     TRY(pass_for_save(snapshot));
     TRY(capture_make_durable(snapshot));
     return part ? capture_hand_over(snapshot, part) : capture_commit(snapshot, generation);
+}
+
+/* This is done now, so that a small save after this one does not pay for its pages. On tmpfs it
+ * would be a noticeable part of a large save, so there it is left to a thread. */
+static void index_new_pages(flashstore_lineage *lineage, index_effort effort)
+{
+    flashstore *store = lineage->store;
+    if (lineage->stats.storage_bytes >= LARGE_SAVE_BYTES &&
+        uring_storage_is_on_tmpfs(&store->storage))
+        write_index_in_background(store, effort);
+    else
+        store_write_index(store, effort);
 }
 
 static flashstore_status save(flashstore_lineage *lineage, const flashstore_save_options *options,
@@ -46,16 +60,19 @@ static flashstore_status save(flashstore_lineage *lineage, const flashstore_save
         bool has_forgotten = snapshot->has_forgotten;
         index_effort indexing = snapshot->indexing;
         tries_again = snapshot->can_retry;
+        workspace_loads loads = spans_by_workspace(&snapshot->regions.spans);
         capture_end(snapshot);
+        for (size_t i = 0; i < loads.count; i++)
+            workspace_free_extra_lanes(loads.items[i].space);
 
         progress_enter(&reports);
         if (status == FLASHSTORE_NO_SPACE && ++no_space_failures <= MAX_NO_SPACE_RETRIES)
             tries_again = reclaim_room(store, lineage_former_leases(lineage), no_space_failures);
         if (has_forgotten)
             reclaim_now(store, lineage->stats.storage_bytes);
-        progress_leave(&reports);
         if (status == FLASHSTORE_OK && !part)
-            write_index_in_background(store, indexing);
+            index_new_pages(lineage, indexing);
+        progress_leave(&reports);
         if (status != FLASHSTORE_OK)
             TRY(cancel_flag_check(&reports.scope.is_cancelled));
     }

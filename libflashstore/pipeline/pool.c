@@ -13,7 +13,7 @@ struct pool_item {
 
 void pool_init(pool *self, const pool_maker *maker, size_t limit)
 {
-    *self = (pool){.maker = *maker, .limit = limit};
+    *self = (pool){.maker = *maker, .limit = limit, .most_kept = SIZE_MAX};
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
 }
@@ -52,7 +52,7 @@ static void give_up_growing(pool *self, flashstore_status status)
     error_keep(&self->failure, status);
     self->wanted = self->count;
     if (self->count > 0 && self->limit != POOL_UNLIMITED)
-        self->limit = self->count;
+        self->limit = min_u64(self->limit, self->count);
 }
 
 static void *grow(void *argument)
@@ -190,7 +190,7 @@ void pool_share(pool *self, void *item)
 /* Hold the lock. */
 static void destroy_surplus(pool *self)
 {
-    for (size_t i = self->count; i-- > 0 && self->count > self->limit;) {
+    for (size_t i = self->count; i-- > 0 && self->count > self->most_kept;) {
         if (self->items[i].borrowers == 0) {
             self->maker.destroy(self->maker.context, self->items[i].item);
             self->items[i] = self->items[--self->count];
@@ -208,10 +208,18 @@ void pool_give(pool *self, void *item)
     pthread_mutex_unlock(&self->lock);
 }
 
+void pool_raise_limit(pool *self, size_t limit)
+{
+    pthread_mutex_lock(&self->lock);
+    self->limit = self->most_kept = limit;
+    pthread_mutex_unlock(&self->lock);
+}
+
 void pool_lower_limit(pool *self, size_t limit)
 {
     pthread_mutex_lock(&self->lock);
     self->limit = min_u64(self->limit, limit);
+    self->most_kept = limit;
     self->wanted = min_u64(self->wanted, limit);
     while (self->count + self->begun > limit && self->begun > 0)
         pthread_cond_wait(&self->changed, &self->lock);

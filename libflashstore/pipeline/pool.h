@@ -42,6 +42,7 @@ typedef struct pool {
     size_t wanted;
     size_t begun; /* items that are being made */
     size_t limit; /* falls to `count` when no more can be made */
+    size_t most_kept;
     uint64_t tickets_given;
     uint64_t tickets_served;
     pool_grower growers[POOL_GROWERS];
@@ -72,7 +73,9 @@ void pool_share(pool *self, void *item);
 
 void pool_give(pool *self, void *item);
 
-/* Destroys the items beyond `limit`: the free ones now, and the lent ones when they come back. */
+void pool_raise_limit(pool *self, size_t limit);
+
+/* Items beyond the new limit are destroyed: free ones now, and lent ones when they come back. */
 void pool_lower_limit(pool *self, size_t limit);
 
 #endif

@@ -22,6 +22,7 @@ enum {
     MAX_LANES = 4,
     /* While every window is busy, these hold the batches that are next. */
     MAX_EXTRA_LANES = 2,
+    BATCHES_WORTH_EXTRA_LANES = 10,
     DEFAULT_HOST_BYTES = 512 << 20,
     SHARE_OF_MEMORY = 8 /* a default grows to at most this fraction of the process's memory */
 };
@@ -161,13 +162,9 @@ static void destroy_staging_area(void *context, void *item)
     free(item);
 }
 
-void workspace_make_room_for_staging(workspace *space)
-{
-    pool_lower_limit(&space->cipher_lanes, space->lanes_beside_staging);
-}
-
 flashstore_status workspace_grow_staging(workspace *space, staging_area *area, uint64_t bytes)
 {
+    space->has_staged = true;
     uint64_t size = min_u64(round_up(bytes, MAX_PAGE_BYTES),
                             space->staging_bytes / PAGE_ALIGNMENT * PAGE_ALIGNMENT);
     for (; size > area->size; size = size / 2 / MAX_PAGE_BYTES * MAX_PAGE_BYTES) {
@@ -184,8 +181,8 @@ flashstore_status workspace_grow_staging(workspace *space, staging_area *area, u
 }
 
 /* Shares a GPU's budget out: the scan lanes, then the cipher lanes, and the rest for staging.
- * Returns how many more cipher lanes fit as long as nothing has been staged. */
-static size_t share_budget(workspace *space, uint64_t budget_bytes)
+ */
+static void share_budget(workspace *space, uint64_t budget_bytes)
 {
     const device_functions *functions = space->device->functions;
     uint64_t scans = (SCAN_DEPTH + STAGE_DEPTH) * functions->lane_bytes(space->device, &scan_shape);
@@ -195,8 +192,8 @@ static size_t share_budget(workspace *space, uint64_t budget_bytes)
         space->shape.slot_bytes -= MAX_PAGE_BYTES;
     size_t lanes = max_u64(1, min_u64(MAX_LANES, room / each));
     space->staging_bytes = (room - min_u64(room, lanes * each)) / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
-    space->lanes_beside_staging = lanes;
-    return min_u64(MAX_EXTRA_LANES, space->staging_bytes / each);
+    space->lane_count = lanes;
+    space->extra_lane_count = min_u64(MAX_EXTRA_LANES, space->staging_bytes / each);
 }
 
 static void workspace_free(workspace *space)
@@ -239,14 +236,12 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     space->staging_bytes = HOST_STAGING_BYTES;
     pool_init(&space->scan_lanes,
               &(pool_maker){create_scan_lane, destroy_lane, space, false, false}, POOL_UNLIMITED);
-    space->lanes_beside_staging = MIN_LANES;
-    size_t extra_lanes = on_host ? 0 : share_budget(space, all->budget.gpu_bytes);
-    /* A user who sizes the ring gets the ring alone. */
-    bool may_use_windows = !on_host && !is_confidential && !all->budget.pinned_bytes &&
-                           uring_storage_takes_windows(all->storage);
+    space->lane_count = MIN_LANES;
+    if (!on_host)
+        share_budget(space, all->budget.gpu_bytes);
     pool_init(&space->cipher_lanes,
               &(pool_maker){create_cipher_lane, destroy_lane, space, false, false},
-              space->lanes_beside_staging + (may_use_windows ? extra_lanes : 0));
+              space->lane_count);
     if (all->budget.staging_bytes)
         space->staging_bytes = all->budget.staging_bytes;
     pool_init(&space->staging_areas,
@@ -267,8 +262,10 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     /* From a local storage, smaller reads keep the host as busy, and touch less memory. */
     space->read_bytes = (uint32_t)min_u64(space->shape.slot_bytes,
                                           on_host && !is_remote ? HOST_READ_BYTES : UINT32_MAX);
-    /* Smaller lanes would make packs too small. */
-    space->reads_through_windows = may_use_windows && space->shape.slot_bytes == FULL_PACK_BYTES;
+    /* A user who sizes the ring gets the ring alone. Smaller lanes would make packs too small. */
+    space->reads_through_windows = !on_host && !is_confidential && !all->budget.pinned_bytes &&
+                                   space->shape.slot_bytes == FULL_PACK_BYTES &&
+                                   uring_storage_takes_windows(all->storage);
     space->is_on_tmpfs = uring_storage_is_on_tmpfs(all->storage);
     *created = space;
     return FLASHSTORE_OK;
@@ -319,11 +316,20 @@ static size_t windows_of(const workspace *space, uint64_t bytes)
 
 void workspace_expect(workspace *space, uint64_t bytes, route way)
 {
+    if (way == THROUGH_WINDOWS && batches_of(space, bytes) >= BATCHES_WORTH_EXTRA_LANES &&
+        !space->has_staged && !atomic_exchange(&space->has_extra_lanes, true))
+        pool_raise_limit(&space->cipher_lanes, space->lane_count + space->extra_lane_count);
     pool_expect(&space->cipher_lanes, batches_of(space, bytes));
     if (way == THROUGH_WINDOWS)
         pool_expect(&space->windows, windows_of(space, bytes));
     else /* A ring grows past the default size only while the storage falls behind. */
         pool_expect(&space->ring->slots, batches_of(space, min_u64(bytes, MAX_DEFAULT_RING_BYTES)));
+}
+
+void workspace_free_extra_lanes(workspace *space)
+{
+    space->has_extra_lanes = false;
+    pool_lower_limit(&space->cipher_lanes, space->lane_count);
 }
 
 flashstore_status workspace_prepare(workspace *space, uint64_t bytes, route way)

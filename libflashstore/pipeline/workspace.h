@@ -3,6 +3,8 @@
 #ifndef LIBFLASHSTORE_PIPELINE_WORKSPACE_H
 #define LIBFLASHSTORE_PIPELINE_WORKSPACE_H
 
+#include <stdatomic.h>
+
 #include "gpu/devices.h"
 #include "libflashstore/pipeline/pool.h"
 #include "libflashstore/pipeline/transfer.h"
@@ -46,7 +48,10 @@ typedef struct workspace {
     bool bounces;    /* a GPU that uses the host's ring; see bounce_lane.h */
     pool scan_lanes; /* these also do the staging copies */
     pool cipher_lanes;
-    size_t lanes_beside_staging; /* the most cipher lanes, once there is a staging area */
+    size_t lane_count;
+    size_t extra_lane_count; /* that fit in the budget for staging */
+    atomic_bool has_extra_lanes;
+    atomic_bool has_staged;
     pool windows;
     bool reads_through_windows; /* from packs that are in memory */
     bool is_on_tmpfs;           /* the storage, so puts keep cores busy, and may use windows too */
@@ -96,18 +101,20 @@ void workspaces_free(workspaces *all);
 /* Opens the device on its first use. */
 MUST_CHECK flashstore_status workspaces_get(workspaces *all, int gpu, workspace **space);
 
-/* Until this is called, extra lanes may have the part of the budget that is for staging. */
-void workspace_make_room_for_staging(workspace *space);
-
 /* Grows an area from `staging_areas` towards `bytes`, as far as the budget and the device's free
  * memory allow, which may be not at all. */
 MUST_CHECK flashstore_status workspace_grow_staging(workspace *space, staging_area *area,
                                                     uint64_t bytes);
 
-/* Starts to allocate, in the background, what moving `bytes` will take. */
+/* Starts to allocate, in the background, what moving `bytes` will take. Through windows that may
+ * include extra lanes, and the caller ends with workspace_free_extra_lanes(). */
 void workspace_expect(workspace *space, uint64_t bytes, route way);
 
-/* The same, and waits for it. */
+/* The same without extra lanes, and waits for it. */
 MUST_CHECK flashstore_status workspace_prepare(workspace *space, uint64_t bytes, route way);
+
+/* Freeing memory waits for the whole GPU, which a plain save or a restore does anyway. So they do
+ * not leave it to a checkpoint that needs the room. */
+void workspace_free_extra_lanes(workspace *space);
 
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/storage/request_pool.h"
 #include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/internal.h"
@@ -13,7 +14,8 @@
 #include "support/thread.h"
 
 enum {
-    INDEX_MEMORY_BYTES = 256 << 20
+    INDEX_MEMORY_BYTES = 256 << 20,
+    DESCRIPTORS_A_READER = 4
 };
 
 static flashstore_status store_create(const flashstore_options *options, flashstore **created)
@@ -60,10 +62,11 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
                                           store_attacher *attach, void *context)
 {
     TRY(choose_storage(text, options, where, &store->storage));
-    /* A read of tmpfs keeps a core busy. */
+    /* A read of tmpfs keeps a core busy, and a small one opens the file itself. */
     size_t readers = storage_depth(&store->storage);
     if (uring_storage_is_on_tmpfs(&store->storage))
-        readers = min_u64(readers, usable_cores());
+        readers =
+            affordable_count(DESCRIPTORS_A_READER, (uint32_t)min_u64(readers, usable_cores()));
     TRY(workers_create((uint32_t)readers, &store->objects.readers));
     TRY(choose_authority(where, options, &store->record.authority, &store->authority_location));
     store->is_in_s3 = where->kind == LOCATION_S3;

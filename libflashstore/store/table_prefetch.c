@@ -37,6 +37,7 @@ static flashstore_status choose_packs(void *context, const catalog *list, const 
 static void *read_tables(void *argument)
 {
     const table_prefetch *self = argument;
+    cancel_bind((cancel_binding){.scope = self->scope});
     pack_choice choice = {.manifest = &self->manifest};
     pack_index *index = NULL;
     if (store_read_catalog(self->store, AS_LAST_SEEN, choose_packs, &choice) == FLASHSTORE_OK &&
@@ -49,7 +50,7 @@ static void *read_tables(void *argument)
 
 void table_prefetch_start(table_prefetch *self, flashstore *store, const object_reference *manifest)
 {
-    *self = (table_prefetch){.store = store, .manifest = *manifest};
+    *self = (table_prefetch){.store = store, .manifest = *manifest, .scope = cancel_current()};
     self->has_thread =
         manifest->tail_bytes >= MIN_MANIFEST_BYTES && uring_storage_is_on_tmpfs(&store->storage) &&
         thread_start(&self->thread, "flashstore-work", read_tables, self) == FLASHSTORE_OK;
@@ -58,6 +59,6 @@ void table_prefetch_start(table_prefetch *self, flashstore *store, const object_
 void table_prefetch_finish(table_prefetch *self)
 {
     if (self->has_thread)
-        pthread_join(self->thread, NULL);
+        thread_join(self->thread);
     self->has_thread = false;
 }

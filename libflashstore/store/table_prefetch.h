@@ -6,15 +6,17 @@
 #include <pthread.h>
 
 #include "libflashstore/store/catalog_access.h"
+#include "support/cancel.h"
 
 typedef struct table_prefetch {
     flashstore *store;
     object_reference manifest;
+    cancel_scope *scope;
     pthread_t thread;
     bool has_thread;
 } table_prefetch;
 
-/* It acts only on tmpfs, where the tables are a noticeable part of a restore and no read can hang.
+/* It acts only on tmpfs, where the tables are a noticeable part of a restore.
  * Whatever fails is left for the restore to meet. */
 void table_prefetch_start(table_prefetch *self, flashstore *store,
                           const object_reference *manifest);

@@ -164,20 +164,45 @@ static void a_pack_of_several_pieces_passes_both_ways(void **state)
     free(found);
 }
 
-static void extra_lanes_give_their_memory_up_to_the_first_checkpoint(void **state)
+typedef struct lane_watch {
+    const workspace *space;
+    bool saw_extra;
+} lane_watch;
+
+static bool note_extra_lanes(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
-    model self = open_model(*state);
+    (void)done_bytes, (void)total_bytes;
+    lane_watch *watch = context;
+    watch->saw_extra |= watch->space->has_extra_lanes;
+    return true;
+}
+
+static bool restore_takes_extra_lanes(const workspace *space, const model *self)
+{
+    lane_watch watch = {space, false};
+    assert_ok(flashstore_restore(self->lineage, FLASHSTORE_LATEST,
+                                 &(flashstore_restore_options){.overwrite = true,
+                                                               .progress = note_extra_lanes,
+                                                               .context = &watch}));
+    return watch.saw_extra;
+}
+
+static void extra_lanes_last_for_one_call_and_never_take_a_checkpoints_staging(void **state)
+{
+    fixture *test = *state;
+    model self = open_model(test);
     workspace *space;
     assert_ok(workspaces_get(&self.lineage->store->spaces, 0, &space));
-    pool *lanes = &space->cipher_lanes;
-    assert_ok(pool_fill(lanes, SIZE_MAX));
-    assert_int_equal(lanes->count, space->lanes_beside_staging + 2);
+    space->shape.slot_bytes = space->read_bytes = (uint32_t)round_up(size / 12, 4 * KIB);
     save(self.lineage);
+    assert_in_range(space->cipher_lanes.count, 1, space->lane_count);
+    assert_true(restore_takes_extra_lanes(space, &self));
+    assert_in_range(space->cipher_lanes.count, 1, space->lane_count);
     change(&self, 2, 2);
     assert_ok(flashstore_checkpoint_commit(cut_and_wait(self.lineage), NULL));
+    assert_false(restore_takes_extra_lanes(space, &self));
     erase(&self);
     assert_restores(&self);
-    assert_int_equal(lanes->count, space->lanes_beside_staging);
     close_model(&self);
 }
 
@@ -224,7 +249,7 @@ int main(void)
         FIXTURE_TEST(a_lane_that_a_damaged_pack_left_half_full_seals_the_next_save_right),
         FIXTURE_TEST(a_window_gives_out_nothing_but_what_its_lane_has_just_sealed),
         FIXTURE_TEST(a_pack_of_several_pieces_passes_both_ways),
-        FIXTURE_TEST(extra_lanes_give_their_memory_up_to_the_first_checkpoint),
+        FIXTURE_TEST(extra_lanes_last_for_one_call_and_never_take_a_checkpoints_staging),
 #ifdef SIMULATOR_PATH
         FIXTURE_TEST(a_failed_copy_is_the_gpus_failure_and_no_damage),
 #endif

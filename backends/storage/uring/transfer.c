@@ -110,7 +110,8 @@ static int transfer(batch *gathered, const flashstore_request *request, bool goe
 int transfer_overwrite(int file, uint64_t file_bytes, const flashstore_request *request)
 {
     uint64_t bytes = total_bytes(request);
-    if (file_bytes != bytes && ftruncate(file, (off_t)bytes) != 0)
+    /* This also sets the time of the change, which stores into a mapping may not. */
+    if (ftruncate(file, (off_t)bytes) != 0)
         return errno;
     return copy_to_file(file, request, min_u64(file_bytes, bytes));
 }
