@@ -3,6 +3,7 @@
 import array
 import ctypes
 import itertools
+import re
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
@@ -28,6 +29,9 @@ class Place(IntEnum):
     IN_POOL = c.KV_IN_POOL
     IN_TIER = c.KV_IN_TIER
     RESERVED = c.KV_RESERVED
+
+
+_RUNS = {place: re.compile(b"%c+" % place) for place in Place}
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,21 @@ class Batch:
         """The pages' hashes, padded with zeros."""
         return [own for own, _ in _HASHES.iter_unpack(self._pages)]
 
+    def runs(self, place: Place) -> list[range]:
+        """The indices of the pages that have this place, as runs of neighbours."""
+        places = self._pages[c.kv_page.place.offset :: _PAGE_BYTES]  # their low bytes
+        return [range(*run.span()) for run in _RUNS[place].finditer(places)]
+
+    def at(self, place: Place) -> "Batch":
+        """A copy of the pages that have this place."""
+        runs = [self._pages[self._bytes_of(run)] for run in self.runs(place)]
+        return Batch._of(self.namespace, bytearray().join(runs))
+
+    def _bytes_of(self, run: range) -> slice:
+        if run.step != 1 or not 0 <= run.start <= run.stop <= len(self):
+            raise IndexError(f"{run} is no run within {len(self)} pages")
+        return slice(run.start * _PAGE_BYTES, run.stop * _PAGE_BYTES)
+
     def __len__(self) -> int:
         return len(self._pages) // _PAGE_BYTES
 
@@ -177,6 +196,12 @@ class Batch:
         chosen = starts[which] if isinstance(which, slice) else (starts[i] for i in which)
         pages = bytearray().join(self._pages[start : start + _PAGE_BYTES] for start in chosen)
         return Batch._of(self.namespace, pages)
+
+    def __setitem__(self, run: range, pages: "Batch") -> None:
+        """Replaces a run of pages with as many others."""
+        if len(pages) != len(run):
+            raise InvalidError(f"{len(pages)} pages cannot replace {len(run)}")
+        self._pages[self._bytes_of(run)] = pages._pages
 
     def _in_c(self, stream: Stream = None, unordered: bool = False) -> Any:
         return c.kv_batch(

@@ -1,46 +1,60 @@
-"""Plug-ins for vLLM: a KV connector, and a model loader for warm restarts. See docs/vllm.md.
+"""Plug-ins for vLLM: a KV connector, a model loader and a sleep backend. See docs/vllm.md.
 
-_connector, _core, _identity, _metrics, _loader  speak to vLLM
+_connector, _core, _blocks, _identity            speak to vLLM for the connector
+_events, _metrics                                report to routers and to monitoring
+_release, _support                               refuse what it cannot work with
 _tracker                                         follows the weights, in the scheduler
 _weights, _versions, _ages                       name weights, and find stale blocks; need no vLLM
-_planner                                         decides, in the scheduler; needs no vLLM
-_mover, _layout                                  move blocks, in each rank; need no vLLM
+_planner, _spans                                 decide, in the scheduler; need no vLLM
+_mover, _layout, _meter                          move blocks, in each rank; need no vLLM
+_loader, _file_tensors                           restore weights at the start
+_sleep                                           seals them for a sleep
 """
 
+import contextlib
 import os
-import re
 
-from flashstore._errors import UnsupportedError
-
-OLDEST, NEWEST = (0, 32), (0, 35)
-
-
-def require_supported(version: str) -> None:
-    """A release may change when blocks are reused, which would silently give wrong results."""
-    release = tuple(map(int, re.findall(r"\d+", version)[:2]))
-    if not OLDEST <= release <= NEWEST and os.environ.get("FLASHSTORE_ANY_VLLM") != "1":
-        known = " to ".join(f"{major}.{minor}" for major, minor in (OLDEST, NEWEST))
-        raise UnsupportedError(
-            f"flashstore works with vLLM {known}, and this is {version}: install one of those, or "
-            "set FLASHSTORE_ANY_VLLM=1 to try this one"
-        )
+SLEEP_STORE = "FLASHSTORE_SLEEP_STORE"
+_CONNECTOR = "FlashstoreConnector"
 
 
 def register() -> None:
     """vLLM calls this in each of its processes, whether or not they are to use flashstore."""
+    from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
     from vllm.model_executor.model_loader import register_model_loader
 
     from flashstore.vllm._loader import FlashstoreLoader
 
     register_model_loader("flashstore")(FlashstoreLoader)
+    # MultiConnector finds the stats of its connectors by this name.
+    with contextlib.suppress(ValueError):  # it is registered already
+        KVConnectorFactory.register_connector(_CONNECTOR, __name__, _CONNECTOR)
+    _register_sleep_backend()
+
+
+def _register_sleep_backend() -> None:
+    # Not every release has an option that names a backend. So with a store, this one also takes the
+    # place of the default.
+    is_wanted = bool(os.environ.get(SLEEP_STORE))
+    try:
+        from vllm.device_allocator.sleep_mode_backend import SleepModeBackendFactory as Factory
+    except ImportError:
+        if is_wanted:
+            raise
+        return
+    if is_wanted:
+        del Factory._registry["cumem"]
+    for name in ("flashstore", "cumem"):
+        with contextlib.suppress(ValueError):  # it is taken
+            Factory.register_backend(name, f"{__name__}._sleep", "FlashstoreSleepBackend")
 
 
 def __getattr__(name: str) -> type:
-    if name != "FlashstoreConnector":
+    if name != _CONNECTOR:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import vllm
+    from flashstore.vllm import _release
 
-    require_supported(vllm.__version__)
+    _release.require(_release.FOR_CONNECTOR)
     from flashstore.vllm._connector import FlashstoreConnector
 
     return FlashstoreConnector

@@ -39,9 +39,14 @@ class Ages:
         self._names[source] = name
 
     def begin(self, sources: tuple[Hashable, ...], is_sound: bool = True) -> Origin:
-        self._is_empty = False
-        self.is_tracking |= not is_sound
-        return Origin(sources, self._changes if is_sound else -1)
+        self._is_empty, origin = False, Origin(sources, self._changes)
+        if not is_sound:
+            self.distrust(origin)
+        return origin
+
+    def distrust(self, origin: Origin) -> None:
+        """Keeps the request's blocks, and all that is computed from them, from being offloaded."""
+        origin.changes, self.is_tracking = -1, True
 
     def reuse(self, origin: Origin, blocks: Iterable[int]) -> None:
         origin.changes = min([origin.changes, *(self._filled_at.get(each, 0) for each in blocks)])

@@ -8,6 +8,7 @@ from typing import Any
 
 from vllm.v1.engine import EngineCoreRequestType
 from vllm.v1.engine.core import EngineCore, EngineCoreProc
+from vllm.v1.executor.uniproc_executor import UniProcExecutor
 
 from flashstore._errors import UnsupportedError
 
@@ -19,6 +20,7 @@ _HARMLESS = {
     *("check_health", "synchronize_device", "profile", "shutdown", "reset_mm_cache"),
     *("release_late_interaction_query_cache", "list_loras", "pin_lora", "get_supported_tasks"),
     *("supports_draft_weight_updates", "get_model_inspection", "compute_weight_checksums"),
+    *("get_kv_connector_handshake_metadata", "notify_kv_cache_ready", "probe_forward"),
 }
 
 Watcher = Callable[[str, list[Any], Callable[[], Any]], Any]
@@ -46,6 +48,7 @@ class Core:
         self.config = self._core.vllm_config
         self.call_ranks = self._core.model_executor.collective_rpc  # bypasses the watcher
         self.has_own_loop = isinstance(self._core, EngineCoreProc)
+        self.holds_the_rank = isinstance(self._core.model_executor, UniProcExecutor)
         self._timer: threading.Timer | None = None
         self._timer_has_fired = False
 

@@ -1,8 +1,11 @@
 """All that decides a block's bytes and that vLLM's block hashes leave out."""
 
+import copy
 import json
+import os
 import platform
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ import huggingface_hub
 import torch
 import vllm.config.utils
 from vllm.config import LoadConfig, ModelConfig, VllmConfig
+from vllm.logger import init_logger
 from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.request import Request
 
@@ -17,7 +21,10 @@ from flashstore._errors import InvalidError
 from flashstore.kv import Namespace
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
+from flashstore.vllm._support import holds_state, specs_of
 from flashstore.vllm._versions import Adapter, digest, version_of_files
+
+logger = init_logger("vllm.flashstore")
 
 # Other loaders make weights up, or take them from elsewhere than the model's own files.
 FILE_FORMATS = {
@@ -28,6 +35,19 @@ MEDIA_SETTINGS = (
     *("mm_processor_kwargs", "media_io_kwargs", "mm_encoder_attn_dtype"),
     *("video_pruning_rate", "video_pruning_method"),
 )
+# vLLM compiles by these too, but they decide no KV, or only through the weights, which have a name
+# of their own. A setting that is not listed counts, so one that a later release adds does too.
+IDLE_MODEL_SETTINGS = (
+    *("model", "model_weights", "revision", "trust_remote_code", "allow_deprecated_quantization"),
+    *("max_logprobs", "generation_config", "override_generation_config", "renderer_num_workers"),
+    *("enable_sleep_mode", "sleep_mode_backend", "sleep_preserve_parameter_names"),
+    *("sleep_mode_offload_cudagraph", "enable_nccl_comm_suspend", "enable_cumem_allocator"),
+    *("enable_prompt_embeds", "max_model_len", "hf_config", "hf_text_config"),
+)
+IDLE_LORA_SETTINGS = ("max_loras", "max_cpu_loras", "max_lora_rank")
+IDLE_KEYS = ("_name_or_path", "transformers_version")  # of a model's config.json
+# What a page's bytes mean, where its tensor's shape does not say.
+SPEC_FIELDS = ("block_size", "shapes", "dtypes", "cache_dtype_str", "kv_quant_mode")
 
 
 def config_hash(config: Any) -> str:
@@ -64,26 +84,75 @@ def ranks_hold_all_weights(config: VllmConfig) -> bool:
     return not shares_experts and not config.offload_config.prefetch.offload_group_size
 
 
+def _source(model: ModelConfig) -> str:
+    return f"{os.path.normpath(model.model)}@{getattr(model.revision, 'resolved', model.revision)}"
+
+
 def first_weights(config: VllmConfig, settings: Settings) -> str:
     """Returns the name of the weights that the server starts with, or "" if they are to be named by
     their contents."""
-    if settings.weights or not settings.store or ranks_hold_all_weights(config):
-        return settings.weights
-    load = config.load_config
-    extra = load.model_loader_extra_config if load.load_format == "flashstore" else {}
-    named: str | None = extra.get("weights")
-    return named or weights_version(config.model_config, load, "kv_connector_extra_config")
+    name, load = settings.weights, config.load_config
+    if not name and settings.store and not ranks_hold_all_weights(config):
+        extra = load.model_loader_extra_config if load.load_format == "flashstore" else {}
+        setting = "kv_connector_extra_config"
+        name = extra.get("weights") or weights_version(config.model_config, load, setting)
+    if not name:
+        return ""
+    # Such a name tells apart the versions of one model, but two models may both have a "v1".
+    draft = _draft(config)
+    models = (config.model_config, draft) if draft else (config.model_config,)
+    return digest(name, *map(_source, models))
 
 
-def _model(config: VllmConfig) -> str:
-    media = [getattr(config.model_config.multimodal_config, n, None) for n in MEDIA_SETTINGS]
-    speculative, lora = config.speculative_config, config.lora_config
-    return digest(
-        config_hash(config.model_config),
-        json.dumps(media, sort_keys=True, default=str),
-        speculative and (speculative.method, speculative.model, speculative.revision),
-        lora and config_hash(lora),
-    )
+def _hash_without(config: Any, names: Iterable[str]) -> str:
+    reduced = copy.copy(config)
+    vars(reduced).update((name, None) for name in names if hasattr(config, name))
+    return config_hash(reduced)
+
+
+def _without_idle_keys(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    return {str(k): _without_idle_keys(v) for k, v in value.items() if k not in IDLE_KEYS}
+
+
+def _architecture(model: ModelConfig) -> str:
+    both = [_without_idle_keys(each.to_dict()) for each in (model.hf_config, model.hf_text_config)]
+    return json.dumps(both, sort_keys=True, default=str)
+
+
+def _depends_on_length(model: ModelConfig) -> bool:
+    """Whether --max-model-len can change the KV of a given token. It chooses LongRoPE's factors,
+    scales dynamic RoPE, turns on Llama 4's temperature, and limits how media are sampled."""
+    kinds = r'"(rope_)?type": "(longrope|su|dynamic)"|"model_type": "llama4'
+    media = model.multimodal_config and not model.multimodal_config.language_model_only
+    return bool(media or re.search(kinds, _architecture(model)))
+
+
+def _draft(config: VllmConfig) -> ModelConfig | None:
+    """Returns the drafter's model. Methods that look drafts up in the prompt have none."""
+    draft = config.speculative_config and config.speculative_config.draft_model_config
+    return None if draft is config.model_config else draft
+
+
+def _model(config: VllmConfig) -> dict[str, object]:
+    model, draft, lora = config.model_config, _draft(config), config.lora_config
+    media = [getattr(model.multimodal_config, name, None) for name in MEDIA_SETTINGS]
+    return {
+        "config": digest(_architecture(model)),
+        "settings": _hash_without(model, IDLE_MODEL_SETTINGS),
+        # Only transformers' implementation runs the code that comes with a model.
+        "code": model.trust_remote_code and model.using_transformers_backend() and _source(model),
+        "max_model_len": model.max_model_len if _depends_on_length(model) else "any",
+        "media": model.multimodal_config and digest(json.dumps(media, sort_keys=True, default=str)),
+        "draft": draft
+        and digest(
+            config.speculative_config.method,
+            _architecture(draft),
+            _hash_without(draft, IDLE_MODEL_SETTINGS),
+        ),
+        "lora": lora and _hash_without(lora, IDLE_LORA_SETTINGS),
+    }
 
 
 def _hardware(device: torch.device) -> object:
@@ -94,26 +163,44 @@ def _hardware(device: torch.device) -> object:
     return platform.machine(), torch.backends.cpu.get_cpu_capability(), has_amx
 
 
-def namespace(
-    config: VllmConfig, cache: KVCacheConfig, settings: Settings, layout: Layout, shard: str
-) -> Namespace:
-    layers = config.compilation_config.static_forward_context
-    names = [name for group in cache.kv_cache_groups for name in group.layer_names]
-    parallel = config.parallel_config
-    return Namespace(
-        model=_model(config),
-        dtype=f"{config.model_config.dtype} {config.cache_config.cache_dtype}",
-        layout=digest(
-            vllm.__version__,
-            _hardware(layout.device),
-            [layers[name].get_attn_backend().get_name() for name in names if name in layers],
+def _layout(config: VllmConfig, cache: KVCacheConfig, layout: Layout) -> dict[str, object]:
+    layers, parallel = config.compilation_config.static_forward_context, config.parallel_config
+    specs = {n: s for group in cache.kv_cache_groups for n, s in specs_of(group).items()}
+    backends = [layers[name].get_attn_backend().get_name() for name in specs if name in layers]
+    has_state = any(map(holds_state, cache.kv_cache_groups))
+    return {
+        "vllm": vllm.__version__,
+        "hardware": _hardware(layout.device),
+        "backend": "+".join(dict.fromkeys(backends)),
+        "pages": digest(
+            backends,
             layout.description,
+            [[getattr(spec, name, None) for name in SPEC_FIELDS] for spec in specs.values()],
+            has_state and os.environ.get("VLLM_SSM_CONV_STATE_LAYOUT"),
             parallel.decode_context_parallel_size,
             parallel.cp_kv_cache_interleave_size,
         ),
+    }
+
+
+def namespace(
+    config: VllmConfig, cache: KVCacheConfig, settings: Settings, layout: Layout, shard: str
+) -> Namespace:
+    """Also logs its parts, so that the logs of two servers show why they share no pages."""
+    of_model, of_layout = _model(config), _layout(config, cache, layout)
+    dtype = f"{config.model_config.dtype} {config.cache_config.cache_dtype}"
+    space = Namespace(
+        model=digest(of_model),
+        dtype=dtype,
+        layout=digest(of_layout),
         shard=shard,
         tenant=settings.tenant,
     )
+    parts = of_model | of_layout | {"dtypes": dtype, "shard": shard}
+    shown = ", ".join(f"{name}={value}" for name, value in parts.items() if value)
+    shortened = re.sub(r"\b([0-9a-f]{8})[0-9a-f]{56}\b", r"\1", shown)
+    logger.info("flashstore: KV namespace %016x: %s, tenant=%r", space.id, shortened, space.tenant)
+    return space
 
 
 def adapter(lora_path: str) -> Adapter | None:

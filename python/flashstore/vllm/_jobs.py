@@ -14,7 +14,7 @@ def with_variant(namespace: Namespace, variant: str) -> Namespace:
 
 
 def indices_at(batch: Batch, place: Place) -> list[int]:
-    return [index for index, each in enumerate(batch.places) if each == place]
+    return [index for run in batch.runs(place) for index in run]
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Rank:
 @dataclass(frozen=True)
 class Job:
     """A load or a store. Every page is pinned in its slot. The slots of RESERVED pages have to be
-    filled: from the tier for a load, and from the blocks for a store."""
+    filled: from the tier for a load, and from the blocks for a store. A load without pages
+    fails."""
 
     number: int
     variant: str

@@ -2,13 +2,15 @@
 Later starts restore that, in place.
 
 The snapshot is taken before vLLM repacks the weights for its kernels, which it then does as usual.
+A model that is quantized as it loads is never whole in that form, so its files' tensors are saved.
 """
 
 import contextlib
 import copy
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +31,18 @@ from flashstore._errors import (
 from flashstore._settings import parse, text
 from flashstore._store import Store
 from flashstore.torch import Checkpointer
-from flashstore.vllm import require_supported
+from flashstore.vllm import _file_tensors, _release
+from flashstore.vllm._file_tensors import Named
 from flashstore.vllm._versions import digest
 
 logger = init_logger("vllm.flashstore")
 
 SETTING = "--model-loader-extra-config"
 
+_RESTORED, _SAVED = "restored from", "loaded from their files, and saved as"
+
 Tensors = dict[str, torch.Tensor]
+Log = Callable[[str, int], None]
 
 
 def _attributes(model: torch.nn.Module) -> Iterator[tuple[str, object]]:
@@ -86,9 +92,30 @@ def _refuse(names: list[str], reason: str) -> None:
         )
 
 
+def _log(lineage: str, started: float, done: str, generation: int) -> None:
+    seconds = time.monotonic() - started
+    logger.info("flashstore: weights %s %s@%d in %.2f s", done, lineage, generation, seconds)
+
+
+@contextlib.contextmanager
+def _or_from_files() -> Iterator[None]:
+    try:
+        yield
+    except (DamagedError, StorageError) as error:
+        logger.warning("flashstore: loading the weights from their files, since %s", error)
+
+
+@contextlib.contextmanager
+def _or_unsaved() -> Iterator[None]:
+    try:
+        yield
+    except (ConflictError, DamagedError, StorageError) as error:
+        logger.warning("flashstore: the weights were not saved: %s", error)
+
+
 class FlashstoreLoader(DefaultModelLoader):
     def __init__(self, load_config: LoadConfig) -> None:
-        require_supported(vllm.__version__)
+        _release.require(_release.FOR_LOADER)
         readers = dict.fromkeys(("store", "authority", "weights"), text)
         self._settings = parse(load_config.model_loader_extra_config, readers, SETTING)
         if "store" not in self._settings:
@@ -96,6 +123,10 @@ class FlashstoreLoader(DefaultModelLoader):
         from_files = copy.copy(load_config)
         from_files.load_format, from_files.model_loader_extra_config = "auto", {}
         super().__init__(from_files)
+        self._source: Iterator[Named] | None = None  # in place of the files
+
+    def get_all_weights(self, model_config: ModelConfig, model: torch.nn.Module) -> Iterator[Named]:
+        yield from self._source or super().get_all_weights(model_config, model)
 
     def _lineage(self, model_config: ModelConfig) -> str:
         # This import is not at the top of the file, since that runs in every version of vLLM that
@@ -148,31 +179,53 @@ class FlashstoreLoader(DefaultModelLoader):
             setattr(model.get_submodule(owner), name, value)
         return generation
 
-    def load_weights(self, model: torch.nn.Module, model_config: ModelConfig) -> None:
-        on_meta = [name for name, tensor in _tensors(model).items() if tensor.is_meta]
-        _refuse(on_meta, "it is quantized as it loads")
-        lineage, started = self._lineage(model_config), time.monotonic()
+    def _open_store(self, closing: contextlib.ExitStack) -> Store | None:
+        with _or_from_files():
+            location, authority = self._settings["store"], self._settings.get("authority")
+            return closing.enter_context(Store(location, authority=authority))
+        return None
 
-        def log(done: str, generation: int) -> None:
-            seconds = time.monotonic() - started
-            logger.info(
-                "flashstore: weights %s %s@%d in %.2f s", done, lineage, generation, seconds
-            )
-
-        with contextlib.ExitStack() as closing:
-            store = None
-            try:
-                store = Store(self._settings["store"], authority=self._settings.get("authority"))
-                if closing.enter_context(store).snapshots(lineage):
-                    log("restored from", self._restore(model, store, lineage))
-                    return
-            except (DamagedError, StorageError) as error:
-                logger.warning("flashstore: loading the weights from their files, since %s", error)
-            state = self._load_files(model, model_config)
-            if not store:
+    def _load_in_place(
+        self, model: torch.nn.Module, config: ModelConfig, store: Store, lineage: str, log: Log
+    ) -> None:
+        with _or_from_files():
+            if store.snapshots(lineage):
+                log(_RESTORED, self._restore(model, store, lineage))
                 return
-            try:
-                with Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
-                    log("loaded from their files, and saved as", checkpointer.save())
-            except (ConflictError, DamagedError, StorageError) as error:
-                logger.warning("flashstore: the weights were not saved: %s", error)
+        state = self._load_files(model, config)
+        with _or_unsaved(), Checkpointer(state, store, lineage, keep_last=1) as checkpointer:
+            log(_SAVED, checkpointer.save())
+
+    def _stream(
+        self, model: torch.nn.Module, config: ModelConfig, store: Store, lineage: str, log: Log
+    ) -> Iterator[Named]:
+        """Yields the files' tensors from the store, and after a failure the rest from the files."""
+        given = set()
+        with _or_from_files():
+            if snapshots := store.snapshots(lineage):
+                device = torch.device(get_current_vllm_config().device_config.device)
+                generation = snapshots[-1].generation
+                for name, tensor in _file_tensors.read(store, lineage, generation, device):
+                    given.add(name)
+                    yield name, tensor
+                log(_RESTORED, generation)
+                return
+        # They are saved first, since a model may change them in place. They map their files.
+        tensors = list(super().get_all_weights(config, model))
+        with _or_unsaved():
+            log(_SAVED, _file_tensors.save(store, lineage, tensors))
+        yield from (each for each in tensors if each[0] not in given)
+
+    def load_weights(self, model: torch.nn.Module, model_config: ModelConfig) -> None:
+        lineage = self._lineage(model_config)
+        log = partial(_log, lineage, time.monotonic())
+        self.counter_before_loading_weights = time.perf_counter()
+        with contextlib.ExitStack() as closing:
+            store = self._open_store(closing)
+            if store and not any(tensor.is_meta for tensor in _tensors(model).values()):
+                self._load_in_place(model, model_config, store, lineage, log)
+                return
+            if store:
+                self._source = self._stream(model, model_config, store, lineage, log)
+                closing.callback(setattr, self, "_source", None)
+            super().load_weights(model, model_config)

@@ -1,7 +1,6 @@
-"""The library's counters, in vLLM's log and at its /metrics."""
+"""The library's counters, levels and latencies, in vLLM's log and at its /metrics."""
 
-from collections import Counter
-from collections.abc import Iterable
+import operator
 from typing import Any, Self
 
 from vllm.distributed.kv_transfer.kv_connector.v1.metrics import (
@@ -9,60 +8,54 @@ from vllm.distributed.kv_transfer.kv_connector.v1.metrics import (
     KVConnectorStats,
 )
 
-from flashstore.kv import Stats
-
-COUNTERS = {
-    "put_bytes": "Bytes sealed into the pools.",
-    "get_bytes": "Bytes opened from the pools.",
-    "tier_written_bytes": "Bytes written to the tier.",
-    "tier_read_bytes": "Bytes read from the tier.",
-    "pool_evictions": "Blocks evicted from the pools.",
-    "tier_evictions": "Pages evicted from the tier.",
-    "pushed_back": "Pages for which there was no slot, or no room in a queue.",
-    "failed_tags": "Pages that were changed, swapped or replayed.",
-    "tier_errors": "Calls to the storage or the authority that failed.",
-}
+from flashstore.vllm._meter import BOUNDS, COUNTERS, GAUGES, HISTOGRAMS, Figures
 
 
-class Increments(KVConnectorStats):
-    data: dict[str, int]
+class Report(KVConnectorStats):
+    data: Figures
 
     def reset(self) -> None:
         self.data = {}
 
     def aggregate(self, other: Self) -> Self:
-        self.data = dict(Counter(self.data) + Counter(other.data))
+        both = (self.data.keys() & other.data.keys()) - GAUGES.keys()
+        sums = {name: operator.add(self.data[name], other.data[name]) for name in both}
+        self.data = self.data | other.data | sums
         return self
 
-    def reduce(self) -> dict[str, int]:
-        return self.data
+    def reduce(self) -> dict[str, float]:
+        """The log shows the mean of each latency."""
+        return {
+            name: round(sum(value) / len(value), 4) if name in HISTOGRAMS else value
+            for name, value in self.data.items()
+        }
 
     def is_empty(self) -> bool:
         return not self.data
 
 
-class Meter:
-    def __init__(self) -> None:
-        self._reported: Counter[str] = Counter()
-
-    def read(self, parts: Iterable[Stats]) -> Increments | None:
-        """Returns what has been counted since the last call."""
-        totals: Counter[str] = Counter()
-        for part in parts:
-            totals.update({name: getattr(part, name) for name in COUNTERS})
-        increments, self._reported = totals - self._reported, totals
-        return Increments(dict(increments)) if increments else None
-
-
 class Exported(KVConnectorPromMetrics):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._counters = {}
-        for name, meaning in COUNTERS.items():
-            family = self._counter_cls(f"vllm:flashstore_{name}", meaning, self._labelnames)
-            for engine, labels in self.per_engine_labelvalues.items():
-                self._counters[name, engine] = family.labels(*labels)
+        kinds: list[tuple[Any, dict[str, str], dict[str, Any]]] = [
+            (self._counter_cls, COUNTERS, {}),
+            (self._gauge_cls, GAUGES, {"multiprocess_mode": "mostrecent"}),
+            (self._histogram_cls, HISTOGRAMS, {"buckets": BOUNDS[:-1]}),
+        ]
+        self._metrics = {}
+        for kind, meanings, options in kinds:
+            for name, meaning in meanings.items():
+                family = kind(f"vllm:flashstore_{name}", meaning, self._labelnames, **options)
+                for engine, labels in self.per_engine_labelvalues.items():
+                    self._metrics[name, engine] = family.labels(*labels)
 
-    def observe(self, transfer_stats_data: dict[str, int], engine_idx: int = 0) -> None:
-        for name, increment in transfer_stats_data.items():
-            self._counters[name, engine_idx].inc(increment)
+    def observe(self, transfer_stats_data: Figures, engine_idx: int = 0) -> None:
+        for name, value in transfer_stats_data.items():
+            metric = self._metrics[name, engine_idx]
+            if name in COUNTERS:
+                metric.inc(value)
+            elif name in GAUGES:
+                metric.set(value)
+            else:
+                for seconds in value:
+                    metric.observe(seconds)

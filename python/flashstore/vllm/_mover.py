@@ -3,17 +3,19 @@
 Transfers start and end between the model's steps, never within one, so CUDA graphs may be whole.
 """
 
+import contextlib
 import logging
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 
 from flashstore._errors import Error
 from flashstore._memory import Stream
-from flashstore.kv import Batch, Namespace, Outcome, Place, Pool, Request, Stats, Tier
+from flashstore.kv import Batch, Namespace, Outcome, Place, Pool, Request, Tier
 from flashstore.kv._tier_opener import Deadline
 from flashstore.vllm._jobs import Job, Progress, Rank, indices_at, with_variant
 from flashstore.vllm._layout import Layout
@@ -22,8 +24,14 @@ from flashstore.vllm._versions import Adapter
 
 logger = logging.getLogger("vllm.flashstore")
 
-Wait = tuple[Request, float]
-"""A job waits until the request has ended, or the monotonic clock has passed that time."""
+
+class Wait(NamedTuple):
+    """A job waits until the request has ended, or the monotonic clock has passed `due`."""
+
+    request: Request
+    due: float = math.inf
+    is_write: bool = False
+
 
 Steps = Iterator[Wait]
 """A job's code. It yields whenever it has to wait for a later step."""
@@ -31,17 +39,18 @@ Steps = Iterator[Wait]
 
 @dataclass
 class Loads:
-    """The ids of the requests whose loads have ended. A request that lacks a page is either in
-    `failed`, or has blocks in `bad_blocks`."""
+    """The ids of the requests whose loads have ended. A request that is `incomplete` is either in
+    `failed` too, or has blocks in `bad_blocks`."""
 
-    ended: set[str] = field(default_factory=set)
+    complete: set[str] = field(default_factory=set)
+    incomplete: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
     bad_blocks: set[int] = field(default_factory=set)
 
 
 def _until_done(request: Request) -> Steps:
     if request.poll():
-        yield request, math.inf
+        yield Wait(request)
 
 
 def _failures(request: Request, consequence: str) -> list[int]:
@@ -56,8 +65,12 @@ def _failures(request: Request, consequence: str) -> list[int]:
         return failures
 
 
-def _damaged(request: Request, indices: list[int]) -> set[int]:
+def _damaged(request: Request, indices: Sequence[int]) -> set[int]:
     return {indices[i] for i, how in enumerate(request.outcomes()) if how is Outcome.DAMAGED}
+
+
+def _without(pages: Batch, indices: set[int]) -> Batch:
+    return pages[(i for i in range(len(pages)) if i not in indices)] if indices else pages
 
 
 class Mover:
@@ -74,7 +87,7 @@ class Mover:
         if self._opener:
             self._opener.wait_until_open()
         self.rank = Rank(namespace, groups, has_tier=bool(self._tier))
-        self._waiting: dict[int, tuple[Request, float, Steps]] = {}
+        self._waiting: dict[int, tuple[Wait, Steps]] = {}
         self._puts: dict[int, Request] = {}
         self._written_at, self._stalled_writes = 0.0, 0
         self._progress, self._loads = Progress(), Loads()
@@ -86,8 +99,7 @@ class Mover:
     def _stream(self) -> Stream:
         return torch.cuda.current_stream(self._device) if self._device.type == "cuda" else None
 
-    def _named(self, job: Job, indices: list[int] | slice) -> Batch:
-        pages = job.pages[indices]
+    def _named(self, job: Job, pages: Batch) -> Batch:
         pages.namespace = with_variant(self.rank.namespace, job.variant)
         return pages
 
@@ -96,52 +108,65 @@ class Mover:
         read = tier.read(self._pool, pages)
         deadline = Deadline(len(pages), self._timeout, time.monotonic())
         while (pending := read.poll()) and not deadline.has_passed(pending, time.monotonic()):
-            yield read, 0  # each step counts the pages that have come
+            yield Wait(read, due=0)  # each step counts the pages that have come
         return read
 
     def _load(self, job: Job) -> Steps:
         from_tier = indices_at(job.pages, Place.RESERVED)
         read, failures, damaged = None, set(from_tier), set[int]()
         if self._tier and from_tier:
-            read = yield from self._read(self._tier, self._named(job, from_tier))
+            read = yield from self._read(self._tier, self._named(job, job.pages.at(Place.RESERVED)))
             failures = {from_tier[i] for i in _failures(read, "could not be read from the tier")}
-            damaged = _damaged(read, from_tier)
-        held = [index for index in range(len(job.pages)) if index not in failures]
-        yield from _until_done(get := self._pool.get(job.pages[held], self._stream()))
-        failures.update(held[i] for i in _failures(get, "could not be loaded"))
+            damaged = _damaged(read, from_tier) if failures else damaged
+        get = self._pool.get(_without(job.pages, failures), self._stream())
+        yield from _until_done(get)
+        if unopened := _failures(get, "could not be loaded"):
+            held = [index for index in range(len(job.pages)) if index not in failures]
+            failures.update(held[i] for i in unopened)
+            damaged |= _damaged(get, held).intersection(from_tier)
         # A page that merely could not be read stays in the tier, since a later read or another
         # server may get it.
-        if self._tier and (damaged := damaged | _damaged(get, held).intersection(from_tier)):
-            self._tier.remove(bad := self._named(job, sorted(damaged)))
+        if self._tier and damaged:
+            self._tier.remove(bad := self._named(job, job.pages[sorted(damaged)]))
             self._progress.damaged.append(bad)
-        self._progress.moved.append((job.number, sorted(failures)))
-        self._loads.ended.add(job.request_id)
-        if failures and job.can_end_early:
-            self._loads.bad_blocks.update(job.pages[failures].blocks)
-        elif failures:
-            self._loads.failed.add(job.request_id)
+        self._end_load(job, sorted(failures))
         if read and read.poll():
             # The request goes on, but the storage may still write to the slots.
             self._progress.stalled.append(job.number)
             yield from _until_done(read)
 
+    def _end_load(self, job: Job, failures: list[int]) -> None:
+        self._progress.moved.append((job.number, failures))
+        if job.pages and not failures:
+            self._loads.complete.add(job.request_id)
+            return
+        self._loads.incomplete.add(job.request_id)
+        if job.can_end_early:
+            self._loads.bad_blocks.update(job.pages[failures].blocks)
+        else:
+            self._loads.failed.add(job.request_id)
+
     def _store_pages(self, job: Job) -> Steps:
-        fresh = indices_at(job.pages, Place.RESERVED)
         if job.adapter and Adapter.of(job.adapter.folder) != job.adapter:
             # This rank may have read the new files for this very step.
-            self._progress.moved.append((job.number, fresh))
+            self._progress.moved.append((job.number, indices_at(job.pages, Place.RESERVED)))
             return
-        put = self._puts[job.number] = self._pool.put(job.pages[fresh], self._stream())
-        yield from _until_done(put)
-        del self._puts[job.number]
-        failures = {fresh[i] for i in _failures(put, "could not be offloaded")}
-        self._progress.moved.append((job.number, sorted(failures)))
+        failures: list[int] = []
+        if fresh := job.pages.at(Place.RESERVED):
+            put = self._puts[job.number] = self._pool.put(fresh, self._stream())
+            yield from _until_done(put)
+            del self._puts[job.number]
+            if unsealed := _failures(put, "could not be offloaded"):
+                indices = indices_at(job.pages, Place.RESERVED)
+                failures = [indices[i] for i in unsealed]
+        self._progress.moved.append((job.number, failures))
         # Writes to a tier that has stalled would pin one slot after another.
         if self._tier and self._writes_tier and not self._stalled_writes:
-            # The lookup also counts the pages that the tier has as used.
-            self._tier.lookup(pages := self._named(job, slice(None)), "each")
-            lacking = [i for i in indices_at(pages, Place.NOWHERE) if i not in failures]
-            yield from self._write(job, self._tier.write(self._pool, self._named(job, lacking)))
+            # The lookup also counts the pages that the tier has as used. It gets a copy, since the
+            # scheduler may be in this process and still needs the places.
+            pages = self._named(job, _without(job.pages[:], set(failures)))
+            if self._tier.lookup(pages, "each") < len(pages):
+                yield from self._write(job, self._tier.write(self._pool, pages.at(Place.NOWHERE)))
 
     def _write(self, job: Job, write: Request) -> Steps:
         """Waits for a write. It counts as stalled only if no earlier write has succeeded lately."""
@@ -151,7 +176,7 @@ class Mover:
             if time.monotonic() > due:
                 yield from self._wait_while_stalled(job, write)
             else:
-                yield write, due
+                yield Wait(write, due, is_write=True)
         if Outcome.DONE in write.outcomes():
             self._written_at = time.monotonic()
         _failures(write, "could not be written to the tier")
@@ -165,8 +190,8 @@ class Mover:
         self._stalled_writes -= 1
 
     def _advance(self, number: int, steps: Steps) -> None:
-        for request, due in steps:
-            self._waiting[number] = request, due, steps
+        for wait in steps:
+            self._waiting[number] = wait, steps
             return
         self._waiting.pop(number, None)
         self._progress.ended.append(number)
@@ -180,20 +205,34 @@ class Mover:
         for job in jobs:
             self._advance(job.number, self._store_pages(job))
 
-    def fence(self, numbers: list[int]) -> None:
+    def fence(self, numbers: list[int], on_host: bool = False) -> None:
         """Makes the current stream wait until these stores have read their blocks, so that its
-        later work and later loads may overwrite them."""
+        later work and later loads may overwrite them. For writes that follow no stream, the caller
+        can wait `on_host` instead."""
         for number in self._puts.keys() & numbers:
-            self._puts[number].order(self._stream())
+            if on_host:
+                with contextlib.suppress(Error):  # its job reports that
+                    self._puts[number].wait()
+            else:
+                self._puts[number].order(self._stream())
 
     def finish_with_blocks(self) -> None:
         self._pool.flush()
 
     def poll(self) -> None:
-        now = time.monotonic()
-        for number, (request, due, steps) in list(self._waiting.items()):
-            if now > due or not request.poll():
+        """Advances the jobs that can go on. A second's worth of writes wait for their pack and end
+        in order, so none is asked about before it is due or the earlier ones have ended."""
+        now, is_writing = time.monotonic(), False
+        for number, ((request, due, is_write), steps) in list(self._waiting.items()):
+            if now > due or not ((is_write and is_writing) or request.poll()):
                 self._advance(number, steps)
+            else:
+                is_writing |= is_write
+
+    def take_complete_loads(self) -> set[str]:
+        """Takes only the requests that have all their blocks."""
+        complete, self._loads.complete = self._loads.complete, set()
+        return complete
 
     def take_loads(self) -> Loads:
         loads, self._loads = self._loads, Loads()
@@ -207,8 +246,9 @@ class Mover:
         progress, self._progress = self._progress, Progress()
         return progress
 
-    def stats(self) -> list[Stats]:
-        return [part.stat() for part in (self._pool, self._tier) if part]
+    @property
+    def parts(self) -> tuple[Pool, Tier | None]:
+        return self._pool, self._tier
 
     def flush(self, timeout: float) -> None:
         """Waits until all that was stored is durable in the tier."""

@@ -1,38 +1,34 @@
-"""The scheduler's half of the connector: finds prefixes and assigns slots, for all ranks at
-once."""
+"""The scheduler's half of the connector: finds prefixes and assigns slots, for all ranks at once.
+
+It runs on the scheduler's thread while the GPU waits for its next step. So it deals in runs of
+blocks, and loops over single pages in Python only after a failure or when the pool is full.
+"""
 
 import itertools
-import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
-from flashstore.kv import Batch, Directory, Namespace, Place, Stats
+from flashstore.kv import Batch, Directory, Namespace, Place
 from flashstore.vllm._jobs import Commands, Job, Progress, Rank, indices_at, with_variant
 from flashstore.vllm._settings import Settings
+from flashstore.vllm._spans import Gap, Span, alignment, longest
 from flashstore.vllm._versions import Adapter
 
 NULL_BLOCK = 0  # stands in a block table for what has left a sliding window
 
+# A prefix that hits in vLLM's own cache is stored again, to count it as used and to replace pages
+# that were lost. Once in this time is enough.
+RENEWAL_SECONDS = 1
+
 # A slot has the same number on every rank, so the directory needs none of their namespaces.
 _ALL_RANKS = Namespace("all ranks")
 
-BlockTables = Sequence[Sequence[int]]
 
-
-@dataclass(frozen=True)
-class Span:
-    """How one group's blocks cover a sequence."""
-
-    block_tokens: int
-    # Given a number of tokens, returns how many of them the next token does not attend to.
-    skipped_tokens: Callable[[int], int] = lambda _: 0
-
-    def blocks(self, start: int, end: int) -> range:
-        return range(start // self.block_tokens, end // self.block_tokens)
-
-    def needed(self, start: int, end: int) -> range:
-        return self.blocks(max(start, self.skipped_tokens(end)), end)
+class BlockTable(Protocol):
+    def __getitem__(self, which: slice, /) -> list[int]: ...
 
 
 @dataclass
@@ -43,203 +39,311 @@ class Conversation:
     variant: str
     hashes: Sequence[bytes]  # vLLM's own list, which grows
     adapter: Adapter | None = None
+    request: Any = None  # vLLM's
+    hit_tokens: int = 0  # in vLLM's own cache
     # After a failed load a request gets no second one. vLLM wants room for both loads, and might
     # wait for that for ever.
     has_failed: bool = False
+    # How far find() would have come with all the recurrent state that it wanted.
+    shared_tokens: int = 0
     stored_tokens: int = 0
     offered_tokens: int = 0  # more than stored_tokens if some found no slot
 
 
-@dataclass
-class Offer:
-    """A prefix whose pages are pinned."""
+class Run(NamedTuple):
+    """Neighbouring blocks of one group, by their indices in its block table."""
 
     conversation: Conversation
-    end: int
-    pages: Batch
-    positions: list[tuple[int, int]]  # of each page: its group, and its index in the block table
+    group: int
+    indices: range
 
-    @property
-    def tier_share(self) -> float:
-        return len(indices_at(self.pages, Place.RESERVED)) / max(len(self.pages), 1)
+    def part(self, within: range) -> "Run":
+        return self._replace(indices=self.indices[within.start : within.stop])
+
+
+@dataclass
+class _Unstored:
+    """What a step has filled, for one variant."""
+
+    runs: list[Run] = field(default_factory=list)
+    blocks: list[int] = field(default_factory=list)
+
+
+@dataclass
+class _Offer:
+    conversation: Conversation
+    start: int
+    end: int
+    runs: list[Run]
+    pages: Batch
 
 
 @dataclass
 class _Pending:
     pages: Batch
+    fresh: list[Run]
     moving_ranks: int
     holding_ranks: int
     loader: Conversation | None
     failures: set[int] = field(default_factory=set)
-    is_stalled: bool = False
+
+
+def _runs_at(place: Place, runs: Sequence[Run], pages: Batch) -> Iterator[Run]:
+    """Yields the parts of the runs whose pages have this place. `pages` has the runs in turn."""
+    first = 0
+    for run in runs if pages.runs(place) else ():
+        yield from map(run.part, pages[first : first + len(run.indices)].runs(place))
+        first += len(run.indices)
 
 
 class Planner:
     def __init__(
-        self, settings: Settings, ranks: Sequence[Rank], spans: Sequence[Span], hash_tokens: int
+        self,
+        settings: Settings,
+        ranks: Sequence[Rank],
+        spans: Sequence[Span],
+        hash_tokens: int,
+        keeps_events: bool = False,
     ) -> None:
-        self._spans, self._hash_tokens = spans, hash_tokens
-        self._alignment = math.lcm(*(span.block_tokens for span in spans))
+        """With `keeps_events`, take the directory's events and take_arrivals() after each step."""
+        self._spans, self._hash_tokens, self._alignment = spans, hash_tokens, alignment(spans)
         self._rank_count, self._writes_tier = len(ranks), settings.writes_tier
         # The stages of a pipeline may have pages of different sizes.
-        fewest_slots = min(
-            (settings.options(rank.groups) for rank in ranks),
-            key=lambda options: sum(map(options.slot_count, range(len(spans)))),
+        slot_count, fewest_slots = min(
+            (
+                (sum(map(options.slot_count, range(len(spans)))), options)
+                for options in (settings.options(rank.groups) for rank in ranks)
+            ),
+            key=lambda each: each[0],
         )
-        self._directory = Directory(fewest_slots)
+        # A step can commit, remove and evict each slot's page once.
+        capacity = 4 * slot_count if keeps_events else None
+        self.directory = Directory(replace(fewest_slots, event_capacity=capacity))
+        self._arrivals: list[Run] | None = [] if keeps_events else None
         self._shards = {rank.namespace: rank.groups for rank in ranks}
         layouts = set(self._shards.values()) if settings.store else ()
         reading = replace(settings, tier_is_read_only=True)
         self._openers = {each: reading.opener(each) for each in layouts}
+        self._shard_openers = [(n, self._openers[g]) for n, g in self._shards.items() if layouts]
         if all(rank.has_tier for rank in ranks):
             for opener in self._openers.values():
                 opener.wait_until_open()
-        self._stalled_loads: set[int] = set()  # while there are any, the tier is left alone
 
         self._numbers = itertools.count()
         self._pending: dict[int, _Pending] = {}
-        self._being_read: dict[int, set[int]] = {}  # the blocks of each store
-        self._offer: Offer | None = None
+        self._moving: set[int] = set()  # the jobs that still need their blocks
+        self._stalled: set[int] = set()
+        self._stalled_loads: set[int] = set()  # while there are any, the tier is left alone
+        self._being_read: dict[int, list[int]] = {}  # the blocks of each store
+        self._offer: _Offer | None = None
         self._loads: list[Job] = []
-        self._unstored: dict[tuple[str, Adapter | None], list[Batch]] = defaultdict(list)
+        self._unstored: dict[tuple[str, Adapter | None], _Unstored] = defaultdict(_Unstored)
+        self._renewed: set[tuple[str, bytes]] = set()  # prefixes, by their last hashes
+        self._renewals_expire = 0.0
 
-    def _pages(self, conversation: Conversation, positions: Sequence[tuple[int, int]]) -> Batch:
-        scales = [span.block_tokens // self._hash_tokens for span in self._spans]
-        hashes = conversation.hashes
-        return Batch(
-            with_variant(_ALL_RANKS, conversation.variant),
-            [hashes[(index + 1) * scales[group] - 1] for group, index in positions],
-            parents=[hashes[i * scales[group] - 1] if i else b"" for group, i in positions],
-            groups=[group for group, _ in positions],
-        )
+    def hashes_of(self, run: Run) -> tuple[bytes, Sequence[bytes]]:
+        """Returns the hash of the block before the run, and those of its blocks."""
+        hashes, scale = run.conversation.hashes, self._scale(run.group)
+        first, last = run.indices.start * scale, run.indices.stop * scale
+        return hashes[first - 1] if first else b"", hashes[first + scale - 1 : last : scale]
 
-    def _positions(self, ranges: Iterable[range]) -> list[tuple[int, int]]:
-        return [(group, index) for group, indices in enumerate(ranges) for index in indices]
+    def _scale(self, group: int) -> int:
+        return self._spans[group].block_tokens // self._hash_tokens
 
-    def _first_token(self, position: tuple[int, int]) -> int:
-        return position[1] * self._spans[position[0]].block_tokens
+    def _pages(self, runs: Sequence[Run], blocks: list[int] | None = None) -> Batch:
+        """The runs must be of one variant."""
+        hashes: list[bytes] = []
+        parents: list[bytes] = []
+        groups: list[int] = []
+        for run in runs:
+            parent, own = self.hashes_of(run)
+            hashes += own
+            # A state is of use without the earlier ones.
+            parents += [b""] * len(own) if self._spans[run.group].is_state else [parent, *own][:-1]
+            groups += [run.group] * len(own)
+        namespace = with_variant(_ALL_RANKS, runs[0].conversation.variant)
+        several = groups if len(self._spans) > 1 else None
+        return Batch(namespace, hashes, blocks, parents=parents, groups=several)
 
-    def _missing(self, conversation: Conversation, pages: Batch) -> list[int]:
-        """Returns the indices of the pages that are not in the pool, and that the tier lacks for
-        some shard."""
-        self._directory.lookup(pages, "each")
-        absent = indices_at(pages, Place.NOWHERE)
-        if not self._openers or not absent or self._stalled_loads:
-            return absent
-        in_tier, missing = pages[absent], set[int]()
-        for namespace, groups in self._shards.items():
-            if not (tier := self._openers[groups].tier):
-                return absent
-            in_tier.namespace = with_variant(namespace, conversation.variant)
-            tier.lookup(in_tier, "each")
-            missing.update(absent[index] for index in indices_at(in_tier, Place.NOWHERE))
-        return sorted(missing)
+    def _missing(self, run: Run) -> Iterator[Run]:
+        """Yields the parts of the run that are not in the pool, and that the tier lacks for some
+        shard. They may overlap."""
+        self.directory.lookup(pages := self._pages([run]), "each")
+        tiers = [(namespace, opener.tier) for namespace, opener in self._shard_openers]
+        for gap in pages.runs(Place.NOWHERE):
+            absent, in_tier = run.part(gap), pages[gap.start : gap.stop]
+            if not tiers or self._stalled_loads:
+                yield absent
+                continue
+            for namespace, tier in tiers:
+                if tier:
+                    in_tier.namespace = with_variant(namespace, run.conversation.variant)
+                    tier.lookup(in_tier, "each")
+                yield from map(absent.part, in_tier.runs(Place.NOWHERE)) if tier else [absent]
 
-    def _longest(self, conversation: Conversation, start: int, end: int) -> int:
-        """Returns the longest prefix, in tokens, for which each group has all the blocks that the
-        next token attends to."""
-        end -= end % self._alignment
-        positions = self._positions(span.blocks(start, end) for span in self._spans)
-        gaps = self._missing(conversation, self._pages(conversation, positions))
-        for group, index in sorted((positions[i] for i in gaps), key=self._first_token)[::-1]:
-            if index in self._spans[group].needed(start, end):
-                end = self._first_token((group, index)) // self._alignment * self._alignment
-        return end
+    def _as_gaps(self, runs: Iterable[Run]) -> list[Gap]:
+        return [(self._spans[run.group], run.indices) for run in runs]
 
-    def _claim(self, pages: Batch) -> Batch:
+    def _gaps(self, conversation: Conversation, start: int, end: int) -> list[Gap]:
+        gaps, hashed_tokens = [], len(conversation.hashes) * self._hash_tokens
+        for group, span in enumerate(self._spans):
+            wanted = span.blocks(start, end + span.needs_next_block * span.block_tokens)
+            named = range(wanted.start, min(wanted.stop, hashed_tokens // span.block_tokens))
+            gaps += self._as_gaps(self._missing(Run(conversation, group, named)))
+            gaps.append((span, range(named.stop, wanted.stop)))
+        return gaps
+
+    def _pin(self, pages: Batch) -> None:
         """Pins the pages that are in the pool, and reserves slots for the others. One that is left
         without a version is IN_POOL if another job is bringing it, and otherwise NOWHERE."""
-        self._directory.lookup(pages, "each", pin=True)
-        absent = indices_at(pages, Place.NOWHERE)
-        self._directory.reserve(fresh := pages[absent])
-        order = list(range(len(pages)))
-        for number, index in enumerate(absent):
-            order[index] = len(pages) + number
-        return Batch.join([pages, fresh])[order]
+        self.directory.lookup(pages, "each", pin=True)
+        for gap in pages.runs(Place.NOWHERE):
+            self.directory.reserve(fresh := pages[gap.start : gap.stop])
+            pages[gap] = fresh
 
     def find(self, conversation: Conversation, start: int, end: int) -> int | None:
         """Returns how many tokens from `start` on accept() can load, or None while another job is
-        bringing their pages. The answer holds until the next find(), store() or end_step()."""
+        bringing their pages. The answer holds until the next find() or end_step()."""
         self._release_offer()
-        if conversation.has_failed:
-            return 0
         end = min(end, len(conversation.hashes) * self._hash_tokens)
-        while (end := self._longest(conversation, start, end)) > start:
-            positions = self._positions(span.needed(start, end) for span in self._spans)
-            pages = self._claim(self._pages(conversation, positions))
-            if all(pages.versions):
-                self._offer = Offer(conversation, end, pages, positions)
+        end -= end % self._alignment
+        if conversation.has_failed or end <= start:
+            return 0
+        gaps = self._gaps(conversation, start, end)
+        if len({span.is_state for span in self._spans}) > 1:
+            of_attention = [gap for gap in gaps if not gap[0].is_state]
+            conversation.shared_tokens = longest(of_attention, start, end, self._alignment)
+        while (end := longest(gaps, start, end, self._alignment)) > start:
+            runs = [Run(conversation, g, s.loaded(start, end)) for g, s in enumerate(self._spans)]
+            self._pin(pages := self._pages(runs))
+            if pages and all(pages.versions):
+                self._offer = _Offer(conversation, start, end, runs, pages)
                 return end - start
-            self._directory.release(pages)
-            if not (slotless := indices_at(pages, Place.NOWHERE)):
+            self.directory.release(pages)
+            slotless = self._as_gaps(_runs_at(Place.NOWHERE, runs, pages))
+            if pages and not slotless:
                 return None
-            end = min(self._first_token(positions[index]) for index in slotless)
+            # Reserving has evicted pages, so they are all looked up again.
+            gaps, end = self._gaps(conversation, start, end) + slotless, end - 1
         return 0
 
     def _release_offer(self) -> None:
         if self._offer:
-            self._directory.release(self._offer.pages)
+            self.directory.release(self._offer.pages)
         self._offer = None
 
-    def _begin(self, variant: str, pages: Batch, loader: Conversation | None = None) -> Job:
-        job = Job(next(self._numbers), variant, pages)
-        self._pending[job.number] = _Pending(pages, self._rank_count, self._rank_count, loader)
-        return job
+    def _begin(self, pages: Batch, fresh: list[Run], loader: Conversation | None = None) -> int:
+        number = next(self._numbers)
+        self._pending[number] = _Pending(pages, fresh, self._rank_count, self._rank_count, loader)
+        self._moving.add(number)
+        return number
 
-    def accept(self, tables: BlockTables) -> Offer:
-        """Loads what find() has just found into these blocks."""
-        offer, self._offer = self._offer, None
-        assert offer
-        offer.pages.blocks = [tables[group][index] for group, index in offer.positions]
-        job = self._begin(offer.conversation.variant, offer.pages, offer.conversation)
-        is_whole = len(self._spans) == 1 and not self._spans[0].skipped_tokens(offer.end)
-        self._loads.append(replace(job, request_id=offer.conversation.id, can_end_early=is_whole))
-        return offer
+    def accept(
+        self, conversation: Conversation, tokens: int, tables: Sequence[BlockTable]
+    ) -> float:
+        """Loads what find() has just found into these blocks, and returns the share of it that
+        comes from the tier. If vLLM wants anything else, the load fails and vLLM computes it."""
+        offer, pages, fresh, is_whole = self._offer, Batch(None, []), [], False
+        if offer and offer.conversation is conversation and offer.end - offer.start == tokens:
+            self._offer, pages = None, offer.pages
+            slices = (tables[group][run.start : run.stop] for _, group, run in offer.runs)
+            pages.blocks = itertools.chain.from_iterable(slices)
+            fresh = list(_runs_at(Place.RESERVED, offer.runs, pages))
+            is_whole = len(self._spans) == 1 and not self._spans[0].skipped_tokens(offer.end)
+        else:
+            conversation.has_failed = True
+        number = self._begin(pages, fresh, conversation)
+        self._loads.append(Job(number, conversation.variant, pages, conversation.id, is_whole))
+        return sum(len(run.indices) for run in fresh) / max(len(pages), 1)
 
     def has_new_blocks(self, conversation: Conversation, end: int) -> bool:
         return end // self._hash_tokens > conversation.offered_tokens // self._hash_tokens
 
-    def store(self, conversation: Conversation, end: int, tables: BlockTables) -> None:
-        """Offloads the whole blocks before `end`, once this step has computed them."""
-        self._release_offer()
+    def _add_to_step(self, run: Run, blocks: list[int]) -> None:
+        unstored = self._unstored[run.conversation.variant, run.conversation.adapter]
+        unstored.runs.append(run)
+        unstored.blocks += blocks
+
+    def _was_just_renewed(self, conversation: Conversation) -> bool:
+        """Whether the request's hit in vLLM's own cache was stored a moment ago. If not, it counts
+        as stored now."""
+        if not (count := conversation.hit_tokens // self._hash_tokens):
+            return False
+        if (now := time.monotonic()) > self._renewals_expire:
+            self._renewed, self._renewals_expire = set(), now + RENEWAL_SECONDS
+        name = conversation.variant, conversation.hashes[count - 1]
+        was_renewed = name in self._renewed
+        self._renewed.add(name)
+        return was_renewed
+
+    def store(self, conversation: Conversation, end: int, tables: Sequence[BlockTable]) -> None:
+        """Offloads the whole blocks of attention before `end`, once this step has computed them."""
+        if not conversation.offered_tokens and self._was_just_renewed(conversation):
+            conversation.stored_tokens = conversation.hit_tokens
         end = min(end, len(conversation.hashes) * self._hash_tokens)
-        ranges = (span.blocks(conversation.stored_tokens, end) for span in self._spans)
-        positions = [(g, i) for g, i in self._positions(ranges) if tables[g][i] != NULL_BLOCK]
-        pages = self._pages(conversation, positions)
-        pages.blocks = [tables[group][index] for group, index in positions]
+        for group, span in enumerate(self._spans):
+            if span.is_state:
+                continue
+            indices = span.blocks(conversation.stored_tokens, end)
+            blocks = tables[group][indices.start : indices.stop]
+            gone = len(blocks) - blocks[::-1].index(NULL_BLOCK) if NULL_BLOCK in blocks else 0
+            if gone < len(indices):
+                self._add_to_step(Run(conversation, group, indices[gone:]), blocks[gone:])
+        conversation.stored_tokens = conversation.offered_tokens = end
+
+    def store_state(self, conversation: Conversation, group: int, end: int, block: int) -> None:
+        """Offloads a block that after this step holds the recurrent state after `end` tokens. A
+        state from within a block is left out, since no load ends there."""
+        if end % self._alignment == 0:
+            index = end // self._spans[group].block_tokens - 1
+            self._add_to_step(Run(conversation, group, range(index, index + 1)), [block])
+
+    def _begin_store(self, variant: str, adapter: Adapter | None, step: _Unstored) -> Job | None:
+        pages = self._pages(step.runs, step.blocks)
         if self._writes_tier:
-            # The tier may have lost a page that the pool still has.
-            pages = self._claim(pages)
+            self._pin(pages)  # the tier may have lost a page that the pool still has
         else:
-            self._directory.reserve(pages)
-        refused = (self._first_token(positions[i]) for i in indices_at(pages, Place.NOWHERE))
-        conversation.stored_tokens, conversation.offered_tokens = min(refused, default=end), end
-        if pinned := [index for index, version in enumerate(pages.versions) if version]:
-            self._unstored[conversation.variant, conversation.adapter].append(pages[pinned])
+            self.directory.reserve(pages)
+        # What found no slot is offered again with its request's next block.
+        for conversation, group, indices in _runs_at(Place.NOWHERE, step.runs, pages):
+            first_token = indices.start * self._spans[group].block_tokens
+            conversation.stored_tokens = min(conversation.stored_tokens, first_token)
+        is_wanted = self._arrivals is not None
+        fresh = list(_runs_at(Place.RESERVED, step.runs, pages)) if is_wanted else []
+        if not self._writes_tier:
+            pages = pages.at(Place.RESERVED)
+        elif not all(versions := pages.versions):
+            pages = pages[itertools.compress(itertools.count(), versions)]
+        if not pages:
+            return None
+        number = self._begin(pages, fresh)
+        self._being_read[number] = pages.at(Place.RESERVED).blocks
+        return Job(number, variant, pages, adapter=adapter)
 
     def end_step(self, allocated: Iterable[int]) -> Commands:
-        """Returns the step's commands. `allocated` has the blocks that requests were given in
-        it."""
+        """Returns the step's commands. `allocated` has the blocks that got new owners in it."""
         self._release_offer()
-        commands = Commands(self._loads)
+        commands, self._loads = Commands(self._loads), []
         if self._being_read:
-            taken = set(itertools.chain(allocated, *(job.pages.blocks for job in self._loads)))
-            commands.fences = [n for n, read in self._being_read.items() if taken & read]
-        for (variant, adapter), batches in self._unstored.items():
-            job = self._begin(variant, Batch.join(batches))
-            commands.stores.append(replace(job, adapter=adapter) if adapter else job)
-            fresh = job.pages[indices_at(job.pages, Place.RESERVED)]
-            self._being_read[job.number] = set(fresh.blocks)
-        self._loads, self._unstored = [], defaultdict(list)
+            taken = set(itertools.chain(allocated, *(job.pages.blocks for job in commands.loads)))
+            commands.fences = [n for n, b in self._being_read.items() if not taken.isdisjoint(b)]
+        for (variant, adapter), unstored in self._unstored.items():
+            if job := self._begin_store(variant, adapter, unstored):
+                commands.stores.append(job)
+        self._unstored.clear()
         return commands
 
     def _commit_pages(self, pending: _Pending) -> None:
+        if not pending.failures:
+            self.directory.commit(pending.pages.at(Place.RESERVED))
+            if self._arrivals is not None:
+                self._arrivals += pending.fresh
+            return
         fresh = indices_at(pending.pages, Place.RESERVED)
-        self._directory.commit(pending.pages[[i for i in fresh if i not in pending.failures]])
-        if pending.failures:
-            self._directory.remove(pending.pages[sorted(pending.failures)])
-            if pending.loader:
-                pending.loader.has_failed = True
+        self.directory.commit(pending.pages[[i for i in fresh if i not in pending.failures]])
+        self.directory.remove(pending.pages[sorted(pending.failures)])
+        if pending.loader:
+            pending.loader.has_failed = True
 
     def update(self, progress: Progress) -> None:
         # A read-only rank cannot remove damaged pages from the storage, so these handles have to
@@ -248,7 +352,7 @@ class Planner:
             if opener.tier:
                 opener.tier.remove(pages)
         for number in progress.stalled:
-            self._pending[number].is_stalled = True
+            self._stalled.add(number)
             if self._pending[number].loader:
                 self._stalled_loads.add(number)
         for number, failures in progress.moved:
@@ -256,29 +360,39 @@ class Planner:
             pending.failures.update(failures)
             pending.moving_ranks -= 1
             if not pending.moving_ranks:
+                self._moving.remove(number)
                 self._being_read.pop(number, None)
                 self._commit_pages(pending)
         for number in progress.ended:
             self._pending[number].holding_ranks -= 1
             if not self._pending[number].holding_ranks:
-                self._directory.release(self._pending.pop(number).pages)
+                self.directory.release(self._pending.pop(number).pages)
+                self._stalled.discard(number)
                 self._stalled_loads.discard(number)
+
+    def take_arrivals(self) -> list[Run]:
+        """Returns what has reached the pool since the last call, but for jobs that partly
+        failed."""
+        assert self._arrivals is not None
+        arrivals, self._arrivals = self._arrivals, []
+        return arrivals
 
     @property
     def is_moving(self) -> bool:
         """Whether any job still needs its blocks. A job that does not is only waiting for the
         tier."""
-        return any(each.moving_ranks for each in self._pending.values())
+        return bool(self._moving)
+
+    @property
+    def is_loading(self) -> bool:
+        return any(self._pending[number].loader for number in self._moving)
 
     @property
     def is_busy(self) -> bool:
         """Whether a job can be expected to get further soon."""
-        return any(each.moving_ranks or not each.is_stalled for each in self._pending.values())
-
-    def stats(self) -> list[Stats]:
-        return [self._directory.stat()]
+        return self.is_moving or len(self._pending) > len(self._stalled)
 
     def close(self, timeout: float = 1) -> None:
         for opener in self._openers.values():
             opener.close(timeout / len(self._openers))
-        self._directory.close()
+        self.directory.close()

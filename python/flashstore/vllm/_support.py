@@ -8,9 +8,10 @@ from vllm.v1.kv_cache_interface import KVCacheConfig
 
 from flashstore._errors import UnsupportedError
 
-# Their blocks never change once they are full, and depend only on the tokens up to their end.
+# Their blocks never change once they are full, and depend only on the tokens up to their end. For
+# recurrent state that holds of the blocks that vLLM has given a hash.
 KINDS = {
-    *("AttentionSpec", "MLAAttentionSpec"),
+    *("AttentionSpec", "MLAAttentionSpec", "MambaSpec", "MambaManager"),
     *("FullAttentionSpec", "SlidingWindowSpec", "ChunkedLocalAttentionSpec"),
     *("FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager"),
 }
@@ -23,6 +24,22 @@ def specs_of(group: Any) -> dict[str, Any]:
     return getattr(whole, "kv_cache_specs", None) or dict.fromkeys(group.layer_names, whole)
 
 
+def holds_state(group: Any) -> bool:
+    return any(type(spec).__name__ == "MambaSpec" for spec in specs_of(group).values())
+
+
+def _obstacles_to_state(config: VllmConfig, group: Any) -> Iterator[str]:
+    layer = f"the recurrent state of layer {group.layer_names[0]!r}"
+    mode = getattr(config.cache_config, "mamba_cache_mode", "align")
+    if not config.cache_config.enable_prefix_caching:
+        yield f"{layer}, of which vLLM keeps no copies: add --enable-prefix-caching"
+    if mode != "align":
+        yield f"{layer} and --mamba-cache-mode {mode}: use align"
+    for option in ("use_replayssm", "use_kda_recoverssm"):
+        if getattr(config.cache_config, option, False):
+            yield f"{layer} and --{option.replace('_', '-')}"
+
+
 def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
     algorithm = config.cache_config.prefix_caching_hash_algo
     if not algorithm.startswith("sha256"):
@@ -33,8 +50,11 @@ def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
         yield "--distributed-executor-backend external_launcher, whose schedulers would disagree"
     if config.model_config.is_diffusion:
         yield "a diffusion model"
+    if config.model_config.pooler_config and not config.model_config.is_prefix_caching_supported:
+        yield "a way of pooling that needs every token's hidden state"
     if not cache.kv_cache_groups:
         yield "a model that has no KV cache"
+    layers = config.compilation_config.static_forward_context  # a rank has its own here
     for group in cache.kv_cache_groups:
         if not group.layer_names:
             yield "a stage of the pipeline that lacks one of the model's kinds of attention"
@@ -44,6 +64,12 @@ def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
                 yield f"layer {name!r}, which has a {unknown[0]}"
             elif getattr(spec, "non_causal", False):
                 yield f"layer {name!r}, which attends to later tokens"
+            elif getattr(spec, "cache_role", None) == "indexer":
+                yield f"layer {name!r}, which holds the indices of sparse attention"
+            elif name in layers and layers[name].get_attn_backend().get_name() == "CPU_MLA":
+                yield "the attention backend CPU_MLA, which cannot go on from a cached prefix"
+        if holds_state(group):
+            yield from _obstacles_to_state(config, group)
     for number, group in enumerate(cache.kv_cache_groups):
         if group.host_resident or number not in cache.prefix_cacheable_group_ids:
             yield f"layer {group.layer_names[0]!r}, whose blocks vLLM does not let anyone reuse"

@@ -1,6 +1,8 @@
 """Follows, in the scheduler, which weights and adapters compute each request's KV."""
 
+import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from vllm.v1.core.kv_cache_manager import KVCacheBlocks, KVCacheManager
@@ -10,17 +12,29 @@ from vllm.v1.request import Request
 from flashstore.vllm import _identity
 from flashstore.vllm._ages import Ages, Origin
 from flashstore.vllm._core import Core
-from flashstore.vllm._planner import NULL_BLOCK, BlockTables, Conversation
+from flashstore.vllm._planner import NULL_BLOCK, Conversation
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._versions import Adapter, Adapters
-from flashstore.vllm._weights import Weights, view_of
+from flashstore.vllm._weights import Weights, logger, view_of
 
 _WEIGHTS = "weights"
 _MEMORY_CALLS = ("sleep", "wake_up", "discard")
 
 
+@dataclass
+class _Admission:
+    request: Request
+    origin: Origin
+    hit_tokens: int  # from vLLM's own cache
+    loaded_tokens: int = 0  # by this connector
+
+
 class Tracker:
-    def __init__(self, core: Core, manager: KVCacheManager, settings: Settings) -> None:
+    def __init__(
+        self, core: Core, manager: KVCacheManager, settings: Settings, is_alone: bool
+    ) -> None:
+        """Unless the connector `is_alone`, others load blocks too."""
+        self._is_alone = is_alone
         self._core, self._ages, self._adapters = core, Ages(), Adapters()
         self._block_tokens = [each.block_size for each in manager.coordinator.single_type_managers]
         self._weights = Weights(
@@ -29,11 +43,11 @@ class Tracker:
             _identity.ranks_hold_all_weights(core.config),
         )
         self._name = self._weights.name()
+        logger.info("flashstore: KV goes by the weights' name %.8s", self._name)
         self._ages.note(_WEIGHTS, self._name)
         self._old_media: set[str] = set()  # in vLLM's encoder cache, from other weights
-        self._origins: dict[str, Origin] = {}
-        self._hit_tokens: dict[str, int] = {}
-        self._admitted: dict[str, BlockTables] = {}  # in this step
+        self._admissions: dict[str, _Admission] = {}
+        self._admitted: dict[str, KVCacheBlocks] = {}  # in this step
         self._watch_resets(manager)
         self._watch_model(core.callers_model())
 
@@ -64,14 +78,14 @@ class Tracker:
             model.load_weights = load_weights
 
     def _count_writes(self) -> int:
-        return sum(each._version for each in self._parameters)
+        return sum(map(operator.attrgetter("_version"), self._parameters))
 
     def watch_call(self, method: str, arguments: list[Any], call: Callable[[], Any]) -> Any:
         if method == "add_lora":
             return self._add_adapter(arguments[0], call)
         if method == "remove_lora":
             # A request that is still running would have the ranks read its files again.
-            if not any(arguments[0] in each.sources for each in self._origins.values()):
+            if not any(arguments[0] in each.origin.sources for each in self._admissions.values()):
                 self._adapters.forget(arguments[0])
         elif method == "reset_encoder_cache":
             self._old_media.clear()
@@ -118,43 +132,50 @@ class Tracker:
         media = (feature.identifier for feature in request.mm_features or ())
         is_sound = is_named and self._old_media.isdisjoint(media)
         sources = (lora.lora_int_id, (lora.lora_name, lora.lora_path)) if lora else ()
-        self._origins[request.request_id] = self._ages.begin((_WEIGHTS, *sources), is_sound)
-        self._hit_tokens[request.request_id] = hit_tokens
+        origin = self._ages.begin((_WEIGHTS, *sources), is_sound)
+        self._admissions[request.request_id] = _Admission(request, origin, hit_tokens)
         if not is_named:
             return None
         variant = f"{self._name} {adapter.contents if adapter else ''}"
-        return Conversation(request.request_id, variant, request.block_hashes, adapter)
+        hashes = request.block_hashes
+        return Conversation(request.request_id, variant, hashes, adapter, request, hit_tokens)
 
-    def note_blocks(self, request_id: str, blocks: KVCacheBlocks) -> None:
-        if self._ages.is_tracking:
-            self._admitted[request_id] = blocks.get_block_ids()
+    def note_blocks(self, request_id: str, blocks: KVCacheBlocks, loaded_tokens: int) -> None:
+        self._admitted[request_id] = blocks
+        self._admissions[request_id].loaded_tokens += loaded_tokens
 
     def note_step(self, output: SchedulerOutput) -> None:
         # With no tokens to compute, the weights may be asleep or half written.
         if output.total_num_scheduled_tokens:
             self._follow_weights()
+        admitted, self._admitted = self._admitted, {}
+        if self._ages.is_tracking or not self._is_alone:
+            # Any further tokens come from another connector, which vouches for nothing, or were
+            # copied from part of a block whose age is not known.
+            for each in map(self._admissions.__getitem__, admitted):
+                if each.request.num_computed_tokens > each.hit_tokens + each.loaded_tokens:
+                    self._ages.distrust(each.origin)
         if not self._ages.is_tracking:
             return
         # In the scheduler's order, since a request can hit what another was given in this step.
         running = output.scheduled_cached_reqs
         for request_id, tables in zip(running.req_ids, running.new_block_ids, strict=True):
-            if tables and request_id not in self._admitted:
+            if tables and request_id not in admitted:
                 for table in tables:
-                    self._ages.fill(self._origins[request_id], table)
-        for request_id, tables in self._admitted.items():
-            origin = self._origins[request_id]
-            hits = [self._hit_tokens[request_id] // size for size in self._block_tokens]
+                    self._ages.fill(self._admissions[request_id].origin, table)
+        for request_id, blocks in admitted.items():
+            admission, tables = self._admissions[request_id], blocks.get_block_ids()
+            hits = [admission.hit_tokens // size for size in self._block_tokens]
             for table, count in zip(tables, hits, strict=True):
-                self._ages.reuse(origin, (each for each in table[:count] if each != NULL_BLOCK))
+                reused = (each for each in table[:count] if each != NULL_BLOCK)
+                self._ages.reuse(admission.origin, reused)
             for table, count in zip(tables, hits, strict=True):
-                self._ages.fill(origin, table[count:])
-        self._admitted.clear()
+                self._ages.fill(admission.origin, table[count:])
 
     def is_current(self, request_id: str) -> bool:
         """Whether all of the request's KV was computed with the weights and adapter that its
         variant names."""
-        return self._ages.is_current(self._origins[request_id])
+        return self._ages.is_current(self._admissions[request_id].origin)
 
     def forget(self, request_id: str) -> None:
-        self._origins.pop(request_id, None)
-        self._hit_tokens.pop(request_id, None)
+        self._admissions.pop(request_id, None)

@@ -5,12 +5,21 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 sys.path.append(str(Path(__file__).parents[3] / "bench"))
 
-from vllm_server import ENVIRONMENT, Server, connector
+from vllm_server import ENVIRONMENT, ON_GPU, Server, connector
 
-__all__ = ["ENVIRONMENT", "Server", "assert_same", "connector", "story"]
+__all__ = ["ENVIRONMENT", "ON_GPU", "Server", "assert_same", "connector", "story"]
+
+# vLLM would want nearly all of a GPU to be free, however small its cache.
+FRUGAL = {"gpu_memory_utilization": 0.2} if ON_GPU else {}
+
+
+def require_ranks(count):
+    if ON_GPU and torch.cuda.device_count() < count:
+        pytest.skip(f"it needs {count} GPUs")
 
 
 def story(tokenizer, seed, length):

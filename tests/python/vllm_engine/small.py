@@ -9,11 +9,12 @@ import time
 import pytest
 import torch
 import transformers
-from serving import connector
+from serving import FRUGAL, ON_GPU, connector
 from vllm import LLM, SamplingParams
 from vllm.config import KVTransferConfig
 from vllm.distributed import cleanup_dist_env_and_memory
 from vllm.distributed.kv_transfer import ensure_kv_transfer_shutdown
+from vllm.v1.worker import cpu_worker, gpu_worker
 
 from flashstore.vllm import register
 
@@ -31,6 +32,7 @@ SIZES = {
     "max_position_embeddings": 512,
     "initializer_range": 0.1,
 }
+Worker = gpu_worker.Worker if ON_GPU else cpu_worker.CPUWorker
 register()
 
 
@@ -80,12 +82,19 @@ class Engine:
             outputs += self.step()
         return outputs
 
-    def cached_tokens(self, model, prompt, **more):
-        """Asks with vLLM's own cache empty, checks the answer, and says how much was loaded."""
-        assert self.llm.reset_prefix_cache()
-        self.add(prompt, 4, **more)
+    def ask(self, prompt, count=4, **more):
+        self.add(prompt, count, **more)
         (output,) = self.drain()
-        check(model, output)
+        return output
+
+    def ask_afresh(self, prompt, count=4, **more):
+        """With vLLM's own cache empty."""
+        assert self.llm.reset_prefix_cache()
+        return self.ask(prompt, count, **more)
+
+    def cached_tokens(self, model, prompt, **more):
+        """Asks afresh, checks the answer, and says how much was loaded."""
+        check(model, output := self.ask_afresh(prompt, **more))
         return output.num_cached_tokens
 
     def counter(self, name):
@@ -95,7 +104,9 @@ class Engine:
 
 @contextlib.contextmanager
 def engine(settings=TIER, **options):
-    defaults = {
+    """With None for its `settings`, the engine has no connector."""
+    transfer = settings is not None and connector(**{"pool_bytes": "4MiB"} | settings)
+    defaults = FRUGAL | {
         "dtype": "float32",
         "enforce_eager": True,
         "skip_tokenizer_init": True,
@@ -105,11 +116,11 @@ def engine(settings=TIER, **options):
         "kv_cache_memory_bytes": 4 << 20,
         "max_num_batched_tokens": 3 * BLOCK + 7,
         "max_num_seqs": 6,
-        "kv_transfer_config": KVTransferConfig(**connector(**{"pool_bytes": "4MiB"} | settings)),
+        "kv_transfer_config": KVTransferConfig(**transfer) if transfer else None,
     }
     gc.collect()  # what is left of one that failed to start must not go during this one
     try:
-        running = Engine(LLM("model", **defaults | options))
+        running = Engine(LLM(**{"model": "model"} | defaults | options))
         try:
             yield running
         finally:

@@ -1,20 +1,29 @@
 """The same tokens must miss whenever their KV would be different."""
 
 import os
+import re
+import shutil
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+import torch
 from small import BLOCK, TIER, engine, make_model, tokens
+from vllm import EngineArgs
+from vllm.config import PoolerConfig
 from vllm.multimodal.inputs import PlaceholderRange
+from vllm.v1.kv_cache_interface import MLAAttentionSpec, SparseCacheRole
 
 from flashstore import InvalidError, UnsupportedError
+from flashstore.vllm import FlashstoreConnector, _identity
 from flashstore.vllm._identity import first_weights, hashed_tokens
 from flashstore.vllm._settings import Settings
+from flashstore.vllm._support import require_offloadable
 
 PROMPT, HELD = tokens(1, 3 * BLOCK + 1), 3 * BLOCK
 
 
-def after_a_restart(model, settings=TIER, **options):
+def after_a_restart(model, /, settings=TIER, **options):
     with engine(settings, **options) as running:
         return running.cached_tokens(model, PROMPT)
 
@@ -22,12 +31,51 @@ def after_a_restart(model, settings=TIER, **options):
 def test_other_weights_settings_and_tenants_miss():
     model = make_model()
     assert after_a_restart(model) == 0
-    assert after_a_restart(model, kv_cache_memory_bytes=3 << 20, max_num_seqs=2) == HELD
+    idle = {"kv_cache_memory_bytes": 3 << 20, "max_num_seqs": 2, "max_model_len": 5 * BLOCK}
+    idle |= {"max_logprobs": 3, "override_generation_config": {"temperature": 0.5}}
+    shutil.copytree("model", "moved")
+    assert after_a_restart(model, model="./moved", **idle) == HELD
     assert after_a_restart(model, TIER | {"tenant": "another"}) == 0
 
     rope = {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}}
     assert after_a_restart(make_model(folder="elsewhere", **rope), hf_overrides=rope) == 0
     assert after_a_restart(make_model(seed=2)) == 0
+
+
+def test_a_length_that_chooses_the_rotations_counts():
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 32, "long_factor": [4.0] * 32}
+    rope |= {"original_max_position_embeddings": 4 * BLOCK, "rope_theta": 1e4, "factor": 4.0}
+    make_model(rope_parameters=rope)
+    cached = []
+    for blocks in (4, 10, 4):
+        with engine(max_model_len=blocks * BLOCK) as running:
+            cached.append(running.ask(PROMPT).num_cached_tokens)
+    assert cached == [0, 0, HELD]
+
+
+def test_two_models_whose_weights_were_given_one_name_miss():
+    named = TIER | {"weights": "v1"}
+    first, second = make_model(), make_model(seed=2, folder="other")
+    assert after_a_restart(first, named) == 0
+    assert after_a_restart(second, named, model="other") == 0
+    assert after_a_restart(first, named, model="./model/") == HELD
+
+
+def test_the_namespace_is_logged_by_its_parts(monkeypatch):
+    lines = []
+    monkeypatch.setattr(_identity.logger, "info", lambda text, *rest: lines.append(text % rest))
+    after_a_restart(make_model(), {"tenant": "blue"})
+    parts = (
+        r"config=\w{8}, settings=\w{8}, max_model_len=any, vllm=.*, shard=0/1 0/1, tenant='blue'"
+    )
+    assert re.fullmatch(rf"flashstore: KV namespace \w{{16}}: {parts}", lines[0])
+    assert re.fullmatch(r"flashstore: KV goes by the weights' name \w{8}", lines[1])
+
+
+def test_a_release_that_skips_a_hook_stops_at_its_first_step(monkeypatch):
+    monkeypatch.setattr(FlashstoreConnector, "handle_preemptions", lambda *_: None)
+    with pytest.raises(UnsupportedError, match=r"without calling .* handle_preemptions"):
+        after_a_restart(make_model())
 
 
 def test_another_dtype_of_the_same_size_misses():
@@ -73,11 +121,12 @@ def test_media_count_only_if_their_contents_are_hashed(has_cache, names, hashed)
 
 def test_weights_that_are_not_all_in_sight_need_their_files_or_a_name():
     config = SimpleNamespace(
-        model_config=SimpleNamespace(is_moe=True, model="model"),
+        model_config=SimpleNamespace(is_moe=True, model="model", revision=None),
+        speculative_config=None,
         parallel_config=SimpleNamespace(data_parallel_size=2),
         load_config=SimpleNamespace(load_format="dummy"),
     )
-    assert first_weights(config, Settings(1, store="store", weights="v1")) == "v1"
+    assert first_weights(config, Settings(1, store="store", weights="v1"))
     with pytest.raises(InvalidError, match=r"load format 'dummy'.* \"weights\""):
         first_weights(config, Settings(1, store="store"))
 
@@ -88,7 +137,36 @@ def test_hashes_that_can_collide_are_refused():
         after_a_restart(None, prefix_caching_hash_algo="xxhash")
 
 
-def test_a_model_with_recurrent_state_is_refused_by_its_layer():
+def test_recurrent_state_of_which_vllm_keeps_no_copies_is_refused_by_its_layer():
     make_model("lfm2", layer_types=["full_attention", "conv"], block_dim=128, conv_dim=128)
-    with pytest.raises(UnsupportedError, match=r"layer 'model\.layers\.1\..*MambaSpec"):
-        after_a_restart(None)
+    with pytest.raises(UnsupportedError, match=r"layer 'model\.layers\.1\..*enable-prefix-caching"):
+        after_a_restart(None, enable_prefix_caching=False)
+
+
+def test_a_state_that_is_offered_for_another_place_is_not_stored():
+    make_model("lfm2", layer_types=["full_attention", "conv"], block_dim=128, conv_dim=128)
+    with engine(enable_prefix_caching=True) as running:
+        manager = running.core.scheduler.kv_cache_manager
+        take = manager.take_boundary_state_offloads
+
+        def take_shifted():
+            offers = take().items()
+            return {name: [(g, b, end - BLOCK) for g, b, end in each] for name, each in offers}
+
+        with mock.patch.object(manager, "take_boundary_state_offloads", take_shifted):
+            running.ask(PROMPT)
+        assert [running.ask_afresh(PROMPT).num_cached_tokens for _ in range(2)] == [0, HELD]
+
+
+def test_sparse_attention_and_pooling_by_the_mean_are_refused():
+    make_model()
+    config = EngineArgs("model", skip_tokenizer_init=True).create_engine_config()
+    sizes = {"block_size": 64, "num_kv_heads": 1, "head_size": 132, "dtype": torch.uint8}
+    specs = {"indexer": MLAAttentionSpec(**sizes, cache_role=SparseCacheRole.INDEXER)}
+    group = SimpleNamespace(kv_cache_specs=specs, layer_names=list(specs))
+    with pytest.raises(UnsupportedError, match="'indexer', which holds the indices of sparse"):
+        require_offloadable(config, SimpleNamespace(kv_cache_groups=[group]))
+
+    config.model_config.pooler_config = PoolerConfig(seq_pooling_type="MEAN")
+    with pytest.raises(UnsupportedError, match="a way of pooling"):
+        require_offloadable(config, None)

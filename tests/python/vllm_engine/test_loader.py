@@ -3,8 +3,12 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import flip_a_bit_in_the_largest_file
+from serving import ON_GPU
 from small import BLOCK, engine, make_model, tokens
+from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
+from vllm.model_executor.layers.quantization import QuantizationConfig, register_quantization_config
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
+from vllm.model_executor.model_loader.reload.layerwise import initialize_online_processing
 
 import flashstore
 import flashstore.torch
@@ -62,6 +66,58 @@ def test_a_damaged_snapshot_is_replaced_from_the_files():
     assert start(model, weights="first") == BLOCK
     Path("model/model.safetensors").unlink()
     assert start(model, weights="first") == BLOCK
+
+
+@register_quantization_config("rounded")
+class Rounding(QuantizationConfig):
+    """vLLM's own ways to quantize while loading need a GPU or AMX. This one goes through the same
+    steps of vLLM's: a layer is on the meta device until all of its tensors have come."""
+
+    class Method(UnquantizedLinearMethod):
+        uses_meta_device = True
+
+        def create_weights(self, layer, *arguments, **options):
+            with torch.device("meta"):
+                super().create_weights(layer, *arguments, **options)
+            initialize_online_processing(layer)
+
+        def process_weights_after_loading(self, layer):
+            if layer.weight.dtype != torch.int8:
+                layer.weight = torch.nn.Parameter((layer.weight * 64).round().char(), False)
+
+        def apply(self, layer, x, bias=None):
+            return x @ (layer.weight.T / 64)
+
+    def get_quant_method(self, layer, prefix):
+        return self.Method() if isinstance(layer, LinearBase) else None
+
+    get_name = classmethod(lambda _: "rounded")
+    get_supported_act_dtypes = classmethod(lambda _: [torch.float32])
+    get_min_capability = classmethod(lambda _: 0)
+    get_config_filenames = staticmethod(list)
+    from_config = classmethod(lambda kind, _: kind())
+
+
+@pytest.mark.parametrize("quantization", ["rounded", "fp8"] if ON_GPU else ["rounded"])
+def test_a_model_that_is_quantized_as_it_loads_is_restored(quantization):
+    options = {"quantization": quantization} | (
+        {"dtype": "bfloat16"} if quantization == "fp8" else {}
+    )
+
+    def answer(**loader):
+        with engine(None, **options, **loader) as running:
+            steps = running.ask(PROMPT).outputs[0].logprobs
+            return [(token, each.logprob) for step in steps for token, each in step.items()]
+
+    ours = {"store": "weights", "weights": "first"}
+    ours = {"load_format": "flashstore", "model_loader_extra_config": ours}
+    make_model()
+    expected = answer()
+    assert answer(**ours) == expected
+    flip_a_bit_in_the_largest_file("weights")
+    assert answer(**ours) == expected
+    Path("model/model.safetensors").unlink()
+    assert answer(**ours) == expected
 
 
 def test_a_store_that_is_out_of_reach_stops_no_start():

@@ -7,7 +7,7 @@ import psutil
 import pytest
 import stalling_s3
 from helpers import flip_a_bit_in_the_largest_file
-from serving import Server, assert_same, connector
+from serving import FRUGAL, Server, assert_same, connector, require_ranks
 from small import BLOCK, make_model, tokens
 
 HELD = 3 * BLOCK
@@ -21,7 +21,7 @@ def development_routes(monkeypatch):
 
 def serve(tmp_path, store, **more):
     """The pool has room for two prompts."""
-    options = {
+    options = FRUGAL | {
         "dtype": "float32",
         "enforce_eager": True,
         "skip_tokenizer_init": True,
@@ -84,6 +84,7 @@ def test_a_stalled_tier_holds_up_no_start_request_pause_or_stop(tmp_path, monkey
 
 
 def test_damage_a_wipe_and_new_weights_on_two_ranks(tmp_path):
+    require_ranks(2)
     make_model(seed=2, folder="new")
     make_model()
 

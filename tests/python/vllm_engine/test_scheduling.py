@@ -5,20 +5,32 @@ overlap, as they do on a GPU."""
 import copy
 import random
 import zlib
+from unittest import mock
 
 import pytest
 import torch
-from small import BLOCK, TIER, VOCABULARY, engine, make_model, tokens
+from small import BLOCK, TIER, VOCABULARY, Worker, check, engine, make_model, tokens
 from test_pressure import CASES, damage, until_every_mishap
 from vllm import SamplingParams
 from vllm.config import VllmConfig
 from vllm.distributed.kv_transfer import get_kv_transfer_group
+from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorTransferResults
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT
-from vllm.v1.worker.cpu_worker import CPUWorker
-from vllm.v1.worker.gpu.kv_connector import ActiveKVConnector
 
 from flashstore.vllm import FlashstoreConnector
+
+try:
+    from vllm.v1.worker.cpu.kv_connector import ActiveKVConnector
+except ImportError:  # before the CPU had a runner of its own
+    from vllm.v1.worker.gpu.kv_connector import ActiveKVConnector
+
+STATE = {"layer_types": ["full_attention", "conv"], "block_dim": 128, "conv_dim": 128}
+CROWDED = {"enable_prefix_caching": True, "num_gpu_blocks_override": 22}
+KINDS = {name: CASES[name] for name in ("full attention", "sliding window", "both kinds")} | {
+    "recurrent state": ("lfm2", STATE, CROWDED),
+    "every recurrent state": ("lfm2", STATE, CROWDED | {"prefix_cache_retention_interval": None}),
+}
 
 
 def marks_of(prompt, count):
@@ -34,16 +46,30 @@ class Simulation:
     def __init__(self, running, caches):
         self.scheduler, self.caches = running.core.scheduler, caches
         self.layers = get_kv_transfer_group()._layer_names
-        self.hooks = ActiveKVConnector(running.core.vllm_config, caches)
+        # Its constructor would register the caches again, and the scheduler knows the first pool.
+        with mock.patch.object(FlashstoreConnector, "register_kv_caches"):
+            self.hooks = ActiveKVConnector(running.core.vllm_config, caches)
+
+    def carry_state(self, layers, table, marks, start):
+        """A step takes the state from the block of the token before it, and leaves it in the block
+        of its own last token."""
+        for layer in layers:
+            states = self.caches[layer].flatten(1)[:, :4].view(torch.float32)
+            assert not start or states[table[(start - 1) // BLOCK]] == marks[start - 1]
+            states[table[(len(marks) - 1) // BLOCK]] = marks[-1]
 
     def forward(self, name, count):
         request, manager = self.scheduler.requests[name], self.scheduler.kv_cache_manager
         end = request.num_computed_tokens
         marks = torch.tensor(marks_of(request.prompt_token_ids, end), dtype=torch.float32)
+        marks = marks.to(next(iter(self.caches.values())).device)
         kinds = manager.coordinator.single_type_managers
         for layers, table, kind in zip(
             self.layers, manager.get_block_ids(name), kinds, strict=True
         ):
+            if type(kind).__name__ == "MambaManager":
+                self.carry_state(layers, table, marks, end - count)
+                continue
             seen = torch.arange(kind.get_num_skipped_tokens(end - count), end)
             blocks, slots = torch.tensor(table)[seen // BLOCK], seen % BLOCK
             for cache in (self.caches[layer][:, -1, :, -1] for layer in layers):
@@ -63,9 +89,9 @@ class Simulation:
         return result
 
 
-@pytest.mark.parametrize("case", ["full attention", "sliding window", "both kinds"])
+@pytest.mark.parametrize("case", KINDS)
 def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
-    kind, config, options = CASES[case]
+    kind, config, options = KINDS[case]
     make_model(kind, **config)
     caches, results, draw = {}, [], random.Random(3)
     register = FlashstoreConnector.register_kv_caches
@@ -80,8 +106,8 @@ def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
 
     monkeypatch.setattr(FlashstoreConnector, "register_kv_caches", note_caches)
     monkeypatch.setattr(VllmConfig, "max_concurrent_batches", 2)
-    monkeypatch.setattr(CPUWorker, "execute_model", execute_model)
-    monkeypatch.setattr(CPUWorker, "sample_tokens", lambda *_: results.pop())
+    monkeypatch.setattr(Worker, "execute_model", execute_model)
+    monkeypatch.setattr(Worker, "sample_tokens", lambda *_: results.pop())
     options = {"num_gpu_blocks_override": 14, "scheduler_cls": AsyncScheduler} | options
     with engine(TIER | {"pool_bytes": "1MiB"}, **options) as running:
         simulation, front = Simulation(running, caches), running.llm.llm_engine
@@ -100,3 +126,30 @@ def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
 
         assert running.core.scheduler.defer_block_free
         assert running.llm.reset_prefix_cache()
+
+
+def test_a_load_that_ends_during_a_step_joins_the_next():
+    model, prompt = make_model(), tokens(1, 3 * BLOCK + 1)
+    with engine() as running:
+        if not running.core.scheduler.connector._near_mover:
+            pytest.skip("this release polls between steps by itself")
+        running.cached_tokens(model, prompt)
+        assert running.llm.reset_prefix_cache()
+        rank, scheduler = get_kv_transfer_group(), running.core.scheduler
+
+        def too_early(_):
+            """As when a step is launched, and the load then ends while the step runs."""
+            rank._mover.finish_with_blocks()
+            return KVConnectorTransferResults()
+
+        running.add(tokens(2, 5), 50)
+        with mock.patch.object(rank, "get_transfer_results", too_early):
+            running.add(prompt, 1)
+            for _ in range(4):
+                finished = running.step()
+                if finished:
+                    break
+        check(model, finished[0])
+        assert finished[0].num_cached_tokens == 3 * BLOCK
+        running.drain()
+        assert not scheduler.connector._planner._pending

@@ -1,4 +1,4 @@
-"""`vllm serve` on the CPU, with real models."""
+"""`vllm serve` with real models."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import flip_a_bit_in_the_largest_file
 from huggingface_hub import snapshot_download
-from serving import Server, assert_same, connector, story
+from serving import FRUGAL, Server, assert_same, connector, require_ranks, story
 from transformers import AutoTokenizer
 
 BLOCK = 32
@@ -21,7 +21,7 @@ def local_copy(name):
 
 def options(block_bytes, ranks):
     """vLLM has room for one prompt, and the pool for two."""
-    return {
+    return FRUGAL | {
         "dtype": "float32",
         "enforce_eager": True,
         "block_size": BLOCK,
@@ -54,6 +54,7 @@ def options(block_bytes, ranks):
     ids=["one rank", "two ranks"],
 )
 def test_prefixes_outlast_eviction_tampering_and_a_kill(name, block_bytes, ranks, tmp_path):
+    require_ranks(ranks)
     model = local_copy(name)
     tokenizer = AutoTokenizer.from_pretrained(model)
     prompts = [story(tokenizer, seed, PROMPT) for seed in range(4)]

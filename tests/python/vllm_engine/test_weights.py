@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from small import BLOCK, check, engine, make_model, tokens
+from small import BLOCK, Worker, check, engine, make_model, tokens
 from vllm.distributed.kv_transfer import get_kv_transfer_group
 from vllm.distributed.weight_transfer import WeightTransferEngineFactory
 from vllm.lora.request import LoRARequest
@@ -15,7 +15,6 @@ from vllm.model_executor.model_loader.reload import (
     finalize_layerwise_reload,
     initialize_layerwise_reload,
 )
-from vllm.v1.worker.cpu_worker import CPUWorker
 
 from flashstore.kv import Pool
 
@@ -122,8 +121,7 @@ WAYS = {
 
 def ask(running, model, prompt, count=4, **more):
     """Leaves vLLM's own cache as it is."""
-    running.add(prompt, count, **more)
-    (output,) = running.drain()
+    output = running.ask(prompt, count, **more)
     if model:
         check(model, output)
     return output
@@ -205,7 +203,7 @@ def test_nothing_that_rests_on_the_old_weights_is_stored():
 def test_puts_end_before_a_sleep(monkeypatch):
     puts, pending, put = [], [], Pool.put
     monkeypatch.setattr(Pool, "put", lambda *given: puts.append(put(*given)) or puts[-1])
-    monkeypatch.setattr(CPUWorker, "sleep", lambda *_, **__: pending.append(puts[-1].poll()))
+    monkeypatch.setattr(Worker, "sleep", lambda *_, **__: pending.append(puts[-1].poll()))
     make_model(num_hidden_layers=24, num_attention_heads=16, num_key_value_heads=16)
     settings = {"pool_bytes": "64MiB", "threads": 1}
     with engine(settings, kv_cache_memory_bytes=80 << 20, max_num_batched_tokens=512) as running:

@@ -10,10 +10,12 @@ from vllm_layouts import SHAPES
 from flashstore.kv import Namespace
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._mover import Mover
-from flashstore.vllm._planner import Conversation, Planner, Span
+from flashstore.vllm._planner import Conversation, Planner
 from flashstore.vllm._settings import Settings
+from flashstore.vllm._spans import Span
 
 BLOCKS = 40
+STATE = "state"  # in place of a window
 TIER = {"store": "store", "tier_bytes": "1GiB", "tier_delay_ms": 1, "tier_refresh_ms": 5}
 TIER |= {"tier_timeout_ms": 60_000}  # a busy machine is no stalled tier
 
@@ -35,6 +37,10 @@ class Rank:
         namespace = Namespace("model", layout=layout.description, shard=shard)
         self.mover = Mover(settings, layout, namespace, is_replica)
 
+    def stat(self):
+        """Of the tier."""
+        return self.mover.parts[1].stat()
+
     def views(self, group=0):
         layers = (self.layers[name] for name in self.names[group])
         return [each.view(torch.uint8).unflatten(0, (BLOCKS, -1)) for each in layers]
@@ -54,6 +60,7 @@ class Rig:
         layers=(4,),
         windows=(BLOCKS,),
         replicated=False,
+        keeps_events=False,
         **settings,
     ):
         torch.manual_seed(1)
@@ -64,8 +71,12 @@ class Rig:
             shard = "all" if replicated else str(number)
             place = len(windows), device, shard, replicated and number > 0
             self.ranks.append(Rank(settings, shape, count, *place))
-        spans = [Span(1, lambda end, w=window: max(end - w, 0)) for window in windows]
-        self.planner = Planner(settings, [sent(rank.mover.rank) for rank in self.ranks], spans, 1)
+        spans = [
+            Span(1, lambda end, w=1 if each == STATE else each: max(end - w, 0), each == STATE)
+            for each in windows
+        ]
+        ranks = [sent(rank.mover.rank) for rank in self.ranks]
+        self.planner = Planner(settings, ranks, spans, 1, keeps_events)
         self.failed, self.bad_blocks = set(), set()
 
     def scramble(self):
@@ -79,9 +90,9 @@ class Rig:
         commands = self.planner.end_step(allocated)
         for rank in self.ranks:
             rank.mover.fence(sent(commands).fences)
+            rank.mover.load(sent(commands).loads)
         model()
         for rank in self.ranks:
-            rank.mover.load(sent(commands).loads)
             rank.mover.store(sent(commands).stores)
             rank.mover.poll()
             loads = rank.mover.take_loads()
@@ -102,11 +113,16 @@ class Rig:
         self.planner.store(talk, len(tables[0]), tables)
         self.run_until_idle()
 
+    def begin_load(self, talk, table):
+        """Returns the share of the blocks that come from the tier."""
+        assert self.planner.find(talk, 0, len(table)) == len(table)
+        return self.planner.accept(talk, len(table), [table])
+
     def load(self, talk, *tables, start=0):
         """Returns how many blocks were found."""
         found = self.planner.find(talk, start, len(tables[0]))
         if found:
-            self.planner.accept(tables)
+            self.planner.accept(talk, found, tables)
         self.run_until_idle()
         return found
 

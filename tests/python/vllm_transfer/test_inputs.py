@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,18 +12,30 @@ from helpers import noise
 from vllm_layouts import SHAPES
 
 from flashstore import InvalidError, MismatchError, UnsupportedError
-from flashstore.vllm import require_supported
+from flashstore.vllm import _release
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._versions import version_of_files
 
 
-@pytest.mark.parametrize("version", ["0.10.2", "0.31.1", "0.36.0rc1", "1.32.0", "dev"])
-def test_another_version_of_vllm_is_named(version, monkeypatch):
-    with pytest.raises(UnsupportedError, match=f"0.32 to 0.35, and this is {version}:"):
-        require_supported(version)
-    monkeypatch.setenv("FLASHSTORE_ANY_VLLM", "1")
-    require_supported(version)
+def pretend_vllm(monkeypatch, version):
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__=version, __path__=[]))
+    monkeypatch.setitem(sys.modules, "vllm.core", SimpleNamespace(Pool=SimpleNamespace(take=1)))
+
+
+@pytest.mark.parametrize("version", ["0.10.2", "0.31.1"])
+def test_an_old_release_of_vllm_is_named(version, monkeypatch):
+    pretend_vllm(monkeypatch, version)
+    with pytest.raises(UnsupportedError, match=f"0.32 or later, and this is {version}"):
+        _release.require({})
+
+
+@pytest.mark.parametrize("version", ["0.32.0", "0.36.0rc1", "1.2.0", "dev", "0.1.dev7+g1234"])
+def test_a_later_release_is_judged_by_what_it_offers(version, monkeypatch):
+    pretend_vllm(monkeypatch, version)
+    _release.require({"core": "Pool", "core:Pool": "take"})
+    with pytest.raises(UnsupportedError, match=r"needs Pool.give, vllm.core.Heap, vllm.gone, wh"):
+        _release.require({"core:Pool": "take give", "core:Heap": "take", "gone": "Pool"})
 
 
 @pytest.mark.parametrize(

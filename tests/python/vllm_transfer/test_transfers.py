@@ -1,13 +1,17 @@
 """The connector's transfers, on tensors of the CPU or a GPU, without vLLM."""
 
 import os
+import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
 from helpers import flip_a_bit_in_the_largest_file
-from rig import BLOCKS, TIER, Rig, conversation
+from rig import BLOCKS, STATE, TIER, Rig, conversation
 from vllm_layouts import SHAPES, Shape
+
+from flashstore.vllm import _planner
 
 SOURCE, TARGET = [7, 3, 39, 12, 1, 20], [5, 38, 2, 30, 9, 21]
 LARGE = Shape("LBNHC", heads=8, tokens=128)  # 4 MiB in eight layers
@@ -31,7 +35,7 @@ def test_blocks_come_back_from_the_pool_and_the_tier_and_nothing_else_changes(na
         stored = rig.read(SOURCE)
         rig.store(conversation("a", 6), SOURCE)
         load_and_compare()
-        assert rig.ranks[0].mover.stats()[1].tier_read_bytes == 0
+        assert rig.ranks[0].stat().tier_read_bytes == 0
     with Rig(device, SHAPES[name], **TIER) as rig:
         rig.scramble()
         load_and_compare()
@@ -80,7 +84,7 @@ def test_ranks_with_the_same_bytes_write_them_once(device):
         rig.ranks[1].raw.copy_(rig.ranks[0].raw.random_())
         stored = rig.read(SOURCE)
         rig.store(conversation("a", 6), SOURCE)
-        assert [bool(r.mover.stats()[1].tier_written_bytes) for r in rig.ranks] == [True, False]
+        assert [bool(r.stat().tier_written_bytes) for r in rig.ranks] == [True, False]
     with Rig(device, **setup) as rig:
         assert rig.load(conversation("a", 6), TARGET) == 6
         assert torch.equal(rig.read(TARGET), stored)
@@ -137,6 +141,113 @@ def test_a_window_with_a_bad_page_fails_as_a_whole():
         assert (rig.failed, rig.bad_blocks) == ({"a"}, set())
 
 
+def store_with_states(rig, talk, states):
+    """`states` maps numbers of blocks to the blocks that hold the state after them."""
+    for end, block in states.items():
+        rig.planner.store_state(talk, 1, end, block)
+    rig.store(talk, SOURCE, [31, 32, 33, 34, 35, 36])  # the state's table is not to be trusted
+
+
+def test_a_load_ends_only_where_a_state_was_kept_and_gets_that_state(device):
+    with Rig(device, windows=(BLOCKS, STATE), **TIER) as rig:
+        rig.scramble()
+        attention, states = rig.read(SOURCE), {2: rig.read([15], 1), 5: rig.read([16], 1)}
+        store_with_states(rig, conversation("a", 6), {2: 15, 5: 16})
+    with Rig(device, windows=(BLOCKS, STATE), **TIER) as rig:
+        for asked, held in {1: 0, 2: 2, 4: 2, 5: 5, 6: 5}.items():
+            rig.scramble()
+            talk, table = conversation("a", 6), [0] * (held - 1) + [10]
+            assert rig.load(talk, TARGET[:asked], table) == held
+            assert talk.shared_tokens == asked
+            assert torch.equal(rig.read(TARGET[:held]), attention[:, :held])
+            assert not held or torch.equal(rig.read([10], 1), states[held])
+
+
+@pytest.mark.parametrize("harm", ["changed", "swapped", "deleted"])
+def test_a_bad_state_fails_its_whole_load(harm):
+    settings = TIER | {"windows": (BLOCKS, STATE), "tier_refresh_ms": 600_000}
+    with Rig("cpu", **settings) as rig:
+        rig.scramble()
+        store_with_states(rig, conversation("a", 6), {})
+        others = set(Path("store/kv").iterdir())
+        store_with_states(rig, conversation("a", 6), {3: 15, 6: 16})
+        (pack,) = set(Path("store/kv").iterdir()) - others
+    with Rig("cpu", **settings) as rig:
+        data, size = pack.read_bytes(), rig.read([0], 1).numel()
+        pack.unlink()
+        if harm == "changed":
+            pack.write_bytes(data[: size + 9] + b"harm" + data[size + 13 :])
+        elif harm == "swapped":
+            pack.write_bytes(data[size : 2 * size] + data[:size] + data[2 * size :])
+        assert rig.load(conversation("a", 6), TARGET, [0, 0, 0, 0, 0, 10]) == 6
+        assert (rig.failed, rig.bad_blocks) == ({"a"}, set())
+        assert not rig.read([10], 1).any()
+
+
+def test_a_load_of_another_length_than_was_found_fails():
+    with Rig("cpu", slots=6) as rig:
+        rig.scramble()
+        rig.store(talk := conversation("a", 6), SOURCE)
+        before = rig.ranks[0].raw.clone()
+        assert rig.planner.find(talk, 0, 6) == 6
+        rig.planner.accept(talk, 4, [TARGET[:4]])
+        rig.run_until_idle()
+        assert (rig.failed, talk.has_failed) == ({"a"}, True)
+        assert torch.equal(rig.ranks[0].raw, before)
+        rig.store(conversation("b", 6), SOURCE)  # no slot is left pinned
+        assert rig.load(conversation("b", 6), TARGET) == 6
+
+
+def test_a_hit_in_the_engine_s_own_cache_is_stored_again_only_now_and_then(monkeypatch):
+    def pages_stored_by_a_hit():
+        talk = conversation("a", 6)
+        talk.hit_tokens = 5
+        rig.planner.store(talk, 6, [SOURCE])
+        return sum(len(job.pages) for job in rig.step().stores)
+
+    monkeypatch.setattr(_planner, "RENEWAL_SECONDS", 3600)
+    with Rig("cpu", **TIER) as rig:
+        assert pages_stored_by_a_hit() == 6
+        rig.run_until_idle()
+        assert pages_stored_by_a_hit() == 1
+        rig.planner._renewals_expire = 0
+        assert pages_stored_by_a_hit() == 6
+
+
+def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks():
+    def lines_for(count):
+        lines = 0
+
+        def trace(frame, event, _):
+            nonlocal lines
+            lines += event == "line" and "/flashstore/" in frame.f_code.co_filename
+            return trace
+
+        def step():
+            sys.settrace(trace)
+            rig.step()
+            sys.settrace(None)
+            rig.ranks[0].mover.flush(60)
+
+        with Rig("cpu", **TIER | {"tier_delay_ms": 600_000}) as rig:
+            blocks, talks = list(range(1, count + 1)), [conversation("a", count) for _ in range(3)]
+            for action in (
+                lambda: rig.planner.find(talks[0], 0, count),
+                lambda: rig.planner.store(talks[0], count, [blocks]),
+                lambda: rig.planner.store(talks[1], count, [blocks]),
+                lambda: rig.begin_load(talks[2], blocks),
+            ):
+                sys.settrace(trace)
+                action()
+                step()
+                step()
+        return lines
+
+    # A transfer may have ended by its first poll, or not. The least of a few runs evens it out.
+    few, many = (min(lines_for(count) for _ in range(3)) for count in (2, BLOCKS - 1))
+    assert many < few * 1.1
+
+
 def test_a_block_is_not_overwritten_before_it_is_stored(device):
     blocks = list(range(1, 25))
     with Rig(device, LARGE, slots=24, layers=(8,), threads=1) as rig:
@@ -177,9 +288,8 @@ def test_transfers_keep_their_place_among_the_replays_of_a_cuda_graph():
             rig.step(allocated=SOURCE, model=graph.replay)
         rig.run_until_idle()
         for replays, name in enumerate("abc", 1):
-            assert rig.planner.find(conversation(name, 6), 0, 6) == 6
-            rig.planner.accept([TARGET])
-            rig.step(model=graph.replay)
+            graph.replay()  # a load waits for the steps before its own
+            rig.begin_load(conversation(name, 6), TARGET)
             rig.run_until_idle()
             assert rig.read(TARGET).unique().tolist() == [replays]
 
@@ -188,12 +298,10 @@ def test_two_requests_for_a_prefix_read_the_tier_once():
     with Rig("cpu", **TIER) as rig:
         rig.store(conversation("a", 6), SOURCE)
     with Rig("cpu", **TIER) as rig:
-        assert rig.planner.find(conversation("a", 6), 0, 6) == 6
-        assert rig.planner.accept([SOURCE]).tier_share == 1
+        assert rig.begin_load(conversation("a", 6), SOURCE) == 1
         assert rig.planner.find(conversation("a", 6), 0, 6) is None
         rig.run_until_idle()
-        assert rig.planner.find(conversation("a", 6), 0, 6) == 6
-        assert rig.planner.accept([TARGET]).tier_share == 0
+        assert rig.begin_load(conversation("a", 6), TARGET) == 0
 
 
 def test_a_prefix_is_pinned_only_if_it_is_accepted():
@@ -201,8 +309,7 @@ def test_a_prefix_is_pinned_only_if_it_is_accepted():
         rig.store(conversation("a", 6), SOURCE)
         assert rig.planner.find(conversation("a", 6), 0, 6) == 6
         rig.store(conversation("b", 6), SOURCE)
-        assert rig.planner.find(conversation("b", 6), 0, 6) == 6
-        rig.planner.accept([TARGET])
+        rig.begin_load(conversation("b", 6), TARGET)
         rig.store(refused := conversation("c", 6), SOURCE)
         assert not rig.bad_blocks
         assert rig.planner.find(conversation("c", 6), 0, 6) == 0
@@ -249,7 +356,7 @@ def test_a_full_tier_gives_every_block_that_it_promises():
             for earlier in range(0, number + 1, 2):
                 rig.store(conversation(f"{earlier}", 3), SOURCE[:3])
         rig.ranks[0].mover.flush(60)
-        assert rig.ranks[0].mover.stats()[1].tier_evictions > 0
+        assert rig.ranks[0].stat().tier_evictions > 0
         rig.refresh_scheduler()
         assert sum(rig.load(conversation(f"{number}", 6), TARGET) for number in range(30)) > 60
         assert not rig.bad_blocks
