@@ -8,12 +8,18 @@ flashstore_pytest(python_wheel test_wheel.py)
 
 # flashstore_pytest_in(<environment> <name> <file or folder> NEEDS <module> [LABELS <label>...])
 # Runs in the Python that scripts/setup installs from tests/environments/<environment>.yml. With the
-# label gpu it runs the tests marked gpu instead, in the machine's own Python.
+# label gpu it runs the tests marked gpu instead, in the machine's own Python. An engine's tests are
+# the same on a GPU, and have an environment of their own there.
 function(flashstore_pytest_in environment name path)
   cmake_parse_arguments(test "" "NEEDS" "LABELS" ${ARGN})
   set(python ${PROJECT_BINARY_DIR}/environments/${environment}/bin/python)
   set(marks "not gpu")
-  if(gpu IN_LIST test_LABELS)
+  if(gpu IN_LIST test_LABELS AND test_LABELS MATCHES "engine:")
+    if(NOT EXISTS ${python})
+      set(python ${FLASHSTORE_GPU_PYTHON})
+    endif()
+    set(python $<TARGET_FILE:with_gpu> ${python})
+  elseif(gpu IN_LIST test_LABELS)
     set(python $<TARGET_FILE:with_gpu> ${FLASHSTORE_GPU_PYTHON})
     set(marks gpu)
   elseif(NOT EXISTS ${python})
@@ -33,8 +39,11 @@ flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llam
 flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 # A process for each, since an engine leaves settings behind in vLLM's globals.
-foreach(part identity layouts loader outages pressure scheduling server weights)
-  flashstore_pytest_in(vllm vllm_${part} vllm_engine/test_${part}.py NEEDS vllm LABELS engine:vllm)
+foreach(part benchmark company identity kinds layouts loader operations outages pressure scheduling
+        server sleep weights)
+  set(file vllm_engine/test_${part}.py)
+  flashstore_pytest_in(vllm vllm_${part} ${file} NEEDS vllm LABELS engine:vllm)
+  flashstore_pytest_in(vllm-gpu vllm_${part}_on_gpu ${file} NEEDS vllm LABELS engine:vllm gpu)
 endforeach()
 flashstore_pytest_in(pytorch sglang_transfer hicache/test_transfer.py NEEDS torch)
 flashstore_pytest_in(pytorch sglang_transfer_on_gpu hicache/test_transfer.py NEEDS torch LABELS gpu)
