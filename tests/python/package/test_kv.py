@@ -209,3 +209,17 @@ def test_the_parts_work_apart(memory, store):
     pool.close()
     with pytest.raises(InvalidError, match="the KV pool is closed"):
         tier.read(pool, batch)
+
+
+def test_a_batch_is_taken_apart_and_mended_by_runs():
+    batch = Batch(None, [bytes([number]) for number in range(6)], range(6))
+    batch.places = [1, 1, 0, 3, 0, 0]
+    assert batch.runs(Place.NOWHERE) == [range(2, 3), range(4, 6)]
+    assert batch.at(Place.NOWHERE).blocks == [2, 4, 5]
+    assert (batch.runs(Place.IN_TIER), len(batch.at(Place.IN_TIER))) == ([], 0)
+    batch[range(4, 6)] = batch[:2]
+    assert batch.blocks == [0, 1, 2, 3, 0, 1]
+    with pytest.raises(InvalidError, match="1 pages cannot replace 2"):
+        batch[range(2)] = batch[:1]
+    with pytest.raises(IndexError):
+        batch[range(5, 7)] = batch[:2]
