@@ -6,7 +6,7 @@ add_executable(flashstore_cli
   commands/save.c commands/stat.c commands/table.c
   input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
-  output/document.c output/help.c output/problems.c output/progress.c output/text.c
+  output/document.c output/encoded.c output/help.c output/problems.c output/progress.c output/text.c
   restore/destination.c restore/extract.c restore/folders.c restore/placement.c
   restore/plan.c restore/sync.c restore/workspace.c
   save/part_file.c save/read_log.c save/safetensors.c save/sources.c save/walk.c save/writers.c

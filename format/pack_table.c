@@ -3,8 +3,61 @@
 #include "format/tail.h"
 
 enum {
-    ENTRY_BYTES = sizeof(page_id) + NONCE_BYTES + TAG_BYTES + 4 + 2
+    ENTRY_BYTES = sizeof(page_id) + NONCE_BYTES + TAG_BYTES + 4 + 2,
+    MAX_FORM_BYTES = 1 + 4 + 1 + sizeof(page_id)
 };
+
+static size_t plain_tail_bytes(const pack_summary *pack)
+{
+    return 8 + pack->key_count * sizeof(secret_key) + (size_t)pack->page_count * ENTRY_BYTES +
+           TRAILER_BYTES;
+}
+
+bool pack_has_forms(const pack_summary *pack)
+{
+    return pack->reference.tail_bytes > plain_tail_bytes(pack);
+}
+
+static void encode_form(encoder *out, const page_form *form)
+{
+    encode_u8(out, form->encoding);
+    if (form->encoding != ENCODING_PLAIN)
+        encode_u32(out, form->page_bytes);
+    if (encoding_is_delta(form->encoding)) {
+        encode_u8(out, form->depth);
+        encode_bytes(out, &form->base, sizeof form->base);
+    }
+}
+
+static page_form decode_form(decoder *in)
+{
+    page_form form = {.encoding = decode_u8(in)};
+    if (form.encoding != ENCODING_PLAIN) {
+        form.page_bytes = decode_u32(in);
+        decode_require(in, form.encoding < ENCODING_COUNT && form.page_bytes <= MAX_PAGE_BYTES);
+    }
+    if (encoding_is_delta(form.encoding)) {
+        form.depth = decode_u8(in);
+        decode_bytes(in, &form.base, sizeof form.base);
+        decode_require(in, form.depth > 0 && form.depth <= MAX_DELTA_DEPTH);
+    }
+    return form;
+}
+
+static void decode_forms(decoder *in, pack_table *table)
+{
+    bool has_encoded = false;
+    for (uint32_t i = 0; i < table->summary.page_count && !in->failed; i++) {
+        const pack_entry *entry = &table->entries[i];
+        table->forms[i] = decode_form(in);
+        if (table->forms[i].encoding == ENCODING_PLAIN)
+            continue;
+        has_encoded = true;
+        decode_require(in, entry->length < table->forms[i].page_bytes &&
+                               !page_id_is_message(&entry->id));
+    }
+    decode_require(in, has_encoded);
+}
 
 static bool is_within_limits(const pack_summary *pack)
 {
@@ -37,6 +90,8 @@ flashstore_status pack_summary_of(decoder body, const object_reference *referenc
     decode_span(&body, summary->key_count * sizeof(secret_key));
     summary->page_count = decode_count(&body, ENTRY_BYTES);
     decode_span(&body, (size_t)summary->page_count * ENTRY_BYTES);
+    for (uint32_t i = body.left > 0 ? summary->page_count : 0; i > 0; i--)
+        decode_form(&body);
     decode_require(&body, is_within_limits(summary));
     return decode_finish(&body);
 }
@@ -44,8 +99,8 @@ flashstore_status pack_summary_of(decoder body, const object_reference *referenc
 void pack_table_encode(encoder *out, const pack_table *table)
 {
     size_t key_bytes = table->summary.key_count * sizeof(secret_key);
-    encode_reserve(out,
-                   8 + key_bytes + (size_t)table->summary.page_count * ENTRY_BYTES + TRAILER_BYTES);
+    size_t form_count = table->forms ? table->summary.page_count : 0;
+    encode_reserve(out, plain_tail_bytes(&table->summary) + form_count * MAX_FORM_BYTES);
     encode_u32(out, table->summary.key_count);
     encode_bytes(out, table->keys, key_bytes);
     encode_u32(out, table->summary.page_count);
@@ -57,6 +112,8 @@ void pack_table_encode(encoder *out, const pack_table *table)
         encode_u32(out, entry->length);
         encode_u16(out, entry->key);
     }
+    for (size_t i = 0; i < form_count; i++)
+        encode_form(out, &table->forms[i]);
 }
 
 flashstore_status pack_table_decode(decoder *in, pack_table *table)
@@ -81,6 +138,8 @@ flashstore_status pack_table_decode(decoder *in, pack_table *table)
         entry->key = place.key;
         offset += padded_length(length);
     }
+    if (table->forms)
+        decode_forms(in, table);
     decode_require(in, offset == summary->reference.data_bytes);
     return decode_finish(in);
 }

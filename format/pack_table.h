@@ -2,8 +2,8 @@
 #ifndef FORMAT_PACK_TABLE_H
 #define FORMAT_PACK_TABLE_H
 
+#include "format/encoding.h"
 #include "format/object.h"
-#include "format/page.h"
 
 enum {
     MAX_PACK_PAGES = 1 << 20,
@@ -17,8 +17,8 @@ typedef struct pack_entry {
     page_id id;
     uint8_t nonce[NONCE_BYTES];
     uint8_t tag[TAG_BYTES];
-    uint32_t offset; /* in the pack's data */
-    unsigned length : 22;
+    uint32_t offset;      /* in the pack's data */
+    unsigned length : 22; /* as it is stored */
     unsigned key : 10;
 } pack_entry;
 
@@ -33,7 +33,21 @@ typedef struct pack_table {
     pack_summary summary;
     secret_key *keys;
     pack_entry *entries; /* in order of offset */
+    page_form *forms;    /* one for each entry; NULL if all are plain */
 } pack_table;
+
+static inline const page_form *pack_table_form(const pack_table *table, uint32_t entry)
+{
+    static const page_form plain = {.encoding = ENCODING_PLAIN};
+    return table->forms ? &table->forms[entry] : &plain;
+}
+
+/* The length of an entry's page once it is decoded. */
+static inline uint32_t pack_table_page_bytes(const pack_table *table, uint32_t entry)
+{
+    const page_form *form = pack_table_form(table, entry);
+    return form->encoding == ENCODING_PLAIN ? table->entries[entry].length : form->page_bytes;
+}
 
 /* The arguments must be within the limits above. */
 static inline pack_entry pack_entry_at(uint32_t offset, uint32_t length, uint32_t key)
@@ -48,6 +62,9 @@ static inline uint32_t padded_length(uint32_t length)
     return (length + PAGE_ALIGNMENT - 1) / PAGE_ALIGNMENT * PAGE_ALIGNMENT;
 }
 
+/* Whether the pack has encoded pages, which the length of its tail shows. */
+bool pack_has_forms(const pack_summary *pack);
+
 void pack_summary_encode(encoder *out, const pack_summary *summary);
 pack_summary pack_summary_decode(decoder *in);
 
@@ -58,7 +75,8 @@ MUST_CHECK flashstore_status pack_summary_of(decoder body, const object_referenc
 /* Leaves room for a trailer, so that sealing does not move the keys. */
 void pack_table_encode(encoder *out, const pack_table *table);
 
-/* Fills the keys and entries of `table`, which must have room for the counts in its summary. */
+/* Fills the keys and entries of `table`, which must have room for the counts in its summary. It
+ * must have room for forms exactly if pack_has_forms() says so. */
 MUST_CHECK flashstore_status pack_table_decode(decoder *in, pack_table *table);
 
 #endif

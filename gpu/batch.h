@@ -5,7 +5,7 @@
 #include <flashstore/status.h>
 
 #include "format/checksum.h"
-#include "format/page.h"
+#include "format/encoding.h"
 
 /* As a fragment's page, when opening: fill the fragment with zeros. */
 #define ZERO_PAGE UINT32_MAX
@@ -17,7 +17,8 @@
 #define MAX_RUN_PAGE_BYTES (128 << 10)
 
 enum {
-    MAX_BATCH_PARTS = 4
+    MAX_BATCH_PARTS = 4,
+    MAX_CODED_PAGES = 2048 /* that one batch encodes or decodes */
 };
 
 /* A piece of a page, at its place in the application's memory. Any alignment; never empty. */
@@ -62,12 +63,33 @@ typedef struct batch_page {
     page_id id;
     uint8_t tag[TAG_BYTES];
     uint8_t nonce[NONCE_BYTES];
-    uint32_t offset; /* of its ciphertext in the slot: a multiple of PAGE_ALIGNMENT */
-    uint32_t length; /* from 1 to MAX_PAGE_BYTES */
-    uint32_t key;    /* an index into the batch's keys */
-    uint32_t status; /* a page_status */
-    uint32_t unused; /* keeps every id and tag aligned to 16 bytes */
+    uint32_t offset;   /* of its ciphertext in the slot: a multiple of PAGE_ALIGNMENT */
+    uint32_t length;   /* from 1 to MAX_PAGE_BYTES */
+    uint32_t key;      /* an index into the batch's keys */
+    uint32_t status;   /* a page_status */
+    uint32_t encoding; /* a page_encoding. A seal may leave out the id of an encoded page. */
 } batch_page;
+
+/* How to encode or decode a page. */
+typedef struct page_coding {
+    uint64_t base; /* an address in the device's memory, or an offset in a stream; or 0 */
+    /* For encoding. The base is then in memory, and aligned as pages are. */
+    uint8_t delta_encoding; /* or ENCODING_PLAIN, to try no delta; so is the next */
+    uint8_t float_encoding;
+    bool replaces_base; /* the page is afterwards copied to `base` */
+    uint32_t most_delta_bytes;
+    /* For decoding. */
+    uint32_t base_stream; /* as in a fragment */
+    uint32_t first_link;
+    uint32_t link_count;
+} page_coding;
+
+typedef struct encoded_page {
+    uint32_t encoding; /* with ENCODING_PLAIN, nothing was written */
+    uint32_t length;
+    uint32_t offset;      /* in the output */
+    uint32_t delta_bytes; /* what a delta takes or would take, if one was tried */
+} encoded_page;
 
 /* Reads and writes bytes that are not in memory. Called from many threads at once. */
 typedef struct stream_access {
@@ -107,6 +129,12 @@ typedef struct lane_batch {
     /* If not 0, this scan or seal is background work, and a GPU runs each of its kernels on at most
      * this many SMs. Except for blocks, it also runs them one at a time. */
     uint32_t background_multiprocessors;
+    /* These five are only for encoding and decoding. */
+    page_coding *codings;
+    encoded_page *encoded;
+    uint32_t *links; /* indexes into the batch's pages; at most as many as the lane takes */
+    uint32_t link_count;
+    uint32_t stored_count; /* so many of a decode's pages are stored ones */
     /* The rest is only for the tasks on blocks, which use no slot. The caller owns `layout`, which
      * has `fragment_count` fragments. `places` has an item for each page. */
     const block_fragment *layout;

@@ -23,8 +23,11 @@ flashstore_status batch_arrays_allocate(lane *self)
     work->checksums =
         calloc(shape->slot_bytes / CHECKSUM_BLOCK_BYTES + MAX_BATCH_PARTS, sizeof(checksum));
     work->places = calloc(shape->pages + 1, sizeof(block_place));
+    work->codings = calloc(lane_coded_pages(shape) + 1, sizeof(page_coding));
+    work->encoded = calloc(lane_coded_pages(shape) + 1, sizeof(encoded_page));
+    work->links = calloc(shape->pages + 1, sizeof(uint32_t));
     if (!work->fragments || !work->repeats || !work->pages || !work->keys || !work->ids ||
-        !work->checksums || !work->places)
+        !work->checksums || !work->places || !work->codings || !work->encoded || !work->links)
         return FAIL_NO_MEMORY();
     return FLASHSTORE_OK;
 }
@@ -38,11 +41,15 @@ void batch_arrays_free(lane *self)
     free(self->batch.ids);
     free(self->batch.checksums);
     free(self->batch.places);
+    free(self->batch.codings);
+    free(self->batch.encoded);
+    free(self->batch.links);
 }
 
 uint64_t batch_arrays_bytes(const lane_shape *shape)
 {
     return shape->fragments * (sizeof(fragment) + sizeof(uint32_t) + sizeof(page_id)) +
-           shape->pages * (sizeof(batch_page) + sizeof(block_place)) + key_bytes(shape) +
-           divide_up(shape->slot_bytes, CHECKSUM_BLOCK_BYTES) * sizeof(checksum);
+           shape->pages * (sizeof(batch_page) + sizeof(block_place) + sizeof(uint32_t)) +
+           lane_coded_pages(shape) * (sizeof(page_coding) + sizeof(encoded_page)) +
+           key_bytes(shape) + divide_up(shape->slot_bytes, CHECKSUM_BLOCK_BYTES) * sizeof(checksum);
 }

@@ -36,6 +36,18 @@ typedef enum lane_task {
     /* Copies the fragments to `staging`, each to the first aligned address after the one before.
      * Uses no pages and no slot. */
     LANE_STAGE,
+    /* Copies the pages and computes their ids as a seal does, and then encodes that copy as each
+     * page's coding allows: as a delta if that is short enough, or else as floats if they shrink.
+     * The encoded pages go to `staging`, aligned, in any order and with no gaps; so they take no
+     * more than `slot_bytes`. Writes `encoded`, and uses no keys or slot. */
+    LANE_ENCODE,
+    /* Like LANE_OPEN, for pages that may be encoded. The first `stored_count` pages are in the
+     * slot, and only their tags are checked. Each further page has a coding, a tag of zeros, and an
+     * offset in the lane past the slot's bytes. It is decoded from its links, which are stored
+     * pages. All but the first are deltas, and if the first is one too it applies to the coding's
+     * base. The page's status is PAGE_BAD_TAG if it could not be decoded, and otherwise its id is
+     * checked. Only these pages have fragments. */
+    LANE_DECODE,
     /* Seal and open the pages of blocks, from and to any place in paged memory, with the ciphertext
      * anywhere in host memory. They use no ids or checksums. A page's offset is its place in the
      * lane's own buffer. The lane keeps the keys for its next such batch, until it is destroyed. */
@@ -50,7 +62,12 @@ static inline bool task_is_for_blocks(lane_task task)
 
 static inline bool task_has_pages(lane_task task)
 {
-    return task == LANE_SEAL || task == LANE_OPEN || task_is_for_blocks(task);
+    return task != LANE_SCAN && task != LANE_STAGE;
+}
+
+static inline bool task_opens_slot(lane_task task)
+{
+    return task == LANE_OPEN || task == LANE_DECODE;
 }
 
 /* The largest batch that a lane takes. */
@@ -60,6 +77,11 @@ typedef struct lane_shape {
     uint32_t keys;
     uint32_t slot_bytes; /* at most 1 GiB */
 } lane_shape;
+
+static inline uint32_t lane_coded_pages(const lane_shape *shape)
+{
+    return shape->pages < MAX_CODED_PAGES ? shape->pages : (uint32_t)MAX_CODED_PAGES;
+}
 
 typedef struct device device;
 

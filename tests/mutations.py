@@ -148,7 +148,7 @@ MUTATIONS = [
     Mutation(
         "pages of a delta, after a collection",
         "libflashstore/store/snapshot_commit.c",
-        "missing->count = kept;",
+        "missing->own = self->change.packs;",
         "missing->count = 0;",
         "gc",
     ),
@@ -256,6 +256,48 @@ MUTATIONS = [
         "store->state->root.sequence < store->state->committed_sequence",
         "false",
         "newest",
+    ),
+    Mutation(
+        "marking of bases",
+        "libflashstore/upkeep/base_marks.c",
+        "TRY(keep_page(self, &form->base, form->depth - 1U));",
+        "",
+        "bases",
+    ),
+    Mutation(
+        "sparing of bases that an unread table may name",
+        "libflashstore/upkeep/collector.c",
+        "self->marked->may_have_unknown_bases",
+        "false",
+        "bases",
+    ),
+    Mutation(
+        "check of a commit's bases",
+        "libflashstore/packs/index_search.c",
+        "!index->has_forms && !(query->own && query->own->has_deltas)",
+        "true",
+        "bases",
+    ),
+    Mutation(
+        "check of the bases of a page that is reused",
+        "libflashstore/store/page_lookup.c",
+        "stored_page_form(found)->depth == 0 && ",
+        "",
+        "bases",
+    ),
+    Mutation(
+        "limit on the depth of bases",
+        "libflashstore/packs/chains.c",
+        "form->depth > most_depth || ",
+        "",
+        "encoding",
+    ),
+    Mutation(
+        "tag of cached bases",
+        "libflashstore/pipeline/base_cache.c",
+        "results->pages[i].status == PAGE_GOOD",
+        "true",
+        "encoding",
     ),
 ]
 

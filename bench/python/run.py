@@ -5,6 +5,7 @@ decode       what a captured decode loop loses to a checkpoint
 resume       checkpoints while a model decodes; a new process must go on with the same tokens
 training     what training loses to a checkpoint, against PyTorch's dcp.async_save
 first-token  with a prefix from the KV cache, against one that is in place
+encoding     compressed floats, and publishing steps as deltas; give --dir a disk for its rows
 
 The model has Qwen2.5-7B's architecture and random weights, and for training Qwen2.5-1.5B's.
 On a CPU, give --tiny.
@@ -20,6 +21,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import decode
+import encoding
 import first_token
 import overhead
 import resume
@@ -35,6 +37,7 @@ BENCHMARKS = {
     "resume": resume.measure,
     "training": training.measure,
     "first-token": first_token.measure,
+    "encoding": encoding.measure,
 }
 
 
@@ -53,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=positive, default=3)
     parser.add_argument("--peer-runs", type=positive, help="of each peer; default: as many")
     parser.add_argument(
-        "--mib", type=positive, help="for overhead; default: 8192, or 1024 on a CPU"
+        "--mib", type=positive, help="for overhead, and encoding on a CPU; default: 8192, or 1024"
     )
     parser.add_argument("--tiny", action="store_true", help="a model of 28 narrow layers")
     parser.add_argument("--json", action="store_true")
@@ -65,8 +68,8 @@ def main() -> None:
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     if gpu and not flashstore.describe_system().gpus:
         raise SystemExit("PyTorch finds a GPU, but flashstore does not: build it with CUDA")
-    if not gpu and not arguments.tiny and arguments.only != ["overhead"]:
-        raise SystemExit("PyTorch finds no GPU: give --tiny, or --only overhead")
+    if not gpu and not arguments.tiny and not {"overhead", "encoding"}.issuperset(arguments.only):
+        raise SystemExit("PyTorch finds no GPU: give --tiny, or --only overhead encoding")
     torch.set_grad_enabled(False)
     rows: list[Row] = []
     failed = []

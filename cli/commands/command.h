@@ -19,6 +19,7 @@ typedef struct cli_invocation {
     flashstore_gc_options gc_options;
     flashstore_retention retention;
     bool has_retention;
+    flashstore_encoding encoding;
     chosen_rank rank;
     const char *part_path;
     const char *target_authority; /* these two are for the copy command */

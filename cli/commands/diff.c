@@ -1,6 +1,7 @@
 #include "commands/command.h"
 
 #include "output/document.h"
+#include "output/encoded.h"
 #include "output/text.h"
 #include "tree/contents.h"
 
@@ -150,6 +151,9 @@ static flashstore_status compare(cli_invocation *invocation, flashstore *store,
     from.rank = to.rank = invocation->rank;
     TRY(contents_open(store, &from, &comparison->from));
     TRY(contents_open(store, &to, &comparison->to));
+    flashstore_encoded_usage encoded = {0};
+    TRY(flashstore_snapshot_changes_encoded(comparison->from.snapshot, comparison->to.snapshot,
+                                            &encoded));
 
     if (invocation->json) {
         json_t *document = invocation->document = document_success();
@@ -166,6 +170,10 @@ static flashstore_status compare(cli_invocation *invocation, flashstore *store,
         text_line("%s; %s added or changed.",
                   count_text(comparison->change_count, "difference").text,
                   size_text(comparison->changed_bytes).text);
+    if (invocation->json)
+        encoded_describe(invocation->document, &encoded);
+    else
+        encoded_print(&encoded);
     return FLASHSTORE_OK;
 }
 

@@ -79,6 +79,7 @@ static flashstore_status save_paths(cli_invocation *invocation, flashstore_linea
     TRY(sources_create(&save->tree, &save->sources));
     TRY(sources_add_to(save->sources, lineage));
     TRY(flashstore_lineage_retain(lineage, &invocation->retention));
+    TRY(flashstore_lineage_encode(lineage, &invocation->encoding));
 
     const flashstore_save_options options = {.progress = watch, .context = save};
     flashstore_part part = {0};

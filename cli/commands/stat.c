@@ -1,6 +1,7 @@
 #include "commands/command.h"
 
 #include "output/document.h"
+#include "output/encoded.h"
 #include "output/text.h"
 
 #include <inttypes.h>
@@ -52,10 +53,15 @@ static flashstore_status show(cli_invocation *invocation, flashstore *store)
     TRY(flashstore_stat(store, &info));
     uint64_t objects, bytes;
     TRY(flashstore_usage(store, &objects, &bytes));
-    if (invocation->json)
+    flashstore_encoded_usage encoded = {0};
+    TRY(flashstore_usage_encoded(store, &encoded));
+    if (invocation->json) {
         invocation->document = describe(&info, objects, bytes);
-    else
+        encoded_describe(invocation->document, &encoded);
+    } else {
         print(&info, objects, bytes);
+        encoded_print(&encoded);
+    }
     return FLASHSTORE_OK;
 }
 

@@ -45,6 +45,14 @@ const option_description options[OPTION_COUNT] = {
                      "FILE",
                      "with --rank R/N: write a part for commit to FILE",
                      {&save_command}},
+    [OPTION_COMPRESS] = {"compress",
+                         NULL,
+                         "compress the floats of safetensors files, losslessly",
+                         {&save_command}},
+    [OPTION_DELTAS] = {"deltas",
+                       NULL,
+                       "store only what changed within a page, if that is little",
+                       {&save_command}},
     [OPTION_FOLLOW] = {"follow",
                        NULL,
                        "go on copying new snapshots, until it is stopped",
@@ -168,6 +176,12 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
         return set_rank(value, &invocation->rank);
     case OPTION_PART:
         invocation->part_path = value;
+        break;
+    case OPTION_COMPRESS:
+        invocation->encoding.compress = true;
+        break;
+    case OPTION_DELTAS:
+        invocation->encoding.deltas = true;
         break;
     case OPTION_FOLLOW:
         invocation->follows = true;

@@ -1,6 +1,6 @@
 /* A safetensors file is the header's length in 8 bytes, the header, and then the tensors' bytes
  * with no gaps. The header is a JSON object that gives each tensor "data_offsets": [begin, end],
- * counted from the end of the header. Nothing else in it matters here. */
+ * counted from the end of the header, and its "dtype". Nothing else in it matters here. */
 #include "save/safetensors.h"
 
 #include <endian.h>
@@ -31,6 +31,22 @@ static bool get_offset(const json_t *offsets, size_t index, uint64_t *offset)
     return json_is_integer(number) && json_integer_value(number) >= 0;
 }
 
+static flashstore_element element_of(const json_t *tensor)
+{
+    static const struct {
+        const char *dtype;
+        flashstore_element element;
+    } known[] = {{"BF16", FLASHSTORE_ELEMENT_BFLOAT16}, {"F16", FLASHSTORE_ELEMENT_FLOAT16},
+                 {"F32", FLASHSTORE_ELEMENT_FLOAT32},   {"I16", FLASHSTORE_ELEMENT_16_BITS},
+                 {"U16", FLASHSTORE_ELEMENT_16_BITS},   {"I32", FLASHSTORE_ELEMENT_32_BITS},
+                 {"U32", FLASHSTORE_ELEMENT_32_BITS},   {"F64", FLASHSTORE_ELEMENT_32_BITS}};
+    const char *dtype = json_string_value(json_object_get(tensor, "dtype"));
+    for (size_t i = 0; dtype && i < sizeof known / sizeof *known; i++)
+        if (strcmp(dtype, known[i].dtype) == 0)
+            return known[i].element;
+    return FLASHSTORE_ELEMENT_BYTES;
+}
+
 /* Passes over an entry that names no bytes of the file, or whose name is too long. */
 static flashstore_status add_tensor(tree_entry *file, const char *name, const json_t *tensor,
                                     uint64_t data_start)
@@ -45,7 +61,9 @@ static flashstore_status add_tensor(tree_entry *file, const char *name, const js
     int length = snprintf(region, sizeof region, PIECE_NAME_PREFIX "%s//%s", file->path, name);
     if (length < 0 || (size_t)length >= sizeof region)
         return FLASHSTORE_OK;
-    return pieces_add(&file->pieces, region, (size_t)length, data_start + begin, end - begin);
+    TRY(pieces_add(&file->pieces, region, (size_t)length, data_start + begin, end - begin));
+    file->pieces.items[file->pieces.count - 1].element = element_of(tensor);
+    return FLASHSTORE_OK;
 }
 
 static int compare_offsets(const void *a, const void *b)

@@ -214,7 +214,8 @@ static flashstore_status add_file(source_files *sources, size_t file, flashstore
         TRY(flashstore_region_add(lineage, &(flashstore_region){.name = piece.region,
                                                                 .size = piece.size,
                                                                 .read = read_source,
-                                                                .context = range}));
+                                                                .context = range,
+                                                                .element = piece.element}));
     }
     return FLASHSTORE_OK;
 }

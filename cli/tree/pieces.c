@@ -16,7 +16,7 @@ flashstore_status pieces_add(piece_list *pieces, const char *region, size_t leng
     char *name = strndup(region, length);
     if (!name)
         return FAIL_NO_MEMORY();
-    pieces->items[pieces->count++] = (file_piece){name, offset, size};
+    pieces->items[pieces->count++] = (file_piece){name, offset, size, FLASHSTORE_ELEMENT_BYTES};
     return FLASHSTORE_OK;
 }
 
@@ -32,5 +32,6 @@ file_piece pieces_at(const piece_list *pieces, size_t index, char *name, uint64_
 {
     if (index > 0)
         return pieces->items[index - 1];
-    return (file_piece){name, 0, pieces->count > 0 ? pieces->items[0].offset : size};
+    return (file_piece){name, 0, pieces->count > 0 ? pieces->items[0].offset : size,
+                        FLASHSTORE_ELEMENT_BYTES};
 }

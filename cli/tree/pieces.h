@@ -13,6 +13,7 @@ typedef struct file_piece {
     char *region;
     uint64_t offset; /* in the file */
     uint64_t size;
+    flashstore_element element;
 } file_piece;
 
 /* A file's pieces after the first, in order. A zeroed list is empty. */

@@ -27,7 +27,7 @@ foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
   endif()
 endforeach()
 
-foreach(kernel blocks checksum cipher hash move)
+foreach(kernel blocks checksum cipher coding hash move)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${kernel}.cu)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${kernel}.fatbin)
   add_custom_command(OUTPUT ${image} DEPENDS ${source} DEPFILE ${image}.d VERBATIM

@@ -22,6 +22,13 @@ _Static_assert((int)PAGE_ALIGNMENT == QUAD_BYTES, "the cipher works on whole, al
 
 _Static_assert(sizeof(block_input) == sizeof(hash_input), "they take the same array");
 _Static_assert(sizeof(block_fragment) == sizeof(fragment), "they take the same array");
+_Static_assert(sizeof(encoded_page) == TAG_BYTES, "they take the same array");
+
+/* How many of these a batch has. */
+typedef struct coding_counts {
+    size_t codings;
+    size_t links;
+} coding_counts;
 
 static size_t reserve(size_t *end, size_t count, size_t item_bytes)
 {
@@ -32,7 +39,8 @@ static size_t reserve(size_t *end, size_t count, size_t item_bytes)
 
 /* A scan has room for the fingerprints' key even without a table. Otherwise the padding of its
  * results could bring back some of the key that an earlier scan left on the GPU. */
-static control_layout lay_out(const lane_shape *used, size_t inputs, size_t ids, bool scans)
+static control_layout lay_out(const lane_shape *used, size_t inputs, size_t ids, bool scans,
+                              coding_counts coded)
 {
     control_layout layout = {0};
     size_t *end = &layout.end;
@@ -48,6 +56,8 @@ static control_layout lay_out(const lane_shape *used, size_t inputs, size_t ids,
     layout.first_tiles = reserve(end, used->fragments, sizeof(uint32_t));
     layout.pages = reserve(end, used->pages, sizeof(batch_page));
     layout.first_segments = reserve(end, used->pages, sizeof(uint32_t));
+    layout.codings = reserve(end, coded.codings, sizeof(page_coding));
+    layout.links = reserve(end, coded.links, sizeof(uint32_t));
     layout.tags = reserve(end, used->pages, TAG_BYTES);
     layout.ids = reserve(end, ids, sizeof(page_id));
     layout.checksums = reserve(end, used->slot_bytes / CHECKSUM_BLOCK_BYTES, sizeof(checksum));
@@ -58,7 +68,8 @@ static control_layout lay_out(const lane_shape *used, size_t inputs, size_t ids,
 control_layout control_largest_layout(const lane_shape *shape)
 {
     size_t items = max_u64(shape->fragments, shape->pages);
-    return lay_out(shape, items, items, true);
+    return lay_out(shape, items, items, true,
+                   (coding_counts){lane_coded_pages(shape), shape->pages});
 }
 
 uint32_t control_warp_capacity(const lane_shape *shape)
@@ -97,6 +108,7 @@ static void pack_inputs(control *self, const lane_batch *work, lane_task task)
     const uint32_t count = self->input_count;
     const uint32_t room = self->warp_capacity * WARP_THREADS;
     const fragment *fragments = work->fragments;
+    const batch_page *pages = work->pages + (task == LANE_DECODE ? work->stored_count : 0);
     uint32_t next = 0;
     bool has_long_inputs = false;
     for (uint32_t i = 0; i < count; i++) {
@@ -104,8 +116,8 @@ static void pack_inputs(control *self, const lane_batch *work, lane_task task)
             inputs[i] = (hash_input){.bytes = (uint8_t *)(uintptr_t)fragments[i].address,
                                      .length = fragments[i].length};
         else
-            inputs[i] = (hash_input){.bytes = self->buffer + work->pages[i].offset,
-                                     .length = work->pages[i].length};
+            inputs[i] =
+                (hash_input){.bytes = self->buffer + pages[i].offset, .length = pages[i].length};
         uint32_t spans = padded_spans(&inputs[i]);
         if (next % WARP_THREADS + spans > WARP_THREADS)
             next = (uint32_t)round_up(next, WARP_THREADS);
@@ -215,7 +227,8 @@ static void pack_pages(control *self, const lane_batch *work, bool sealing)
 static void pack_stage(control *self, const lane_batch *work)
 {
     self->input_count = 0;
-    self->layout = lay_out(&(lane_shape){.fragments = work->fragment_count}, 0, 0, false);
+    self->layout =
+        lay_out(&(lane_shape){.fragments = work->fragment_count}, 0, 0, false, (coding_counts){0});
     pack_fragments(self, work);
     self->move.pages = NULL;
     self->move.buffer = (uint8_t *)(uintptr_t)work->staging;
@@ -225,6 +238,41 @@ static void pack_stage(control *self, const lane_batch *work)
         pieces[i].page_offset = 0;
         place += (uint32_t)divide_up(pieces[i].length, PAGE_ALIGNMENT);
     }
+}
+
+/* A decode deciphers only its stored pages, and hashes and scatters only the others. */
+static void pack_codings(control *self, const lane_batch *work, coding_counts coded)
+{
+    const control_layout *layout = &self->layout;
+    const uint32_t stored = work->page_count - (uint32_t)coded.codings;
+    memcpy(control_on_host(self, layout->codings), work->codings,
+           coded.codings * sizeof(page_coding));
+    memcpy(control_on_host(self, layout->links), work->links, coded.links * sizeof(uint32_t));
+    *(uint32_t *)control_on_host(self, layout->tickets_taken) = 0;
+    self->coding = (coding_arguments){
+        .pages = on_gpu(self, layout->pages),
+        .codings = on_gpu(self, layout->codings),
+        .buffer = self->buffer,
+        .coded_count = (uint32_t)coded.codings,
+        .output = (uint8_t *)(uintptr_t)work->staging,
+        .output_bytes = on_gpu(self, layout->tickets_taken),
+        .encoded = on_gpu(self, layout->tags),
+        .stored_count = stored,
+        .links = on_gpu(self, layout->links),
+        .tags = on_gpu(self, layout->tags),
+        .statuses = on_gpu(self, layout->statuses),
+    };
+    const uint32_t *first_segments = control_on_host(self, layout->first_segments);
+    self->cipher.segments.item_count = stored;
+    if (coded.codings > 0)
+        self->cipher.segments.unit_count = first_segments[stored];
+    self->move.pages += stored;
+    self->move.tags += stored;
+    self->move.statuses += stored;
+    self->move.page_count -= stored;
+    fragment *pieces = control_on_host(self, layout->fragments);
+    for (uint32_t i = 0; i < work->fragment_count; i++)
+        pieces[i].page -= stored;
 }
 
 void control_pack(control *self, const lane_batch *work, lane_task task, const secret_key *id_key)
@@ -238,14 +286,19 @@ void control_pack(control *self, const lane_batch *work, lane_task task, const s
         used =
             (lane_shape){work->fragment_count, work->page_count, work->key_count, work->slot_bytes};
     self->input_count = task == LANE_SCAN ? work->fragment_count : work->page_count;
+    coding_counts coded = {0};
+    if (task == LANE_DECODE)
+        self->input_count -= work->stored_count;
+    if (task == LANE_ENCODE || task == LANE_DECODE)
+        coded = (coding_counts){self->input_count, task == LANE_DECODE ? work->link_count : 0};
     self->has_runs = task == LANE_SCAN;
     self->id_count = self->input_count;
     for (uint32_t i = 0; self->has_runs && i < work->fragment_count; i++)
         self->id_count += work->repeats[i];
-    self->layout = lay_out(&used, self->input_count, self->id_count, self->has_runs);
+    self->layout = lay_out(&used, self->input_count, self->id_count, self->has_runs, coded);
     self->table = task == LANE_SCAN ? (fingerprint_entry *)(uintptr_t)work->fingerprints : NULL;
     /* Opening reports statuses alone: the right tag for a forged page must never leave the GPU. */
-    self->results = task == LANE_OPEN ? self->layout.statuses : self->layout.tags;
+    self->results = task_opens_slot(task) ? self->layout.statuses : self->layout.tags;
 
     memcpy(control_on_host(self, self->layout.id_key), id_key, sizeof *id_key);
     pack_inputs(self, work, task);
@@ -259,13 +312,15 @@ void control_pack(control *self, const lane_batch *work, lane_task task, const s
         pack_keys(self, work);
         pack_pages(self, work, task == LANE_SEAL);
     }
+    if (task == LANE_ENCODE || task == LANE_DECODE)
+        pack_codings(self, work, coded);
 }
 
 void control_pack_blocks(control *self, const lane_batch *work, bool sealing, bool new_keys)
 {
     self->layout =
         lay_out(&(lane_shape){work->fragment_count, work->page_count, work->key_count, 0},
-                work->page_count, work->page_count, false);
+                work->page_count, work->page_count, false, (coding_counts){0});
     const control_layout *layout = &self->layout;
     if (new_keys)
         pack_keys(self, work);
@@ -317,11 +372,16 @@ uint32_t control_sealed_parts(const control *self, const lane_batch *work,
     return count;
 }
 
-static void unpack_seal(const control *self, lane_batch *work)
+static void unpack_ids(const control *self, lane_batch *work)
 {
     const page_id *ids = control_on_host(self, self->layout.ids);
     for (uint32_t i = 0; i < work->page_count; i++)
         work->pages[i].id = ids[i];
+}
+
+static void unpack_seal(const control *self, lane_batch *work)
+{
+    unpack_ids(self, work);
     unpack_tags(self, work);
     sealed_part parts[MAX_BATCH_PARTS];
     const checksum *downloaded = control_on_host(self, self->layout.checksums);
@@ -343,9 +403,13 @@ void control_unpack(const control *self, lane_batch *work, lane_task task)
                self->id_count * sizeof(page_id));
     } else if (task == LANE_SEAL) {
         unpack_seal(self, work);
+    } else if (task == LANE_ENCODE) {
+        unpack_ids(self, work);
+        memcpy(work->encoded, control_on_host(self, self->layout.tags),
+               work->page_count * sizeof(encoded_page));
     } else if (task == LANE_SEAL_BLOCKS) {
         unpack_tags(self, work);
-    } else if (task == LANE_OPEN || task == LANE_OPEN_BLOCKS) {
+    } else if (task_opens_slot(task) || task == LANE_OPEN_BLOCKS) {
         const uint32_t *statuses = control_on_host(self, self->layout.statuses);
         for (uint32_t i = 0; i < work->page_count; i++)
             work->pages[i].status = statuses[i];

@@ -21,8 +21,10 @@ typedef struct control_layout {
     size_t first_tiles;
     size_t pages;
     size_t first_segments;
-    size_t tags;
-    size_t ids; /* the upload ends here */
+    size_t codings;
+    size_t links;
+    size_t tags; /* an encode has its results here */
+    size_t ids;  /* the upload ends here */
     size_t checksums;
     size_t statuses;
     size_t end;
@@ -50,6 +52,7 @@ typedef struct control {
     cipher_arguments cipher;
     move_arguments move;
     block_arguments blocks;
+    coding_arguments coding;
 } control;
 
 /* The layout of a batch that is as large as `shape` in every way. */

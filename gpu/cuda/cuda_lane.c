@@ -205,7 +205,7 @@ void cuda_lane_destroy(lane *base)
 static bool is_worth_spinning(const lane_batch *work, lane_task task)
 {
     return work->background_multiprocessors == 0 && !task_is_for_blocks(task) &&
-           (!task_has_pages(task) || work->slot_bytes <= SHORT_BATCH_BYTES);
+           (!task_has_pages(task) || task == LANE_ENCODE || work->slot_bytes <= SHORT_BATCH_BYTES);
 }
 
 static sequence sequence_on(cuda_lane *self, CUstream stream)
@@ -227,7 +227,7 @@ static flashstore_status queue_pages(cuda_lane *self, lane_task task)
         TRY(pinned_allocate(SHORT_BLOCKS_BYTES, device_of(self)->numa_node,
                             &self->packed.short_blocks));
     control_pack(&self->packed, work, task, device_of(self)->id_key);
-    bool in_background = work->background_multiprocessors > 0 && task != LANE_OPEN;
+    bool in_background = work->background_multiprocessors > 0 && !task_opens_slot(task);
     sequence steps = sequence_on(self, in_background ? device_of(self)->streams[STREAM_BACKGROUND]
                                                      : self->stream);
     return sequence_queue(&steps, task);

@@ -13,5 +13,6 @@
 EMBED(blocks);
 EMBED(checksum);
 EMBED(cipher);
+EMBED(coding);
 EMBED(hash);
 EMBED(move);

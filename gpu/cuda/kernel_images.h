@@ -7,6 +7,7 @@
 extern const uint8_t blocks_image[];
 extern const uint8_t checksum_image[];
 extern const uint8_t cipher_image[];
+extern const uint8_t coding_image[];
 extern const uint8_t hash_image[];
 extern const uint8_t move_image[];
 

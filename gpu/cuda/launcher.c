@@ -21,6 +21,8 @@ static const kernel_traits kernels[KERNEL_COUNT] = {
     [KERNEL_CHECKSUM] = {checksum_image, "sum_blocks", CHECKSUM_THREADS, 0},
     [KERNEL_SEAL_BLOCKS] = {blocks_image, "seal_blocks", CIPHER_THREADS, sizeof(aes_tables)},
     [KERNEL_OPEN_BLOCKS] = {blocks_image, "open_blocks", CIPHER_THREADS, sizeof(aes_tables)},
+    [KERNEL_ENCODE] = {coding_image, "encode_pages", CODING_THREADS, 0},
+    [KERNEL_DECODE] = {coding_image, "decode_pages", CODING_THREADS, 0},
 };
 
 static flashstore_status load_module(const uint8_t *image, CUmodule *module)

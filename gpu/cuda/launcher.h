@@ -15,6 +15,8 @@ typedef enum kernel {
     KERNEL_CHECKSUM,
     KERNEL_SEAL_BLOCKS,
     KERNEL_OPEN_BLOCKS,
+    KERNEL_ENCODE,
+    KERNEL_DECODE,
     KERNEL_COUNT
 } kernel;
 

@@ -134,22 +134,35 @@ static flashstore_status queue_seal(sequence *self)
     return copy_out(self, self->work->slot, packed->buffer, self->work->slot_bytes);
 }
 
+static flashstore_status queue_encode(const sequence *self)
+{
+    control *packed = self->packed;
+    TRY(run(self, KERNEL_GATHER, packed->move.tiles.unit_count, &packed->move));
+    TRY(hash(self));
+    TRY(run(self, KERNEL_ENCODE, packed->coding.coded_count, &packed->coding));
+    return download_results(self, LANE_ENCODE);
+}
+
 static flashstore_status fetch_ciphertext(const sequence *self)
 {
     const lane_batch *work = self->work;
-    if (work->page_count == 0 || work->uses_windows)
+    uint32_t sealed_count = self->packed->cipher.segments.item_count;
+    if (sealed_count == 0 || work->uses_windows)
         return FLASHSTORE_OK;
-    const batch_page *last = &work->pages[work->page_count - 1];
+    const batch_page *last = &work->pages[sealed_count - 1];
     uint32_t start = work->pages[0].offset;
     return copy_in(self, self->packed->buffer + start, work->slot + start,
                    last->offset + round_up(last->length, PAGE_ALIGNMENT) - start);
 }
 
-static flashstore_status queue_open(const sequence *self)
+static flashstore_status queue_open(const sequence *self, bool decodes)
 {
     move_arguments *move = &self->packed->move;
     TRY(fetch_ciphertext(self));
     TRY(cipher(self));
+    coding_arguments *coding = &self->packed->coding;
+    if (decodes)
+        TRY(run(self, KERNEL_DECODE, coding->coded_count + (coding->stored_count > 0), coding));
     TRY(hash(self));
     uint64_t warps = max_u64(move->tiles.unit_count, divide_up(move->page_count, WARP_THREADS));
     TRY(run(self, KERNEL_SCATTER, (uint32_t)warps, move));
@@ -163,8 +176,10 @@ static flashstore_status queue_task(sequence *self, lane_task task)
         return run(self, KERNEL_GATHER, self->packed->move.tiles.unit_count, &self->packed->move);
     if (task == LANE_SEAL)
         return queue_seal(self);
-    if (task == LANE_OPEN)
-        return queue_open(self);
+    if (task == LANE_ENCODE)
+        return queue_encode(self);
+    if (task_opens_slot(task))
+        return queue_open(self, task == LANE_DECODE);
     /* A scan holds only the device's keys, which may stay until the lane is destroyed. A wipe is a
      * kernel too, and would delay this batch until the next lane's hashing has ended. */
     TRY(hash(self));

@@ -1,4 +1,4 @@
 flashstore_part(gpu_host
-                SOURCES blake3_avx2.c blake3_avx512.c blake3_lanes.c blake3_neon.c host_device.c
-                        mover.c page_hasher.c scratch.c steps.c
+                SOURCES blake3_avx2.c blake3_avx512.c blake3_lanes.c blake3_neon.c codec.c
+                        codec_avx2.c coder.c host_device.c mover.c page_hasher.c scratch.c steps.c
                 LINK OpenSSL::Crypto)

@@ -24,7 +24,8 @@ typedef struct host_lane {
     bool running;
     lane_batch scan; /* a scan's batch, with a fragment of its own for each page */
     step *steps;
-    atomic_uint *filled; /* for each checksum block */
+    atomic_uint *filled;      /* for each checksum block */
+    atomic_uint output_bytes; /* that an encode has written */
     worker_job work;
 } host_lane;
 
@@ -60,6 +61,10 @@ static flashstore_status run_step(void *context, size_t number, uint32_t worker)
         return host_scratch_scan(own, &self->scan, part);
     if (self->task == LANE_SEAL)
         return host_scratch_seal(own, &self->base.batch, part, self->filled);
+    if (self->task == LANE_ENCODE)
+        return host_scratch_encode(own, &self->base.batch, part, &self->output_bytes);
+    if (self->task == LANE_DECODE)
+        return host_scratch_decode(own, &self->base.batch, part);
     if (self->task == LANE_SEAL_BLOCKS)
         return host_scratch_seal_blocks(own, &self->base.batch, part);
     if (self->task == LANE_OPEN_BLOCKS)
@@ -93,6 +98,9 @@ static flashstore_status lane_start(lane *base, lane_task task)
     TRY(batch_check(base, task, true));
     for (size_t i = 0; task == LANE_SEAL && i < checksum_count(&base->shape); i++)
         atomic_init(&self->filled[i], 0);
+    atomic_init(&self->output_bytes, 0);
+    for (uint32_t i = 0; task == LANE_DECODE && i < base->batch.stored_count; i++)
+        base->batch.pages[i].status = PAGE_GOOD;
     self->task = task;
     self->work.steps =
         steps_plan(task == LANE_SCAN ? expand_runs(self) : &base->batch, task, self->steps);

@@ -1,5 +1,6 @@
 #include "gpu/host/scratch.h"
 
+#include "gpu/host/coder.h"
 #include "gpu/host/mover.h"
 #include "gpu/host/page_hasher.h"
 #include "gpu/page_cipher.h"
@@ -10,6 +11,7 @@ struct host_scratch {
     uint8_t bytes[MAX_STEP_BYTES];
     page_hasher hasher;
     page_cipher cipher;
+    host_coder *coder;           /* or NULL */
     uint8_t *places[STEP_PAGES]; /* of the step's pages, in `bytes` */
     page_id ids[STEP_PAGES];
 };
@@ -31,8 +33,10 @@ flashstore_status host_scratch_create(const secret_key *id_key, host_scratch **c
 
 void host_scratch_destroy(host_scratch *self)
 {
-    if (self)
+    if (self) {
         page_cipher_release(&self->cipher);
+        host_coder_destroy(self->coder);
+    }
     secret_free(self, sizeof *self);
 }
 
@@ -101,20 +105,40 @@ static void copy_to_slot(const lane_batch *work, const uint8_t *sealed, uint32_t
     }
 }
 
-flashstore_status host_scratch_seal(host_scratch *self, const lane_batch *work, const step *part,
-                                    atomic_uint *filled)
+/* Copies the step's pages to their places, and computes the ids of those that are not encoded. */
+static flashstore_status gather(host_scratch *self, const lane_batch *work, const step *part)
 {
     batch_page *pages = &work->pages[part->first_page];
     const fragment *pieces = &work->fragments[part->first_fragment];
-    uint32_t size = place_pages(self, pages, part->page_count);
     mover reader = {.streams = &work->streams};
     for (uint32_t i = 0; i < part->fragment_count; i++)
         TRY(mover_add(&reader, &pieces[i], place_of(self, part, &pieces[i])));
     TRY(mover_finish(&reader));
 
     for (uint32_t i = 0; i < part->page_count; i++)
-        page_hasher_add(&self->hasher, self->places[i], pages[i].length, &pages[i].id);
+        if (pages[i].encoding == ENCODING_PLAIN)
+            page_hasher_add(&self->hasher, self->places[i], pages[i].length, &pages[i].id);
     page_hasher_finish(&self->hasher);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status host_scratch_encode(host_scratch *self, const lane_batch *work, const step *part,
+                                      atomic_uint *output_bytes)
+{
+    TRY(host_coder_require(&self->coder));
+    place_pages(self, &work->pages[part->first_page], part->page_count);
+    TRY(gather(self, work, part));
+    for (uint32_t i = 0; i < part->page_count; i++)
+        host_coder_encode(self->coder, work, part->first_page + i, self->places[i], output_bytes);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status host_scratch_seal(host_scratch *self, const lane_batch *work, const step *part,
+                                    atomic_uint *filled)
+{
+    const batch_page *pages = &work->pages[part->first_page];
+    uint32_t size = place_pages(self, pages, part->page_count);
+    TRY(gather(self, work, part));
     TRY(run_cipher(self, work, part, page_cipher_seal));
     copy_to_slot(work, self->bytes, pages[0].offset, size, filled);
     return FLASHSTORE_OK;
@@ -149,6 +173,18 @@ static void check_ids(host_scratch *self, batch_page *pages, uint32_t count)
             pages[i].status = PAGE_BAD_ID;
 }
 
+static flashstore_status scatter_good_pages(host_scratch *self, const lane_batch *work,
+                                            const step *part)
+{
+    check_ids(self, &work->pages[part->first_page], part->page_count);
+    const fragment *pieces = &work->fragments[part->first_fragment];
+    mover writer = {.streams = &work->streams, .to_fragments = true};
+    for (uint32_t i = 0; i < part->fragment_count; i++)
+        if (work->pages[pieces[i].page].status == PAGE_GOOD)
+            TRY(mover_add(&writer, &pieces[i], place_of(self, part, &pieces[i])));
+    return mover_finish(&writer);
+}
+
 flashstore_status host_scratch_open(host_scratch *self, const lane_batch *work, const step *part)
 {
     if (part->page_count == 0)
@@ -159,14 +195,19 @@ flashstore_status host_scratch_open(host_scratch *self, const lane_batch *work, 
     for (uint32_t i = 0; i < part->page_count; i++)
         memcpy(self->places[i], work->slot + pages[i].offset, pages[i].length);
     TRY(run_cipher(self, work, part, page_cipher_open));
-    check_ids(self, pages, part->page_count);
+    return scatter_good_pages(self, work, part);
+}
 
-    const fragment *pieces = &work->fragments[part->first_fragment];
-    mover writer = {.streams = &work->streams, .to_fragments = true};
-    for (uint32_t i = 0; i < part->fragment_count; i++)
-        if (work->pages[pieces[i].page].status == PAGE_GOOD)
-            TRY(mover_add(&writer, &pieces[i], place_of(self, part, &pieces[i])));
-    return mover_finish(&writer);
+flashstore_status host_scratch_decode(host_scratch *self, const lane_batch *work, const step *part)
+{
+    flashstore_status status = host_coder_require(&self->coder);
+    place_pages(self, &work->pages[part->first_page], part->page_count);
+    for (uint32_t i = 0; i < part->page_count && status == FLASHSTORE_OK; i++)
+        status = host_coder_decode(self->coder, &self->cipher, work, part->first_page + i,
+                                   self->places[i]);
+    page_cipher_forget_key(&self->cipher);
+    TRY(status);
+    return scatter_good_pages(self, work, part);
 }
 
 static void move_block(const lane_batch *work, const block_place *place, uint8_t *page,

@@ -23,6 +23,13 @@ MUST_CHECK flashstore_status host_scratch_seal(host_scratch *self, const lane_ba
 
 MUST_CHECK flashstore_status host_scratch_open(host_scratch *self, const lane_batch *work,
                                                const step *part);
+
+/* `output_bytes` counts the bytes that steps have put in the output, from 0. */
+MUST_CHECK flashstore_status host_scratch_encode(host_scratch *self, const lane_batch *work,
+                                                 const step *part, atomic_uint *output_bytes);
+
+MUST_CHECK flashstore_status host_scratch_decode(host_scratch *self, const lane_batch *work,
+                                                 const step *part);
 MUST_CHECK flashstore_status host_scratch_seal_blocks(host_scratch *self, const lane_batch *work,
                                                       const step *part);
 MUST_CHECK flashstore_status host_scratch_open_blocks(host_scratch *self, const lane_batch *work,

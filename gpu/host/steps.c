@@ -33,7 +33,8 @@ size_t steps_plan(const lane_batch *work, lane_task task, step *steps)
     size_t count = 0;
     /* All pages of blocks share the fragments, so no step takes any. */
     uint32_t piece = task_is_for_blocks(task) ? work->fragment_count : 0;
-    for (uint32_t page = 0; task_has_pages(task) && page < work->page_count;)
+    for (uint32_t page = task == LANE_DECODE ? work->stored_count : 0;
+         task_has_pages(task) && page < work->page_count;)
         steps[count++] = take_pages(work, &page, &piece);
     for (uint64_t offset = 0; piece < work->fragment_count;)
         steps[count++] = take_fragments(work, &piece, &offset);

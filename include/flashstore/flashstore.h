@@ -24,6 +24,7 @@
 #include <flashstore/check.h>
 #include <flashstore/checkpoint.h>
 #include <flashstore/copy.h>
+#include <flashstore/encoding.h>
 #include <flashstore/group.h>
 #include <flashstore/key.h>
 #include <flashstore/kv.h>

@@ -48,6 +48,17 @@ typedef enum flashstore_tracking {
     FLASHSTORE_TRACK_CUSTOM = 4
 } flashstore_tracking;
 
+/* What a region is an array of. It only guides the encodings of encoding.h: whatever it says, every
+ * bit comes back. */
+typedef enum flashstore_element {
+    FLASHSTORE_ELEMENT_BYTES = 0, /* or anything that is not named below */
+    FLASHSTORE_ELEMENT_BFLOAT16 = 1,
+    FLASHSTORE_ELEMENT_FLOAT16 = 2,
+    FLASHSTORE_ELEMENT_FLOAT32 = 3,
+    FLASHSTORE_ELEMENT_16_BITS = 4,
+    FLASHSTORE_ELEMENT_32_BITS = 5
+} flashstore_element;
+
 typedef struct flashstore_region {
     size_t struct_size;
     const char *name;
@@ -74,6 +85,7 @@ typedef struct flashstore_region {
      * parameters. Pre-copy stores none of it, and a checkpoint with `seal_in_place` reads it after
      * the cut. */
     bool written_in_steps;
+    flashstore_element element;
 } flashstore_region;
 
 /* Adds a region to the next snapshots. Regions and blobs share one set of names. For a GPU region
@@ -127,6 +139,9 @@ FLASHSTORE_CHECKED flashstore_status flashstore_save(flashstore_lineage *lineage
                                                      const flashstore_save_options *options,
                                                      uint64_t *generation);
 
+/* Returns false to cancel the restore. It must not call into the lineage. */
+typedef bool flashstore_before_writing_fn(void *context);
+
 typedef struct flashstore_restore_options {
     size_t struct_size;
     flashstore_progress_fn *progress;
@@ -137,6 +152,12 @@ typedef struct flashstore_restore_options {
     size_t name_count;
     /* Fetch every page, without looking at what the memory holds. Quicker for fresh host memory. */
     bool overwrite;
+    /* For regions that are in use. The restore first fetches and authenticates all that it needs,
+     * into host memory, while the application may go on reading them. It then calls this, which
+     * returns once the application has stopped, waits for the work queued on the regions' GPUs, and
+     * writes. So a storage that is slow, damaged or gone leaves the regions as they were. From
+     * then on `progress` is no longer called, so nothing can cancel the restore halfway. */
+    flashstore_before_writing_fn *before_writing;
 } flashstore_restore_options;
 
 /* Fills the regions from a snapshot, fetching only the pages that differ from what they hold, and
@@ -153,7 +174,7 @@ typedef struct flashstore_stats {
     uint64_t logical_bytes; /* of its regions and blobs */
     uint64_t scanned_bytes; /* hashed to find what changed, or read from a source */
     uint64_t changed_bytes; /* that differed: from the parent in a save, from memory in a restore */
-    uint64_t moved_bytes;   /* of the pages that were sealed or opened */
+    uint64_t moved_bytes;   /* of the pages that were sealed or opened, as they are stored */
     uint64_t storage_bytes; /* a save: all that it wrote; a restore: all that it read of pages */
     double seconds;         /* for a checkpoint, from its beginning */
     /* Of a save or a checkpoint. */

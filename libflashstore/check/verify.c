@@ -8,6 +8,7 @@
 #include "libflashstore/pipeline/objects.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/diagnosis.h"
+#include "libflashstore/store/page_lookup.h"
 #include "libflashstore/store/root.h"
 #include "libflashstore/store/snapshot_find.h"
 #include "libflashstore/store/snapshot_load.h"
@@ -181,15 +182,24 @@ static flashstore_status check_packs(verifier *self)
     return status;
 }
 
-static bool page_is_there(const verifier *self, const region_map *region, uint64_t page)
+/* Returns the page's id, or that of a base, if a restore would find it lost. Otherwise NULL. */
+static const page_id *find_loss(const verifier *self, chain_finder *finder,
+                                const region_map *region, uint64_t page)
 {
-    if (page_id_is_zero(&region->ids[page]))
-        return true;
-    stored_page found = pack_index_find(self->view.index, &region->ids[page]);
-    if (!stored_page_fits(found, region, page, self->view.store->keys->page_bytes))
-        return false;
-    const uint64_t *lost = self->packs[found.at.pack].lost_pages;
-    return !lost || !bitmap_has(lost, found.at.entry);
+    const page_id *id = &region->ids[page];
+    page_chain chain;
+    if (page_id_is_zero(id))
+        return NULL;
+    if (!chain_find(finder, id, MAX_DELTA_DEPTH, NULL, &chain))
+        return finder->missing;
+    if (!stored_page_fits(chain.links[0], region, page, self->view.store->keys->page_bytes))
+        return id;
+    for (const stored_page *link = chain.links; link < chain.links + chain.length; link++) {
+        const uint64_t *lost = self->packs[link->at.pack].lost_pages;
+        if (lost && bitmap_has(lost, link->at.entry))
+            return &stored_page_entry(*link)->id;
+    }
+    return NULL;
 }
 
 /* Checks the pages that are marked as changed, and leaves only the lost ones marked. So the next
@@ -198,19 +208,24 @@ static flashstore_status check_changed_pages(verifier *self, snapshot_map *map)
 {
     uint64_t lost = 0;
     const char *first = NULL;
+    chain_finder finder = {.index = self->view.index,
+                           .filter = store_suspect_packs(self->view.store, true)};
     for (size_t i = 0; i < map->count; i++) {
         region_map *region = map->regions[i];
         uint64_t count = region->page_count;
         for (uint64_t page = 0; (page = bitmap_next(region->changed, page, count)) < count;
              page++) {
-            if (page_is_there(self, region, page)) {
+            const page_id *loss = find_loss(self, &finder, region, page);
+            if (!loss) {
                 bitmap_unset(region->changed, page);
                 continue;
             }
             if (lost++ == 0)
                 first = region->name;
-            if (self->lost_ids)
+            if (self->lost_ids) {
                 TRY(page_list_add(self->lost_ids, &region->ids[page]));
+                TRY(page_list_add(self->lost_ids, loss));
+            }
         }
     }
     if (lost == 0)

@@ -4,6 +4,7 @@
 
 #include "libflashstore/checkpoint/baseline.h"
 #include "libflashstore/checkpoint/dependencies.h"
+#include "libflashstore/checkpoint/page_encoder.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/page_lookup.h"
 #include "libflashstore/store/record_access.h"
@@ -100,6 +101,7 @@ void capture_start_over(capture *self)
 {
     flashstore *store = self->lineage->store;
     page_writer_free(&self->writer, true);
+    page_encoder_clear(self);
     page_writer_init(&self->writer, &store->storage, store->keys,
                      span_streams(&self->regions.spans));
     page_set_unshape(&self->regions);
@@ -138,6 +140,7 @@ flashstore_status capture_prepare(capture *self, bool checks_objects)
     self->writer.builder.sequence = self->part.precondition.sequence;
     lineage->baseline_state = BASELINE_CHANGED;
     TRY(shape(self, &self->regions));
+    TRY(page_encoder_prepare(self));
     return shape(self, &self->ciphertext);
 }
 
@@ -333,6 +336,7 @@ void capture_end(capture *self)
     progress_enter_silently(&self->progress);
     /* The writer goes first, since its lanes may still be reading staging memory and blobs. */
     page_writer_free(&self->writer, !self->keeps_objects);
+    page_encoder_clear(self);
     stager_close(&self->stager);
     if (!self->keeps_objects)
         storage_abandon(&self->lineage->store->storage, OBJECT_MANIFEST, &self->part.rank.manifest);

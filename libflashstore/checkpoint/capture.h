@@ -28,6 +28,7 @@ typedef struct capture {
     page_set ciphertext;
     page_set blobs;
     stager stager;
+    struct encoding_queue *encoding_queues; /* see page_encoder.h */
     page_writer writer;
     uint64_t torn_pages_seen;
     bool is_precopied; /* a round has ended, or a sample has shown that none is needed */

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "libflashstore/checkpoint/dependencies.h"
+#include "libflashstore/checkpoint/page_encoder.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/page_lookup.h"
 #include "support/bitmap.h"
@@ -60,11 +61,9 @@ static flashstore_status store_page(const pass *now, span_page at)
         /* requeue_torn_pages() visits only changed pages, so even a page that is just being stored
          * again is marked. */
         bitmap_set(holder->region->changed, at.page);
-        fragment source = span_fragment(&now->set->spans, at);
-        TRY(page_writer_add(&self->writer, holder->space, &source, id));
+        TRY(page_encoder_add(self, &now->set->spans, at));
     }
     bitmap_unset(owner->pending, at.page);
-    owner->sealed_bytes += self->writer.added_bytes - before;
     return pass_limit_bandwidth(now, self->writer.added_bytes - before);
 }
 
@@ -84,6 +83,8 @@ static bool note_page(const pass *now, span_page at, const page_id *id)
     member *owner = owner_of(now->set, at.span);
     region_map *region = now->set->spans.spans[at.span].region;
     if (!page_id_equal(&region->ids[at.page], id)) {
+        if (owner->deltas.bases && !bitmap_has(region->changed, at.page))
+            owner->deltas.bases[at.page] = region->ids[at.page];
         region->ids[at.page] = *id;
         bitmap_set(region->changed, at.page);
         bitmap_set(owner->pending, at.page);
@@ -263,6 +264,7 @@ static flashstore_status requeue_torn_pages(capture *self, const page_set *set, 
 
 flashstore_status capture_flush(capture *self, bool is_last)
 {
+    TRY(page_encoder_flush(self));
     TRY(page_writer_flush(&self->writer));
     if (self->torn_pages_seen == self->writer.torn_pages)
         return FLASHSTORE_OK;

@@ -104,7 +104,7 @@ flashstore_status capture_check_objects(capture *self)
 flashstore_status capture_check_packs_early(capture *self)
 {
     flashstore_lineage *lineage = self->lineage;
-    if (lineage->store->is_in_s3 || lineage->is_checkpointing)
+    if (lineage->store->is_in_s3 || lineage->is_checkpointing || self->writer.packs.has_deltas)
         return FLASHSTORE_OK;
     self->early_check_ends_ns = clock_now_ns() + EARLY_CHECK_NS;
     return store_check_objects_of(lineage->store, OBJECT_PACK, self->index, &(table_set){0},
@@ -161,14 +161,14 @@ static flashstore_status check_before_commit(capture *self)
     return FLASHSTORE_OK;
 }
 
-static bool is_whole(capture *self, const page_id *id)
+static bool is_whole(const capture *self, chain_finder *finder, const page_id *id)
 {
-    flashstore *store = self->lineage->store;
     const table_set *own = &self->writer.packs;
     page_location at;
-    if (table_set_find(own, id, &at))
-        return !store_suspects(store, &own->packs[at.pack]->summary.reference.id);
-    return page_id_is_zero(id) || store_find_page(store, self->index, id);
+    if (table_set_find(own, id, &at) &&
+        store_suspects(self->lineage->store, &own->packs[at.pack]->summary.reference.id))
+        return false;
+    return page_id_is_zero(id) || chain_exists(finder, id);
 }
 
 flashstore_status capture_confirm(capture *self, bool *needs_base)
@@ -181,10 +181,12 @@ flashstore_status capture_confirm(capture *self, bool *needs_base)
         return FLASHSTORE_OK;
     TRY(store_update_index(store, &self->index));
     const snapshot_map *map = &lineage->baseline.map;
+    chain_finder finder = store_chain_finder(store, self->index);
+    finder.own = &self->writer.packs;
     for (size_t i = 0; i < map->count; i++) {
         const region_map *region = map->regions[i];
         for (uint64_t page = 0; page < region->page_count; page++)
-            if ((self->can_retry = !is_whole(self, &region->ids[page])))
+            if ((self->can_retry = !is_whole(self, &finder, &region->ids[page])))
                 return FAIL(
                     FLASHSTORE_CONFLICT,
                     "%s has lost pages that the snapshot of '%s' counted on: take it again, "

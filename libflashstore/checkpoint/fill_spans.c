@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "format/extents.h"
+#include "libflashstore/checkpoint/prefetch.h"
 #include "libflashstore/dirty/marks.h"
 #include "libflashstore/packs/page_reader.h"
 #include "libflashstore/pipeline/scanner.h"
@@ -19,8 +20,12 @@ enum {
 typedef struct filler {
     flashstore *store;
     const span_list *list;
+    const flashstore_restore_options *options;
     progress *reports;
     flashstore_stats *stats;
+    page_id **held; /* if the store has encoded pages: what the scan found in the differing pages */
+    prefetched_packs prefetched;
+    bool reads_prefetched;
     workspace_loads loads;
     page_locator pages;
     uint64_t scattered_bytes;
@@ -61,15 +66,28 @@ static void expect_scattered(filler *self, const scanned_pages *scanned, size_t 
     workspace_expect(scanned->space, self->scattered_bytes, THROUGH_RING);
 }
 
+static flashstore_status note_held(filler *self, span_page at, const page_id *id)
+{
+    page_id **ids = &self->held[at.span];
+    if (!*ids && !(*ids = calloc(self->list->spans[at.span].region->page_count, sizeof **ids)))
+        return FAIL_NO_MEMORY();
+    (*ids)[at.page] = *id;
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status want_differing(void *context, const scanned_pages *scanned)
 {
     filler *self = context;
     size_t load = load_of(self, scanned->space);
     uint64_t changed_before = self->stats->changed_bytes;
     size_t count = 0;
-    for (size_t i = 0; i < scanned->count; i++)
-        if (!page_id_equal(span_page_id(self->list, scanned->pages[i]), &scanned->ids[i]))
-            scanned->pages[count++] = scanned->pages[i];
+    for (size_t i = 0; i < scanned->count; i++) {
+        if (page_id_equal(span_page_id(self->list, scanned->pages[i]), &scanned->ids[i]))
+            continue;
+        if (self->held)
+            TRY(note_held(self, scanned->pages[i], &scanned->ids[i]));
+        scanned->pages[count++] = scanned->pages[i];
+    }
     TRY(want_pages(self, load, scanned->pages, count));
     self->stats->scanned_bytes += scanned->bytes;
     expect_scattered(self, scanned, count);
@@ -113,9 +131,10 @@ static flashstore_status take_miss(void *context, const wanted_page *page, flash
     }
     if (cause == FLASHSTORE_DAMAGED) {
         store_record_damage(self->store, id);
-        /* A pack whose table is unread may have a later copy of the page. */
+        /* An unread table may have a later copy of the page, and any table a delta. */
         self->has_met_damage = true;
-        if (!self->has_every_table && !pack_index_is_complete(self->pages.index))
+        if (!self->has_every_table && (!pack_index_is_complete(self->pages.index) ||
+                                       pack_index_has_deltas(self->pages.index)))
             return wanted_pages_add(&self->missed, page->location, page->destination);
     }
     return fail_in_region(self->list, page->destination, cause);
@@ -123,14 +142,18 @@ static flashstore_status take_miss(void *context, const wanted_page *page, flash
 
 static flashstore_status read_pages(filler *self, size_t load, wanted_pages *wanted)
 {
-    page_reader reader = {.storage = &self->store->storage,
+    page_reader reader = {.storage = self->reads_prefetched ? &self->prefetched.storage
+                                                            : &self->store->storage,
                           .index = self->pages.index,
                           .spans = self->list,
                           .progress = self->reports,
-                          .on_damage = {take_miss, self}};
+                          .on_damage = {take_miss, self},
+                          .filter = store_suspect_packs(self->store, true),
+                          .held = self->held,
+                          .again = &self->missed};
     flashstore_status status = page_reader_run(&reader, self->loads.items[load].space, wanted);
     self->stats->moved_bytes += reader.opened_bytes;
-    self->stats->storage_bytes += reader.read_bytes;
+    self->stats->storage_bytes += self->reads_prefetched ? 0 : reader.read_bytes;
     return status;
 }
 
@@ -141,6 +164,7 @@ static flashstore_status locate_again(filler *self, size_t load, const wanted_pa
     size_t count = self->loads.count - load;
     memcpy(lists + 1, self->wanted + load + 1, (count - 1) * sizeof *lists);
     self->dropped_pack = NULL;
+    self->reads_prefetched = false;
     self->has_every_table = self->has_met_damage;
     return locator_find_again(&self->pages, lists, count);
 }
@@ -159,6 +183,27 @@ static flashstore_status follow_pages(filler *self, size_t load)
     return status;
 }
 
+/* After this, a page is read from the storage only if its destination has changed meanwhile. */
+static flashstore_status prefetch_and_pause(filler *self)
+{
+    for (;; self->missed.count = 0) {
+        TRY(prefetch_pages(&self->prefetched, &self->pages, self->wanted, self->loads.count,
+                           (damage_handler){take_miss, self}, &self->missed));
+        if (self->missed.count == 0)
+            break;
+        TRY(locate_again(self, 0, &self->wanted[0]));
+    }
+    self->reads_prefetched = true;
+    self->stats->storage_bytes += self->prefetched.read_bytes;
+    TRY(progress_report(self->reports));
+    /* The pause must end with every page written, so nothing can cancel the rest. */
+    self->reports->callback = NULL;
+    cancel_binding own = cancel_bind((cancel_binding){0});
+    bool goes_on = self->options->before_writing(self->options->context);
+    cancel_bind(own);
+    return goes_on ? spans_drain(self->list) : FAIL(FLASHSTORE_CANCELLED, "cancelled");
+}
+
 /* A read of most of the snapshot takes its tables first, and then locates pages as it scans. */
 static flashstore_status take_index(filler *self)
 {
@@ -172,6 +217,9 @@ static flashstore_status take_index(filler *self)
 static flashstore_status fill(filler *self)
 {
     TRY(take_index(self));
+    if (pack_index_has_forms(self->pages.index) &&
+        !(self->pages.held = self->held = calloc(self->list->count + 1, sizeof(page_id *))))
+        return FAIL_NO_MEMORY();
     TRY(spans_drain(self->list));
     /* The lists get their full size at once, since growing them would leave garbage. Memory that is
      * never touched costs nothing. */
@@ -185,6 +233,8 @@ static flashstore_status fill(filler *self)
     TRY(scan_spans(self->list, 0, want_differing, self));
 
     TRY(locator_find_all(&self->pages, self->wanted, self->loads.count));
+    if (self->options->before_writing)
+        TRY(prefetch_and_pause(self));
     for (size_t load = 0; load < self->loads.count; load++)
         TRY(follow_pages(self, load));
     return FLASHSTORE_OK;
@@ -211,8 +261,17 @@ static void mark_written(const span_list *list, const wanted_pages *wanted)
 flashstore_status fill_spans(flashstore *store, const snapshot_map *map, const span_list *list,
                              progress *reports, flashstore_stats *stats)
 {
+    return fill_spans_as_asked(store, map, list, &(flashstore_restore_options){0}, reports, stats);
+}
+
+flashstore_status fill_spans_as_asked(flashstore *store, const snapshot_map *map,
+                                      const span_list *list,
+                                      const flashstore_restore_options *options, progress *reports,
+                                      flashstore_stats *stats)
+{
     filler self = {.store = store,
                    .list = list,
+                   .options = options,
                    .pages = {.store = store, .spans = list, .map = map},
                    .reports = reports,
                    .stats = stats,
@@ -231,6 +290,10 @@ flashstore_status fill_spans(flashstore *store, const snapshot_map *map, const s
         workspace_free_extra_lanes(self.loads.items[load].space);
     }
     free(self.missed.pages);
+    for (size_t i = 0; self.held && i < list->count; i++)
+        free(self.held[i]);
+    free((void *)self.held);
     pack_index_release(self.pages.index);
+    prefetched_packs_free(&self.prefetched);
     return status;
 }

@@ -14,4 +14,10 @@ MUST_CHECK flashstore_status fill_spans(flashstore *store, const snapshot_map *m
                                         const span_list *list, progress *reports,
                                         flashstore_stats *stats);
 
+/* The same, with the `before_writing` of these options. */
+MUST_CHECK flashstore_status fill_spans_as_asked(flashstore *store, const snapshot_map *map,
+                                                 const span_list *list,
+                                                 const flashstore_restore_options *options,
+                                                 progress *reports, flashstore_stats *stats);
+
 #endif

@@ -51,6 +51,7 @@ void flashstore_lineage_close(flashstore_lineage *lineage)
     free(lineage->checkpoint);
     free(lineage->part.bytes);
     fingerprints_free(&lineage->fingerprints);
+    encoding_memory_free(&lineage->encoding);
     member_set_free(&lineage->regions);
     member_set_free(&lineage->blobs);
     resolved_snapshot_clear(&lineage->baseline);
@@ -69,6 +70,9 @@ static flashstore_status check_region(const flashstore_region *region)
     if (!is_streamed(region) && !region->ciphertext_source && !region->base && region->size > 0)
         return FAIL(FLASHSTORE_INVALID, "region '%s' has %" PRIu64 " bytes at NULL", region->name,
                     region->size);
+    if ((unsigned)region->element > FLASHSTORE_ELEMENT_32_BITS)
+        return FAIL(FLASHSTORE_INVALID, "region '%s' has an unknown element, %d", region->name,
+                    (int)region->element);
     if (region->size > (uint64_t)INT64_MAX || region->size > UINTPTR_MAX - (uintptr_t)region->base)
         return FAIL(FLASHSTORE_INVALID, "region '%s' has an impossible size, %" PRIu64 " bytes",
                     region->name, region->size);
@@ -178,6 +182,19 @@ flashstore_status flashstore_lineage_retain(flashstore_lineage *lineage,
     flashstore_retention given;
     TRY(STRUCT_IN(&given, retention));
     lineage->retention = given;
+    return FLASHSTORE_OK;
+}
+
+flashstore_status flashstore_lineage_encode(flashstore_lineage *lineage,
+                                            const flashstore_encoding *encoding)
+{
+    TRY(lineage_enter_idle(lineage));
+    flashstore_encoding given, *own = &lineage->encoding.options;
+    TRY(STRUCT_IN(&given, encoding));
+    if (given.compress != own->compress || given.deltas != own->deltas ||
+        given.bases_from_store != own->bases_from_store)
+        encoding_memory_free(&lineage->encoding);
+    *own = given;
     return FLASHSTORE_OK;
 }
 

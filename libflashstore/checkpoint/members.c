@@ -42,6 +42,7 @@ void member_release(member *released)
     if (released->is_blob)
         free(released->memory.base);
     tracker_free(released->tracker);
+    free(released->deltas.bases);
     if (released->source.close)
         released->source.close(released->source.context);
     free(released);

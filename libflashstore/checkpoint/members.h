@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "libflashstore/checkpoint/encoding_memory.h"
 #include "libflashstore/dirty/tracker.h"
 
 typedef struct member {
@@ -16,6 +17,7 @@ typedef struct member {
     flashstore_ciphertext_source source; /* `read` is NULL if the member has no source */
     flashstore_region_stats stats;
     double heat; /* the share of its pages that last changed between pre-copy and the cut */
+    delta_history deltas;
 
     /* These belong to the current capture. */
     uint64_t *pending;      /* a bitmap of the pages that may still need storing */

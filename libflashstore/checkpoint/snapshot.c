@@ -5,6 +5,7 @@
 #include "format/extents.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/checkpoint/joined_regions.h"
+#include "libflashstore/store/encoded_usage.h"
 #include "libflashstore/store/leases.h"
 #include "libflashstore/store/snapshot_find.h"
 #include "libflashstore/store/snapshot_load.h"
@@ -181,4 +182,17 @@ uint64_t flashstore_snapshot_changed_bytes(const flashstore_snapshot *from,
         bytes += changed_bytes(before, after, to->resolved.map.page_bytes);
     }
     return bytes;
+}
+
+flashstore_status flashstore_snapshot_changes_encoded(const flashstore_snapshot *from,
+                                                      const flashstore_snapshot *to,
+                                                      flashstore_encoded_usage *usage)
+{
+    REQUIRE(to);
+    REQUIRE(usage);
+    TRY(store_enter(to->store));
+    flashstore_encoded_usage found = {0};
+    TRY(store_add_encoded_changes(to->store, from ? &from->resolved.map : NULL, &to->resolved.map,
+                                  &found));
+    return STRUCT_OUT(usage, &found);
 }

@@ -126,6 +126,8 @@ static flashstore_status check_target(copier *self)
     uint64_t damage_seen = store_damage_count(out->to);
     TRY(store_check_objects(out->to, out->index, &(table_set){0},
                             &(resolved_snapshot){.map = self->copy.map}, &(object_reference){0}));
+    if (out->builds_on_bases)
+        TRY(store_check_all_packs(out->to, NULL, 0));
     out->can_retry = store_damage_count(out->to) != damage_seen;
     return out->can_retry ? FAIL(FLASHSTORE_CONFLICT, "%s keeps losing packs", out->to->location)
                           : FLASHSTORE_OK;

@@ -15,6 +15,8 @@ typedef struct mover {
     page_locator source;
     page_query query;
     wanted_pages pages;
+    const pack_table
+        *hinted[MAX_CHAIN_LINKS]; /* for each depth, the target's pack last hinted at */
     repacker packs;
 } mover;
 
@@ -70,6 +72,47 @@ static flashstore_status search_target(mover *self)
     return store_search_new_pages(self->out->to, &self->out->index, &self->query);
 }
 
+/* Whether the target has a base that this delta can be applied to. Its packs become hints. */
+static flashstore_status find_base(mover *self, chain_finder *target, const page_form *delta,
+                                   bool *is_there)
+{
+    page_chain chain;
+    *is_there = chain_find(target, &delta->base, delta->depth - 1U, NULL, &chain);
+    self->out->builds_on_bases |= *is_there;
+    for (uint32_t i = 0; i < chain.length; i++) {
+        const pack_table **last = &self->hinted[stored_page_form(chain.links[i])->depth];
+        if (*last != chain.links[i].table)
+            TRY(short_ids_add(&self->out->hints,
+                              short_id_of(&chain.links[i].table->summary.reference.id)));
+        *last = chain.links[i].table;
+    }
+    return FLASHSTORE_OK;
+}
+
+/* A delta stays a delta, and so takes along its bases down to one that the target has. */
+static flashstore_status want_bases(mover *self)
+{
+    copy_target *out = self->out;
+    pack_index *index = self->source.index;
+    chain_finder source = {.index = index, .filter = store_suspect_packs(out->from, true)};
+    chain_finder target = store_chain_finder(out->to, out->index);
+    for (size_t i = pack_index_has_deltas(index) ? self->pages.count : 0; i-- > 0;) {
+        const wanted_page page = self->pages.pages[i];
+        stored_page stored = {pack_index_table(index, page.location.pack), page.location};
+        page_chain chain;
+        if ((out->can_retry = !chain_find_from(&source, stored, NULL, &chain)))
+            return FAIL(FLASHSTORE_CONFLICT, "gc keeps moving the pages of %s",
+                        out->from->location);
+        bool is_there = false;
+        for (uint32_t j = 1; j < chain.length && !is_there; j++) {
+            TRY(find_base(self, &target, stored_page_form(chain.links[j - 1]), &is_there));
+            if (!is_there)
+                TRY(wanted_pages_add(&self->pages, chain.links[j].at, page.destination));
+        }
+    }
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status move(mover *self, const snapshot_map *original, snapshot_map *copy)
 {
     copy_target *out = self->out;
@@ -80,6 +123,7 @@ static flashstore_status move(mover *self, const snapshot_map *original, snapsho
     for (uint32_t i = 0; i < self->regions.count; i++)
         TRY(want_region(self, i, copy));
     TRY(locator_find_again(&self->source, &self->pages, 1));
+    TRY(want_bases(self));
     wanted_pages_sort_unique(&self->pages);
     for (size_t i = 0; i < self->pages.count; i++) {
         page_location at = self->pages.pages[i].location;

@@ -15,7 +15,8 @@ typedef struct copy_target {
     pack_index *index;     /* the target's, held */
     uint64_t sequence;     /* for new objects */
     pack_list uncommitted; /* durable packs */
-    short_ids hints;       /* the committed packs that were written for the rank */
+    short_ids hints;       /* the committed packs that were written for the rank, or have bases */
+    bool builds_on_bases;  /* it has sent deltas whose bases the target had */
     uint64_t committed_bytes;
     double next_commit; /* by seconds_now() */
     bool can_retry;     /* the attempt failed because of a gc, and a retry may succeed */

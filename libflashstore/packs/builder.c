@@ -48,6 +48,18 @@ pack_entry *pack_draft_add_page(pack_draft *draft, const pack_entry *entry, uint
     return added;
 }
 
+flashstore_status pack_draft_set_next_form(pack_draft *draft, const page_form *form,
+                                           uint32_t page_room)
+{
+    pack_table *table = draft->table;
+    if (form->encoding == ENCODING_PLAIN)
+        return FLASHSTORE_OK;
+    if (!table->forms && !(table->forms = calloc(page_room, sizeof *table->forms)))
+        return FAIL_NO_MEMORY();
+    table->forms[table->summary.page_count] = *form;
+    return FLASHSTORE_OK;
+}
+
 void pack_builder_init(pack_builder *builder, const flashstore_storage *storage,
                        const keyring *keys)
 {

@@ -34,6 +34,11 @@ uint32_t pack_draft_add_key(pack_draft *draft, const secret_key *key);
 /* Adds a copy of the entry with its offset and key filled in, and returns the copy. */
 pack_entry *pack_draft_add_page(pack_draft *draft, const pack_entry *entry, uint32_t key_number);
 
+/* Gives the next page that is added a form, if that is not plain. The table's forms are then
+ * allocated, with room for `page_room`. */
+MUST_CHECK flashstore_status pack_draft_set_next_form(pack_draft *draft, const page_form *form,
+                                                      uint32_t page_room);
+
 typedef struct pack_builder {
     uint64_t sequence;      /* set by the caller: that of the root which it has read */
     pack_list *durable;     /* optional: gets each pack once it is durable */

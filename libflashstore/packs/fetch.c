@@ -49,11 +49,27 @@ static void add_page(fetch_plan *plan, pack_read *read, const pack_entry *entry)
     plan->slot_bytes += padded_length(entry->length);
 }
 
+static bool is_long_read(const pack_table *table, const wanted_page *wanted, size_t count)
+{
+    const uint32_t first = wanted->location.entry;
+    uint32_t bytes = 0;
+    for (size_t i = 0;
+         i < count && bytes < LONG_READ_BYTES &&
+         page_location_compare(wanted[i].location,
+                               (page_location){wanted->location.pack, first + (uint32_t)i}) == 0;
+         i++)
+        bytes += table->entries[first + i].length;
+    return bytes >= LONG_READ_BYTES;
+}
+
 /* Adds a read of the leading wanted pages that are in one pack and fit. Returns how many keys they
  * may use, or 0 if no page fits. */
 static uint32_t add_read(fetch_plan *plan, const pack_table *table, const fetch_limits *limits,
                          uint32_t key_room, const wanted_page *wanted, size_t count)
 {
+    if (limits->aligns_reads && is_long_read(table, wanted, count))
+        plan->slot_bytes +=
+            (table->entries[wanted->location.entry].offset - plan->slot_bytes) % READ_ALIGNMENT;
     pack_read *read = &plan->reads[plan->read_count];
     *read = (pack_read){
         .transfer = {.request = {.pieces = &plan->pieces[plan->piece_count], .owner = read},
@@ -112,7 +128,8 @@ flashstore_status fetch_plan_create(pack_index *index, const fetch_limits *limit
         const wanted_page *next = &wanted[plan->wanted_count];
         size_t left = count - plan->wanted_count;
         const pack_table *table = pack_index_table(index, next->location.pack);
-        uint32_t keys = deserves_next_slot(plan, table, limits, next, left)
+        uint32_t keys = (limits->stops_at_encoded_pages && table->forms) ||
+                                deserves_next_slot(plan, table, limits, next, left)
                             ? 0
                             : add_read(plan, table, limits, key_room, next, left);
         if (keys == 0)

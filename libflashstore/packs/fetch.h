@@ -13,6 +13,11 @@
 /* The span of a wanted page that is only checked or moved. */
 #define NO_SPAN UINT32_MAX
 
+enum {
+    LONG_READ_BYTES = 1 << 20,
+    READ_ALIGNMENT = 4096
+};
+
 typedef struct wanted_page {
     page_location location;
     span_page destination;
@@ -58,7 +63,8 @@ typedef struct pack_read {
 
 /* The pages lie in the slot in the order of the reads, each once and with its padding. */
 typedef struct fetch_plan {
-    struct fetch_plan *next; /* the caller's */
+    struct fetch_plan *next; /* the caller's, as is the next */
+    struct decoding *decoding;
     void *slot;
     pool *windows;       /* as in its limits */
     uint32_t slot_bytes; /* how much of the slot the plan uses */
@@ -79,7 +85,9 @@ typedef struct fetch_limits {
     uint32_t reads;
     uint32_t read_bytes;    /* a read ends with the page that reaches this */
     bool keeps_packs_whole; /* a pack that is wanted whole may wait for the next slot */
-    pool *windows;          /* optional: the slot is then a lane, which is filled through these */
+    bool aligns_reads;      /* a long read may follow a gap, so that it can bypass the page cache */
+    bool stops_at_encoded_pages; /* it ends before a pack that has some */
+    pool *windows; /* optional: the slot is then a lane, which is filled through these */
 } fetch_limits;
 
 /* Plans reads for as many of the `count` sorted pages at `wanted` as fit, and at least one. None
@@ -105,6 +113,14 @@ static inline bool fetch_is_done(const fetch_plan *plan)
 /* Reports the read's wanted page `i`, and its repeats. `problem` ends "the page at byte N ...". */
 MUST_CHECK flashstore_status fetch_report_page(const pack_read *read, size_t i, const char *problem,
                                                bool is_lost, const damage_handler *handler);
+
+static inline bool page_padding_is_zero(const lane_batch *results, const batch_page *page)
+{
+    uint8_t any = 0;
+    for (uint32_t i = page->length; i < padded_length(page->length); i++)
+        any |= results->slot[page->offset + i];
+    return any == 0;
+}
 
 /* Whether a read's wanted page is the same stored page as the one before it. */
 static inline bool repeats_page(const wanted_page *wanted, size_t i)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/packs/chains.h"
 #include "libflashstore/packs/internal.h"
 #include "support/array.h"
 #include "support/bitmap.h"
@@ -52,6 +53,50 @@ stored_page pack_index_find_start(pack_index *index, const page_id *id, size_t b
     return found;
 }
 
+flashstore_status stored_pages_add(stored_pages *list, stored_page page)
+{
+    TRY(ARRAY_RESERVE(list->items, list->capacity, list->count + 1));
+    list->items[list->count++] = page;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status find_copies_locked(const pack_index *index, const page_id *id,
+                                            stored_pages *copies)
+{
+    page_location first, at;
+    if (!table_set_find(&index->tables, id, &first))
+        return FLASHSTORE_OK;
+    TRY(stored_pages_add(copies, (stored_page){index->tables.packs[first.pack], first}));
+    for (size_t probes = 0; table_set_next_copy(&index->tables, id, &probes, &at);)
+        if (page_location_compare(at, first) != 0)
+            TRY(stored_pages_add(copies, (stored_page){index->tables.packs[at.pack], at}));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status pack_index_find_copies(pack_index *index, const page_id *id, stored_pages *copies)
+{
+    copies->count = 0;
+    pthread_rwlock_rdlock(&index->lock);
+    flashstore_status status = find_copies_locked(index, id, copies);
+    pthread_rwlock_unlock(&index->lock);
+    return status;
+}
+
+bool pack_index_has_forms(const pack_index *index)
+{
+    return index->has_forms;
+}
+
+bool pack_index_has_deltas(const pack_index *index)
+{
+    return index->has_forms && index->tables.has_deltas;
+}
+
+const table_set *pack_index_tables(const pack_index *index)
+{
+    return &index->tables;
+}
+
 flashstore_status page_query_add(page_query *query, const page_id *id)
 {
     if (page_id_is_zero(id))
@@ -83,24 +128,60 @@ flashstore_status page_query_add_map(page_query *query, const snapshot_map *map,
     return FLASHSTORE_OK;
 }
 
-void pack_index_drop_found(pack_index *index, page_query *query)
+void pack_index_drop_present(pack_index *index, page_query *query)
 {
     size_t kept = 0;
     pthread_rwlock_rdlock(&index->lock);
     for (size_t i = 0; i < query->count; i++) {
         if (i + PREFETCH_DISTANCE < query->count)
             table_set_prefetch(&index->tables, query->ids[i + PREFETCH_DISTANCE]);
-        if (!table_set_find(&index->tables, query->ids[i], NULL))
+        if (!(query->own && table_set_find(query->own, query->ids[i], NULL)) &&
+            !table_set_find(&index->tables, query->ids[i], NULL))
             query->ids[kept++] = query->ids[i];
     }
     pthread_rwlock_unlock(&index->lock);
     query->count = kept;
 }
 
-void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
-                          const table_set *left_out, uint64_t *used, uint32_t pack_count)
+void pack_index_drop_found(pack_index *index, page_query *query)
 {
-    page_location at = NOWHERE, left_out_at = NOWHERE;
+    chain_finder finder = {.index = index, .own = query->own};
+    size_t kept = 0;
+    for (size_t i = 0; i < query->count; i++)
+        if (!chain_exists(&finder, query->ids[i]))
+            query->ids[kept++] = query->ids[i];
+    query->count = kept;
+}
+
+static void mark_chains(pack_index *index, const table_set *own, const snapshot_map *map,
+                        page_choice choice, uint64_t *used, uint32_t pack_count)
+{
+    chain_finder finder = {.index = index};
+    for (size_t i = 0; i < map->count; i++) {
+        const region_map *region = map->regions[i];
+        for (uint64_t page = 0; (page = next_chosen(region, choice, page)) < region->page_count;
+             page++) {
+            const page_id *id = &region->ids[page];
+            page_location at;
+            if (own && table_set_find(own, id, &at) && table_set_is_delta(own, at))
+                id = &own->packs[at.pack]->forms[at.entry].base;
+            page_chain chain;
+            chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, &chain);
+            for (uint32_t j = 0; j < chain.length; j++)
+                if (chain.links[j].at.pack < pack_count)
+                    bitmap_set(used, chain.links[j].at.pack);
+        }
+    }
+}
+
+void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
+                          const table_set *own, uint64_t *used, uint32_t pack_count)
+{
+    if (pack_index_has_deltas(index) || (own && own->has_deltas)) {
+        mark_chains(index, own, map, choice, used, pack_count);
+        return;
+    }
+    page_location at = NOWHERE, own_at = NOWHERE;
     pthread_rwlock_rdlock(&index->lock);
     for (size_t i = 0; index->tables.reserved_pages > 0 && i < map->count; i++) {
         const region_map *region = map->regions[i];
@@ -109,7 +190,7 @@ void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choic
             if (choice != CHANGED_PAGES && page + PREFETCH_DISTANCE < count)
                 table_set_prefetch(&index->tables, &region->ids[page + PREFETCH_DISTANCE]);
             const page_id *id = &region->ids[page];
-            if (!(left_out && table_set_find_next(left_out, id, &left_out_at)) &&
+            if (!(own && table_set_find_next(own, id, &own_at)) &&
                 table_set_find_next(&index->tables, id, &at) && at.pack < pack_count)
                 bitmap_set(used, at.pack);
         }

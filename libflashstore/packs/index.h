@@ -35,8 +35,13 @@ static inline const pack_entry *stored_page_entry(stored_page page)
     return &page.table->entries[page.at.entry];
 }
 
-/* These three look in the tables that have been read. Of equal pages they find the latest pack's.
- */
+static inline const page_form *stored_page_form(stored_page page)
+{
+    return pack_table_form(page.table, page.at.entry);
+}
+
+/* These three look in the tables that have been read. Of equal pages they find the latest pack's,
+ * and a delta only if there is no other. Whether a delta can be decoded is for chains.h to say. */
 stored_page pack_index_find(pack_index *index, const page_id *id);
 
 /* Prefetches the memory that a lookup of that id will need. */
@@ -47,12 +52,32 @@ void pack_index_find_many(pack_index *index, const page_id *const *ids, size_t c
 /* For any page whose id starts with so many bytes of this one: 10 at least. */
 stored_page pack_index_find_start(pack_index *index, const page_id *id, size_t bytes);
 
+/* Zeroed, it is empty. `items` is the caller's to free. */
+typedef struct stored_pages {
+    stored_page *items;
+    size_t count;
+    size_t capacity;
+} stored_pages;
+
+MUST_CHECK flashstore_status stored_pages_add(stored_pages *list, stored_page page);
+
+/* Fills `copies` with what pack_index_find() finds, and then with the page's other deltas. */
+MUST_CHECK flashstore_status pack_index_find_copies(pack_index *index, const page_id *id,
+                                                    stored_pages *copies);
+
+/* Whether it has had a pack with encoded pages, and whether it has read the entry of a delta. */
+bool pack_index_has_forms(const pack_index *index);
+bool pack_index_has_deltas(const pack_index *index);
+
+/* The tables of an index that no other thread uses. */
+const table_set *pack_index_tables(const pack_index *index);
+
 /* Whether a page was found, and has the length that its place in a region needs. */
 static inline bool stored_page_fits(stored_page found, const region_map *region, uint64_t page,
                                     uint32_t page_bytes)
 {
-    return found.table &&
-           region_page_fits(region, page, page_bytes, stored_page_entry(found)->length);
+    return found.table && region_page_fits(region, page, page_bytes,
+                                           pack_table_page_bytes(found.table, found.at.entry));
 }
 
 /* Ids of pages to look for. Zeroed, it is empty. `ids` is the caller's to free. */
@@ -61,6 +86,7 @@ typedef struct page_query {
     size_t count;
     size_t capacity;
     const short_ids *hints; /* optional: the packs to try first */
+    const table_set *own;   /* optional: packs that count too, though no catalog lists them */
     /* Most are expected to be new, and to miss one only costs a duplicate. If the stored index is
      * too large for memory, only a sample of a long query is then looked up. */
     bool may_miss;
@@ -78,7 +104,7 @@ typedef enum page_choice {
 MUST_CHECK flashstore_status page_query_add_map(page_query *query, const snapshot_map *map,
                                                 page_choice choice);
 
-/* Takes out of the query the pages that are in a table that has been read. */
+/* Takes out of the query the pages that are in a table that has been read, with their bases. */
 void pack_index_drop_found(pack_index *index, page_query *query);
 
 /* The next four read tables. One that is damaged or cannot be reached is counted as lost, so that
@@ -89,7 +115,8 @@ MUST_CHECK flashstore_status pack_index_retry_lost(pack_index *index);
 MUST_CHECK flashstore_status pack_index_read_hinted(pack_index *index, const short_ids *hints,
                                                     bool *has_new_loss);
 
-/* Reads the tables that have the query's pages, and leaves in it those that no pack has. An index
+/* Reads the tables that have the query's pages and their bases, and leaves in it those that lack
+ * either. An index
  * object that is missing or damaged is passed over, and the tables of its packs are read. */
 MUST_CHECK flashstore_status pack_index_search(pack_index *index, page_query *query,
                                                bool *has_new_loss);
@@ -119,6 +146,11 @@ MUST_CHECK flashstore_status pack_index_write(pack_index *index, index_effort ef
 MUST_CHECK flashstore_status pack_index_load(const sealed_storage *objects, pack_index **index,
                                              const catalog *list, bool *has_new_loss);
 
+/* The same for a new index, of these packs alone. */
+MUST_CHECK flashstore_status pack_index_load_packs(const sealed_storage *objects,
+                                                   pack_index **index, const pack_summary *packs,
+                                                   size_t count);
+
 /* Whether it has read, or lost, every table. */
 bool pack_index_is_complete(pack_index *index);
 
@@ -147,14 +179,14 @@ indexed_pack pack_index_pack(pack_index *index, uint32_t pack);
 const pack_table *pack_index_table(pack_index *index, uint32_t pack);
 
 /* Adds the short ids of all packs of `own`, which may be NULL, and of those in which the map's
- * other pages are found. */
+ * other pages, and the bases of any, are found. */
 MUST_CHECK flashstore_status pack_index_add_hints(pack_index *index, const snapshot_map *map,
                                                   page_choice choice, const table_set *own,
                                                   short_ids *hints);
 
-/* Sets in a bitmap the packs, below `pack_count`, in which the map's pages are found. It skips the
- * pages of `left_out`, which may be NULL. */
+/* Sets in a bitmap the packs, below `pack_count`, in which the map's pages and their bases are
+ * found. `own`, which may be NULL, has pages that need not be found, though their bases must. */
 void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
-                          const table_set *left_out, uint64_t *used, uint32_t pack_count);
+                          const table_set *own, uint64_t *used, uint32_t pack_count);
 
 #endif

@@ -71,6 +71,8 @@ static void copy_known(const void *context, pack_table *table)
     const known_table *found = find_known(context, &table->summary);
     pack_table *known = found->table;
     memcpy(table->keys, known->keys, table->summary.key_count * sizeof *table->keys);
+    if (table->forms)
+        memcpy(table->forms, known->forms, table->summary.page_count * sizeof *table->forms);
     if (found->is_unused) {
         pack_entry *untouched = table->entries;
         table->entries = known->entries;
@@ -150,6 +152,8 @@ static flashstore_status add_packs(pack_index *index, const catalog *list, size_
     TRY(ARRAY_RESERVE(index->packs, index->pack_capacity,
                       count + list->count.packs - position + 1));
     bool takes_own = count == 0 && is_whole_catalog(own, list);
+    for (size_t i = position; i < list->count.packs && !index->has_forms; i++)
+        index->has_forms = !list->packs[i].is_removed && pack_has_forms(&list->packs[i].summary);
     for (; position < list->count.packs; position++)
         if (!list->packs[position].is_removed)
             index->packs[count++] = (known_pack){.listed = list->packs[position],
@@ -239,4 +243,17 @@ flashstore_status pack_index_load(const sealed_storage *objects, pack_index **in
     TRY(pack_index_follow(objects, index, list, NULL));
     TRY(pack_index_retry_lost(*index));
     return pack_index_read_all(*index, has_new_loss);
+}
+
+flashstore_status pack_index_load_packs(const sealed_storage *objects, pack_index **index,
+                                        const pack_summary *packs, size_t count)
+{
+    catalog list = {0};
+    flashstore_status status = FLASHSTORE_OK;
+    for (size_t i = 0; i < count && status == FLASHSTORE_OK; i++)
+        status = catalog_add_pack(&list, &packs[i], false);
+    if (status == FLASHSTORE_OK)
+        status = pack_index_load(objects, index, &list, &(bool){false});
+    catalog_free(&list);
+    return status;
 }

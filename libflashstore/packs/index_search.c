@@ -1,6 +1,7 @@
 /* Looks pages up in the index objects, and reads the tables that they point to. */
 #include <stdlib.h>
 
+#include "libflashstore/packs/chains.h"
 #include "libflashstore/packs/internal.h"
 #include "support/array.h"
 #include "support/bitmap.h"
@@ -221,13 +222,13 @@ static flashstore_status list_if_worthwhile(pack_index *index, int *listings)
 static flashstore_status search_once(pack_index *index, page_query *query, bool *has_new_loss)
 {
     TRY(pack_index_read_uncovered(index, has_new_loss));
-    pack_index_drop_found(index, query);
+    pack_index_drop_present(index, query);
     bool has_tried_all = index->stored_count == 0;
     for (size_t sample = query->may_miss ? query->count : FIRST_SAMPLE;
          query->count > 0 && !has_tried_all && !has_spoilt_object(index); sample *= SAMPLE_GROWTH) {
         has_tried_all = sample >= query->count;
         TRY(look_up(index, query, min_u64(sample, query->count), has_new_loss));
-        pack_index_drop_found(index, query);
+        pack_index_drop_present(index, query);
     }
     return FLASHSTORE_OK;
 }
@@ -247,20 +248,72 @@ static flashstore_status search_stored(pack_index *index, page_query *query, boo
     return FLASHSTORE_OK;
 }
 
-flashstore_status pack_index_search(pack_index *index, page_query *query, bool *has_new_loss)
+static flashstore_status search_pages(pack_index *index, page_query *query, bool *has_new_loss)
 {
     uint32_t pack_count = pack_index_count(index);
     bool is_complete = pack_index_is_complete(index);
-    pack_index_drop_found(index, query);
+    pack_index_drop_present(index, query);
     if (query->count == 0 || (is_complete && pack_count == pack_index_count(index)))
         return FLASHSTORE_OK;
     if (query->hints) {
         TRY(pack_index_read_hinted(index, query->hints, has_new_loss));
-        pack_index_drop_found(index, query);
+        pack_index_drop_present(index, query);
     }
     TRY(pack_index_lock_reads(index));
     flashstore_status status = search_stored(index, query, has_new_loss);
     pthread_mutex_unlock(&index->read_lock);
+    return status;
+}
+
+/* Drops from the query the pages that have a chain, and puts in `missing` what the others lack.
+ * Without `lists_absent` it leaves out the pages that are not there at all. */
+static flashstore_status list_missing(pack_index *index, page_query *query, bool lists_absent,
+                                      page_query *missing)
+{
+    chain_finder finder = {.index = index, .own = query->own};
+    size_t kept = 0;
+    missing->count = 0;
+    TRY(ARRAY_RESERVE(missing->ids, missing->capacity, query->count));
+    for (size_t i = 0; i < query->count; i++) {
+        if (chain_exists(&finder, query->ids[i]))
+            continue;
+        if (lists_absent || finder.missing != query->ids[i])
+            missing->ids[missing->count++] = finder.missing;
+        query->ids[kept++] = query->ids[i];
+    }
+    query->count = kept;
+    return FLASHSTORE_OK;
+}
+
+/* Each round finds at least one more link of the chains, and with hints all of them. */
+static flashstore_status search_chains(pack_index *index, page_query *query, page_query *missing,
+                                       bool *has_new_loss)
+{
+    TRY(list_missing(index, query, true, missing));
+    for (int round = 0; missing->count > 0 && round <= MAX_CHAIN_LINKS; round++) {
+        size_t wanted = missing->count;
+        bool was_complete = pack_index_is_complete(index);
+        TRY(search_pages(index, missing, has_new_loss));
+        bool is_stuck = was_complete || (round > 0 && missing->count == wanted);
+        TRY(list_missing(index, query, false, missing));
+        if (is_stuck)
+            break;
+    }
+    if (missing->count == 0 || query->may_miss)
+        return FLASHSTORE_OK;
+    /* A delta whose base is gone may hide from the search a copy that has its own. */
+    TRY(pack_index_read_all(index, has_new_loss));
+    pack_index_drop_found(index, query);
+    return FLASHSTORE_OK;
+}
+
+flashstore_status pack_index_search(pack_index *index, page_query *query, bool *has_new_loss)
+{
+    if (!index->has_forms && !(query->own && query->own->has_deltas))
+        return search_pages(index, query, has_new_loss);
+    page_query missing = {.hints = query->hints, .may_miss = query->may_miss};
+    flashstore_status status = search_chains(index, query, &missing, has_new_loss);
+    free((void *)missing.ids);
     return status;
 }
 

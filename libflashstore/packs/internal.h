@@ -43,6 +43,8 @@ struct pack_index {
     atomic_uint holders;
     const sealed_storage *objects;
 
+    atomic_bool has_forms;
+
     /* These two belong to pack_index_follow(). */
     catalog_version version;
     bool is_at_version; /* so the packs that were added since are all that it lacks */
@@ -66,6 +68,10 @@ struct pack_index {
     size_t lost_count;
     kept_error loss;
 };
+
+/* Takes out of the query the pages that are in a table that has been read, with or without their
+ * bases. */
+void pack_index_drop_present(pack_index *index, page_query *query);
 
 /* Takes `read_lock`, unless this thread is cancelled first. */
 MUST_CHECK flashstore_status pack_index_lock_reads(pack_index *index);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "backends/storage/uring/uring_storage.h"
+#include "libflashstore/packs/decoding.h"
 #include "libflashstore/pipeline/lane_queue.h"
 #include "support/array.h"
 
@@ -30,15 +31,8 @@ typedef struct reading {
 static void release(reading *self, fetch_plan *plan)
 {
     pool_give(self->slots, plan->slot);
+    decoding_free(plan->decoding);
     free(plan);
-}
-
-static bool padding_is_zero(const lane_batch *results, const batch_page *page)
-{
-    uint8_t any = 0;
-    for (uint32_t i = page->length; i < padded_length(page->length); i++)
-        any |= results->slot[page->offset + i];
-    return any == 0;
 }
 
 static flashstore_status check_page(page_reader *reader, const pack_read *read,
@@ -49,7 +43,7 @@ static flashstore_status check_page(page_reader *reader, const pack_read *read,
     bool only_checked = wanted->destination.span == NO_SPAN;
     if (only_checked)
         reader->progress->done_bytes += page->length;
-    if (page->status == PAGE_GOOD && (!only_checked || padding_is_zero(results, page)))
+    if (page->status == PAGE_GOOD && (!only_checked || page_padding_is_zero(results, page)))
         return FLASHSTORE_OK;
     const char *problem = page->status == PAGE_BAD_TAG  ? "fails authentication"
                           : page->status == PAGE_BAD_ID ? "does not match its id"
@@ -61,6 +55,8 @@ static flashstore_status check_page(page_reader *reader, const pack_read *read,
 static flashstore_status check_pages(page_reader *reader, const fetch_plan *plan,
                                      const lane_batch *results)
 {
+    if (plan->decoding)
+        return decoding_check(plan, results);
     const batch_page *page = results->pages;
     for (const pack_read *read = plan->reads; read < plan->reads + plan->read_count; read++)
         for (size_t i = 0; !read->failed && i < read->wanted_count; i++)
@@ -99,10 +95,12 @@ static void describe_read(const pack_read *read, const span_list *spans, lane_ba
                 key_numbers[entry->key] = (uint16_t)out->key_count;
             }
             batch_page *page = &out->pages[out->page_count++];
-            *page = (batch_page){.id = entry->id,
-                                 .offset = offset,
-                                 .length = entry->length,
-                                 .key = key_numbers[entry->key] - 1U};
+            *page = (batch_page){
+                .id = entry->id,
+                .offset = offset,
+                .length = entry->length,
+                .key = key_numbers[entry->key] - 1U,
+                .encoding = pack_table_form(read->table, wanted->location.entry)->encoding};
             memcpy(page->nonce, entry->nonce, sizeof page->nonce);
             memcpy(page->tag, entry->tag, sizeof page->tag);
             offset += padded_length(entry->length);
@@ -126,6 +124,8 @@ static void describe_batch(const fetch_plan *plan, const span_list *spans, lane_
     for (size_t i = 0; i < plan->read_count; i++)
         if (!plan->reads[i].failed)
             describe_read(&plan->reads[i], spans, out);
+    if (plan->decoding)
+        decoding_describe(plan, out);
 }
 
 static flashstore_status start_opening(reading *self, fetch_plan *plan)
@@ -143,7 +143,8 @@ static flashstore_status start_opening(reading *self, fetch_plan *plan)
     }
     lane *opening = borrowed;
     describe_batch(plan, self->reader->spans, &opening->batch);
-    return lane_queue_start(&self->lanes, opening, home, LANE_OPEN, plan);
+    return lane_queue_start(&self->lanes, opening, home, plan->decoding ? LANE_DECODE : LANE_OPEN,
+                            plan);
 }
 
 static flashstore_status start_zeros(reading *self)
@@ -177,19 +178,26 @@ static flashstore_status start_reading(reading *self, void *slot)
                            .slot_bytes = self->space->read_bytes,
                            .reads = MOST_READS_A_BATCH,
                            .read_bytes = UINT32_MAX,
-                           .keeps_packs_whole = self->way == THROUGH_RING};
+                           .keeps_packs_whole = self->way == THROUGH_RING,
+                           .stops_at_encoded_pages = true};
     if (self->way == THROUGH_WINDOWS) {
         limits.read_bytes = WINDOW_READ_BYTES;
         limits.windows = &self->space->windows;
     }
-    flashstore_status status = fetch_plan_create(self->reader->index, &limits, self->next,
-                                                 (size_t)(self->zeros - self->next), slot, &plan);
+    page_reader *reader = self->reader;
+    size_t left = (size_t)(self->zeros - self->next), taken = 0;
+    flashstore_status status =
+        pack_index_table(reader->index, self->next->location.pack)->forms
+            ? decoding_plan(reader, self->space, &limits, self->next, left, slot, &plan, &taken)
+            : fetch_plan_create(reader->index, &limits, self->next, left, slot, &plan);
     if (status != FLASHSTORE_OK) {
         pool_give(self->slots, slot);
         return status;
     }
-    self->next += plan->wanted_count;
-    self->reader->read_bytes += plan->slot_bytes;
+    self->next += plan->decoding ? taken : plan->wanted_count;
+    reader->read_bytes += plan->slot_bytes;
+    if (plan->read_count == 0)
+        return start_opening(self, plan);
     fetch_start(plan, &self->reads, SIZE_MAX);
     return FLASHSTORE_OK;
 }
@@ -199,8 +207,10 @@ static flashstore_status start_reading(reading *self, void *slot)
 static flashstore_status take_read(reading *self, transfer *ended, flashstore_status outcome,
                                    bool cancelled)
 {
-    fetch_plan *plan;
-    outcome = fetch_take_read(ended, outcome, cancelled ? NULL : &self->reader->on_damage, &plan);
+    fetch_plan *plan = ((const pack_read *)ended->request.owner)->plan;
+    damage_handler handler =
+        plan->decoding ? decoding_damage_handler(plan->decoding) : self->reader->on_damage;
+    outcome = fetch_take_read(ended, outcome, cancelled ? NULL : &handler, &plan);
     if (!fetch_is_done(plan))
         return outcome;
     if (outcome == FLASHSTORE_OK && !cancelled)
@@ -251,7 +261,8 @@ static void choose_route(reading *self)
     workspace *space = self->space;
     uint64_t count = (uint64_t)(self->zeros - self->next), packs = 0;
     self->slots = &space->ring->slots;
-    if (!space->reads_through_windows || count == 0)
+    if (!space->reads_through_windows || count == 0 ||
+        !uring_storage_takes_windows(self->reader->storage))
         return;
     for (const wanted_page *page = self->next; page < self->zeros; page++)
         packs += page == self->next || page->location.pack != page[-1].location.pack;

@@ -5,6 +5,7 @@
 
 #include <flashstore/sys/storage.h>
 
+#include "libflashstore/packs/chains.h"
 #include "libflashstore/packs/fetch.h"
 #include "libflashstore/pipeline/progress.h"
 
@@ -14,6 +15,12 @@ typedef struct page_reader {
     const span_list *spans;
     progress *progress; /* advanced by the bytes that arrive or, without a span, are checked */
     damage_handler on_damage;
+    /* These three are for deltas. A page that has a span goes to `again` if its bases are no longer
+     * where they were, or if its destination did not hold what `held` said, which is then cleared.
+     */
+    pack_filter filter;
+    held_pages held;
+    wanted_pages *again;
     uint64_t opened_bytes; /* these two add up over the calls */
     uint64_t read_bytes;
 } page_reader;

@@ -113,6 +113,9 @@ flashstore_status page_writer_shrink_draft(pack_draft *draft)
     memcpy(entries, table->entries, entry_bytes);
     free(table->entries);
     table->entries = entries;
+    page_form *forms =
+        table->forms ? realloc(table->forms, table->summary.page_count * sizeof *forms) : NULL;
+    table->forms = forms ? forms : table->forms;
     return FLASHSTORE_OK;
 }
 
@@ -137,7 +140,7 @@ static flashstore_status take_results(page_writer *writer, const new_pack *pack,
     for (uint32_t i = 0; i < pack->draft.table->summary.page_count; i++) {
         pack_entry *entry = &pack->draft.table->entries[i];
         memcpy(entry->tag, sealed[i].tag, sizeof entry->tag);
-        if (!page_id_equal(&entry->id, &sealed[i].id)) {
+        if (sealed[i].encoding == ENCODING_PLAIN && !page_id_equal(&entry->id, &sealed[i].id)) {
             writer->torn_pages++;
             TRY(table_set_reserve(&writer->packs, 0, 1));
             entry->id = sealed[i].id;
@@ -198,7 +201,8 @@ static void describe_pack(const pack_draft *draft, lane_batch *out)
         batch_page *page = &out->pages[out->page_count++];
         *page = (batch_page){.offset = out->slot_bytes + entry->offset,
                              .length = entry->length,
-                             .key = out->key_count};
+                             .key = out->key_count,
+                             .encoding = pack_table_form(draft->table, i)->encoding};
         memcpy(page->nonce, entry->nonce, sizeof entry->nonce);
     }
     out->keys[out->key_count++] = draft->table->keys[0];
@@ -281,6 +285,14 @@ static flashstore_status find_room(page_writer *writer, workspace *space, uint32
 flashstore_status page_writer_add(page_writer *writer, workspace *space, const fragment *source,
                                   const page_id *id)
 {
+    static const page_form plain = {.encoding = ENCODING_PLAIN};
+    return page_writer_add_encoded(writer, space, source, id, &plain);
+}
+
+flashstore_status page_writer_add_encoded(page_writer *writer, workspace *space,
+                                          const fragment *source, const page_id *id,
+                                          const page_form *form)
+{
     if (table_set_find(&writer->packs, id, NULL))
         return FLASHSTORE_OK;
     new_batch *batch;
@@ -291,6 +303,7 @@ flashstore_status page_writer_add(page_writer *writer, workspace *space, const f
     new_pack *pack = &batch->packs[batch->pack_count - 1];
     pack_entry entry = pack_entry_at(0, source->length, 0);
     entry.id = *id;
+    TRY(pack_draft_set_next_form(&pack->draft, form, space->shape.pages / most_packs(batch)));
     return page_writer_add_entry(writer, &pack->draft, pack->number, &entry, 0);
 }
 
@@ -302,10 +315,22 @@ flashstore_status page_writer_poll(page_writer *writer)
     return FLASHSTORE_OK;
 }
 
-flashstore_status page_writer_flush(page_writer *writer)
+static flashstore_status start_all(page_writer *writer)
 {
     while (writer->filling)
         TRY(start_sealing(writer, &writer->filling));
+    return FLASHSTORE_OK;
+}
+
+flashstore_status page_writer_start_next_round(page_writer *writer)
+{
+    TRY(lane_queue_drain(&writer->lanes, FLASHSTORE_OK));
+    return start_all(writer);
+}
+
+flashstore_status page_writer_flush(page_writer *writer)
+{
+    TRY(start_all(writer));
     return lane_queue_drain(&writer->lanes, FLASHSTORE_OK);
 }
 

@@ -11,7 +11,7 @@
 typedef struct page_writer {
     table_set packs; /* every page that was added, whether stored yet or not */
     /* Counts the pages that changed between their scan and their sealing. Each is stored under its
-     * new id, so `packs` no longer finds the id that was given. */
+     * new id, so `packs` no longer finds the id that was given. An encoder counts here too. */
     uint64_t torn_pages;
     uint64_t added_bytes; /* of pages */
     pack_builder builder;
@@ -38,6 +38,14 @@ void page_writer_expect(const page_writer *writer, workspace *space, uint64_t by
  * until page_writer_flush() returns. After any failure, only page_writer_free() may follow. */
 MUST_CHECK flashstore_status page_writer_add(page_writer *writer, workspace *space,
                                              const fragment *source, const page_id *id);
+
+/* The same for the bytes that a page with that id was encoded to. Nothing may write to them. */
+MUST_CHECK flashstore_status page_writer_add_encoded(page_writer *writer, workspace *space,
+                                                     const fragment *source, const page_id *id,
+                                                     const page_form *form);
+
+/* Starts to seal all that was added. What was added before the last such call is no longer read. */
+MUST_CHECK flashstore_status page_writer_start_next_round(page_writer *writer);
 
 /* The next three are for a caller that fills a pack itself. The first starts a draft whose table is
  * in `packs`, under `*number`. */

@@ -104,10 +104,13 @@ static flashstore_status keep_good_pages(repacking *self, const pack_read *read,
         TRY(tag_checker_check(self->checker, key, entry, bytes, &holds));
         if (holds && key_numbers[entry->key] == 0)
             key_numbers[entry->key] = pack_draft_add_key(draft, key) + 1;
-        if (holds)
+        if (holds) {
+            TRY(pack_draft_set_next_form(
+                draft, pack_table_form(read->table, read->wanted[i].location.entry), MOST_PAGES));
             keep_page(draft, read->plan->slot, entry, bytes, key_numbers[entry->key] - 1);
-        else
+        } else {
             TRY(fetch_report_page(read, i, "fails authentication", true, &task->on_damage));
+        }
         bytes += padded_length(entry->length);
         task->progress->done_bytes += padded_length(entry->length);
     }
@@ -118,6 +121,8 @@ static flashstore_status fill_draft(repacking *self, pack_draft *draft)
 {
     uint32_t key_numbers[MAX_PACK_KEYS];
     self->table.summary = (pack_summary){.key_count = 0};
+    free(self->table.forms);
+    self->table.forms = NULL;
     const pack_read *reads = self->oldest->reads;
     for (const pack_read *read = reads; read < reads + self->oldest->read_count; read++) {
         if (read == reads || read->table != read[-1].table)
@@ -216,6 +221,7 @@ flashstore_status repacker_run(repacker *task, const wanted_pages *pages)
     event_free(&self->request_ended);
     tag_checker_free(self->checker);
     secret_free(self->table.keys, MAX_PACK_KEYS * sizeof(secret_key));
+    free(self->table.forms);
     free(self);
     return error_raise(&failure);
 }

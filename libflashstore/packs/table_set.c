@@ -29,6 +29,7 @@ void pack_table_discard(pack_table *table)
         return;
     secret_wipe(table->keys, table->summary.key_count * sizeof *table->keys);
     free(table->entries);
+    free(table->forms);
     free(table);
 }
 
@@ -64,12 +65,15 @@ flashstore_status table_set_new_table(table_set *set, const pack_summary *summar
 {
     secret_key *keys = allocate_keys(set, summary->key_count);
     pack_entry *entries = malloc(summary->page_count * sizeof *entries);
-    *table = keys && entries ? calloc(1, sizeof(indexed_table)) : NULL;
+    bool has_forms = pack_has_forms(summary);
+    page_form *forms = has_forms ? malloc(summary->page_count * sizeof *forms) : NULL;
+    *table = keys && entries && (forms || !has_forms) ? calloc(1, sizeof(indexed_table)) : NULL;
     if (!*table) {
         free(entries);
+        free(forms);
         return FAIL_NO_MEMORY();
     }
-    **table = (pack_table){*summary, keys, entries};
+    **table = (pack_table){*summary, keys, entries, forms};
     return FLASHSTORE_OK;
 }
 
@@ -108,14 +112,35 @@ static inline bool find(const table_set *set, const page_id *id, size_t bytes,
         return false;
     page_location unwanted;
     location = location ? location : &unwanted;
+    uint64_t latest_delta = 0;
     for (size_t at = home_of(set, id);; at = at + 1 == set->slot_count ? 0 : at + 1) {
         uint64_t slot = set->slots[at];
+        if (slot == 0) {
+            *location = location_in(latest_delta);
+            return latest_delta != 0;
+        }
+        if (!slot_holds(set, slot, id, bytes, location) ||
+            table_set_pack(set, location->pack)->is_retired)
+            continue;
+        if (!table_set_is_delta(set, *location))
+            return true;
+        latest_delta = max_u64(latest_delta, slot);
+    }
+}
+
+bool table_set_next_copy(const table_set *set, const page_id *id, size_t *probes,
+                         page_location *location)
+{
+    while (set->slot_count > 0) {
+        size_t at = home_of(set, id) + (*probes)++;
+        uint64_t slot = set->slots[at < set->slot_count ? at : at - set->slot_count];
         if (slot == 0)
-            return false;
-        if (slot_holds(set, slot, id, bytes, location) &&
+            break;
+        if (slot_holds(set, slot, id, sizeof *id, location) &&
             !table_set_pack(set, location->pack)->is_retired)
             return true;
     }
+    return false;
 }
 
 bool table_set_find(const table_set *set, const page_id *id, page_location *location)
@@ -164,18 +189,38 @@ static void contest_slot(table_set *set, _Atomic uint64_t *slot, uint64_t found,
     }
 }
 
+/* Either pack may be the one that lookups prefer, now or once a third is retired. */
+static void note_shared_page(table_set *set, page_location own, page_location other)
+{
+    indexed_table *tables[] = {table_set_pack(set, own.pack), table_set_pack(set, other.pack)};
+    for (size_t i = 0; i < 2 && !tables[1]->is_retired; i++) {
+        tables[i]->hides_pages = true;
+        tables[i]->changes++;
+    }
+}
+
 void table_set_insert(table_set *set, page_location location)
 {
+    const bool is_delta = table_set_is_delta(set, location);
+    if (is_delta && !set->has_deltas)
+        set->has_deltas = true;
     const page_id *id = &table_set_entry(set, location)->id;
     uint64_t filled = fingerprint_of(id) << LOCATION_BITS |
                       (uint64_t)(location.pack + 1) << ENTRY_BITS | location.entry;
+    bool is_placed = false;
     for (size_t at = home_of(set, id);; at = at + 1 == set->slot_count ? 0 : at + 1) {
         uint64_t slot = set->slots[at];
-        if (slot == 0 && atomic_compare_exchange_strong(&set->slots[at], &slot, filled))
+        if (slot == 0 &&
+            (is_placed || atomic_compare_exchange_strong(&set->slots[at], &slot, filled)))
             return;
-        if (slot_holds(set, slot, id, sizeof(page_id), &(page_location){0})) {
+        page_location other;
+        if (!slot_holds(set, slot, id, sizeof(page_id), &other))
+            continue;
+        if (slot == filled || !(is_delta || table_set_is_delta(set, other))) {
             contest_slot(set, &set->slots[at], slot, filled);
-            return;
+            is_placed = true;
+        } else {
+            note_shared_page(set, location, other);
         }
     }
 }

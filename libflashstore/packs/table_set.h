@@ -1,4 +1,6 @@
-/* Packs' tables in memory, with a hash table that finds each page by its id.
+/* Packs' tables in memory, with a hash table that finds each page by its id. Of the copies of a
+ * page that are no deltas it keeps only the latest pack's. It keeps every delta, since any one may
+ * be the only one whose base is stored.
  *
  * It takes no lock. A table stays in place until the set is cleared. */
 #ifndef LIBFLASHSTORE_PACKS_TABLE_SET_H
@@ -41,6 +43,7 @@ typedef struct table_set {
     size_t slot_count;
     size_t reserved_pages;
     bool has_uncovered_pages; /* a retired pack hid pages that must be indexed again */
+    atomic_bool has_deltas;
     struct key_chunk *keys;
 } table_set;
 
@@ -75,7 +78,8 @@ void table_set_insert(table_set *set, page_location location);
 void table_set_retire(table_set *set, uint32_t pack);
 void table_set_finish_retiring(table_set *set);
 
-/* Returns false if the set lacks the page. `location` may be NULL. */
+/* Returns false if the set lacks the page. It finds a delta only if there is no other copy, and
+ * then the latest. `location` may be NULL. */
 bool table_set_find(const table_set *set, const page_id *id, page_location *location);
 
 /* The same, but quicker for pages that come in the order in which they were stored. `*last` is
@@ -87,6 +91,10 @@ bool table_set_find_next(const table_set *set, const page_id *id, page_location 
 bool table_set_find_start(const table_set *set, const page_id *id, size_t bytes,
                           page_location *location);
 
+/* Finds another copy of the page with each call, in no particular order. `*probes` starts at 0. */
+bool table_set_next_copy(const table_set *set, const page_id *id, size_t *probes,
+                         page_location *location);
+
 /* Prefetches the memory that a lookup of that id will need. */
 void table_set_prefetch(const table_set *set, const page_id *id);
 
@@ -96,6 +104,12 @@ MUST_CHECK flashstore_status table_set_absorb(table_set *set, table_set *from);
 static inline indexed_table *table_set_pack(const table_set *set, uint32_t pack)
 {
     return (indexed_table *)set->packs[pack];
+}
+
+static inline bool table_set_is_delta(const table_set *set, page_location at)
+{
+    const page_form *forms = set->packs[at.pack]->forms;
+    return forms && forms[at.entry].depth > 0;
 }
 
 static inline pack_entry *table_set_entry(const table_set *set, page_location at)

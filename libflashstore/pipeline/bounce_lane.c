@@ -16,7 +16,7 @@ static flashstore_status start(lane *outer, lane_task task)
     self->task = task;
     self->inner->batch = outer->batch;
     self->inner->batch.slot = self->pinned;
-    if (task == LANE_OPEN && outer->batch.slot_bytes > 0)
+    if (task_opens_slot(task) && outer->batch.slot_bytes > 0)
         memcpy(self->pinned, outer->batch.slot, outer->batch.slot_bytes);
     return self->inner->device->functions->lane_start(self->inner, task);
 }

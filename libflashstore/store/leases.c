@@ -87,12 +87,13 @@ flashstore_status leases_take_for_reading(flashstore *store, lease_set *set,
     flashstore_status status = store_update_index(store, &index);
     if (status == FLASHSTORE_OK)
         status = store_search_map(store, &index, map, EVERY_PAGE, &(bool){false});
+    chain_finder finder = store_chain_finder(store, index);
     for (size_t i = 0; status == FLASHSTORE_OK && i < map->count && set->count < MAX_LEASES; i++) {
         for (uint64_t page = 0; page < map->regions[i]->page_count; page++) {
-            const object_reference *pack =
-                store_find_page(store, index, &map->regions[i]->ids[page]);
-            if (pack)
-                leases_add_packs(set, pack->id.sequence);
+            page_chain chain;
+            chain_find(&finder, &map->regions[i]->ids[page], MAX_DELTA_DEPTH, NULL, &chain);
+            for (uint32_t j = 0; j < chain.length; j++)
+                leases_add_packs(set, chain.links[j].table->summary.reference.id.sequence);
         }
     }
     pack_index_release(index);

@@ -57,7 +57,8 @@ static bool listing_is_cheaper(const search *self, size_t count)
 }
 
 /* Expects all of the index's packs, unless telling which the snapshot uses is quicker. */
-static flashstore_status expect_packs(search *self, pack_index *index, const snapshot_map *map)
+static flashstore_status expect_packs(search *self, pack_index *index, const table_set *own,
+                                      const snapshot_map *map)
 {
     uint32_t count = pack_index_count(index);
     self->stored_count = count;
@@ -65,7 +66,7 @@ static flashstore_status expect_packs(search *self, pack_index *index, const sna
     if (!used)
         return FAIL_NO_MEMORY();
     if ((uint64_t)count * LOOKUPS_PER_LISTED > map->page_count) {
-        pack_index_mark_used(index, map, EVERY_PAGE, NULL, used, count);
+        pack_index_mark_used(index, map, EVERY_PAGE, own, used, count);
         uint64_t used_count = bitmap_count(used, count);
         self->skips_packs =
             used_count < count &&
@@ -163,7 +164,7 @@ static flashstore_status check_kind(search *self, pack_index *index, const table
     if (self->kind == OBJECT_PACK) {
         for (size_t i = 0; i < own->pack_count; i++)
             TRY(expect(self, &own->packs[i]->summary.reference, false));
-        TRY(expect_packs(self, index, &snapshot->map));
+        TRY(expect_packs(self, index, own, &snapshot->map));
     } else if (self->kind == OBJECT_MANIFEST) {
         TRY(expect_manifests(self, &snapshot->chain, manifest));
     } else {

@@ -22,7 +22,26 @@ static bool is_unlocated(const wanted_page *page)
 
 static flashstore_status fail_missing(const page_locator *self, const wanted_page *page)
 {
-    return fail_in_region(self->spans, page->destination, pack_index_fail_missing(self->index));
+    stored_page found = pack_index_find(self->index, span_page_id(self->spans, page->destination));
+    flashstore_status status = pack_index_fail_missing(self->index);
+    if (found.table && stored_page_form(found)->depth > 0 &&
+        !pack_index_has_lost_tables(self->index))
+        flashstore_fail(status, "that page is stored as a delta, and no pack has its base");
+    return fail_in_region(self->spans, page->destination, status);
+}
+
+/* A delta counts as found only with its bases. If packs are suspect, a delta may be the best copy.
+ */
+static stored_page choose_copy(const page_locator *self, chain_finder *finder, span_page at,
+                               stored_page found)
+{
+    if (!found.table || (stored_page_form(found)->depth == 0 && !finder->filter.avoids))
+        return found;
+    page_chain chain;
+    return chain_find(finder, &stored_page_entry(found)->id, MAX_DELTA_DEPTH,
+                      held_page(self->held, at.span, at.page), &chain)
+               ? chain.links[0]
+               : (stored_page){0};
 }
 
 static flashstore_status take_found(const page_locator *self, wanted_page *page, const page_id *id,
@@ -41,6 +60,7 @@ static flashstore_status take_found(const page_locator *self, wanted_page *page,
 
 flashstore_status locator_find_known(const page_locator *self, wanted_page *pages, size_t count)
 {
+    chain_finder finder = {.index = self->index, .filter = store_suspect_packs(self->store, true)};
     for (size_t next = 0; next < count;) {
         wanted_page *taken[PAGES_AT_ONCE];
         const page_id *ids[PAGES_AT_ONCE];
@@ -53,7 +73,8 @@ flashstore_status locator_find_known(const page_locator *self, wanted_page *page
         stored_page found[PAGES_AT_ONCE];
         pack_index_find_many(self->index, ids, taken_count, found);
         for (size_t i = 0; i < taken_count; i++)
-            TRY(take_found(self, taken[i], ids[i], found[i]));
+            TRY(take_found(self, taken[i], ids[i],
+                           choose_copy(self, &finder, taken[i]->destination, found[i])));
     }
     return FLASHSTORE_OK;
 }
@@ -110,6 +131,18 @@ flashstore_status locator_find_all(page_locator *self, const wanted_pages *lists
 {
     page_query query = {.hints = &self->map->hints};
     flashstore_status status = find_all(self, lists, list_count, &query);
+    free((void *)query.ids);
+    return status;
+}
+
+flashstore_status locator_find_in_memory(const page_locator *self, const wanted_pages *lists,
+                                         size_t list_count)
+{
+    forget_locations(lists, list_count);
+    page_query query = {0};
+    flashstore_status status = list_unlocated(self, lists, list_count, &query);
+    if (status == FLASHSTORE_OK && query.count > 0)
+        status = fail_on_id(self, lists, query.ids[0]);
     free((void *)query.ids);
     return status;
 }

@@ -14,6 +14,7 @@ typedef struct page_locator {
     pack_index *index;       /* held; the caller takes and releases it */
     const span_list *spans;  /* the wanted pages' destinations are in these */
     const snapshot_map *map; /* the spans' regions belong to this map */
+    held_pages held;         /* optional; a delta on such a page needs no stored base */
 } page_locator;
 
 /* Locates as many of the unlocated pages as it can without I/O. */
@@ -28,6 +29,10 @@ MUST_CHECK flashstore_status locator_find_all(page_locator *self, const wanted_p
 /* Takes the store's newest index, and locates every page of the lists in that. */
 MUST_CHECK flashstore_status locator_find_again(page_locator *self, const wanted_pages *lists,
                                                 size_t list_count);
+
+/* Locates every page of the lists in the locator's index, which must have read its tables. */
+MUST_CHECK flashstore_status locator_find_in_memory(const page_locator *self,
+                                                    const wanted_pages *lists, size_t list_count);
 
 /* Puts a page's region and offset before this thread's message. */
 MUST_CHECK flashstore_status fail_in_region(const span_list *spans, span_page at,

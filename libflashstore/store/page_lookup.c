@@ -30,7 +30,7 @@ static flashstore_status hold_locked(flashstore *store, pack_index **held)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status hold_index(flashstore *store, pack_index **held)
+flashstore_status store_hold_index(flashstore *store, pack_index **held)
 {
     store_lock(store);
     flashstore_status status = hold_locked(store, held);
@@ -50,7 +50,7 @@ static flashstore_status read_tables(flashstore *store, pack_index **held, table
         if (!has_new_loss || updates == MAX_UPDATES)
             return FLASHSTORE_OK;
         TRY(store_refresh(store));
-        TRY(hold_index(store, held));
+        TRY(store_hold_index(store, held));
     }
 }
 
@@ -94,7 +94,7 @@ flashstore_status store_read_hinted_tables(flashstore *store, pack_index **held,
 
 flashstore_status store_update_index(flashstore *store, pack_index **held)
 {
-    TRY(hold_index(store, held));
+    TRY(store_hold_index(store, held));
     TRY(pack_index_retry_lost(*held));
     return store_damage_count(store) > 0 ? store_read_all_tables(store, held) : FLASHSTORE_OK;
 }
@@ -113,7 +113,7 @@ static flashstore_status search_and_refresh(flashstore *store, pack_index **held
     flashstore_status status = store_search_pages(store, held, query);
     if (status == FLASHSTORE_OK && query->count > 0 &&
         (status = store_refresh(store)) == FLASHSTORE_OK)
-        status = hold_index(store, held);
+        status = store_hold_index(store, held);
     *has_changed = *held != searched || pack_index_count(searched) != pack_count;
     pack_index_release(searched);
     return status;
@@ -170,7 +170,7 @@ flashstore_status store_read_indexed_catalog(flashstore *store, pack_index **hel
                                              catalog_reader_fn *read, void *context)
 {
     /* Most of the tables are read before the root lock is taken. */
-    TRY(hold_index(store, held));
+    TRY(store_hold_index(store, held));
     TRY(store_read_all_tables(store, held));
     store_lock(store);
     flashstore_status status = index_newest_catalog(store, held);
@@ -180,11 +180,28 @@ flashstore_status store_read_indexed_catalog(flashstore *store, pack_index **hel
     return status;
 }
 
+static bool is_suspect(void *store, const pack_table *pack)
+{
+    return store_suspects(store, &pack->summary.reference.id);
+}
+
+pack_filter store_suspect_packs(flashstore *store, bool is_preference)
+{
+    return (pack_filter){store_damage_count(store) > 0 ? is_suspect : NULL, store, is_preference};
+}
+
 const object_reference *store_find_page(flashstore *store, pack_index *index, const page_id *id)
 {
-    const pack_table *table = pack_index_find(index, id).table;
-    return table && !store_suspects(store, &table->summary.reference.id) ? &table->summary.reference
-                                                                         : NULL;
+    stored_page found = pack_index_find(index, id);
+    if (!found.table)
+        return NULL;
+    if (stored_page_form(found)->depth == 0 && !is_suspect(store, found.table))
+        return &found.table->summary.reference;
+    chain_finder finder = store_chain_finder(store, index);
+    page_chain chain;
+    return chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, &chain)
+               ? &chain.links[0].table->summary.reference
+               : NULL;
 }
 
 bool store_needs_index(flashstore *store)
@@ -197,7 +214,7 @@ bool store_needs_index(flashstore *store)
 
 static flashstore_status write_index(flashstore *store, pack_index **held, index_effort effort)
 {
-    TRY(hold_index(store, held));
+    TRY(store_hold_index(store, held));
     if (store_needs_index(store))
         TRY(store_upgrade_format(store));
     return store->keys->format_version < FORMAT_VERSION ? FLASHSTORE_OK

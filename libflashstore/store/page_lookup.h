@@ -5,10 +5,13 @@
 #ifndef LIBFLASHSTORE_STORE_PAGE_LOOKUP_H
 #define LIBFLASHSTORE_STORE_PAGE_LOOKUP_H
 
-#include "libflashstore/packs/index.h"
+#include "libflashstore/packs/chains.h"
 #include "libflashstore/store/catalog_access.h"
 
-/* Gives the index of the catalog that the handle last saw, and tries its lost tables again. A
+/* Gives the index of the catalog that the handle last saw. */
+MUST_CHECK flashstore_status store_hold_index(flashstore *store, pack_index **held);
+
+/* The same, and tries its lost tables again. A
  * handle that knows of damage reads every table, since any pack may have the good copy of a page.
  */
 MUST_CHECK flashstore_status store_update_index(flashstore *store, pack_index **held);
@@ -54,8 +57,18 @@ bool store_needs_index(flashstore *store);
 MUST_CHECK flashstore_status store_read_indexed_catalog(flashstore *store, pack_index **held,
                                                         catalog_reader_fn *read, void *context);
 
-/* Returns a pack that has the page and is not suspect, or NULL. It does no I/O, so it looks only in
- * the tables that have been read. The reference lasts as long as `index`. */
+/* Avoids the suspect packs, as far as the handle knows of any by now. */
+pack_filter store_suspect_packs(flashstore *store, bool is_preference);
+
+/* Finds the chains that a new snapshot may depend on. */
+static inline chain_finder store_chain_finder(flashstore *store, pack_index *index)
+{
+    return (chain_finder){.index = index, .filter = store_suspect_packs(store, false)};
+}
+
+/* Returns a pack that has the page and is not suspect, or NULL. The same must hold of any bases
+ * that the page has there. It does no I/O, so it looks only in the tables that have been read. The
+ * reference lasts as long as `index`. */
 const object_reference *store_find_page(flashstore *store, pack_index *index, const page_id *id);
 
 #endif

@@ -80,14 +80,7 @@ static flashstore_status fail_collected(snapshot_commit *self, const char *what)
 static flashstore_status read_own_tables(const flashstore *store, const snapshot_part *part,
                                          pack_index **own)
 {
-    catalog packs = {0};
-    flashstore_status status = FLASHSTORE_OK;
-    for (size_t i = 0; i < part->pack_count && status == FLASHSTORE_OK; i++)
-        status = catalog_add_pack(&packs, &part->packs[i], false);
-    if (status == FLASHSTORE_OK)
-        status = pack_index_load(&store->objects, own, &packs, &(bool){false});
-    catalog_free(&packs);
-    return status;
+    return pack_index_load_packs(&store->objects, own, part->packs, part->pack_count);
 }
 
 /* The pages of a listed parent are safe, so a delta need only check its own. */
@@ -97,11 +90,7 @@ static flashstore_status check_map(const snapshot_commit *self, const snapshot_p
     TRY(page_query_add_map(missing, self->map,
                            reference_is_null(&part->precondition.parent) ? EVERY_PAGE
                                                                          : CHANGED_PAGES));
-    size_t kept = 0;
-    for (size_t i = 0; i < missing->count; i++)
-        if (!self->change.packs || !table_set_find(self->change.packs, missing->ids[i], NULL))
-            missing->ids[kept++] = missing->ids[i];
-    missing->count = kept;
+    missing->own = self->change.packs;
     return store_search_pages(self->store, index, missing);
 }
 
@@ -120,7 +109,7 @@ static flashstore_status check_manifest(flashstore *store, const snapshot_part *
     TRY(object_load(&store->objects, OBJECT_MANIFEST, &part->rank.manifest, &loaded));
     manifest_decode_parent(&loaded.body);
     flashstore_status status = manifest_visit(&loaded.body, add_to_query, missing);
-    pack_index_drop_found(*own, missing);
+    missing->own = pack_index_tables(*own);
     if (status == FLASHSTORE_OK)
         status = store_search_pages(store, index, missing);
     loaded_object_free(&loaded);
@@ -255,11 +244,12 @@ flashstore_status store_commit_snapshot(snapshot_commit *self)
 static bool has_whole_pages(flashstore *store, pack_index *index, pack_index *own,
                             const snapshot_map *map)
 {
+    chain_finder finder = store_chain_finder(store, index);
+    finder.own = pack_index_tables(own);
     for (size_t i = 0; i < map->count; i++) {
         const page_id *ids = map->regions[i]->ids;
         for (const page_id *id = ids; id < ids + map->regions[i]->page_count; id++)
-            if (!page_id_is_zero(id) && !store_find_page(store, own, id) &&
-                !store_find_page(store, index, id))
+            if (!page_id_is_zero(id) && !chain_exists(&finder, id))
                 return false;
     }
     return true;

@@ -81,7 +81,7 @@ static bool is_early(const collector *self, const catalog_pack *pack)
 
 static bool is_exempt(const collector *self, const catalog_pack *pack)
 {
-    return is_early(self, pack) ||
+    return self->marked->may_have_unknown_bases || is_early(self, pack) ||
            exemptions_cover_pack(&self->exempt, &pack->summary.reference.id);
 }
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "libflashstore/store/damage.h"
+#include "libflashstore/upkeep/base_marks.h"
 #include "support/array.h"
-#include "support/bitmap.h"
 
 enum {
     WORTH_SHARING_PAGES = 16384,
@@ -13,6 +13,7 @@ enum {
 
 static void forget_packs(mark_phase *self)
 {
+    base_marks_remove(self);
     while (self->pack_count > 0)
         free(self->packs[--self->pack_count].pages);
     pack_index_release(self->index);
@@ -34,16 +35,6 @@ void mark_phase_clear(mark_phase *self)
         .total = {.store = self->total.store, .skips_damaged = self->total.skips_damaged}};
 }
 
-static void mark_page(pack_use *use, uint32_t entry, bool is_used)
-{
-    if (bitmap_has(use->pages, entry) == is_used)
-        return;
-    uint32_t bytes = padded_length(use->table->entries[entry].length);
-    (is_used ? bitmap_set : bitmap_unset)(use->pages, entry);
-    use->page_count = is_used ? use->page_count + 1 : use->page_count - 1;
-    use->bytes = is_used ? use->bytes + bytes : use->bytes - bytes;
-}
-
 /* The index may have packs that the mark phase lacks. Those are counted whole later, as are the
  * packs whose pages they hide. */
 static bool locate(const mark_phase *self, const page_key *key, page_location *at)
@@ -62,7 +53,7 @@ static void follow_change(use_totals *total, const page_key *key, bool is_used)
     self->needs_recount |= ++self->followed_changes > total->pages.used_pages / PAGES_A_LOOKUP;
     if (self->has_run && !self->needs_recount && locate(self, key, &at) &&
         self->packs[at.pack].pages)
-        mark_page(&self->packs[at.pack], at.entry, is_used);
+        pack_use_mark(&self->packs[at.pack], at.entry, is_used);
 }
 
 static flashstore_status count_pack(mark_phase *self, uint32_t pack)
@@ -88,7 +79,7 @@ static flashstore_status count_pack(mark_phase *self, uint32_t pack)
                 store_suspects(self->total.store, &self->packs[at.pack].pack.summary.reference.id);
             use->duplicate_count += is_used;
         }
-        mark_page(use, entry, is_used);
+        pack_use_mark(use, entry, is_used);
     }
     return FLASHSTORE_OK;
 }
@@ -112,15 +103,15 @@ static flashstore_status count_packs(mark_phase *self)
     if (shares)
         TRY(workers_run(self->total.store->objects.workers, self->pack_count, count_if_stale,
                         self));
-    uint64_t stored_pages = 0;
+    uint64_t found_pages = 0;
     for (uint32_t pack = 0; pack < self->pack_count; pack++) {
         if (!shares)
             TRY(count_if_stale(self, pack, 0));
-        stored_pages += self->packs[pack].page_count - self->packs[pack].duplicate_count;
+        found_pages += self->packs[pack].page_count - self->packs[pack].duplicate_count;
     }
     self->needs_recount = false;
     self->followed_changes = 0;
-    self->has_missing_pages = stored_pages < self->total.pages.used_pages;
+    self->has_missing_pages = found_pages < self->total.pages.used_pages;
     return FLASHSTORE_OK;
 }
 
@@ -221,6 +212,7 @@ static flashstore_status update(mark_phase *self)
 {
     flashstore *store = self->total.store;
     self->total.on_change = follow_change;
+    base_marks_remove(self);
     flashstore_status status =
         store_read_indexed_catalog(store, &self->newest_index, take_catalog, self);
     pack_index_release(self->newest_index);
@@ -229,7 +221,8 @@ static flashstore_status update(mark_phase *self)
     self->total.damaged.count = 0;
     TRY(count_snapshots(self));
     self->has_run = true;
-    return count_packs(self);
+    TRY(count_packs(self));
+    return base_marks_add(self);
 }
 
 flashstore_status mark_phase_update(mark_phase *self)

@@ -128,6 +128,20 @@ static flashstore_status index_stray_packs(repairer *self, catalog *strays, pack
     return unless_lost(self, pack_index_require_reached(*index));
 }
 
+/* Wants a page and, if it is a delta, as many of its bases as the index has. */
+static flashstore_status want_with_bases(pack_index *index, const page_id *id, wanted_pages *pages)
+{
+    for (uint32_t above = MAX_CHAIN_LINKS; above > 0;) {
+        stored_page found = pack_index_find(index, id);
+        if (!found.table || stored_page_form(found)->depth >= above)
+            break;
+        TRY(wanted_pages_add(pages, found.at, (span_page){NO_SPAN, 0}));
+        above = stored_page_form(found)->depth;
+        id = &stored_page_form(found)->base;
+    }
+    return FLASHSTORE_OK;
+}
+
 /* The pages are copied rather than their packs added to the catalog, since a stray's writer or a gc
  * may be about to delete it. */
 static flashstore_status rescue_from_strays(repairer *self, wanted_pages *pages)
@@ -136,11 +150,8 @@ static flashstore_status rescue_from_strays(repairer *self, wanted_pages *pages)
     pack_index *index = NULL;
     page_list_sort(&self->lost_ids);
     flashstore_status status = index_stray_packs(self, &strays, &index);
-    for (size_t i = 0; status == FLASHSTORE_OK && i < self->lost_ids.count; i++) {
-        stored_page found = pack_index_find(index, &self->lost_ids.ids[i]);
-        if (found.table)
-            status = wanted_pages_add(pages, found.at, (span_page){NO_SPAN, 0});
-    }
+    for (size_t i = 0; status == FLASHSTORE_OK && i < self->lost_ids.count; i++)
+        status = want_with_bases(index, &self->lost_ids.ids[i], pages);
     if (status == FLASHSTORE_OK)
         status = move_pages(self, index, pages);
     pack_index_release(index);

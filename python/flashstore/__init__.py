@@ -6,6 +6,7 @@
 from flashstore import _public
 from flashstore._check import CheckResult, Problem, scrub
 from flashstore._checkpoint import Checkpoint
+from flashstore._encoding import EncodedUsage
 from flashstore._errors import (
     CancelledError,
     ConflictError,
@@ -45,6 +46,7 @@ __all__ = [
     "ConflictError",
     "CopyResult",
     "DamagedError",
+    "EncodedUsage",
     "Error",
     "ExistsError",
     "Follower",

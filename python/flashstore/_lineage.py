@@ -2,11 +2,14 @@
 
 import ctypes
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from flashstore._checkpoint import Checkpoint, take_part
 from flashstore._convert import choose, from_text, generation_number, record, struct, text, unsigned
+from flashstore._encoding import element_of
 from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
@@ -100,8 +103,10 @@ class Lineage(Owner):
         bitmap: Buffer = None,
         bitmap_granularity: int = 0,
         written_in_steps: bool = False,
+        dtype: object = None,
     ) -> None:
-        """Adds a region to the next snapshots. It is not copied, but kept alive until removed."""
+        """Adds a region to the next snapshots. It is not copied, but kept alive until removed.
+        `dtype`, by default the array's own, only guides encode()."""
         region = as_memory(memory, f"region {name!r}")
         bits = None if bitmap is None else _bitmap(name, region, bitmap, bitmap_granularity)
         described = struct(
@@ -113,6 +118,7 @@ class Lineage(Owner):
             bitmap=bits.address if bits else None,
             bitmap_granularity=bitmap_granularity,
             written_in_steps=written_in_steps,
+            element=element_of(getattr(memory, "dtype", None) if dtype is None else dtype),
         )
         with self._handle as lineage:
             c.region_add(lineage, described)
@@ -146,6 +152,17 @@ class Lineage(Owner):
         space."""
         self._handle.call(c.lineage_retain, retention(keep_last, keep_seconds))
 
+    def encode(
+        self, *, compress: bool = False, deltas: bool = False, bases_from_store: bool = False
+    ) -> None:
+        """Makes later snapshots `compress` their floats, or store only the changed elements of a
+        page as `deltas`. For those the lineage keeps a copy of its regions in host memory, as
+        ciphertext, unless it is to read the `bases_from_store`."""
+        chosen = struct(
+            c.encoding, compress=compress, deltas=deltas, bases_from_store=bases_from_store
+        )
+        self._handle.call(c.lineage_encode, chosen)
+
     def prepare(self) -> None:
         """Optional: makes the buffers now, so that the first save or restore runs at full speed."""
         interruptibly(lambda: self._handle.call(c.lineage_prepare), Switch())
@@ -178,9 +195,13 @@ class Lineage(Owner):
         names: Iterable[str] | None = None,
         overwrite: bool = False,
         progress: Progress | None = None,
+        pause: AbstractContextManager[object] | None = None,
     ) -> int:
         """Fills the regions and blobs, or those named, from a generation, by default the newest,
-        and returns its number. It fetches only pages that differ, unless told to `overwrite`."""
+        and returns its number. It fetches only pages that differ, unless told to `overwrite`.
+
+        With `pause`, such as a lock, it first fetches and authenticates all that it needs, and then
+        writes within that context, maybe on another thread. Until then the regions may be read."""
         self._movable.require_in_place()
         switch = Switch(progress)
         options = struct(c.restore_options, overwrite=overwrite, **switch.fields)
@@ -192,7 +213,15 @@ class Lineage(Owner):
         for name in self._readonly.keys() if names is None else self._readonly.keys() & names:
             writable(self._readonly[name], f"region {name!r}")
         number = generation_number(generation)
-        interruptibly(lambda: self._handle.call(c.restore, number, options), switch)
+
+        def work() -> None:
+            with ExitStack() as stack:
+                if pause is not None:
+                    enter_once = cache(lambda: stack.enter_context(pause))
+                    options.before_writing = c.before_writing_fn(switch.guard(enter_once))
+                self._handle.call(c.restore, number, options)
+
+        interruptibly(work, switch)
         return self.stats.generation
 
     def checkpoint(

@@ -20,6 +20,7 @@ from flashstore._convert import (
     text,
     unsigned,
 )
+from flashstore._encoding import EncodedUsage
 from flashstore._handle import Handle, Owner
 from flashstore._library import c
 from flashstore._lineage import Lineage
@@ -148,6 +149,12 @@ class Store(Owner):
         objects, size = ctypes.c_uint64(), ctypes.c_uint64()
         interruptibly(lambda: self._handle.call(c.usage, objects, size))
         return Usage(objects=objects.value, bytes=size.value)
+
+    def encoded_usage(self) -> EncodedUsage:
+        """Adds up the pages that are compressed or deltas, and what they would take if plain."""
+        usage = struct(c.encoded_usage)
+        interruptibly(lambda: self._handle.call(c.usage_encoded, usage))
+        return record(EncodedUsage, usage)
 
     def _forget(self, lineage: str, generation: int) -> list[SnapshotInfo]:
         return listed(self._handle.call, c.forget, text(lineage, "lineage"), generation)

@@ -17,6 +17,13 @@ hashes, blocks, new_blocks = [b"first", b"second"], [0, 1], [2, 3]
 
 def serve(): pass
 """,
+    "docs/encoding.md": """
+import threading
+
+import torch
+
+trained, served, serving_lock = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8), threading.Lock()
+""",
     "docs/pytorch.md": """
 import torch
 

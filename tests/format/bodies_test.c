@@ -177,7 +177,7 @@ static flashstore_status parse_table(decoder *in)
 {
     secret_key keys[2];
     pack_entry entries[2];
-    return pack_table_decode(in, &(pack_table){{some_reference(3), 2, 2}, keys, entries});
+    return pack_table_decode(in, &(pack_table){{some_reference(3), 2, 2}, keys, entries, NULL});
 }
 
 static void pack_tables_are_parsed_within_bounds(void **state)
@@ -185,13 +185,50 @@ static void pack_tables_are_parsed_within_bounds(void **state)
     (void)state;
     secret_key keys[2] = {{{1}}, {{2}}};
     pack_entry entries[2] = {pack_entry_at(0, 17, 1), pack_entry_at(32, 16, 0)}, decoded[2];
-    pack_table table = {{some_reference(3), 2, 2}, keys, entries};
+    pack_table table = {{some_reference(3), 2, 2}, keys, entries, NULL};
     encoder body = {0};
     pack_table_encode(&body, &table);
     table.entries = decoded;
     assert_ok(pack_table_decode(&(decoder){.next = body.bytes, .left = body.size}, &table));
     assert_memory_equal(decoded, entries, sizeof entries);
     exercise(parse_table, &body);
+}
+
+static page_form parsed_forms[2];
+
+static flashstore_status parse_encoded_table(decoder *in)
+{
+    secret_key keys[2];
+    pack_entry entries[2];
+    return pack_table_decode(in,
+                             &(pack_table){{some_reference(3), 2, 2}, keys, entries, parsed_forms});
+}
+
+static void a_table_has_only_forms_that_shrink_a_page_and_end_its_chain(void **state)
+{
+    (void)state;
+    const page_form forms[] = {{{{9}}, 18, ENCODING_DELTA32, MAX_DELTA_DEPTH},
+                               {{{9}}, 18, ENCODING_DELTA32, MAX_DELTA_DEPTH + 1},
+                               {{{9}}, 18, ENCODING_DELTA32, 0},
+                               {{{9}}, 18, ENCODING_COUNT, 1},
+                               {{{0}}, 17, ENCODING_FLOAT16, 0},
+                               {{{0}}, MAX_PAGE_BYTES + 1, ENCODING_FLOAT16, 0},
+                               {{{0}}, 0, ENCODING_PLAIN, 0}};
+    secret_key keys[2] = {{{1}}, {{2}}};
+    pack_entry entries[2] = {pack_entry_at(0, 17, 1), pack_entry_at(32, 16, 0)};
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
+        page_form given[2] = {forms[i]};
+        encoder body = {0};
+        pack_table_encode(&body, &(pack_table){{some_reference(3), 2, 2}, keys, entries, given});
+        assert_int_equal(parse_encoded_table(&(decoder){.next = body.bytes, .left = body.size}),
+                         i == 0 ? FLASHSTORE_OK : FLASHSTORE_DAMAGED);
+        if (i == 0) {
+            assert_true(parsed_forms->depth == MAX_DELTA_DEPTH && parsed_forms->base.bytes[0] == 9);
+            exercise(parse_encoded_table, &body);
+        } else {
+            free(body.bytes);
+        }
+    }
 }
 
 static flashstore_status parse_record(decoder *in)
@@ -258,6 +295,7 @@ int main(void)
         cmocka_unit_test(generations_do_not_wrap_around),
         cmocka_unit_test(a_catalogs_chain_and_its_cost_grow_logarithmically),
         cmocka_unit_test(pack_tables_are_parsed_within_bounds),
+        cmocka_unit_test(a_table_has_only_forms_that_shrink_a_page_and_end_its_chain),
         cmocka_unit_test(parts_are_parsed_within_bounds),
         cmocka_unit_test(records_are_parsed_within_bounds),
         cmocka_unit_test(a_record_keeps_the_newest_owners_that_fit_beside_its_keys),

@@ -17,7 +17,8 @@ if(FLASHSTORE_SANITIZE MATCHES fuzzer)
   foreach(file backends/authority/local/record_file backends/folder/lifetime backends/storage/request
                backends/storage/rocksdb/layout cli/failure cli/output/document cli/output/text
                cli/save/safetensors cli/tree/path cli/tree/pieces cli/tree/tree cli/tree/tree_blob
-               gpu/uvm/driver gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
+               gpu/host/codec gpu/host/codec_avx2 gpu/uvm/driver
+               gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
                libflashstore/store/location)
     list(APPEND parsers ${root}/${file}.c)
   endforeach()
@@ -80,5 +81,6 @@ flashstore_fuzzer(backends/vault.c 3000 ${remote})
 flashstore_fuzzer(cli/arguments.c 10000 OPTIONS -no-pie LINKER:--unresolved-symbols=ignore-all)
 flashstore_fuzzer(cli/safetensors.c 10000)
 flashstore_fuzzer(cli/tree_blob.c 10000)
+flashstore_fuzzer(encoded_page.c 3000 WITH ../gpu/cuda/simulator/threads.c)
 flashstore_fuzzer(location.c 5000 WRAP realpath)
 flashstore_fuzzer(process_maps.c 5000 WRAP fopen fstat)

@@ -1,4 +1,5 @@
-add_library(test_fixture STATIC copy_engine.c fixture.c gate.c live_suite.c upkeep_fixture.c)
+add_library(test_fixture STATIC copy_engine.c fixture.c gate.c live_suite.c trainer.c
+            upkeep_fixture.c)
 target_link_libraries(test_fixture PUBLIC test_harness OpenSSL::Crypto)
 
 # flashstore_test_on_other_storages(<name>...)
@@ -25,10 +26,10 @@ function(flashstore_test_on_other_storages)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
-list(REMOVE_ITEM sources confidential_test.c fingerprints_test.c gpu_test.c several_gpus_test.c
-     windows_test.c)
-set(slow_tests cancel checkpoint claim commit connections copy damage gc history index live retention
-               save)
+list(REMOVE_ITEM sources confidential_test.c encoding_gpu_test.c fingerprints_test.c gpu_test.c
+     several_gpus_test.c windows_test.c)
+set(slow_tests bases cancel checkpoint claim commit connections copy damage encoding gc history index
+               live retention save)
 foreach(source ${sources})
   string(REGEX REPLACE "_test\\.c$" "" name ${source})
   set(label quick)
@@ -46,11 +47,13 @@ if(FLASHSTORE_HAVE_CUDA)
                   LINK test_fixture test_cuda_application LABELS gpu)
   flashstore_test(api_windows_on_gpu SOURCES windows_test.c LINK test_fixture test_cuda_application
                   LABELS gpu)
-  foreach(name api_on_gpu api_fingerprints_on_gpu api_windows_on_gpu)
+  flashstore_test(api_encoding_on_gpu SOURCES encoding_gpu_test.c
+                  LINK test_fixture test_cuda_application LABELS gpu)
+  foreach(name api_on_gpu api_encoding_on_gpu api_fingerprints_on_gpu api_windows_on_gpu)
     target_include_directories(test_${name} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   endforeach()
 endif()
-foreach(name confidential fingerprints several_gpus windows)
+foreach(name confidential encoding_gpu fingerprints several_gpus windows)
   flashstore_simulated_test(api_${name} SOURCES ${name}_test.c LINK test_fixture LABELS slow)
 endforeach()
 

@@ -5,7 +5,7 @@ snapshot back. It holds a whole store in memory, and checks all that can be chec
 """
 
 import os
-from collections import namedtuple
+from collections import Counter, namedtuple
 from hashlib import sha256
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from encoded import DELTAS, FLOATS, PLAIN, apply_delta, decode_floats
 from xxhash import xxh3_128_digest
 
 PACK, MANIFEST, SEGMENT, INDEX = 1, 2, 3, 6
@@ -30,6 +31,7 @@ Snapshot = namedtuple(
     "Snapshot",
     "lineage generation parent_generation time added_bytes id ranks",
 )
+Delta = namedtuple("Delta", "depth page_id base encoding coded length")
 Rank = namedtuple("Rank", "region_count logical_bytes manifest")
 
 
@@ -145,6 +147,7 @@ class Store:
         self.location = Path(location)
         self.seals, self.pages, self.bodies = [], {}, {}
         self.page_ids = {}  # of each pack, by its key
+        self.deltas, self.depths, self.encodings = [], {}, Counter()
         record = read_record(Path(authority), self.location)
         require(record.take(8) == b"FLSHROOT", "not a record")
         self.version = record.number(16, 1, NEWEST_VERSION)
@@ -165,6 +168,7 @@ class Store:
             self.read_segment(body, packs, entries)
         require(not catalog or self.catalog_sequence == self.sequence, "another root's catalog")
         self.packs = [self.check_pack(*pack) for pack in packs if pack]
+        self.apply_deltas()
         self.last_generations = {}
         for entry in filter(None, entries):
             last = self.last_generations.get(entry.lineage, 0)
@@ -222,6 +226,7 @@ class Store:
 
     def read_pack(self, table, data):
         keys, ids = [table.take(32) for _ in range(table.number(32, 1, 1024))], []
+        stored = []
         for _ in range(table.number(32, 1, 2**20)):
             page_id, nonce, tag = table.take(32), table.take(12), table.take(16)
             length, key = table.number(32, 1, 2**21), keys[table.number(16, 0, len(keys) - 1)]
@@ -230,15 +235,50 @@ class Store:
             if page_id.endswith(MESSAGE_SUFFIX):
                 start = sha256(b"flashstore" + key + nonce).digest()[:16]
                 require(page_id == start + tag[:8] + MESSAGE_SUFFIX, "wrong message id")
-            else:
-                require(page != bytes(length), "a page of zeros is stored")
-                require(blake3(page, key=self.id_key).digest() == page_id, "wrong page id")
             self.seals.append((key, nonce))
-            self.pages[page_id] = page
+            stored.append(page)
             ids.append(page_id)
+        has_forms = table.offset < len(table.data)
+        encodings = [
+            self.read_form(table if has_forms else Cursor(bytes([PLAIN])), *each)
+            for each in zip(ids, stored, strict=True)
+        ]
+        require(any(encodings) == has_forms, "a table has forms, and all are plain")
+        self.encodings.update(encodings)
         table.end()
         data.end()
         return ids
+
+    def read_form(self, table, page_id, stored):
+        """Adds the page, or notes its delta. Returns its encoding."""
+        encoding = table.number(8, PLAIN, max(DELTAS))
+        if encoding == PLAIN:
+            self.add_page(page_id, stored, 0)
+            return encoding
+        require(not page_id.endswith(MESSAGE_SUFFIX), "a message is encoded")
+        length = table.number(32, len(stored) + 1, 2**21)
+        if encoding in FLOATS:
+            self.add_page(page_id, decode_floats(encoding, Cursor(stored), length), 0)
+        else:
+            require(length % DELTAS[encoding] == 0, "a delta's page has no whole elements")
+            depth = table.number(8, 1, 63)
+            self.deltas.append(Delta(depth, page_id, table.take(32), encoding, stored, length))
+        return encoding
+
+    def add_page(self, page_id, page, depth):
+        if not page_id.endswith(MESSAGE_SUFFIX):
+            require(page != bytes(len(page)), "a page of zeros is stored")
+            require(blake3(page, key=self.id_key).digest() == page_id, "wrong page id")
+        self.pages[page_id] = page
+        self.depths[page_id] = min(depth, self.depths.get(page_id, depth))
+
+    def apply_deltas(self):
+        """A delta that no snapshot uses may have lost its base."""
+        for delta in sorted(self.deltas):
+            if self.depths.get(delta.base, delta.depth) < delta.depth:
+                base = self.page(delta.base, delta.length)
+                page = apply_delta(delta.encoding, Cursor(delta.coded), base)
+                self.add_page(delta.page_id, page, delta.depth)
 
     def read_index_object(self, path):
         """Returns the page prefixes of each pack that it covers, by its short id."""

@@ -11,6 +11,7 @@ enum {
     CIPHER_THREADS = 512,
     MOVE_THREADS = 256,
     CHECKSUM_THREADS = 128,
+    CODING_THREADS = 128,
     /* What one warp gathers or scatters. */
     TILE_BYTES = 8 << 10
 };
@@ -108,6 +109,22 @@ typedef struct move_arguments {
     uint32_t *statuses;
     uint32_t page_count;
 } move_arguments;
+
+typedef struct coding_arguments {
+    const batch_page *pages;
+    const page_coding *codings;
+    uint8_t *buffer;
+    uint32_t coded_count;
+    /* For encoding. */
+    uint8_t *output;
+    uint32_t *output_bytes; /* 0 at the launch */
+    encoded_page *encoded;
+    /* For decoding. */
+    uint32_t stored_count;
+    const uint32_t *links;
+    quad *tags;
+    uint32_t *statuses;
+} coding_arguments;
 
 /* One of the two ends is pinned host memory. */
 typedef struct copy_arguments {

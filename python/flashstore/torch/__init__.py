@@ -17,11 +17,13 @@ from flashstore.torch._history import History
 from flashstore.torch._loading import Device, Loader
 from flashstore.torch._regions import Regions
 from flashstore.torch._steps import wait_for_reads
+from flashstore.torch._subscriber import Subscriber
 
 __all__ = [
     "AsyncSave",
     "Checkpointer",
     "LiveCheckpoint",
+    "Subscriber",
     "load",
     "load_into",
     "save",
@@ -30,13 +32,21 @@ __all__ = [
 
 
 def save(
-    state: object, store: Store | Location, lineage: str, *, keep_last: int | None = None
+    state: object,
+    store: Store | Location,
+    lineage: str,
+    *,
+    keep_last: int | None = None,
+    compress: bool = False,
+    deltas: bool = False,
 ) -> int:
     """Saves the lineage's next generation, and returns its number once it is durable. With
-    `keep_last`, older ones are forgotten in the same commit.
+    `keep_last`, older ones are forgotten in the same commit. `compress` and `deltas` are those of
+    Lineage.encode(); for deltas this reads the last generation from the store.
 
     It raises ConflictError if another process has saved since this one last saved or loaded."""
     with Checkpointer(state, store, lineage, keep_last=keep_last) as checkpointer:
+        checkpointer.lineage.encode(compress=compress, deltas=deltas, bases_from_store=True)
         return checkpointer._save(None, is_long_lived=False)
 
 

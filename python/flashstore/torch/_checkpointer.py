@@ -106,13 +106,22 @@ class Checkpointer:
     lineage: Lineage
 
     def __init__(
-        self, state: object, store: Store | Location, lineage: str, *, keep_last: int | None = None
+        self,
+        state: object,
+        store: Store | Location,
+        lineage: str,
+        *,
+        keep_last: int | None = None,
+        compress: bool = False,
+        deltas: bool = False,
     ) -> None:
+        """`compress` and `deltas` are those of Lineage.encode()."""
         self._state = state
         with using(store, "open_or_create") as opened:
             self.lineage = opened.lineage(lineage)
             self._history = History(opened, lineage)
         self.lineage.retain(keep_last=keep_last)
+        self.lineage.encode(compress=compress, deltas=deltas)
         self._regions = Regions(self.lineage)
         self._live: LiveCheckpoint | None = None
 

@@ -40,7 +40,8 @@ class Regions:
         self._stepped = set(stepped)
         for name, memory in wanted.items():
             if name not in self._added:
-                self.lineage.add(name, memory, written_in_steps=name in stepped)
+                dtype = tensors[name].dtype
+                self.lineage.add(name, memory, written_in_steps=name in stepped, dtype=dtype)
                 self._added[name] = memory
 
     def still_fit(self, tensors: Tensors) -> bool:
@@ -69,6 +70,12 @@ class Regions:
                 copy.copy_(source)
         devices = {copy.device for copy in self._copies.values() if copy.is_cuda}
         return [torch.cuda.current_stream(device) for device in devices]
+
+    def copy_back(self, tensors: Tensors) -> None:
+        with torch.inference_mode():
+            for name, copy in self._copies.items():
+                tensors[name].copy_(copy)
+        wait_for_gpus(self._copies.values())
 
     def drop_copies(self) -> None:
         for name in self._copies.keys() & self._added.keys():

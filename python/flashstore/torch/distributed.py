@@ -98,7 +98,10 @@ class Writer(StorageWriter, AsyncStager):
     loaded.
 
     async_save() returns once the state is encrypted. With `overlap` it returns sooner, and treats
-    the optimizers' tensors as Checkpointer.save_async() does."""
+    the optimizers' tensors as Checkpointer.save_async() does.
+
+    `compress` and `deltas` are those of Lineage.encode(). For deltas each rank reads its part of
+    the last generation from the store."""
 
     generation: int | None  # of the last save, on the coordinator
 
@@ -109,10 +112,12 @@ class Writer(StorageWriter, AsyncStager):
         *,
         keep_last: int | None = None,
         overlap: bool = False,
+        compress: bool = False,
+        deltas: bool = False,
     ) -> None:
         self._given, self._lineage, self._keep_last = store, lineage, keep_last
         self._history: History | None = None
-        self._overlap = overlap
+        self._overlap, self._compress, self._deltas = overlap, compress, deltas
         self._options: StoreOptions = {}
         self._staging: Staging | None = None  # of the last async_save()
         self.generation = None
@@ -136,6 +141,7 @@ class Writer(StorageWriter, AsyncStager):
     def _open_rank(self, rank: int, rank_count: int) -> Lineage:
         lineage = self._open().store.lineage(self._lineage, rank=rank, rank_count=rank_count)
         lineage.retain(keep_last=self._keep_last)
+        lineage.encode(compress=self._compress, deltas=self._deltas, bases_from_store=True)
         return lineage
 
     def stage(self, state_dict: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,9 @@
 static bool decode(const pack_summary *summary, fuzz_bytes body)
 {
     pack_table table = {*summary, fuzz_allocate(summary->key_count * sizeof(secret_key)),
-                        fuzz_allocate(summary->page_count * sizeof(pack_entry))};
+                        fuzz_allocate(summary->page_count * sizeof(pack_entry)), NULL};
+    if (pack_has_forms(summary))
+        table.forms = fuzz_allocate(summary->page_count * sizeof(page_form));
     decoder in = decoder_of(body);
     if (pack_table_decode(&in, &table) != FLASHSTORE_OK)
         return false;
@@ -39,11 +41,14 @@ void fuzz_make_seeds(void)
 {
     secret_key keys[] = {{{1}}, {{2}}};
     pack_entry entries[] = {pack_entry_at(0, 17, 1), pack_entry_at(32, 16, 0)};
-    pack_table table = {{sample_reference(1), 2, 2}, keys, entries};
-    encoder out = {0};
-    pack_table_encode(&out, &table);
-    table.summary.reference.tail_bytes = encoded(&out).size + TRAILER_BYTES;
-    pack_summary_encode(&out, &table.summary);
-    pack_table_encode(&out, &table);
-    seed_encoded(&out);
+    page_form forms[] = {{{{3}}, 100, ENCODING_DELTA16, 2}, {{{0}}, 64, ENCODING_BFLOAT16, 0}};
+    for (int has_forms = 0; has_forms < 2; has_forms++) {
+        pack_table table = {{sample_reference(1), 2, 2}, keys, entries, has_forms ? forms : NULL};
+        encoder out = {0};
+        pack_table_encode(&out, &table);
+        table.summary.reference.tail_bytes = encoded(&out).size + TRAILER_BYTES;
+        pack_summary_encode(&out, &table.summary);
+        pack_table_encode(&out, &table);
+        seed_encoded(&out);
+    }
 }

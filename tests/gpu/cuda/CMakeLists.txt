@@ -1,5 +1,6 @@
 flashstore_test(cuda_idle_driver SOURCES idle_driver.c LINK ${CMAKE_DL_LIBS})
 flashstore_simulated_test(cuda_simulated SOURCES simulated.c LABELS slow)
+flashstore_simulated_test(cuda_coding_simulated SOURCES coding.c LABELS slow)
 if(NOT FLASHSTORE_HAVE_CUDA)
   return()
 endif()
@@ -9,6 +10,7 @@ add_library(test_cuda_application STATIC application.c fingerprint_suite.c)
 target_link_libraries(test_cuda_application PUBLIC test_devices ${CMAKE_DL_LIBS})
 
 flashstore_test(cuda_device SOURCES cuda_device.c LINK test_cuda_application LABELS gpu)
+flashstore_test(cuda_coding SOURCES coding.c LINK test_cuda_application LABELS gpu)
 flashstore_test(cuda_locate SOURCES locate.c LINK test_cuda_application LABELS gpu)
 
 add_library(simulated_driver SHARED

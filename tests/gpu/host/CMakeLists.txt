@@ -1,4 +1,5 @@
 flashstore_test(page_hasher SOURCES page_hasher.c LINK test_devices)
+flashstore_test(codec SOURCES codec.c)
 flashstore_test(host_device SOURCES host_device.c LINK test_devices)
 
 # On AArch64 the tests above run NEON themselves. A sanitizer would not see inside the emulator.

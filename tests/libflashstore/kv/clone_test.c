@@ -86,8 +86,10 @@ static void a_save_draws_its_keys_nonces_and_salts_after_the_image(void **state)
     for (data = 1; data <= 3; data++) {
         take_image();
         save(lineage);
-        pack_table table = {
-            {.key_count = 1, .page_count = 1}, &(secret_key){{0}}, &(pack_entry){.offset = 0}};
+        pack_table table = {{.key_count = 1, .page_count = 1},
+                            &(secret_key){{0}},
+                            &(pack_entry){.offset = 0},
+                            NULL};
         object_reference *pack = &table.summary.reference;
         assert_salt_drawn(*state, "catalogs", pack);
         assert_salt_drawn(*state, "manifests", pack);

@@ -1,6 +1,7 @@
 #include "tests/libflashstore/sweeps/contents.h"
 
 #include "support/array.h"
+#include "tests/harness/weights.h"
 #include "tests/libflashstore/sweeps/failure.h"
 
 const char *const lineage_names[LINEAGE_COUNT] = {"model", "group", "ciphertext", "recovered"};
@@ -11,6 +12,8 @@ void data_fill(uint8_t data[DATA_BYTES], lineage_role lineage, uint64_t version,
     for (uint64_t page = 0, start = 0; start < DATA_BYTES; page++, start += SMALL_PAGE_BYTES)
         seeded_fill(data + start, min_u64(SMALL_PAGE_BYTES, DATA_BYTES - start),
                     lineage << 24 | rank << 16 | page << 8 | version / (page + 1));
+    weights_fill(data, SMALL_PAGE_BYTES, ENCODING_BFLOAT16, lineage << 24 | rank << 16 | version);
+    seeded_fill(data + SMALL_PAGE_BYTES + 16, SMALL_PAGE_BYTES - 16, lineage << 24 | rank << 16);
     memset(data + (size_t)BLANK_PAGE * SMALL_PAGE_BYTES, 0, SMALL_PAGE_BYTES);
 }
 

@@ -26,7 +26,8 @@ extern const char *const lineage_names[LINEAGE_COUNT];
 /* The sample store's generations have the versions below this one; all later ones have this. */
 extern const uint64_t new_versions[RECOVERED];
 
-/* Page p changes with every (p + 1)th version. */
+/* Page p changes with every (p + 1)th version. Page 0 can be compressed, and page 1 changes only a
+ * little. */
 void data_fill(uint8_t data[DATA_BYTES], lineage_role lineage, uint64_t version, uint32_t rank);
 
 /* Copies to and from the application's memory, which no planted failure strikes. */

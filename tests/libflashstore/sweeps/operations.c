@@ -346,6 +346,62 @@ static void followed(facts *changed)
         0x3;
 }
 
+static flashstore_status open_to_encode(scene *self)
+{
+    self->encoding = (flashstore_encoding){.compress = true, .deltas = true};
+    return open_original(self);
+}
+
+/* Only a delta then needs one of the forgotten snapshots' pages. */
+static void add_encoded(scene *self)
+{
+    assert_ok(open_to_encode(self));
+    assert_ok(save_model(self));
+    flashstore_encoded_usage usage = {0};
+    assert_ok(flashstore_usage_encoded(self->stores[ORIGINAL], &usage));
+    require(usage.compressed_pages == 1 && usage.delta_pages == 1);
+    for (uint64_t generation = 2; generation < new_versions[MODEL]; generation++)
+        assert_ok(
+            flashstore_forget(self->stores[ORIGINAL], lineage_names[MODEL], generation, NULL));
+}
+
+static bool note_pause(void *has_paused)
+{
+    return *(bool *)has_paused = true;
+}
+
+static flashstore_status update(scene *self)
+{
+    uint8_t expected[DATA_BYTES];
+    bool has_paused = false;
+    TRY(scene_open_lineage(self, MODEL, 0));
+    memory_guard(self->memory, self->regions[0], DATA_BYTES);
+    flashstore_status status = flashstore_restore(
+        self->lineages[MODEL][0], FLASHSTORE_LATEST,
+        &(flashstore_restore_options){.before_writing = note_pause, .context = &has_paused});
+    data_fill(expected, MODEL, new_versions[MODEL], 0);
+    if (!has_paused)
+        memset(expected, GUARD, sizeof expected);
+    memory_check(self->memory, self->regions[0], expected, DATA_BYTES, status == FLASHSTORE_OK);
+    return status;
+}
+
+static void add_encoded_and_replica(scene *self)
+{
+    add_encoded(self);
+    make_replica(self);
+}
+
+static flashstore_status copy_encoded(scene *self)
+{
+    return copy(self, REPLICA, MODEL, new_versions[MODEL]);
+}
+
+static void encoded_copied(facts *changed)
+{
+    changed->stores[REPLICA].listed[MODEL] = changed->stores[REPLICA].restored[MODEL] = 0x8;
+}
+
 static flashstore_status rotate(scene *self)
 {
     return flashstore_key_rotate(self->stores[ORIGINAL]);
@@ -505,6 +561,10 @@ const operation operations[] = {
     {"copy unopened", make_replica, open_replica, copy_group, group_copied, .uses_memory = false},
     {"copy resealed", copy_earlier_model, open_unrelated, copy_model, .effect = model_copied},
     {"follow", make_replica, open_replica, follow, followed, .is_gradual = true},
+    {"encoded save", NULL, open_to_encode, save_model, model_saved, .uses_memory = true},
+    {"encoded update", add_encoded, open_original, update, .uses_memory = true},
+    {"encoded gc", add_encoded, open_original, .run = collect},
+    {"encoded copy", add_encoded_and_replica, open_replica, copy_encoded, .effect = encoded_copied},
     {"rotate", NULL, open_original, rotate, .effect = rotated},
     {"export and import", NULL, open_original, export_and_import, .effect = imported},
     {"take over", export_key, NULL, take_over, .effect = owned_away},

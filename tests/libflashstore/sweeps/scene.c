@@ -79,7 +79,8 @@ flashstore_status scene_open_lineage(scene *self, lineage_role lineage, uint32_t
     flashstore_region data = {.name = "data",
                               .base = (void *)(uintptr_t)self->regions[rank],
                               .size = DATA_BYTES,
-                              .tracking = self->tracking};
+                              .tracking = self->tracking,
+                              .element = FLASHSTORE_ELEMENT_BFLOAT16};
     if (lineage == CIPHERTEXT) {
         data.base = self->engine->memory;
         data.tracking = FLASHSTORE_TRACK_MARKS;
@@ -88,6 +89,7 @@ flashstore_status scene_open_lineage(scene *self, lineage_role lineage, uint32_t
         data.bitmap = &self->bitmap;
         data.bitmap_granularity = SMALL_PAGE_BYTES;
     }
+    assert_ok(flashstore_lineage_encode(opened, &self->encoding));
     flashstore_status status = flashstore_region_add(opened, &data);
     if (status == FLASHSTORE_OK)
         self->lineages[lineage][rank] = opened;

@@ -13,6 +13,7 @@ typedef struct scene {
     copy_engine *engine;
     flashstore_ciphertext_source source;
     flashstore_tracking tracking;
+    flashstore_encoding encoding;
     uint8_t bitmap;
     /* The parts that have been saved. They outlast the handles. */
     flashstore_part parts[GROUP_RANKS];

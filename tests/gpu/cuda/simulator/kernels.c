@@ -6,6 +6,7 @@
 #include "gpu/cuda/kernels/blocks.cu"
 #include "gpu/cuda/kernels/checksum.cu"
 #include "gpu/cuda/kernels/cipher.cu"
+#include "gpu/cuda/kernels/coding.cu"
 #include "gpu/cuda/kernels/hash.cu"
 #include "gpu/cuda/kernels/move.cu"
 /* NOLINTEND(bugprone-suspicious-include) */
@@ -33,6 +34,8 @@ struct CUfunc_st {
     X(copy_control, copy_arguments)                                                                \
     X(seal_blocks, block_arguments)                                                                \
     X(open_blocks, block_arguments)                                                                \
+    X(encode_pages, coding_arguments)                                                              \
+    X(decode_pages, coding_arguments)                                                              \
     X(sum_blocks, checksum_arguments)
 
 #define DEFINE_RUN(name, type)                                                                     \

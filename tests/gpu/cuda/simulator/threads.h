@@ -57,6 +57,26 @@ static inline uint32_t __reduce_xor_sync(uint32_t mask, uint32_t value)
     return (uint32_t)sum;
 }
 
+static inline uint32_t __reduce_add_sync(uint32_t mask, uint32_t value)
+{
+    (void)mask;
+    const uint64_t *values = warp_barrier(value);
+    uint64_t sum = 0;
+    for (int i = 0; i < 32; i++)
+        sum += values[i];
+    return (uint32_t)sum;
+}
+
+static inline uint32_t __reduce_max_sync(uint32_t mask, uint32_t value)
+{
+    (void)mask;
+    const uint64_t *values = warp_barrier(value);
+    uint64_t most = 0;
+    for (int i = 0; i < 32; i++)
+        most = values[i] > most ? values[i] : most;
+    return (uint32_t)most;
+}
+
 static inline bool __any_sync(uint32_t mask, bool value)
 {
     (void)mask;

@@ -1,0 +1,45 @@
+/* Encodes and decodes one page in host memory, to the same bytes as a GPU. Every buffer is aligned
+ * to PAGE_ALIGNMENT, and has room up to a multiple of that. Thread-safe. */
+#ifndef GPU_HOST_CODEC_H
+#define GPU_HOST_CODEC_H
+
+#include "gpu/math/deltas.h"
+#include "gpu/math/floats.h"
+
+/* The work on one group, as gpu/math/ has it, in some instruction set. */
+typedef struct group_codec {
+    void (*split)(float_shape shape, const uint8_t *group, uint32_t window, uint8_t *rows,
+                  uint8_t *planes);
+    void (*join)(float_shape shape, const uint8_t *rows, const uint8_t *planes, uint32_t window,
+                 uint8_t *group);
+    /* Fills `changes` with a word for each of so many whole groups, and returns the sum of their
+     * bits. */
+    uint32_t (*compare)(uint32_t element_bytes, const uint8_t *page, const uint8_t *base,
+                        uint32_t groups, uint32_t *changes);
+} group_codec;
+
+extern const group_codec codec_portable;
+
+/* NULL if the processor lacks AVX2. */
+const group_codec *codec_avx2(void);
+
+const group_codec *codec_best(void);
+
+/* `coded` has room for `length` bytes. Returns how many it used, or 0 if that would not shrink the
+ * page. */
+uint32_t codec_encode_floats(const group_codec *codec, uint32_t encoding, const uint8_t *page,
+                             uint32_t length, uint8_t *coded);
+
+/* The first step to a delta. `changes` has room for a word for each group. */
+delta_layout codec_compare(const group_codec *codec, uint32_t encoding, const uint8_t *page,
+                           const uint8_t *base, uint32_t length, uint32_t *changes);
+
+void codec_write_delta(delta_layout layout, const uint8_t *page, const uint32_t *changes,
+                       uint8_t *delta);
+
+/* Decodes any bytes, of any encoding, to `page`, which for a delta holds the base. Returns false if
+ * they are malformed. */
+bool codec_decode(const group_codec *codec, uint32_t encoding, const uint8_t *coded,
+                  uint32_t coded_bytes, uint8_t *page, uint32_t length);
+
+#endif

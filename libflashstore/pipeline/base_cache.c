@@ -1,0 +1,179 @@
+#include "libflashstore/pipeline/base_cache.h"
+
+#include <stdlib.h>
+
+#include "format/pack_table.h"
+#include "support/array.h"
+#include "support/secret.h"
+
+/* Each batch that is put has a key of its own, and numbers its nonces from 0. */
+typedef struct cache_entry {
+    page_id id; /* zeros while it is empty */
+    secret_key key;
+    uint8_t tag[TAG_BYTES];
+    uint32_t nonce;
+    uint32_t length;
+} cache_entry;
+
+typedef struct cache_chunk {
+    uint8_t *ciphertext; /* or NULL */
+    cache_entry *entries;
+} cache_chunk;
+
+typedef struct cache_batch {
+    base_cache *cache;
+    lane_task task;
+    const cached_page *pages;
+    uint32_t count;
+} cache_batch;
+
+static size_t chunk_bytes(const base_cache *self)
+{
+    return (size_t)self->chunk_pages * self->page_bytes;
+}
+
+/* NULL if its chunk has no memory. */
+static cache_entry *entry_at(const base_cache *self, uint64_t entry)
+{
+    size_t chunk = entry / self->chunk_pages;
+    return chunk < self->chunk_count && self->chunks[chunk].ciphertext
+               ? &self->chunks[chunk].entries[entry % self->chunk_pages]
+               : NULL;
+}
+
+static flashstore_status add_chunk(base_cache *self, size_t number)
+{
+    TRY(ARRAY_RESERVE(self->chunks, self->chunk_capacity, number + 1));
+    while (self->chunk_count <= number)
+        self->chunks[self->chunk_count++] = (cache_chunk){0};
+    cache_chunk *chunk = &self->chunks[number];
+    if (!chunk->entries &&
+        !(chunk->entries = secret_allocate(self->chunk_pages * sizeof *chunk->entries)))
+        return FAIL_NO_MEMORY();
+    device *holder = self->space->device;
+    uint8_t *ciphertext = NULL;
+    TRY(holder->functions->slot_allocate(holder, chunk_bytes(self), &ciphertext));
+    chunk->ciphertext = ciphertext;
+    return FLASHSTORE_OK;
+}
+
+void base_cache_free(base_cache *self)
+{
+    for (size_t i = 0; i < self->chunk_count; i++) {
+        device *holder = self->space->device;
+        if (self->chunks[i].ciphertext)
+            holder->functions->slot_free(holder, self->chunks[i].ciphertext, chunk_bytes(self));
+        secret_free(self->chunks[i].entries, self->chunk_pages * sizeof(cache_entry));
+    }
+    free(self->chunks);
+}
+
+static void describe_batch(const cache_batch *batch, block_fragment *layout, lane_batch *out)
+{
+    const base_cache *self = batch->cache;
+    out->key_count = out->slot_bytes = 0;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const cached_page *page = &batch->pages[i];
+        const cache_entry *entry = entry_at(self, page->entry);
+        if (i == 0 || !secret_equal(&entry->key, &out->keys[out->key_count - 1], sizeof entry->key))
+            out->keys[out->key_count++] = entry->key;
+        out->pages[i] = (batch_page){
+            .offset = out->slot_bytes, .length = page->length, .key = out->key_count - 1};
+        memcpy(out->pages[i].nonce, &entry->nonce, sizeof entry->nonce);
+        memcpy(out->pages[i].tag, entry->tag, sizeof entry->tag);
+        out->slot_bytes += padded_length(page->length);
+        layout[i] = (block_fragment){.address = page->address, .length = page->length};
+        out->places[i] =
+            (block_place){.ciphertext = self->chunks[page->entry / self->chunk_pages].ciphertext +
+                                        page->entry % self->chunk_pages * self->page_bytes,
+                          .first_fragment = i,
+                          .fragment_count = 1};
+    }
+    out->page_count = out->fragment_count = batch->count;
+    out->layout = layout;
+}
+
+static flashstore_status take_results(void *context, lane_batch *results, void *work,
+                                      flashstore_status outcome)
+{
+    (void)work;
+    TRY(outcome);
+    const cache_batch *batch = context;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const cached_page *page = &batch->pages[i];
+        if (batch->task == LANE_OPEN_BLOCKS) {
+            *page->is_loaded = results->pages[i].status == PAGE_GOOD;
+        } else {
+            cache_entry *entry = entry_at(batch->cache, page->entry);
+            entry->id = *page->id;
+            memcpy(entry->tag, results->pages[i].tag, sizeof entry->tag);
+        }
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status run_batch(cache_batch *batch, lane_queue *running,
+                                   uint32_t background_multiprocessors)
+{
+    if (batch->count == 0)
+        return FLASHSTORE_OK;
+    pool *home = &batch->cache->space->cipher_lanes;
+    block_fragment *layout = malloc(batch->count * sizeof *layout);
+    void *borrowed = NULL;
+    flashstore_status status =
+        layout ? lane_queue_borrow(running, home, &borrowed) : FAIL_NO_MEMORY();
+    if (status == FLASHSTORE_OK) {
+        lane *own = borrowed;
+        describe_batch(batch, layout, &own->batch);
+        own->batch.background_multiprocessors = background_multiprocessors;
+        lane_queue alone = {.retire = take_results, .context = batch};
+        status = lane_queue_drain(&alone, lane_queue_start(&alone, own, home, batch->task, NULL));
+    }
+    free(layout);
+    return status;
+}
+
+flashstore_status base_cache_load(base_cache *self, lane_queue *running,
+                                  uint32_t background_multiprocessors, cached_page *pages,
+                                  uint32_t count)
+{
+    cache_batch batch = {self, LANE_OPEN_BLOCKS, pages, 0};
+    for (uint32_t i = 0; i < count; i++) {
+        const cache_entry *entry = entry_at(self, pages[i].entry);
+        if (entry && entry->length == pages[i].length && page_id_equal(&entry->id, pages[i].id))
+            pages[batch.count++] = pages[i];
+    }
+    return run_batch(&batch, running, background_multiprocessors);
+}
+
+static flashstore_status make_room(base_cache *self, const cached_page *pages, uint32_t count)
+{
+    for (uint32_t i = 0; i < count && !self->lacks_memory; i++) {
+        flashstore_status status = entry_at(self, pages[i].entry)
+                                       ? FLASHSTORE_OK
+                                       : add_chunk(self, pages[i].entry / self->chunk_pages);
+        if (!(self->lacks_memory = status == FLASHSTORE_NO_MEMORY))
+            TRY(status);
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status base_cache_put(base_cache *self, lane_queue *running,
+                                 uint32_t background_multiprocessors, cached_page *pages,
+                                 uint32_t count)
+{
+    TRY(make_room(self, pages, count));
+    secret_key key;
+    TRY(random_fill(&key, sizeof key));
+    cache_batch batch = {self, LANE_SEAL_BLOCKS, pages, 0};
+    for (uint32_t i = 0; i < count; i++) {
+        cache_entry *entry = entry_at(self, pages[i].entry);
+        /* Two pages of one batch in one entry would be sealed with the same nonce. */
+        if (!entry || secret_equal(&entry->key, &key, sizeof key))
+            continue;
+        *entry = (cache_entry){.key = key, .nonce = batch.count, .length = pages[i].length};
+        pages[batch.count++] = pages[i];
+    }
+    secret_wipe(&key, sizeof key);
+    return run_batch(&batch, running, background_multiprocessors);
+}
