@@ -43,7 +43,8 @@ def train(arguments: argparse.Namespace, store: flashstore.Store) -> list[Row]:
     model = transformers().AutoModelForCausalLM.from_pretrained(arguments.model, dtype="bfloat16")
     text = "".join(page.read_text() for page in sorted(DOCS.glob("*.md")))
     tokenizer = transformers().AutoTokenizer.from_pretrained(arguments.model)
-    passages = torch.tensor([tokenizer(text, verbose=False).input_ids]).split(arguments.tokens, 1)
+    tokens = torch.tensor([tokenizer(text, verbose=False).input_ids])
+    passages = torch.split(tokens, arguments.tokens, dim=1)
     optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=arguments.rate, fused=True)
     twin = copy.deepcopy(model).float()
     size, stored = sum(each.nbytes for each in model.parameters()), []
@@ -54,8 +55,8 @@ def train(arguments: argparse.Namespace, store: flashstore.Store) -> list[Row]:
                 optimizer.step()
             bases_before = store.encoded_usage().compressed_bytes
             saver.save()
-            bases = store.encoded_usage().compressed_bytes - bases_before
-            stored.append((saver.lineage.stats.storage_bytes / size, bases / size))
+            renewed = store.encoded_usage().compressed_bytes - bases_before
+            stored.append((saver.lineage.stats.storage_bytes / size, renewed / size))
             print(f"generation {len(stored)}: {stored[-1][0]:.4f}", file=sys.stderr, flush=True)
     loaded = flashstore.torch.load(store, "run", device=device)
     same = (torch.equal(loaded[name], each) for name, each in model.state_dict().items())
