@@ -40,7 +40,7 @@ flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 # A process for each, since an engine leaves settings behind in vLLM's globals.
 foreach(part benchmark company identity kinds layouts loader operations outages pressure scheduling
-        server sleep weights)
+        server sleep updates weights)
   set(file vllm_engine/test_${part}.py)
   flashstore_pytest_in(vllm vllm_${part} ${file} NEEDS vllm LABELS engine:vllm)
   flashstore_pytest_in(vllm-gpu vllm_${part}_on_gpu ${file} NEEDS vllm LABELS engine:vllm gpu)

@@ -1,4 +1,4 @@
-"""Plug-ins for vLLM: a KV connector, a model loader and a sleep backend. See docs/vllm.md.
+"""Plug-ins for vLLM: a KV connector, and ways to load, keep and update weights. See docs/vllm.md.
 
 _connector, _core, _blocks, _identity            speak to vLLM for the connector
 _events, _metrics                                report to routers and to monitoring
@@ -9,6 +9,7 @@ _planner, _spans                                 decide, in the scheduler; need 
 _mover, _layout, _meter                          move blocks, in each rank; need no vLLM
 _loader, _file_tensors                           restore weights at the start
 _sleep                                           seals them for a sleep
+_updates                                         follows a trainer's
 """
 
 import contextlib
@@ -30,6 +31,10 @@ def register() -> None:
     with contextlib.suppress(ValueError):  # it is registered already
         KVConnectorFactory.register_connector(_CONNECTOR, __name__, _CONNECTOR)
     _register_sleep_backend()
+    with contextlib.suppress(ImportError, ValueError):  # vLLM has none, or has this one already
+        from vllm.distributed.weight_transfer import WeightTransferEngineFactory as Factory
+
+        Factory.register_engine("flashstore", f"{__name__}._updates", "FlashstoreWeightEngine")
 
 
 def _register_sleep_backend() -> None:
