@@ -7,8 +7,9 @@
  *     flashstore_checkpoint_commit(checkpoint, &generation);     // durable and fresh
  *
  * A snapshot is exactly the bytes at its cut. A lineage has one checkpoint at a time; until that is
- * over, its regions cannot be added, removed, saved or restored, but its blobs can be set. Calls on
- * a checkpoint count as calls on its lineage: one thread at a time.
+ * over, its regions cannot be saved or restored, and can be added or removed only after
+ * flashstore_checkpoint_end_precopy(). Its blobs can be set. Calls on a checkpoint count as calls
+ * on its lineage: one thread at a time.
  *
  * A call in the wrong order fails with FLASHSTORE_INVALID and changes nothing. Any other failure
  * ends the checkpoint as an abort does. The handle belongs to the lineage and needs no closing. It
@@ -52,6 +53,11 @@ FLASHSTORE_CHECKED flashstore_status flashstore_checkpoint_begin(
 /* Whether the background has nothing left to do before the next step, the cut or the commit. Also
  * true after a failure, which that step returns. It never waits. */
 FLASHSTORE_API bool flashstore_checkpoint_ready(const flashstore_checkpoint *checkpoint);
+
+/* Optional: stops pre-copy, and keeps what it has stored. From now until the cut no region is read,
+ * so regions can be added and removed. The cut reads the whole of an added one. */
+FLASHSTORE_CHECKED flashstore_status
+flashstore_checkpoint_end_precopy(flashstore_checkpoint *checkpoint);
 
 /* The pause. Waits for `stream`, a cudaStream_t, or with NULL for all work on the regions' GPUs.
  * Then captures every region and blob; nothing may write to the regions until it returns. What does

@@ -144,6 +144,43 @@ flashstore_status capture_prepare(capture *self, bool checks_objects)
     return shape(self, &self->ciphertext);
 }
 
+static flashstore_status reshape(capture *self, page_set *set)
+{
+    uint64_t **known = calloc(set->spans.count + 1, sizeof *known);
+    if (!known)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < set->spans.count; i++)
+        known[i] = owner_of(set, i)->pending;
+    flashstore_status status = shape(self, set);
+    /* Shaping makes all that has changed pending, also what pre-copy has stored. */
+    for (size_t i = 0; status == FLASHSTORE_OK && i < set->spans.count; i++)
+        if (known[i])
+            memcpy(owner_of(set, i)->pending, known[i],
+                   bitmap_words(divide_up(set->spans.spans[i].memory.size, set->spans.page_bytes)) *
+                       sizeof(uint64_t));
+    free(known);
+    return status;
+}
+
+flashstore_status capture_retake_regions(capture *self)
+{
+    stager_close(&self->stager);
+    page_set former_regions = self->regions, former_ciphertext = self->ciphertext;
+    self->regions = self->ciphertext = (page_set){0};
+    self->stats.logical_bytes = 0;
+    flashstore_status status = take_regions(self);
+    if (status == FLASHSTORE_OK)
+        status = reshape(self, &self->regions);
+    if (status == FLASHSTORE_OK)
+        status = reshape(self, &self->ciphertext);
+    page_set_free(&former_regions);
+    page_set_free(&former_ciphertext);
+    TRY(status);
+    TRY(fingerprints_attach(&self->lineage->fingerprints, &self->regions.spans));
+    page_set_sort_by_heat(&self->regions);
+    return stager_open(&self->stager, &self->regions.spans);
+}
+
 flashstore_status capture_take_blobs(capture *self)
 {
     return page_set_take(&self->blobs, &self->lineage->blobs, BLOBS,

@@ -69,6 +69,9 @@ MUST_CHECK flashstore_status capture_prepare(capture *self, bool checks_objects)
  * before the last pass. */
 void capture_start_over(capture *self);
 
+/* Between pre-copy and the cut: takes the lineage's regions as they are now. */
+MUST_CHECK flashstore_status capture_retake_regions(capture *self);
+
 /* Takes the lineage's blobs as they are now. */
 MUST_CHECK flashstore_status capture_take_blobs(capture *self);
 

@@ -70,7 +70,7 @@ static void end(flashstore_checkpoint *self)
     sem_destroy(&self->reads_ended);
     capture_end(self->capture);
     self->capture = NULL;
-    self->lineage->is_checkpointing = false;
+    self->lineage->is_checkpointing = self->lineage->regions_may_change = false;
 }
 
 static flashstore_status end_on_failure(flashstore_checkpoint *self, flashstore_status status)
@@ -138,12 +138,24 @@ static flashstore_status enter(const flashstore_checkpoint *self, bool must_be_c
     return FLASHSTORE_OK;
 }
 
+flashstore_status flashstore_checkpoint_end_precopy(flashstore_checkpoint *checkpoint)
+{
+    TRY(enter(checkpoint, false));
+    join_background(checkpoint, true);
+    checkpoint->lineage->regions_may_change = true;
+    return end_on_failure(checkpoint, error_raise(&checkpoint->failure));
+}
+
 static flashstore_status cut(flashstore_checkpoint *self, void *const *streams, size_t stream_count)
 {
     capture *snapshot = self->capture;
     double start = seconds_now();
     join_background(self, true);
     TRY(error_raise(&self->failure));
+    if (self->lineage->regions_may_change) {
+        self->lineage->regions_may_change = false;
+        TRY(capture_retake_regions(snapshot));
+    }
     double joined = seconds_now();
     for (size_t i = 0; i < stream_count; i++)
         TRY(streams[i] ? gpu_wait_for_stream(streams[i]) : capture_drain(snapshot));

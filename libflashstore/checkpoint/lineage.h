@@ -29,6 +29,7 @@ struct flashstore_lineage {
     fingerprint_tables fingerprints;   /* of the regions */
     flashstore_checkpoint *checkpoint; /* allocated by the first checkpoint, then reused */
     bool is_checkpointing;             /* if so, the checkpoint owns the baseline */
+    bool regions_may_change;           /* from the end of its pre-copy until its cut */
     /* The parent's map, as every later scan has updated it. Its changed pages are the next delta,
      * even if the saves that found them failed. */
     resolved_snapshot baseline;

@@ -85,10 +85,16 @@ static flashstore_status fail_name_taken(const flashstore_lineage *lineage, cons
                 holder->is_blob ? "blob" : "region", holder->name);
 }
 
+static flashstore_status enter_to_change_regions(const flashstore_lineage *lineage)
+{
+    TRY(lineage_enter(lineage));
+    return lineage->regions_may_change ? FLASHSTORE_OK : lineage_enter_idle(lineage);
+}
+
 flashstore_status flashstore_region_add(flashstore_lineage *lineage,
                                         const flashstore_region *region)
 {
-    TRY(lineage_enter_idle(lineage));
+    TRY(enter_to_change_regions(lineage));
     REQUIRE(region);
     flashstore_region memory;
     TRY(STRUCT_IN(&memory, region));
@@ -126,7 +132,7 @@ flashstore_status flashstore_region_remove(flashstore_lineage *lineage, const ch
         return FAIL(FLASHSTORE_NOT_FOUND, "lineage '%s' has no region or blob named '%s'",
                     lineage->name, name);
     if (!removed->is_blob)
-        TRY(lineage_enter_idle(lineage));
+        TRY(enter_to_change_regions(lineage));
     member_set_remove(removed->is_blob ? &lineage->blobs : &lineage->regions, removed);
     return FLASHSTORE_OK;
 }

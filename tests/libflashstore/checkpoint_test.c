@@ -77,6 +77,43 @@ static void the_cut_stages_what_fits_and_seals_the_rest(void **state)
     free(data);
 }
 
+static void regions_can_come_and_go_between_precopy_and_the_cut(void **state)
+{
+    size_t size = 20 * PAGE;
+    uint8_t *kept = seeded_bytes(size, 1), *gone = seeded_bytes(size, 2);
+    uint8_t *added = seeded_bytes(size + 5, 3);
+    flashstore_lineage *lineage = open_lineage(*state, "model");
+    add_region(lineage, "kept", kept, size);
+    add_region(lineage, "gone", gone, size);
+    add_region(lineage, "moved", gone, size);
+    flashstore_checkpoint *checkpoint = begin_and_wait(lineage, NULL);
+    assert_ok(flashstore_checkpoint_end_precopy(checkpoint));
+    assert_ok(flashstore_region_remove(lineage, "gone"));
+    assert_ok(flashstore_region_remove(lineage, "moved"));
+    free(gone);
+    add_region(lineage, "added", added, size + 5);
+    add_region(lineage, "moved", added, 3 * PAGE);
+    kept[7 * PAGE]++;
+    assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
+    assert_fails(flashstore_region_remove(lineage, "kept"), FLASHSTORE_INVALID, "under way");
+    assert_fails(flashstore_checkpoint_end_precopy(checkpoint), FLASHSTORE_INVALID, "cut already");
+    assert_ok(flashstore_checkpoint_commit(checkpoint, NULL));
+
+    const flashstore_stats *stats = flashstore_lineage_stats(lineage);
+    assert_int_equal(stats->logical_bytes, 2 * size + 5 + 3 * PAGE);
+    assert_int_equal(stats->staged_bytes, size + 5 + 3 * PAGE + PAGE);
+    assert_int_equal(stats->moved_bytes, 3 * size + 5 + PAGE);
+    flashstore *store = open_store(*state);
+    assert_region_holds(store, "model", 1, "kept", kept, size);
+    assert_region_holds(store, "model", 1, "added", added, size + 5);
+    assert_region_holds(store, "model", 1, "moved", added, 3 * PAGE);
+    assert_ok(flashstore_verify(store, NULL, NULL));
+    flashstore_close(store);
+    flashstore_lineage_close(lineage);
+    free(kept);
+    free(added);
+}
+
 static void many_marked_pages_are_staged_unscanned_and_only_the_changed_ones_stored(void **state)
 {
     fixture *test = *state;
@@ -447,6 +484,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(calls_in_the_wrong_order_fail_and_change_nothing),
         FIXTURE_TEST(the_cut_stages_what_fits_and_seals_the_rest),
+        FIXTURE_TEST(regions_can_come_and_go_between_precopy_and_the_cut),
         FIXTURE_TEST(many_marked_pages_are_staged_unscanned_and_only_the_changed_ones_stored),
         FIXTURE_TEST(precopy_stops_when_the_changes_fit_or_stop_shrinking),
         FIXTURE_TEST(a_round_is_skipped_if_a_sample_shows_that_the_changes_fit),
