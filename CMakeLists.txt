@@ -30,7 +30,7 @@ foreach(part support format gpu backends libflashstore)
 endforeach()
 flashstore_link_libraries()
 
-foreach(program cli bench examples python)
+foreach(program process cli bench examples python)
   add_subdirectory(${program})
 endforeach()
 

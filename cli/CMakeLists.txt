@@ -3,7 +3,7 @@ add_executable(flashstore_cli
   commands/check.c commands/command.c commands/commit.c commands/copy.c commands/diff.c
   commands/doctor.c commands/forget.c commands/gc.c commands/init.c commands/key.c
   commands/key_move.c commands/key_takeover.c commands/list.c commands/repair.c commands/restore.c
-  commands/save.c commands/stat.c commands/table.c
+  commands/run.c commands/save.c commands/stat.c commands/table.c
   input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
   output/document.c output/encoded.c output/help.c output/problems.c output/progress.c output/text.c
@@ -13,6 +13,6 @@ add_executable(flashstore_cli
   tree/contents.c tree/exclusions.c tree/open_files.c tree/path.c tree/pieces.c tree/tree.c
   tree/tree_blob.c)
 target_include_directories(flashstore_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(flashstore_cli PRIVATE
+target_link_libraries(flashstore_cli PRIVATE flashstore_process
                       flashstore::flashstore flashstore::jansson flashstore::xxhash Threads::Threads)
 set_target_properties(flashstore_cli PROPERTIES OUTPUT_NAME flashstore)

@@ -89,7 +89,7 @@ int main(int count, char **arguments)
     json_decref(invocation.document);
 
     if (flush_output() || status != FLASHSTORE_OK)
-        return failure_exit_status(status);
+        return status == FLASHSTORE_OK ? invocation.exit_status : failure_exit_status(status);
     if (*invocation.lasting_effect)
         text_note("only the report was lost: %s", invocation.lasting_effect);
     return EXIT_FAILURE;

@@ -10,6 +10,8 @@ fi
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$(realpath -m "${FLASHSTORE_BUILD:-$root/build}")
 venv=$build/venv
+# shellcheck disable=SC2034 # for the scripts
+criu_folder=$build/lib/flashstore/criu
 
 # Prints the Python that scripts/setup provides for.
 chosen_python() {

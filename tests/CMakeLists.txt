@@ -70,6 +70,6 @@ function(flashstore_s3_test name)
   endforeach()
 endfunction()
 
-foreach(folder support format gpu backends libflashstore cli programs reader python docs promises)
+foreach(folder support format gpu backends libflashstore cli programs reader python process docs promises)
   add_subdirectory(${folder})
 endforeach()

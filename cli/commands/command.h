@@ -13,8 +13,9 @@ typedef struct cli_command cli_command;
 /* One run of the program. */
 typedef struct cli_invocation {
     const cli_command *command;
-    char **operands; /* those after the command's name; none is empty */
+    char **operands; /* those after the command's name, and then NULL; only a COMMAND's are empty */
     size_t operand_count;
+    size_t operands_after_dashes;
     flashstore_options store_options;
     flashstore_gc_options gc_options;
     flashstore_retention retention;
@@ -24,6 +25,9 @@ typedef struct cli_invocation {
     const char *part_path;
     const char *target_authority; /* these two are for the copy command */
     const char *target_known_as;
+    uint64_t every_seconds;
+    bool resumes;
+    int exit_status; /* of a command that succeeds */
     bool follows;
     bool json;
     bool force;
@@ -49,7 +53,8 @@ struct cli_command {
 extern const cli_command init_command, save_command, commit_command, copy_command, restore_command,
     list_command, diff_command, stat_command, verify_command, scrub_command, forget_command,
     gc_command, repair_command, key_export_command, key_import_command, key_rotate_command,
-    key_takeover_command, key_move_command, doctor_command;
+    key_takeover_command, key_move_command, run_command, checkpoint_command, suspend_command,
+    wake_command, doctor_command;
 
 /* Whether --keep 0 is the only retention option. The library would take that to mean keeping
  * everything. */

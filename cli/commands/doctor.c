@@ -2,6 +2,7 @@
 
 #include "output/document.h"
 #include "output/text.h"
+#include "process/process.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -59,7 +60,8 @@ static void describe_gpu(json_t *item, uint32_t number)
     document_set_count(item, "driver_cuda_version", gpu.driver_cuda_version);
 }
 
-static json_t *describe(const flashstore_system_info *system, const char *authority)
+static json_t *describe(const flashstore_system_info *system, const process_problems *lacks,
+                        const char *authority)
 {
     json_t *document = document_success();
     document_set_text(document, "version", flashstore_version());
@@ -82,6 +84,8 @@ static json_t *describe(const flashstore_system_info *system, const char *author
     document_set_text(document, "authority", authority);
     json_object_set_new(document, "locked_memory_limit_bytes", describe_limit(RLIMIT_MEMLOCK));
     json_object_set_new(document, "open_files_limit", describe_limit(RLIMIT_NOFILE));
+    document_set_text(document, "run_problem", *lacks->checkpoints ? lacks->checkpoints : NULL);
+    document_set_text(document, "run_gpu_problem", *lacks->gpus ? lacks->gpus : NULL);
     return document;
 }
 
@@ -99,7 +103,8 @@ static void print_gpu(uint32_t number)
               gpu.driver_cuda_version / 1000, gpu.driver_cuda_version % 1000 / 10);
 }
 
-static void print(const flashstore_system_info *system, const char *authority)
+static void print(const flashstore_system_info *system, const process_problems *lacks,
+                  const char *authority)
 {
     text_line("Version:            %s", flashstore_version());
     text_line("CUDA:               %s", system->cuda_built ? "built in" : "not built in");
@@ -123,6 +128,10 @@ static void print(const flashstore_system_info *system, const char *authority)
     text_line("Locked memory:      %s (ulimit -l)",
               locked_bytes == RLIM_INFINITY ? "unlimited" : size_text(locked_bytes).text);
     text_line("Open files:         %" PRIu64 " (ulimit -n)", (uint64_t)limit_of(RLIMIT_NOFILE));
+    text_line("run, checkpoints:   %s%s", *lacks->checkpoints ? "unavailable: " : "available",
+              lacks->checkpoints);
+    text_line("run, GPU state:     %s%s", *lacks->gpus ? "unavailable: " : "available",
+              lacks->gpus);
 }
 
 static flashstore_status run(cli_invocation *invocation)
@@ -132,10 +141,12 @@ static flashstore_status run(cli_invocation *invocation)
     const char *authority = invocation->store_options.authority;
     if (!authority && *system.default_authority)
         authority = system.default_authority;
+    process_problems lacks;
+    process_examine_machine(&lacks);
     if (invocation->json)
-        invocation->document = describe(&system, authority);
+        invocation->document = describe(&system, &lacks, authority);
     else
-        print(&system, authority);
+        print(&system, &lacks, authority);
     if (invocation->store_options.require_confidential && *system.confidential_problem)
         return flashstore_fail(FLASHSTORE_GPU, "the GPUs' confidential mode is required, but %s",
                                system.confidential_problem);
@@ -148,6 +159,7 @@ const cli_command doctor_command = {
     .summary = "show what this machine can do",
     .description =
         "Shows the GPUs and their confidential mode, whether io_uring works, the BLAKE3 in\n"
-        "use, the backends built in, and the limits on locked memory and open files.",
+        "use, the backends built in, the limits on locked memory and open files, and what\n"
+        "run lacks to save a program.",
     .run = run,
 };

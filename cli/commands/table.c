@@ -7,7 +7,8 @@ const cli_command *const commands[] = {
     &list_command,         &diff_command,       &stat_command,       &verify_command,
     &scrub_command,        &forget_command,     &gc_command,         &copy_command,
     &repair_command,       &key_export_command, &key_import_command, &key_rotate_command,
-    &key_takeover_command, &key_move_command,   &doctor_command,     NULL};
+    &key_takeover_command, &key_move_command,   &run_command,        &checkpoint_command,
+    &suspend_command,      &wake_command,       &doctor_command,     NULL};
 
 const cli_command *command_find(const char *name)
 {

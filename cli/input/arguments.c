@@ -66,8 +66,9 @@ static flashstore_status take_options(int count, char **arguments, cli_invocatio
         else if (found == FOUND_OPTION + OPTION_JSON)
             invocation->json = true;
     }
-    while (optind < count)
+    for (; optind < count; invocation->operands_after_dashes++)
         invocation->operands[invocation->operand_count++] = arguments[optind++];
+    invocation->operands[invocation->operand_count] = NULL;
     return status;
 }
 
@@ -120,7 +121,12 @@ static flashstore_status check_against_command(const cli_invocation *invocation,
     if (invocation->operand_count > command->max_operands)
         return FAIL_USAGE("%s has no use for \"%s\"", command->name,
                           invocation->operands[command->max_operands]);
-    for (size_t i = 0; i < invocation->operand_count; i++)
+    /* Without the dashes, the options of COMMAND could be taken for ours. */
+    if (command == &run_command &&
+        invocation->operands_after_dashes + 2 != invocation->operand_count)
+        return FAIL_USAGE("run needs -- after STORE and LINEAGE, and then the command");
+    size_t checked = command == &run_command ? command->min_operands : invocation->operand_count;
+    for (size_t i = 0; i < checked; i++)
         if (!*invocation->operands[i])
             return FAIL_USAGE("operand %zu of %s is empty", i + 1, command->name);
     return FLASHSTORE_OK;

@@ -21,14 +21,21 @@ const option_description options[OPTION_COUNT] = {
                       "go on where it would refuse, as described above",
                       {&restore_command, &repair_command, &key_export_command,
                        &key_takeover_command, &key_move_command}},
+    [OPTION_EVERY] = {"every", "TIME", "checkpoint after each 90s, 10m, 1h, ...", {&run_command}},
+    [OPTION_RESUME] = {"resume",
+                       NULL,
+                       "go on from the newest snapshot, if there is one",
+                       {&run_command}},
     [OPTION_KEEP] = {"keep",
                      "N",
                      "forget all but the lineage's last N snapshots",
-                     {&forget_command, &save_command, &commit_command, &copy_command}},
+                     {&forget_command, &save_command, &commit_command, &copy_command,
+                      &run_command}},
     [OPTION_KEEP_WITHIN] = {"keep-within",
                             "TIME",
                             "forget all but those younger than 90m, 12h, 7d, ...",
-                            {&forget_command, &save_command, &commit_command, &copy_command}},
+                            {&forget_command, &save_command, &commit_command, &copy_command,
+                             &run_command}},
     [OPTION_NOW] = {"now",
                     NULL,
                     "no grace period: saves that are under way start again",
@@ -170,6 +177,11 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
     case OPTION_KEEP_WITHIN:
         invocation->has_retention = true;
         return set_seconds(id, value, &invocation->retention.keep_seconds);
+    case OPTION_EVERY:
+        return set_seconds(id, value, &invocation->every_seconds);
+    case OPTION_RESUME:
+        invocation->resumes = true;
+        break;
     case OPTION_GRACE:
         return set_seconds(id, value, &invocation->gc_options.grace_seconds);
     case OPTION_RANK:

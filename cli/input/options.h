@@ -7,6 +7,8 @@
 typedef enum option_id {
     OPTION_PAGE_SIZE,
     OPTION_FORCE,
+    OPTION_EVERY,
+    OPTION_RESUME,
     OPTION_KEEP,
     OPTION_KEEP_WITHIN,
     OPTION_NOW,

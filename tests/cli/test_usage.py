@@ -12,7 +12,7 @@ from trees import files_in, make
 
 COMMANDS = ["init", "save", "commit", "restore", "list", "diff", "stat", "verify", "scrub"]
 COMMANDS += ["forget", "gc", "copy", "repair", "key export", "key import", "key rotate"]
-COMMANDS += ["key takeover", "key move", "doctor"]
+COMMANDS += ["key takeover", "key move", "run", "checkpoint", "suspend", "wake", "doctor"]
 
 
 def test_help_lists_every_command():

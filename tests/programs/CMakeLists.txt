@@ -14,7 +14,7 @@ if(NOT FLASHSTORE_SANITIZE)
   flashstore_pytest(boundaries test_boundaries.py)
   get_property(objects GLOBAL PROPERTY FLASHSTORE_OBJECTS)
   file(GENERATE OUTPUT objects.txt
-       CONTENT "$<JOIN:${objects};$<TARGET_OBJECTS:flashstore_cli>,\n>\n")
+       CONTENT "$<JOIN:${objects};$<TARGET_OBJECTS:flashstore_cli>;$<TARGET_OBJECTS:flashstore_process>,\n>\n")
   flashstore_pytest(mutation_patterns test_mutations.py)
   flashstore_pytest(scripts test_scripts.py)
 endif()

@@ -1,5 +1,6 @@
 """An installation, moved after it was made, as its users meet it."""
 
+import platform
 import shutil
 
 import pytest
@@ -73,6 +74,13 @@ def test_only_the_static_library_needs_its_dependencies(prefix, tmp_path):
 def test_the_command_line_finds_the_installed_library(prefix):
     assert str(prefix) in run("ldd", prefix / "bin/flashstore").stdout
     assert "restore" in run(prefix / "bin/flashstore", "--help").stdout
+
+
+def test_run_finds_the_installed_helper_and_library_also_past_a_space(prefix, tmp_path):
+    moved = shutil.copytree(prefix, tmp_path / "with a space", symlinks=True)
+    command = ["run", tmp_path / "store", "job", "--", "cat", "/proc/self/maps"]
+    maps = run(moved / "bin/flashstore", "--authority", tmp_path / "keys", *command).stdout
+    assert (str(moved) in maps) == (platform.machine() == "x86_64")
 
 
 @pytest.mark.parametrize("language", [("cc", "c", "c17"), ("c++", "c++", "c++11")], ids=str)

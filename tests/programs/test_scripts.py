@@ -43,6 +43,7 @@ def test_demo_downloads_the_model_once(demo, tmp_path):
     assert f"Weights: {MODEL}" in output
     assert f"Load {len(SIZES)} tensors" in output
     assert "as they were at the cut" in output
+    assert "It went on from its snapshot" in output or "Skipped: " in output
 
 
 def test_demo_says_when_it_falls_back_to_generated_data(demo, tmp_path):

@@ -44,6 +44,8 @@ def check_the_installation(checkout):
     run("venv/bin/python", "-c", PROGRAM)
     run("venv/bin/flashstore", "restore", "store", "run", "out")
     assert Path("out/data").read_bytes() == Path("data").read_bytes()
+    run("venv/bin/flashstore", "run", "store", "job", "--", "touch", "ran")
+    assert Path("ran").exists()
     run("venv/bin/python", "-m", "flashstore", "no-such-command", status=2)
 
 

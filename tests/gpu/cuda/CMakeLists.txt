@@ -14,7 +14,10 @@ flashstore_test(cuda_coding SOURCES coding.c LINK test_cuda_application LABELS g
 flashstore_test(cuda_locate SOURCES locate.c LINK test_cuda_application LABELS gpu)
 
 add_library(simulated_driver SHARED
-            simulator/driver.c simulator/kernels.c simulator/memory.c simulator/threads.c)
+            simulator/driver.c simulator/kernels.c simulator/memory.c simulator/sharing.c
+            simulator/threads.c)
+# As in the real driver, its own calls stay inside, whatever is preloaded.
+target_link_options(simulated_driver PRIVATE LINKER:-Bsymbolic-functions)
 target_include_directories(simulated_driver PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 # Not where tests run: an empty entry in LD_LIBRARY_PATH would put it in the real driver's place.
 set_target_properties(simulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1

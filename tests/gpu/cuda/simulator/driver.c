@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Most arguments make no difference where nothing is ever pending. */
@@ -68,13 +69,21 @@ static int attribute(CUdevice_attribute which)
     return which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 2 : 0;
 }
 
+/* A test that runs the driver in other processes can make it seem another. */
+static const char *setting(const char *variable, const char *usual)
+{
+    const char *value = getenv(variable);
+    return value ? value : usual;
+}
+
 CERTAIN(cuInit, (unsigned Flags), )
-CERTAIN(cuDriverGetVersion, (int *driverVersion), *driverVersion = CUDA_VERSION)
+CERTAIN(cuDriverGetVersion, (int *driverVersion),
+        *driverVersion = CUDA_VERSION + atoi(setting("SIMULATOR_NEWER_BY", "0")))
 CERTAIN(cuGetErrorString, (CUresult error, const char **pStr), *pStr = "simulated failure")
 CERTAIN(cuDeviceGetCount, (int *count), *count = simulator_state.gpu_count)
 CERTAIN(cuDeviceGet, (CUdevice * device, int ordinal), *device = ordinal)
 CERTAIN(cuDeviceGetName, (char *name, int len, CUdevice dev),
-        snprintf(name, (size_t)len, "Simulator"))
+        snprintf(name, (size_t)len, "%s", setting("SIMULATOR_NAME", "Simulator")))
 CERTAIN(cuDeviceTotalMem, (size_t * bytes, CUdevice dev), *bytes = 1 << 30)
 CERTAIN(cuDeviceGetAttribute, (int *pi, CUdevice_attribute attrib, CUdevice dev),
         *pi = attribute(attrib))

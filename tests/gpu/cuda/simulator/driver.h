@@ -20,6 +20,8 @@ int gpu_of(const void *handle);
 /* While it is hidden, touching the memory of the GPUs that are not current is a fault. */
 void hide_other_gpus(bool hidden);
 
+CUresult record_allocation(simulated_allocation allocation);
+
 int lock_simulator(void);
 void unlock_simulator(const int *unused);
 

@@ -48,7 +48,7 @@ static bool pinned(const void *start, size_t size)
     return entry && entry->kind != ON_GPU;
 }
 
-static CUresult record(simulated_allocation allocation)
+CUresult record_allocation(simulated_allocation allocation)
 {
     for (int i = 0; i < SIMULATOR_ALLOCATIONS; i++) {
         if (!simulator_state.allocations[i].memory) {
@@ -65,8 +65,8 @@ static CUresult allocate(void **memory, size_t size, unsigned kind)
     MAY_FAIL();
     if (size == simulator_state.refused_bytes || posix_memalign(memory, 4096, size))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    return record((simulated_allocation){memset(*memory, 0xdb, touched_bytes(*memory, size)), size,
-                                         kind, current_gpu()});
+    return record_allocation((simulated_allocation){
+        memset(*memory, 0xdb, touched_bytes(*memory, size)), size, kind, current_gpu(), false});
 }
 
 static CUresult release(void *memory, unsigned kind)
@@ -107,7 +107,7 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
     ONE_AT_A_TIME();
     if (simulator_state.refuses_registering || Flags != CU_MEMHOSTREGISTER_PORTABLE)
         return CUDA_ERROR_NOT_SUPPORTED;
-    return record((simulated_allocation){p, bytesize, REGISTERED, current_gpu()});
+    return record_allocation((simulated_allocation){p, bytesize, REGISTERED, current_gpu(), false});
 }
 
 CUresult cuMemHostUnregister(void *p)
@@ -120,7 +120,7 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
 {
     ONE_AT_A_TIME();
     const simulated_allocation *entry = find((void *)ptr, 1);
-    for (unsigned i = 0; entry && i < numAttributes; i++) {
+    for (unsigned i = 0; entry && !entry->is_shared && i < numAttributes; i++) {
         if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
             *(unsigned *)data[i] =
                 entry->kind == ON_GPU ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;

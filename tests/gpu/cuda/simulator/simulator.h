@@ -23,6 +23,7 @@ typedef struct simulated_allocation {
         REGISTERED
     } kind;
     int gpu;
+    bool is_shared; /* it passes for host memory, since megabytes take the kernels seconds */
 } simulated_allocation;
 
 typedef struct simulator {

@@ -1,0 +1,157 @@
+#include "process/image/open_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "process/image/entries.h"
+#include "process/image/shared_memory.h"
+
+/* Of CRIU's fdinfo.proto, regfile.proto and sk-inet.proto. */
+enum {
+    ENTRY_FILE = 3,
+    ENTRY_SOCKET = 4,
+    FILE_FLAGS = 2,
+    FILE_NAME = 6,
+    FILE_SIZE = 8,
+    FILE_UNUSED = 4,
+    SOCKET_FAMILY = 3,
+    SOCKET_PROTOCOL = 5,
+    SOCKET_STATE = 6,
+    SOCKET_PORT = 7,
+    SOCKET_PEER_PORT = 8,
+    SOCKET_ADDRESS = 11 /* repeated, for each 32 bits */
+};
+
+enum {
+    PORT_WAIT_MS = 5000,
+    POLL_MS = 20
+};
+
+typedef struct connection {
+    byte_range socket;
+    uint64_t port;
+    uint64_t peer_port;
+} connection;
+
+static flashstore_status prepare_file(byte_range file)
+{
+    entry_field size = entry_find(file, FILE_SIZE);
+    if (size.tag && (entry_find(file, FILE_FLAGS).number & O_ACCMODE) == O_WRONLY)
+        *size.tag = FILE_UNUSED << 3;
+
+    byte_range name = entry_find(file, FILE_NAME).bytes;
+    size_t length = (size_t)(name.end - name.start);
+    const char *link =
+        length ? memmem(name.start, length, "/" CRIU_LINK, strlen("/" CRIU_LINK)) : NULL;
+    int folder_length = link ? (int)(link - (const char *)name.start) : 0;
+    if (link && (folder_length != strlen(SHARED_FOLDER) ||
+                 memcmp(name.start, SHARED_FOLDER, strlen(SHARED_FOLDER)) != 0))
+        return FAIL(FLASHSTORE_UNSUPPORTED,
+                    "it uses a file that was deleted from %.*s/, and still has another name",
+                    folder_length, name.start);
+    return FLASHSTORE_OK;
+}
+
+static void close_outside_connections(const connection *all, size_t count)
+{
+    for (const connection *each = all; each < all + count; each++) {
+        const connection *peer = all;
+        while (peer < all + count &&
+               (peer == each || peer->port != each->peer_port || peer->peer_port != each->port))
+            peer++;
+        if (peer < all + count)
+            continue;
+        entry_set(entry_find(each->socket, SOCKET_STATE), TCP_CLOSE);
+        entry_set(entry_find(each->socket, SOCKET_PORT), 0);
+        entry_set(entry_find(each->socket, SOCKET_PEER_PORT), 0);
+    }
+}
+
+static flashstore_status prepare(const image_file *files)
+{
+    size_t count = 0;
+    for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry); count++)
+        TRY(prepare_file(entry_find(entry, ENTRY_FILE).bytes));
+    connection *connections = calloc(count + 1, sizeof *connections);
+    if (!connections)
+        return FAIL_NO_MEMORY();
+    count = 0;
+    for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry);) {
+        byte_range socket = entry_find(entry, ENTRY_SOCKET).bytes;
+        connection found = {socket, entry_find(socket, SOCKET_PORT).number,
+                            entry_find(socket, SOCKET_PEER_PORT).number};
+        if (entry_find(socket, SOCKET_PROTOCOL).number == IPPROTO_TCP && found.peer_port)
+            connections[count++] = found;
+    }
+    close_outside_connections(connections, count);
+    free(connections);
+    return FLASHSTORE_OK;
+}
+
+/* Returns 0, or the error that CRIU would meet in binding the socket. */
+static int try_to_bind(byte_range listener)
+{
+    uint32_t words[4] = {0};
+    byte_range rest = listener;
+    for (size_t i = 0; i < 4 && entry_find(rest, SOCKET_ADDRESS).tag; i++) {
+        entry_field word = entry_find(rest, SOCKET_ADDRESS);
+        words[i] = (uint32_t)word.number;
+        rest.start = word.bytes.end;
+    }
+    in_port_t port = htons((uint16_t)entry_find(listener, SOCKET_PORT).number);
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {words[0]}};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = port};
+    memcpy(&v6.sin6_addr, words, sizeof words);
+    bool is_v4 = entry_find(listener, SOCKET_FAMILY).number == AF_INET;
+    int probe = socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0), yes = 1;
+    setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+    setsockopt(probe, SOL_SOCKET, SO_REUSEPORT, &yes, sizeof yes);
+    int error = bind(probe, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
+                     is_v4 ? sizeof v4 : sizeof v6) == 0
+                    ? 0
+                    : errno;
+    close(probe);
+    return is_v4 || error == EADDRINUSE ? error : 0; /* CRIU binds any address of IPv6 */
+}
+
+static flashstore_status await_ports(const image_file *files)
+{
+    int waited_ms = 0;
+    for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry);) {
+        byte_range socket = entry_find(entry, ENTRY_SOCKET).bytes;
+        if (entry_find(socket, SOCKET_STATE).number != TCP_LISTEN)
+            continue;
+        int error;
+        while ((error = try_to_bind(socket)) == EADDRINUSE && (waited_ms += POLL_MS) < PORT_WAIT_MS)
+            usleep(POLL_MS * 1000);
+        if (error)
+            return FAIL(FLASHSTORE_IO, "it cannot listen on TCP port %d again: %s",
+                        (int)entry_find(socket, SOCKET_PORT).number, strerror(error));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status with_files(int folder, flashstore_status (*work)(const image_file *))
+{
+    image_file files;
+    flashstore_status status = image_file_open(&files, folder, "files.img", -1);
+    if (status == FLASHSTORE_OK)
+        status = work(&files);
+    image_file_close(&files);
+    return status;
+}
+
+flashstore_status open_files_prepare(int folder)
+{
+    return with_files(folder, prepare);
+}
+
+flashstore_status open_files_await_ports(int folder)
+{
+    return with_files(folder, await_ports);
+}

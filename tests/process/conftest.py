@@ -1,0 +1,18 @@
+import shutil
+
+import pytest
+
+pytest.register_assert_rewrite("running")
+
+from running import started  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and leaves no program running."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FLASHSTORE_AUTHORITY", str(tmp_path / "authority"))
+    yield tmp_path
+    while started:
+        started.pop().kill()
+    shutil.rmtree(tmp_path)

@@ -1,0 +1,173 @@
+/* A program that knows nothing of checkpoints, for the real driver or the simulated one. It gets
+ * memory in each way that the driver has. A thread keeps writing to all of it and keeps freeing and
+ * allocating more, and checks each time that the GPU holds what it wrote last.
+ *
+ * It answers each line of its input: "check", "capture", "end capture", "managed", "free managed",
+ * "swap" or "exit". */
+#include <cuda.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MIB ((size_t)1 << 20)
+
+#define MUST(call) must((call) == CUDA_SUCCESS, #call)
+
+enum {
+    LINKED,
+    LOOKED_UP,
+    HANDED_OUT,
+    SMALL,
+    SEGMENTS,
+    PASSING,
+    SWAPPED,
+    BUFFER_COUNT
+};
+
+typedef struct buffer {
+    CUdeviceptr address;
+    size_t size;
+    uint64_t *expected;
+} buffer;
+
+static buffer buffers[BUFFER_COUNT];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static CUcontext context;
+static uint64_t steps;
+
+static void must(int is_so, const char *what)
+{
+    if (!is_so) {
+        printf("failed: %s\n", what);
+        exit(EXIT_FAILURE);
+    }
+}
+
+/* The simulator copies within one mapping at a time. */
+static void fill(buffer *self, size_t size)
+{
+    static uint64_t next = 1;
+    free(self->expected);
+    self->size = size;
+    self->expected = malloc(size);
+    must(self->expected != NULL, "malloc");
+    for (size_t i = 0; i < size / 8; i++)
+        self->expected[i] = next++ * UINT64_C(0x9e3779b97f4a7c15);
+    for (size_t offset = 0; offset < size; offset += MIB)
+        MUST(cuMemcpyHtoD(self->address + offset, (char *)self->expected + offset,
+                          size - offset < MIB ? size - offset : MIB));
+}
+
+static void allocate(buffer *self, size_t size, __typeof__(cuMemAlloc) *function)
+{
+    if (self->address)
+        MUST(cuMemFree(self->address));
+    MUST(function(&self->address, size));
+    fill(self, size);
+}
+
+/* The first handle is released once it is mapped, and the second kept. */
+static void map_segments(buffer *self)
+{
+    const CUmemLocation gpu = {.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};
+    MUST(cuMemAddressReserve(&self->address, 8 * MIB, 0, 0, 0));
+    for (size_t i = 0; i < 2; i++) {
+        CUmemGenericAllocationHandle handle;
+        MUST(cuMemCreate(&handle, 2 * MIB, &properties, 0));
+        MUST(cuMemMap(self->address + i * 2 * MIB, 2 * MIB, 0, handle, 0));
+        if (i == 0)
+            MUST(cuMemRelease(handle));
+    }
+    MUST(cuMemSetAccess(self->address, 4 * MIB,
+                        &(CUmemAccessDesc){gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1));
+    fill(self, 4 * MIB);
+}
+
+static void check(const buffer *self)
+{
+    static char piece[MIB];
+    for (size_t offset = 0; offset < self->size; offset += MIB) {
+        size_t size = self->size - offset < MIB ? self->size - offset : MIB;
+        MUST(cuMemcpyDtoH(piece, self->address + offset, size));
+        must(memcmp(piece, (char *)self->expected + offset, size) == 0, "the bytes are the same");
+    }
+}
+
+static void *work(void *unused)
+{
+    MUST(cuCtxSetCurrent(context));
+    for (;; usleep(200)) {
+        pthread_mutex_lock(&lock);
+        buffer *self = &buffers[++steps % BUFFER_COUNT];
+        uint64_t found, *word = &self->expected[steps % 512];
+        CUdeviceptr address = self->address + steps % 512 * 8;
+        MUST(cuMemcpyDtoH(&found, address, 8));
+        must(found == *word, "a word is the same");
+        *word += steps;
+        MUST(cuMemcpyHtoD(address, word, 8));
+        if (steps % 100 == 0) {
+            check(&buffers[PASSING]);
+            allocate(&buffers[PASSING], 2 * MIB + steps % 3 * 8, cuMemAlloc);
+        }
+        pthread_mutex_unlock(&lock);
+    }
+    return unused;
+}
+
+static void answer(const char *line, CUstream stream)
+{
+    static CUdeviceptr managed;
+    if (strcmp(line, "capture\n") == 0) {
+        pthread_mutex_lock(&lock);
+        MUST(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    } else if (strcmp(line, "end capture\n") == 0) {
+        MUST(cuStreamEndCapture(stream, &(CUgraph){NULL}));
+        pthread_mutex_unlock(&lock);
+    } else if (strcmp(line, "managed\n") == 0) {
+        MUST(cuMemAllocManaged(&managed, 4096, CU_MEM_ATTACH_GLOBAL));
+    } else if (strcmp(line, "free managed\n") == 0) {
+        MUST(cuMemFree(managed));
+    } else {
+        pthread_mutex_lock(&lock);
+        /* Two of these do not fit the simulated GPU. */
+        if (strcmp(line, "swap\n") == 0)
+            allocate(&buffers[SWAPPED], 64 * MIB, cuMemAlloc);
+        for (int i = 0; i < BUFFER_COUNT; i++)
+            check(&buffers[i]);
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+int main(void)
+{
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    MUST(cuInit(0));
+    MUST(cuDevicePrimaryCtxRetain(&context, 0));
+    MUST(cuCtxSetCurrent(context));
+    void *library = dlopen("libcuda.so.1", RTLD_NOW), *handed_out = NULL;
+    __typeof__(cuGetProcAddress) *get_address = dlsym(library, "cuGetProcAddress_v2");
+    MUST(get_address("cuMemAlloc", &handed_out, CUDA_VERSION, 0, NULL));
+    allocate(&buffers[LINKED], 4 * MIB, cuMemAlloc);
+    allocate(&buffers[LOOKED_UP], 3 * MIB + 8, dlsym(library, "cuMemAlloc_v2"));
+    allocate(&buffers[HANDED_OUT], 4 * MIB, handed_out);
+    allocate(&buffers[SMALL], 8192, cuMemAlloc);
+    allocate(&buffers[PASSING], 2 * MIB, cuMemAlloc);
+    allocate(&buffers[SWAPPED], 2 * MIB, cuMemAlloc);
+    map_segments(&buffers[SEGMENTS]);
+
+    CUstream stream;
+    MUST(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    must(pthread_create(&(pthread_t){0}, NULL, work, NULL) == 0, "pthread_create");
+    puts("ready");
+    for (char line[64]; fgets(line, sizeof line, stdin) && strcmp(line, "exit\n") != 0;) {
+        answer(line, stream);
+        puts("ok");
+    }
+    pthread_mutex_lock(&lock);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,338 @@
+"""Checkpoints and resumes of programs without a GPU, with the real CRIU."""
+
+import os
+import pty
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from running import (
+    BUILD,
+    FLASHSTORE,
+    MIB,
+    PYTHON_PROGRAM,
+    Run,
+    ask,
+    descendants,
+    flashstore,
+    generations,
+    needs_criu,
+    read,
+    refusal,
+    refused_resume,
+    wait_until,
+)
+
+pytestmark = needs_criu
+
+
+@pytest.fixture
+def program():
+    running = Run(PYTHON_PROGRAM, "--resume")
+    running.say("import ctypes, mmap, os, signal, socket, subprocess, time; x = 1")
+    return running
+
+
+def test_goes_on_from_the_newest_snapshot_again_and_again(program):
+    pid = program.say("os.getpid()")
+    for generation in 1, 2, 3:
+        program.say(f"x = {generation}; child = subprocess.Popen(['sleep', '900'])")
+        assert ask("checkpoint")["generation"] == generation
+        program.say("x = 'lost'")
+        program = program.resumed()
+        assert program.say("x, os.getpid(), child.poll()") == f"({generation}, {pid}, None)"
+    assert "warning" not in program.errors()
+    program.tell("os._exit(5)")
+    assert program.wait() == 5
+
+
+def test_a_later_snapshot_stores_what_changed_also_after_a_resume(program):
+    program.say("memory = mmap.mmap(-1, 128 << 20, mmap.MAP_PRIVATE)")
+    program.say("memory[64 << 20 :] = os.urandom(64 << 20)")
+    assert ask("checkpoint")["stored_bytes"] > 64 * MIB
+    for step in range(2):
+        # A page that is touched for the first time comes before the others in CRIU's file.
+        program.say(f"memory[{step} * 4096] = 1; memory[-1] ^= 1")
+        assert ask("checkpoint")["stored_bytes"] < 6 * MIB
+        digest = program.say("__import__('zlib').crc32(memory)")
+        program = program.resumed()
+        assert program.say("__import__('zlib').crc32(memory)") == digest
+
+
+def test_checkpoints_on_time_and_keeps_the_last():
+    Run(PYTHON_PROGRAM, "--every", "1s", "--keep", "1")
+    wait_until(lambda: generations() not in ([], [1]))
+    assert len(generations()) == 1
+
+
+def test_checkpoints_before_it_passes_on_a_sigterm(program):
+    program.say("x = 42; signal.signal(signal.SIGTERM, lambda *_: os._exit(9))")
+    program.process.terminate()
+    assert program.wait() == 9
+    assert program.resumed().say("x") == "42"
+
+
+def test_the_image_is_sealed_and_left_nowhere(program, scratch):
+    program.say("secret = 'never ' + 'in the clear ' * 9")
+    mounts = read("/proc/self/mountinfo")
+    ask("checkpoint")
+    for file in filter(Path.is_file, scratch.rglob("*")):
+        assert b"never in the clear" not in file.read_bytes()
+    assert read("/proc/self/mountinfo") == mounts
+    maps = read(f"/proc/{program.process.pid}/maps")
+    assert "libflashstore" in maps and "pages-" not in maps
+
+
+def test_a_tampered_or_rolled_back_store_is_refused(program):
+    program.say("x = os.urandom(4 << 20)")
+    ask("checkpoint")
+    shutil.copytree("store", "older")
+    ask("checkpoint")
+    program.kill()
+    pack = max(Path("store/packs").iterdir(), key=lambda file: file.stat().st_size)
+    whole = pack.read_bytes()
+    pack.write_bytes(bytes(len(whole) * 3 // 4) + whole[len(whole) * 3 // 4 :])
+    assert "cannot resume job@2" in refused_resume(status=3)
+    shutil.rmtree("store")
+    os.rename("older", "store")
+    refused_resume(status=4)
+
+
+def test_a_snapshot_of_files_is_not_resumed():
+    flashstore("init", "store")
+    Path("process").write_text("{}")
+    flashstore("save", "store", "job", "process")
+    assert "not a snapshot that flashstore run made" in refused_resume()
+
+
+def test_a_changed_or_missing_library_is_named(program):
+    library = Path(shutil.copy(shutil.which("true"), "plug in.so")).resolve()
+    program.say("file = open('plug in.so')")
+    program.say("code = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_EXEC)")
+    ask("checkpoint")
+    program.kill()
+    whole = library.read_bytes()
+    library.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    assert f"{library} has changed" in refused_resume()
+    os.rename(library, "aside")
+    assert f"it needs {library}" in refused_resume()
+    os.rename("aside", library)
+    library.write_bytes(whole)
+    assert program.resumed().say("x") == "1"
+
+
+def test_connections_within_stay_and_those_to_the_outside_close(program):
+    program.say("server = socket.create_server(('127.0.0.1', 0)); address = server.getsockname()")
+    address = ("127.0.0.1", int(program.say("address[1]")))
+    program.say("near = socket.create_connection(address); far = server.accept()[0]")
+    with socket.create_connection(address) as client:
+        program.say("outside = server.accept()[0]; near.send(b'on its way')")
+        ask("checkpoint")
+        client.send(b"still open")
+        assert program.say("outside.recv(99)") == "b'still open'"
+        program = program.resumed()
+    assert program.say("far.recv(99)") == "b'on its way'"
+    assert program.say("outside.recv(99)") == "OSError"
+    with socket.create_connection(address) as client:
+        client.send(b"new")
+        assert program.say("server.accept()[0].recv(99)") == "b'new'"
+
+
+def test_a_port_that_is_taken_is_named(program):
+    program.say("server = socket.create_server(('127.0.0.1', 0))")
+    port = int(program.say("server.getsockname()[1]"))
+    ask("checkpoint")
+    program.kill()
+    with socket.create_server(("127.0.0.1", port)):
+        assert f"TCP port {port} again: Address already in use" in refused_resume()
+
+
+def test_shared_memory_and_semaphores_come_back_on_a_machine_that_lacks_them(program):
+    before = set(os.listdir("/dev/shm"))
+    program.say("import multiprocessing.shared_memory as shared, multiprocessing")
+    program.say("memory = shared.SharedMemory(create=True, size=9); memory.buf[0] = 7")
+    program.say("semaphore = multiprocessing.get_context('spawn').Semaphore(3)")
+    names = program.say("memory.name + ' sem.' + semaphore._semlock.name[1:]").split()
+    paths = [Path("/dev/shm", name) for name in names]
+    try:
+        ask("checkpoint")
+        for is_new_machine in False, True:
+            program.say("memory.buf[0] = 8; semaphore.acquire()")
+            program.kill()
+            for path in paths * is_new_machine:
+                path.unlink(missing_ok=True)
+            program = program.resumed()
+            assert program.say("memory.buf[0], semaphore.get_value()") == "(7, 3)"
+        assert not [name for name in set(os.listdir("/dev/shm")) - before if "link_remap" in name]
+    finally:
+        for path in paths:
+            path.unlink(missing_ok=True)
+
+
+def test_a_log_that_has_grown_is_written_on_from_where_it_was(program):
+    program.say("log = open('log', 'w', 1); log.write('one\\n')")
+    ask("checkpoint")
+    program.say("log.write('two\\n')")
+    program.resumed().say("log.write('TWO\\nthree\\n')")
+    assert Path("log").read_text() == "one\nTWO\nthree\n"
+
+
+def test_a_file_as_input_keeps_its_place_and_a_terminal_can_become_a_pipe():
+    Path("input").write_text("first\nsecond\n")
+    script = "read a; echo $a; until test -e go; do sleep 0.05; done; read b; echo $b >&2"
+    command = ["run", "store", "job", "--resume", "--", "sh", "-c", script]
+    ours, theirs = pty.openpty()
+    with open("input") as file:
+        first = subprocess.Popen([FLASHSTORE, *command], stdin=file, stdout=theirs, stderr=theirs)
+    try:
+        assert os.read(ours, 99) == b"first\r\n"
+        ask("checkpoint")
+    finally:
+        first.kill()
+        first.wait()
+    Path("go").touch()
+    assert flashstore(*command).stdout == "second\n"
+
+
+def test_a_daemon_is_saved_too(program):
+    program.say("os.system('(setsid sleep 900 &); (sleep 901 &)')")
+    for _ in range(2):
+        ask("checkpoint")
+        program = program.resumed()
+        commands = [read(f"/proc/{pid}/cmdline") for pid in descendants(program.process.pid)]
+        assert {"sleep\x00900\x00", "sleep\x00901\x00"} <= set(commands)
+
+
+def test_the_clock_goes_on_from_the_snapshot(program):
+    if not Path("/proc/self/ns/time").exists():
+        pytest.skip("this kernel has no time namespaces")
+    before = float(program.say("time.monotonic()"))
+    ask("checkpoint")
+    elsewhere = program.resumed(prefix=["unshare", "--time", "--monotonic=90000"])
+    assert 0 < float(elsewhere.say("time.monotonic()")) - before < 60
+
+
+def test_a_program_that_uses_flashstore_goes_on_using_it(monkeypatch):
+    if os.environ.get("FLASHSTORE_SANITIZE") or not (BUILD / "python/flashstore/lib").exists():
+        pytest.skip("Python cannot load this build of the library")
+    monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"))
+    program = Run(PYTHON_PROGRAM)
+    program.say("import flashstore; data = bytearray(b'a' * 99999)")
+    program.say("lineage = flashstore.Store('own').lineage('own'); lineage.add('data', data)")
+    program.say("lineage.save()")
+    ask("checkpoint")
+    program = program.resumed()
+    program.say("data[0] = 0; lineage.save(); data[0] = 1; lineage.restore()")
+    assert program.say("data[0]") == "0"
+    assert len(flashstore("list", "own", "own").stdout.splitlines()) == 3
+
+
+def test_an_io_uring_is_named_and_the_program_goes_on(program):
+    set_up = "ctypes.CDLL(None).syscall(425, {}, ctypes.create_string_buffer(120))"
+    assert program.say(set_up.format(256)) == "-1"  # as libuv asks, which does without
+    ask("checkpoint")
+    ring = program.say(set_up.format(1))
+    if ring == "-1":
+        pytest.skip("this kernel gives no io_uring")
+    assert "cannot be saved while it has an io_uring" in refusal("checkpoint")
+    program.say(f"os.close({ring})")
+    assert ask("checkpoint")["generation"] == 2
+
+
+def test_what_criu_refuses_is_told_and_the_program_goes_on(program):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("outside")
+        server.listen()
+        program.say("link = socket.socket(socket.AF_UNIX); link.connect('outside')")
+        with server.accept()[0]:
+            assert "CRIU failed: " in refusal("checkpoint")
+    program.say("link.close()")
+    assert ask("checkpoint")["generation"] == 1
+
+
+def test_a_store_that_fails_leaves_the_program_and_the_last_snapshot(program):
+    ask("checkpoint")
+    program.say("x = 2")
+    os.rename("store/packs", "packs")
+    Path("store/packs").touch()
+    refusal("checkpoint", status=3)
+    assert program.say("x") == "2"
+    os.remove("store/packs")
+    os.rename("packs", "store/packs")
+    assert program.resumed().say("x") == "1"
+
+
+def catch_criu_copying(program):
+    """Begins a checkpoint, and stops CRIU while it copies the memory. Returns both."""
+    program.say("x = bytearray(b'x' * (400 << 20))")
+    for _ in range(10):
+        command = [FLASHSTORE, "checkpoint", "store", "job"]
+        request = subprocess.Popen(command, stderr=subprocess.PIPE)
+        while request.poll() is None:
+            for pid in descendants(program.process.pid):
+                if "\0dump\0" in read(f"/proc/{pid}/cmdline") and 32 < image_bytes(pid) / MIB < 300:
+                    os.kill(pid, signal.SIGSTOP)
+                    if image_bytes(pid) < 350 * MIB:
+                        return request, pid
+                    os.kill(pid, signal.SIGCONT)
+    raise AssertionError("each dump was over too soon")
+
+
+def image_bytes(criu):
+    try:
+        folder = read(f"/proc/{criu}/cmdline").partition("/proc/self/")[2].partition("\0")[0]
+        return sum(file.stat().st_blocks * 512 for file in Path(f"/proc/{criu}", folder).iterdir())
+    except OSError:
+        return 0
+
+
+def test_a_killed_criu_leaves_the_program_running(program):
+    program.say("server = socket.create_server(('127.0.0.1', 0))")
+    program.say("near = socket.create_connection(server.getsockname()); far = server.accept()[0]")
+    ask("checkpoint")
+    request, criu = catch_criu_copying(program)
+    os.kill(criu, signal.SIGKILL)
+    assert b"CRIU was killed" in request.communicate()[1]
+    assert program.say("near.send(b'hi'), far.recv(9), len(x) >> 20") == "(2, b'hi', 400)"
+    program.say("x = 3")
+    ask("checkpoint")
+    assert program.resumed().say("x") == "3"
+
+
+def test_a_sigterm_does_not_stop_criu(program):
+    request, criu = catch_criu_copying(program)
+    os.kill(criu, signal.SIGTERM)
+    os.kill(criu, signal.SIGCONT)
+    assert request.communicate()[1] == b""
+    assert request.returncode == 0
+
+
+def test_a_supervisor_that_is_killed_in_the_pause_leaves_nothing_frozen(program):
+    ask("checkpoint")
+    request, _ = catch_criu_copying(program)
+    program = program.resumed()
+    assert b"ended before it answered" in request.communicate()[1]
+    assert program.say("os.name") == "posix"
+
+
+def test_a_job_that_was_replaced_cannot_commit(program):
+    ask("checkpoint")
+    program = program.resumed()
+    flashstore("save", "store", "job", sys.executable)
+    refusal("checkpoint")
+    assert program.say("x") == "1"
+
+
+def test_resumes_from_a_copy(program):
+    replica = os.environ.get("FLASHSTORE_TEST_S3", ".") + "/replica"
+    ask("checkpoint")
+    flashstore("copy", "store", replica, "job")
+    program.kill()
+    shutil.rmtree("store")
+    program = program.resumed(store=replica)
+    assert program.say("x") == "1"
+    flashstore("checkpoint", replica, "job")

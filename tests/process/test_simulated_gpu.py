@@ -1,0 +1,204 @@
+"""The preloaded library and the supervisor, on the simulated CUDA driver."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from running import (
+    BUILD,
+    FLASHSTORE,
+    MIB,
+    PYTHON_PROGRAM,
+    WITHOUT_ROOT,
+    Run,
+    ask,
+    generations,
+    needs_criu,
+    refusal,
+    refused_resume,
+    wait_until,
+)
+
+PROGRAM = [BUILD / "tests/bin/driver_program"]
+
+
+@pytest.fixture(autouse=True)
+def gpu(scratch, monkeypatch):
+    folder = scratch / "gpu"
+    folder.mkdir()
+    monkeypatch.setenv("SIMULATOR_FOLDER", str(folder))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/simulated_driver"))
+    return folder
+
+
+def is_free(gpu):
+    return all(
+        subprocess.run(["flock", "--nonblock", file, "true"]).returncode == 0
+        for file in gpu.glob("memory-*")
+    )
+
+
+def spoil_packs():
+    for pack in Path("store/packs").iterdir():
+        with pack.open("r+b") as file:
+            file.write(bytes(pack.stat().st_size // 2))
+
+
+def test_a_program_without_a_driver_does_not_seem_to_have_one(monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    program = Run(PYTHON_PROGRAM)
+    assert program.say("hasattr(__import__('ctypes').CDLL(None), 'cuInit')") == "False"
+
+
+def test_suspends_and_wakes_without_root_or_criu(gpu, monkeypatch):
+    monkeypatch.setenv("FLASHSTORE_CRIU", "none")
+    program = Run(PROGRAM, prefix=WITHOUT_ROOT)
+    for is_first in True, False, False:
+        report = ask("suspend")
+        assert report["gpu_bytes"] in (20 * MIB, 22 * MIB, 18 * MIB)
+        assert (report["stored_bytes"] > 16 * MIB) == is_first
+        assert is_free(gpu)
+        assert ask("suspend")["was_so_already"]
+        program.tell("check")
+        assert not program.has_answer(0.2)
+        ask("wake")
+        assert program.hear() == "ok"
+    wait_until(lambda: generations("job (suspended)") == [3])
+    program.tell("exit")
+    assert program.wait() == 0
+    assert generations("job (suspended)") == []
+
+
+def test_stays_suspended_while_the_gpu_is_full_or_the_store_is_damaged(gpu):
+    program = Run(PROGRAM)
+    ask("suspend")
+    (gpu / "another program").write_bytes(bytes(120 * MIB))
+    assert "cannot allocate the program's GPU memory" in refusal("wake")
+    (gpu / "another program").unlink()
+    assert is_free(gpu)
+    shutil.copytree("store/packs", "packs")
+    spoil_packs()
+    refusal("wake", status=3)
+    program.tell("check")
+    assert is_free(gpu) and not program.has_answer(0.2)
+    shutil.copytree("packs", "store/packs", dirs_exist_ok=True)
+    ask("wake")
+    assert program.hear() == "ok"
+
+
+def test_a_suspended_program_can_be_interrupted():
+    program = Run(PROGRAM)
+    ask("suspend")
+    program.process.send_signal(signal.SIGINT)
+    assert program.wait() == 128 + signal.SIGINT
+
+
+@pytest.mark.parametrize("step", ["Lock", "Checkpoint"])
+@pytest.mark.parametrize("request_", ["suspend", pytest.param("checkpoint", marks=needs_criu)])
+def test_goes_on_when_the_driver_refuses(gpu, step, request_):
+    program = Run(PROGRAM)
+    (gpu / step).touch()
+    assert "the GPU state of process" in refusal(request_)
+    assert program.say("check") == "ok"
+    (gpu / step).unlink()
+    ask(request_)
+
+
+@needs_criu
+def test_a_program_that_the_driver_loses_is_killed_and_can_be_resumed(gpu):
+    program = Run(PROGRAM)
+    (gpu / "Restore").touch()
+    ask("checkpoint")
+    assert program.wait() == 128 + signal.SIGKILL
+    assert "cannot go on" in program.errors()
+    (gpu / "Restore").unlink()
+    assert program.resumed().say("check") == "ok"
+
+
+@needs_criu
+def test_resumes_with_every_kind_of_memory_and_goes_on_with_deltas():
+    program = Run(["sh", "-c", f"'{PROGRAM[0]}'; exit $?"])
+    for generation in 1, 2, 3:
+        report = ask("checkpoint")
+        assert report["gpu_bytes"] >= 18 * MIB
+        assert generation == 1 or report["stored_bytes"] < 10 * MIB
+        assert program.say("check") == "ok"
+        program = program.resumed()
+        assert program.say("check") == "ok"
+    ask("suspend")
+    assert "wake it first" in refusal("checkpoint")
+    program.process.terminate()
+    assert program.wait() == 128 + signal.SIGTERM
+    assert generations() == [1, 2, 3, 4]
+    assert program.resumed().say("check") == "ok"
+
+
+@needs_criu
+def test_memory_that_is_freed_can_be_had_again_at_any_time():
+    program = Run(PROGRAM)
+    assert program.say("swap") == "ok"
+    for _ in range(2):
+        request = subprocess.Popen([FLASHSTORE, "checkpoint", "store", "job"])
+        time.sleep(0.3)
+        assert program.say("swap") == "ok"
+        assert request.wait() == 0
+        assert program.say("swap") == "ok"
+    assert ask("checkpoint")["gpu_bytes"] > 64 * MIB
+    program = program.resumed()
+    assert program.say("swap") == "ok"
+    assert ask("suspend")["gpu_bytes"] > 64 * MIB
+
+
+def test_a_pause_waits_for_the_end_of_a_capture():
+    program = Run(PROGRAM)
+    program.say("capture")
+    request = subprocess.Popen([FLASHSTORE, "suspend", "store", "job"])
+    with pytest.raises(subprocess.TimeoutExpired):
+        request.wait(1)
+    assert program.say("end capture") == "ok"
+    assert request.wait() == 0
+
+
+def test_a_capture_that_never_ends_fails_the_request_and_not_the_program():
+    program = Run(PROGRAM)
+    program.say("capture")
+    assert "it is capturing a CUDA graph" in refusal("suspend")
+    program.say("end capture")
+    assert program.say("check") == "ok"
+
+
+def test_managed_memory_is_named():
+    program = Run(PROGRAM)
+    program.say("managed")
+    assert "cannot be saved while it has managed memory" in refusal("suspend")
+    program.say("free managed")
+    ask("suspend")
+
+
+@needs_criu
+def test_another_gpu_or_driver_is_refused_by_name():
+    program = Run(PROGRAM)
+    ask("checkpoint")
+    program.kill()
+    other_gpu = os.environ | {"SIMULATOR_NAME": "Other"}
+    assert "was Simulator, and here that is Other" in refused_resume(env=other_gpu)
+    other_driver = os.environ | {"SIMULATOR_NEWER_BY": "1000"}
+    assert "it ran on the NVIDIA driver" in refused_resume(env=other_driver)
+
+
+@needs_criu
+def test_nothing_runs_if_only_gpu_pages_are_damaged():
+    program = Run(["sh", "-c", f"while :; do : > alive; sleep 0.01; done & '{PROGRAM[0]}'"])
+    ask("suspend")
+    ask("wake")
+    gpu_packs = list(Path("store/packs").iterdir())
+    ask("checkpoint")
+    program.kill()
+    os.remove("alive")
+    max(gpu_packs, key=lambda pack: pack.stat().st_size).write_bytes(b"")
+    assert "gpu/" in refused_resume(status=3)
+    assert not Path("alive").exists()
