@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
+import vllm
 from safetensors.torch import load_file, save_file
 from serving import ON_GPU
 from small import BLOCK, TIER, engine, make_model, tokens
 from test_pressure import damage, until_every_mishap
 from vllm.model_executor.layers.mamba.mamba_mixer2 import MambaMixer2
-from vllm.model_executor.layers.mamba.ops.cpu import mamba_ssm
 from vllm.triton_utils import HAS_TRITON
 
 from flashstore import UnsupportedError
@@ -80,13 +80,14 @@ def eagle():
 @pytest.fixture(autouse=True)
 def mamba_without_inner_checkpoints(monkeypatch):
     """vLLM 0.32 asks its CPU's kernel for a state from within a step, which that cannot give."""
-    get_spec = MambaMixer2.get_kv_cache_spec if hasattr(MambaMixer2, "get_kv_cache_spec") else None
+    if ON_GPU or not vllm.__version__.startswith("0.32."):
+        return
+    get_spec = MambaMixer2.get_kv_cache_spec
 
     def without(layer, config):
         return dataclasses.replace(get_spec(layer, config), num_prefill_checkpoint_blocks=0)
 
-    if not ON_GPU and "checkpoint" not in Path(mamba_ssm.__file__).read_text():
-        monkeypatch.setattr(MambaMixer2, "get_kv_cache_spec", without)
+    monkeypatch.setattr(MambaMixer2, "get_kv_cache_spec", without)
 
 
 @dataclasses.dataclass
