@@ -16,3 +16,4 @@ target_include_directories(flashstore_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(flashstore_cli PRIVATE flashstore_process
                       flashstore::flashstore flashstore::jansson flashstore::xxhash Threads::Threads)
 set_target_properties(flashstore_cli PROPERTIES OUTPUT_NAME flashstore)
+add_dependencies(flashstore_cli flashstore_process_tools)

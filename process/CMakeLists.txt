@@ -59,7 +59,8 @@ endforeach()
 set(folder ${PROJECT_BINARY_DIR}/lib/flashstore)
 set_target_properties(${tools} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder}
                       LIBRARY_OUTPUT_DIRECTORY ${folder})
-add_dependencies(flashstore_process ${tools})
+add_custom_target(flashstore_process_tools)
+add_dependencies(flashstore_process_tools ${tools})
 
 if(SKBUILD)
   install(TARGETS ${tools} DESTINATION flashstore/lib/flashstore COMPONENT python)

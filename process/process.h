@@ -20,7 +20,7 @@ typedef struct process_options {
 } process_options;
 
 /* Runs or resumes the program, and returns when it has ended. `*exit_status` is as a shell has it.
- * The signals that it passes on stay blocked in this thread. */
+ */
 FLASHSTORE_CHECKED flashstore_status process_run(flashstore *store, const process_options *options,
                                                  int *exit_status);
 

@@ -40,7 +40,8 @@ static flashstore_status list_all(process_tree *tree, DIR *folder)
             continue;
         tree_process found = {.pid = atoi(entry->d_name),
                               .parent = field_of(status, "\nPPid:"),
-                              .inner_pid = field_of(status, "\nNSpid:")};
+                              .inner_pid = field_of(status, "\nNSpid:"),
+                              .session = field_of(status, "\nNSsid:")};
         found.inner_pid = found.inner_pid ? found.inner_pid : found.pid;
         const char *name = status + strlen("Name:\t");
         snprintf(found.title, sizeof found.title, "process %d (%.*s)", found.pid,

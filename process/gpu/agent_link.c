@@ -8,8 +8,8 @@
 
 enum {
     ANSWER_SECONDS = STOP_SECONDS + 5,
-    /* Mapping takes as long as it takes: giving up on it would end the program. */
-    MAPPING_SECONDS = 600,
+    /* For the requests that it would end the program to give up on. */
+    PATIENT_SECONDS = 600,
     POLL_MS = 50
 };
 
@@ -42,9 +42,9 @@ static flashstore_status fail_silent(const client *self)
                                       : "has ended");
 }
 
-static flashstore_status accept_agent(const client *self, int listener, int *link)
+static flashstore_status accept_agent(const client *self, int listener, int seconds, int *link)
 {
-    for (int polls = 0; polls < ANSWER_SECONDS * 1000 / POLL_MS && client_is_alive(self); polls++) {
+    for (int polls = 0; polls < seconds * 1000 / POLL_MS && client_is_alive(self); polls++) {
         poll(&(struct pollfd){listener, POLLIN, 0}, 1, POLL_MS);
         if ((*link = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) < 0)
             continue;
@@ -59,18 +59,19 @@ static flashstore_status accept_agent(const client *self, int listener, int *lin
 
 flashstore_status link_open(const client *self, const agent_message *request, int *link)
 {
+    bool may_give_up = request->kind == AGENT_LIST || request->kind == AGENT_RETURNED ||
+                       request->kind == AGENT_STOP;
+    int seconds = may_give_up ? ANSWER_SECONDS : PATIENT_SECONDS, listener;
     uint64_t token;
-    int listener;
     TRY(link_bind(SOCK_SEQPACKET, &token, &listener));
     siginfo_t call = {.si_signo = AGENT_SIGNAL, .si_code = SI_QUEUE};
     call.si_value.sival_ptr = (void *)token;
     syscall(SYS_rt_tgsigqueueinfo, self->process.pid, self->agent, AGENT_SIGNAL, &call);
-    flashstore_status status = accept_agent(self, listener, link);
+    flashstore_status status = accept_agent(self, listener, seconds, link);
     close(listener);
     TRY(status);
 
-    bool maps = request->kind == AGENT_ATTACH || request->kind == AGENT_DETACH;
-    const struct timeval timeout = {.tv_sec = maps ? MAPPING_SECONDS : ANSWER_SECONDS};
+    const struct timeval timeout = {.tv_sec = seconds};
     setsockopt(*link, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(*link, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     if (message_send(*link, request, -1))

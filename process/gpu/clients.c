@@ -77,6 +77,18 @@ flashstore_status gpu_find_clients(gpu_state *state, const process_tree *tree)
     return FLASHSTORE_OK;
 }
 
+flashstore_status gpu_confirm_clients(const gpu_state *state, const process_tree *tree)
+{
+    for (const client *each = state->clients; each; each = each->next) {
+        size_t i = 0;
+        while (i < tree->count && tree->items[i].pid != each->process.pid)
+            i++;
+        if (i == tree->count || !client_is_alive(each))
+            return FAIL(FLASHSTORE_CONFLICT, "%s ended during the pause", each->process.title);
+    }
+    return FLASHSTORE_OK;
+}
+
 /* After a move, the client's driver may go on showing it the GPU that it began on. */
 static flashstore_status find_gpu(const gpu_state *state, const client *owner, const uint8_t *uuid,
                                   CUdevice *gpu)

@@ -43,6 +43,9 @@ MUST_CHECK flashstore_status gpu_find_clients(gpu_state *state, const process_tr
 /* Makes the blocks those that the clients have now. Fails if one has what cannot be saved. */
 MUST_CHECK flashstore_status gpu_borrow(gpu_state *state);
 
+/* Fails if a client is no longer in the tree, so that a resume would miss it. */
+MUST_CHECK flashstore_status gpu_confirm_clients(const gpu_state *state, const process_tree *tree);
+
 /* The steps into a pause, in order. After a failure too, the three that follow undo them. */
 MUST_CHECK flashstore_status gpu_stop(gpu_state *state);
 MUST_CHECK flashstore_status gpu_detach(gpu_state *state);

@@ -2,6 +2,8 @@
 #ifndef PROCESS_GPU_INTERNAL_H
 #define PROCESS_GPU_INTERNAL_H
 
+#include <sys/resource.h>
+
 #include "process/cuda_driver.h"
 #include "process/gpu/gpu.h"
 #include "process/protocol.h"
@@ -32,6 +34,7 @@ typedef struct client {
     bool is_stopped;
     bool is_detached;
     context_state context;
+    struct rlimit descriptor_limit; /* its own, while it is raised; otherwise zero */
 } client;
 
 struct gpu_state {

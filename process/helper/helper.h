@@ -5,7 +5,7 @@
  * is the ancestor of all the program's processes. With a ROOT other than 0 it is process 1 of new
  * PID and mount namespaces. It starts the root, with that id, or else waits for CRIU to restore
  * one. The root starts COMMAND and adopts its orphans, so that CRIU finds them all in one tree.
- * PRELOAD goes in front of LD_PRELOAD.
+ * PRELOAD is added to LD_PRELOAD.
  *
  * On the socket LINK it sends one int: 0 when it is ready, or an errno. It then reads ints, which
  * are signals for COMMAND or, if negative, for its process group. It ends with COMMAND's exit

@@ -34,11 +34,11 @@ bool set_next_pid(pid_t id)
     return fclose(file) == 0;
 }
 
-static void prepend(const char *variable, const char *value)
+static void append(const char *variable, const char *value)
 {
     const char *old = getenv(variable);
     char *joined;
-    if (asprintf(&joined, "%s%s%s", value, old && *old ? ":" : "", old ? old : "") >= 0)
+    if (asprintf(&joined, "%s%s%s", old ? old : "", old && *old ? ":" : "", value) >= 0)
         setenv(variable, joined, 1);
 }
 
@@ -48,11 +48,13 @@ static void set_preload(char *path)
     char *slash = strrchr(path, '/');
     if (slash && strchr(path, ' ')) {
         *slash = '\0';
-        prepend("LD_LIBRARY_PATH", path);
+        append("LD_LIBRARY_PATH", path);
         path = slash + 1;
     }
     if (*path)
-        prepend("LD_PRELOAD", path);
+        append("LD_PRELOAD", path);
+    /* AddressSanitizer would refuse to start behind any other library. */
+    append("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
 static _Noreturn void run_command(char *preload, char **command)

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "process/image/entries.h"
@@ -18,7 +21,7 @@ enum {
     FILE_FLAGS = 2,
     FILE_NAME = 6,
     FILE_SIZE = 8,
-    FILE_UNUSED = 4,
+    FILE_LEAST_SIZE = 4, /* ours: CRIU has no field of this number, and passes over it */
     SOCKET_FAMILY = 3,
     SOCKET_PROTOCOL = 5,
     SOCKET_STATE = 6,
@@ -42,7 +45,7 @@ static flashstore_status prepare_file(byte_range file)
 {
     entry_field size = entry_find(file, FILE_SIZE);
     if (size.tag && (entry_find(file, FILE_FLAGS).number & O_ACCMODE) == O_WRONLY)
-        *size.tag = FILE_UNUSED << 3;
+        *size.tag = FILE_LEAST_SIZE << 3;
 
     byte_range name = entry_find(file, FILE_NAME).bytes;
     size_t length = (size_t)(name.end - name.start);
@@ -136,6 +139,46 @@ static flashstore_status await_ports(const image_file *files)
     return FLASHSTORE_OK;
 }
 
+/* Whether the entry is of a regular file that is there. */
+static bool find_file(byte_range file, char path[PATH_MAX], struct stat *status)
+{
+    byte_range name = entry_find(file, FILE_NAME).bytes;
+    return name.start &&
+           snprintf(path, PATH_MAX, "%.*s", (int)(name.end - name.start), name.start) > 0 &&
+           stat(path, status) == 0 && S_ISREG(status->st_mode);
+}
+
+static flashstore_status sync_written(const image_file *files)
+{
+    for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry);) {
+        byte_range file = entry_find(entry, ENTRY_FILE).bytes;
+        char path[PATH_MAX];
+        struct stat status;
+        if ((entry_find(file, FILE_FLAGS).number & O_ACCMODE) == O_RDONLY ||
+            !find_file(file, path, &status))
+            continue;
+        int opened = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        int error = opened >= 0 && fdatasync(opened) != 0 ? errno : 0;
+        close(opened);
+        if (error && error != EINVAL)
+            return FAIL(FLASHSTORE_IO, "cannot make %s durable: %s", path, strerror(error));
+    }
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status check(const image_file *files)
+{
+    for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry);) {
+        byte_range file = entry_find(entry, ENTRY_FILE).bytes;
+        uint64_t least_size = entry_find(file, FILE_LEAST_SIZE).number;
+        char path[PATH_MAX];
+        struct stat status;
+        if (least_size && find_file(file, path, &status) && (uint64_t)status.st_size < least_size)
+            return FAIL(FLASHSTORE_CONFLICT, "%s is shorter than it was then", path);
+    }
+    return await_ports(files);
+}
+
 static flashstore_status with_files(int folder, flashstore_status (*work)(const image_file *))
 {
     image_file files;
@@ -151,7 +194,12 @@ flashstore_status open_files_prepare(int folder)
     return with_files(folder, prepare);
 }
 
-flashstore_status open_files_await_ports(int folder)
+flashstore_status open_files_sync(int folder)
 {
-    return with_files(folder, await_ports);
+    return with_files(folder, sync_written);
+}
+
+flashstore_status open_files_check(int folder)
+{
+    return with_files(folder, check);
 }

@@ -4,14 +4,21 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "process/image/lists.h"
 
+#define LOCK_PATH "/run/flashstore-criu.lock"
 #define LIST_NAME "shared"
 #define COPY_NAME "shared-%lu"
+
+enum {
+    LOCK_WAIT_MS = 15000,
+    POLL_MS = 10
+};
 
 typedef struct finder {
     dev_t device;
@@ -25,8 +32,6 @@ typedef struct shared_file {
     struct stat status;
 } shared_file;
 
-typedef flashstore_status shared_file_function(const shared_file *file, int folder, FILE *list);
-
 static flashstore_status note_mapping(void *context, const mapped_file *file)
 {
     finder *self = context;
@@ -38,34 +43,6 @@ static flashstore_status note_mapping(void *context, const mapped_file *file)
     self->inodes = inodes;
     inodes[self->count++] = file->inode;
     return FLASHSTORE_OK;
-}
-
-/* The names of one file come one after another. */
-static flashstore_status visit_names(const process_tree *tree, shared_file_function *visit,
-                                     int folder, FILE *list)
-{
-    struct stat root;
-    DIR *names = stat(SHARED_FOLDER, &root) == 0 ? opendir(SHARED_FOLDER) : NULL;
-    if (!names)
-        return FLASHSTORE_OK;
-    finder found = {.device = root.st_dev};
-    flashstore_status status = mapped_files_visit(tree, note_mapping, &found);
-    for (size_t i = 0; i < found.count && status == FLASHSTORE_OK; i++) {
-        size_t first = 0;
-        while (found.inodes[first] != found.inodes[i])
-            first++;
-        rewinddir(names);
-        for (const struct dirent *entry;
-             first == i && status == FLASHSTORE_OK && (entry = readdir(names));) {
-            shared_file file = {.name = entry->d_name};
-            snprintf(file.path, sizeof file.path, SHARED_FOLDER "/%s", file.name);
-            if (entry->d_ino == found.inodes[i] && lstat(file.path, &file.status) == 0)
-                status = visit(&file, folder, list);
-        }
-    }
-    free(found.inodes);
-    closedir(names);
-    return status;
 }
 
 /* Closes both. */
@@ -97,25 +74,38 @@ static flashstore_status save_name(const shared_file *file, int folder, FILE *li
     return FLASHSTORE_OK;
 }
 
+/* The names of one file come one after another. */
+static flashstore_status save_names(const process_tree *tree, int folder, FILE *list)
+{
+    struct stat root;
+    DIR *names = stat(SHARED_FOLDER, &root) == 0 ? opendir(SHARED_FOLDER) : NULL;
+    if (!names)
+        return FLASHSTORE_OK;
+    finder found = {.device = root.st_dev};
+    flashstore_status status = mapped_files_visit(tree, note_mapping, &found);
+    for (size_t i = 0; i < found.count && status == FLASHSTORE_OK; i++) {
+        size_t first = 0;
+        while (found.inodes[first] != found.inodes[i])
+            first++;
+        rewinddir(names);
+        for (const struct dirent *entry;
+             first == i && status == FLASHSTORE_OK && (entry = readdir(names));) {
+            shared_file file = {.name = entry->d_name};
+            snprintf(file.path, sizeof file.path, SHARED_FOLDER "/%s", file.name);
+            if (entry->d_ino == found.inodes[i] && lstat(file.path, &file.status) == 0)
+                status = save_name(&file, folder, list);
+        }
+    }
+    free(found.inodes);
+    closedir(names);
+    return status;
+}
+
 flashstore_status shared_memory_save(const process_tree *tree, int folder)
 {
     FILE *list;
     TRY(list_open(folder, LIST_NAME, true, &list));
-    return list_close(list, visit_names(tree, save_name, folder, list));
-}
-
-static flashstore_status remove_link(const shared_file *file, int folder, FILE *list)
-{
-    (void)folder;
-    (void)list;
-    if (strncmp(file->name, CRIU_LINK, strlen(CRIU_LINK)) == 0)
-        unlink(file->path);
-    return FLASHSTORE_OK;
-}
-
-void shared_memory_tidy(const process_tree *tree)
-{
-    visit_names(tree, remove_link, -1, NULL);
+    return list_close(list, save_names(tree, folder, list));
 }
 
 typedef struct restorer {
@@ -153,4 +143,62 @@ static flashstore_status restore_name(void *context, const char *line)
 flashstore_status shared_memory_restore(int folder)
 {
     return list_visit(folder, LIST_NAME, restore_name, &(restorer){.folder = folder});
+}
+
+static flashstore_status remove_name(void *context, const char *line)
+{
+    (void)context;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, SHARED_FOLDER "%s", strchrnul(line, '/'));
+    unlink(path);
+    return FLASHSTORE_OK;
+}
+
+void shared_memory_remove(int folder)
+{
+    failure_keep(&(kept_failure){0}, list_visit(folder, LIST_NAME, remove_name, NULL));
+}
+
+/* The lock's file has a byte from when it is taken until its holder ends well. Links that are older
+ * than that byte are from some other use of CRIU. */
+static void remove_links(int lock)
+{
+    struct stat taken, link;
+    DIR *names = fstat(lock, &taken) == 0 && taken.st_size > 0 ? opendir(SHARED_FOLDER) : NULL;
+    if (!names)
+        return;
+    for (const struct dirent *entry; (entry = readdir(names));)
+        if (strncmp(entry->d_name, CRIU_LINK, strlen(CRIU_LINK)) == 0 &&
+            fstatat(dirfd(names), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+            link.st_ctime >= taken.st_mtime)
+            unlinkat(dirfd(names), entry->d_name, 0);
+    closedir(names);
+}
+
+int shared_memory_lock(void)
+{
+    int lock = open(LOCK_PATH, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    for (int waited_ms = 0; lock >= 0 && waited_ms < LOCK_WAIT_MS; waited_ms += POLL_MS) {
+        if (flock(lock, LOCK_EX | LOCK_NB) == 0) {
+            remove_links(lock);
+            if (pwrite(lock, "", 1, 0) == 1)
+                return lock;
+            break;
+        }
+        usleep(POLL_MS * 1000);
+    }
+    close(lock);
+    return -1;
+}
+
+void shared_memory_unlock(int *lock, bool has_ended_well)
+{
+    if (*lock < 0)
+        return;
+    if (!has_ended_well)
+        remove_links(*lock);
+    (void)!ftruncate(*lock, 0);
+    flock(*lock, LOCK_UN);
+    close(*lock);
+    *lock = -1;
 }

@@ -17,7 +17,16 @@ MUST_CHECK flashstore_status shared_memory_save(const process_tree *tree, int fo
 /* Makes new files, in place of any that have those names. */
 MUST_CHECK flashstore_status shared_memory_restore(int folder);
 
-/* Removes the names that a killed CRIU has left, which would be in the next one's way. */
-void shared_memory_tidy(const process_tree *tree);
+/* Removes what shared_memory_restore() has made, after a resume that failed. */
+void shared_memory_remove(int folder);
+
+/* CRIU numbers its links the same way each time, so two cannot work at once, and a link that one
+ * has left behind stops the next. Hold this lock, which all supervisors share, around a dump or a
+ * restore. It removes the links of a holder that did not end well. If the lock is not soon to be
+ * had, it returns -1 and CRIU takes its chance. */
+int shared_memory_lock(void);
+
+/* Gives the lock up, and sets it to -1. */
+void shared_memory_unlock(int *lock, bool has_ended_well);
 
 #endif

@@ -33,13 +33,18 @@ static void end_step(checkpointer *self, pause_step step)
     self->step_start = now;
 }
 
-/* CRIU dumps the root and its descendants. A daemon can come back from a resume beside the root. */
-static flashstore_status check_tree_is_whole(const supervisor *owner)
+/* CRIU would restore an orphan of another session beside the root, where the next dump misses it.
+ * The tree has the root first. */
+static flashstore_status check_orphans(const process_tree *tree)
 {
-    for (size_t i = 0; i < owner->tree.count; i++) {
-        const tree_process *each = &owner->tree.items[i];
-        if (each->parent == owner->program.init && each->inner_pid != owner->program.root)
-            return FAIL(FLASHSTORE_UNSUPPORTED, "%s has left the program's tree of processes",
+    for (size_t i = 1; i < tree->count; i++) {
+        const tree_process *each = &tree->items[i], *root = tree->items;
+        if (each->parent == root->parent ||
+            (each->parent == root->pid && each->session != root->session &&
+             each->session != each->inner_pid))
+            return FAIL(FLASHSTORE_UNSUPPORTED,
+                        "%s cannot be saved, since it is a daemon that has forked twice: run it in "
+                        "the foreground",
                         each->title);
     }
     return FLASHSTORE_OK;
@@ -50,7 +55,7 @@ static flashstore_status look_ahead(checkpointer *self)
 {
     supervisor *owner = self->owner;
     TRY(pause_survey(owner));
-    TRY(check_tree_is_whole(owner));
+    TRY(check_orphans(&owner->tree));
     TRY(descriptors_check(&owner->tree));
     TRY(gpu_borrow(owner->gpu));
     return libraries_save(&owner->libraries, &owner->tree, self->image.folder);
@@ -59,7 +64,8 @@ static flashstore_status look_ahead(checkpointer *self)
 static void await_background(checkpointer *self, bool needs_program)
 {
     while (!flashstore_checkpoint_ready(self->checkpoint) &&
-           !(needs_program && program_has_ended(&self->owner->program))) {
+           !(needs_program &&
+             (self->owner->is_interrupted || program_has_ended(&self->owner->program)))) {
         poll(&(struct pollfd){self->owner->signals, POLLIN, 0}, 1, POLL_MS);
         signals_pass_on(self->owner);
     }
@@ -76,6 +82,8 @@ static flashstore_status precopy(checkpointer *self)
     TRY(flashstore_checkpoint_begin(owner->lineage, &options, &self->checkpoint));
     TRY(criu_advance(&self->criu, BEFORE_DUMP));
     await_background(self, true);
+    if (owner->is_interrupted)
+        return FAIL(FLASHSTORE_CANCELLED, "the program was told to end");
     TRY(flashstore_checkpoint_end_precopy(self->checkpoint));
     return look_ahead(self);
 }
@@ -90,6 +98,7 @@ static flashstore_status dump(checkpointer *self)
     end_step(self, STEP_DRIVER_CHECKPOINT);
     TRY(criu_advance(&self->criu, AFTER_DUMP));
     TRY(tree_list(&owner->tree, owner->program.init));
+    TRY(gpu_confirm_clients(owner->gpu, &owner->tree));
     TRY(shared_memory_save(&owner->tree, self->image.folder));
     TRY(libraries_save(&owner->libraries, &owner->tree, self->image.folder));
     TRY(page_copier_finish(self->copier));
@@ -102,10 +111,8 @@ static void clean_up_after_criu(checkpointer *self)
 {
     supervisor *owner = self->owner;
     criu_abandon(&self->criu);
-    if (self->criu.was_killed && tree_list(&owner->tree, owner->program.init) == FLASHSTORE_OK) {
+    if (self->criu.was_killed && tree_list(&owner->tree, owner->program.init) == FLASHSTORE_OK)
         descriptors_end_repair(&owner->tree);
-        shared_memory_tidy(&owner->tree);
-    }
 }
 
 static flashstore_status describe(checkpointer *self)
@@ -140,10 +147,12 @@ static flashstore_status cut(checkpointer *self)
 static flashstore_status pause_and_cut(checkpointer *self)
 {
     kept_failure failure = {0};
+    int lock = shared_memory_lock();
     double start = seconds_now();
     bool is_dumped = failure_keep(&failure, dump(self));
     if (!is_dumped)
         clean_up_after_criu(self);
+    shared_memory_unlock(&lock, is_dumped);
     task bringing_back;
     task_start(&bringing_back, pause_bring_back, self->owner);
     if (is_dumped)
@@ -159,6 +168,7 @@ static flashstore_status take(checkpointer *self)
 {
     TRY(precopy(self));
     TRY(pause_and_cut(self));
+    TRY(open_files_sync(self->image.folder));
     await_background(self, false);
     TRY(flashstore_checkpoint_commit(self->checkpoint, &self->report->generation));
     self->report->stored_bytes = flashstore_lineage_stats(self->owner->lineage)->storage_bytes;

@@ -47,10 +47,15 @@ flashstore_status control_listen(const char *location, const char *lineage, int 
     if (*listener >= 0 && bind(*listener, (struct sockaddr *)&address, length) == 0 &&
         listen(*listener, SOMAXCONN) == 0)
         return FLASHSTORE_OK;
-    if (errno == EADDRINUSE)
-        return FAIL(FLASHSTORE_EXISTS, "a program is already running as '%s' of %s", lineage,
-                    location);
-    return FAIL(FLASHSTORE_IO, "cannot listen for requests: %m");
+    if (errno != EADDRINUSE)
+        return FAIL(FLASHSTORE_IO, "cannot listen for requests: %m");
+    if (connect(*listener, (struct sockaddr *)&address, length) != 0 ||
+        user_of(*listener) != geteuid())
+        return FAIL(
+            FLASHSTORE_EXISTS,
+            "a process of another user holds the socket @%s, for '%s' of %s: `ss -xap` names it",
+            address.sun_path + 1, lineage, location);
+    return FAIL(FLASHSTORE_EXISTS, "a program is already running as '%s' of %s", lineage, location);
 }
 
 int control_accept(int listener, process_request *request)

@@ -32,7 +32,8 @@ typedef struct supervisor {
     char suspended_name[FLASHSTORE_MAX_LINEAGE_NAME_BYTES + sizeof SUSPENDED_SUFFIX];
     flashstore_lineage *suspended; /* NULL until the first suspend */
     bool is_suspended;
-    bool should_wake; /* for a signal that ends programs */
+    bool is_interrupted; /* a SIGINT or SIGQUIT was passed on, and is not yet acted on */
+    bool is_ending;      /* it was told to end, so its state is none to go on from */
 } supervisor;
 
 /* signals.c */
@@ -42,6 +43,9 @@ MUST_CHECK flashstore_status signals_catch(supervisor *self);
 
 /* Passes on those that have come, but for SIGTERM. */
 void signals_pass_on(supervisor *self);
+
+/* Once the program has ended, they end the supervisor as they would any program. */
+void signals_release(supervisor *self);
 
 /* A progress function, which cancels once a signal that ends programs is waiting. */
 bool signals_allow_progress(void *context, uint64_t done_bytes, uint64_t total_bytes);

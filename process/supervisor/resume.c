@@ -18,6 +18,8 @@ typedef struct resumer {
     const char *streams[STREAM_COUNT];
     image image;
     criu_run criu;
+    int lock;
+    bool has_shared_memory; /* put back */
     atomic_bool has_failed; /* on either thread */
     flashstore_restore_options restoring;
     double image_seconds, criu_seconds;
@@ -90,10 +92,12 @@ static flashstore_status rebuild_processes(resumer *self)
     double start = seconds_now();
     TRY(restore_image(self));
     TRY(libraries_check(self->image.folder));
-    TRY(open_files_await_ports(self->image.folder));
+    TRY(open_files_check(self->image.folder));
     self->image_seconds = seconds_now() - start;
     if (self->has_failed)
         return FAIL(FLASHSTORE_CANCELLED, "cancelled");
+    self->lock = shared_memory_lock();
+    self->has_shared_memory = true;
     TRY(shared_memory_restore(self->image.folder));
     TRY(criu_start_restore(&self->criu, owner->criu, &owner->program, self->streams,
                            self->image.folder));
@@ -136,6 +140,7 @@ static flashstore_status resume(resumer *self, const flashstore_snapshot *snapsh
 
     double authenticated = seconds_now();
     TRY(criu_advance(&self->criu, NULL));
+    shared_memory_unlock(&self->lock, true);
     TRY(tree_list(&owner->tree, owner->program.init));
     TRY(gpu_adopt(owner->gpu, &owner->tree));
     TRY(pause_bring_back(owner));
@@ -156,11 +161,15 @@ static flashstore_status resume(resumer *self, const flashstore_snapshot *snapsh
 flashstore_status supervisor_resume(supervisor *owner, const flashstore_snapshot *snapshot)
 {
     resumer self = {.owner = owner,
+                    .lock = -1,
                     .generation = flashstore_snapshot_describe(snapshot)->generation,
                     .restoring = {.progress = allow_progress, .context = &self}};
     kept_failure failure = {0};
     failure_keep(&failure, resume(&self, snapshot));
     criu_abandon(&self.criu);
+    if (failure.status != FLASHSTORE_OK && self.has_shared_memory)
+        shared_memory_remove(self.image.folder);
+    shared_memory_unlock(&self.lock, false);
     image_close(&self.image, NULL);
     json_decref(self.description);
     if (failure.status == FLASHSTORE_OK)

@@ -56,6 +56,8 @@ static flashstore_status start(supervisor *self)
         options->resumes
             ? flashstore_latest_generation(self->store, options->lineage, &(uint64_t){0})
             : FLASHSTORE_NOT_FOUND;
+    if (status == FLASHSTORE_NOT_FOUND && options->resumes)
+        options->note("%s has no snapshot, so the command starts afresh", options->lineage);
     if (status == FLASHSTORE_NOT_FOUND)
         return start_afresh(self, needs_checkpoints);
     TRY(status);
@@ -81,7 +83,6 @@ static void checkpoint_unasked(supervisor *self)
 /* A program that is to end, and cannot be woken, would wait for ever. */
 static void wake_or_kill(supervisor *self)
 {
-    self->should_wake = false;
     if (supervisor_wake(self, &(process_report){0}) != FLASHSTORE_OK && self->is_suspended)
         failure_keep(&(kept_failure){0}, pause_end(self, FLASHSTORE_GPU));
 }
@@ -89,9 +90,11 @@ static void wake_or_kill(supervisor *self)
 static void terminate(supervisor *self)
 {
     wake_or_kill(self);
-    if (!self->is_suspended)
+    if (!self->is_suspended && !self->is_ending)
         checkpoint_unasked(self);
     signals_pass_on(self);
+    self->is_terminating = false;
+    self->is_ending = true;
     program_signal(&self->program, SIGTERM, false);
 }
 
@@ -117,12 +120,10 @@ static void answer(supervisor *self, int listener)
         supervisor_forget_suspends(self, true);
 }
 
-/* After a SIGTERM the program is shutting down, which is no state to go on from. So that
- * checkpoint is the last that nobody asks for. */
 static void supervise(supervisor *self, int listener)
 {
     double every = (double)self->options->every_seconds, last = seconds_now();
-    for (bool was_terminated = false; !program_has_ended(&self->program);) {
+    while (!program_has_ended(&self->program)) {
         struct pollfd events[] = {{listener, POLLIN, 0},
                                   {self->signals, POLLIN, 0},
                                   {self->program.link, POLLIN, 0},
@@ -131,19 +132,17 @@ static void supervise(supervisor *self, int listener)
         gpu_return_freed(self->gpu);
         signals_pass_on(self);
         if (self->is_terminating) {
-            if (was_terminated)
-                program_signal(&self->program, SIGTERM, false);
-            else
-                terminate(self);
-            was_terminated = true;
-            self->is_terminating = false;
-        } else if (self->should_wake) {
+            terminate(self);
+        } else if (self->is_interrupted) {
+            self->is_interrupted = false;
             wake_or_kill(self);
         } else if (events[0].revents) {
             answer(self, listener);
-        } else if (every > 0 && seconds_now() >= last + every && !self->is_suspended &&
-                   !was_terminated) {
-            checkpoint_unasked(self);
+        } else if (every > 0 && seconds_now() >= last + every && !self->is_suspended) {
+            if (self->is_ending)
+                self->options->note("no timed checkpoint, since the program was told to end");
+            else
+                checkpoint_unasked(self);
             last = seconds_now();
         }
     }
@@ -176,7 +175,9 @@ flashstore_status process_run(flashstore *store, const process_options *options,
         streams_hand_over(self.program.streams);
         supervise(&self, listener);
     }
+    signals_release(&self);
     *exit_status = program_end(&self.program);
+    failure_keep(&failure, streams_outcome());
     supervisor_forget_suspends(&self, false);
     flashstore_lineage_close(self.suspended);
     flashstore_lineage_close(self.lineage);

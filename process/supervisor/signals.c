@@ -29,10 +29,18 @@ void signals_pass_on(supervisor *self)
             self->is_terminating = true;
         else
             program_signal(&self->program, number, sent.ssi_code == SI_KERNEL);
-        /* It may never get to handle the signal while its CUDA calls are held back. */
-        self->should_wake |=
-            self->is_suspended && (number == SIGINT || number == SIGHUP || number == SIGQUIT);
+        if (number == SIGINT || number == SIGQUIT)
+            self->is_interrupted = self->is_ending = true;
     }
+}
+
+void signals_release(supervisor *self)
+{
+    while (read(self->signals, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0)
+        continue;
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
 }
 
 bool signals_allow_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)

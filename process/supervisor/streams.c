@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,8 @@
 #include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
+
+static atomic_int output_error;
 
 bool stream_is_terminal(const char *name)
 {
@@ -35,8 +38,11 @@ static void copy_all(int from, int to)
             return;
         for (ssize_t done = 0; done < got;) {
             ssize_t put = write(to, buffer + done, (size_t)(got - done));
-            if (put < 0 && !wait_for(to, POLLOUT))
+            if (put < 0 && !wait_for(to, POLLOUT)) {
+                if (errno != EPIPE && from != STDIN_FILENO)
+                    output_error = errno;
                 return;
+            }
             done += put < 0 ? 0 : put;
         }
     }
@@ -152,4 +158,10 @@ void streams_close(stream streams[STREAM_COUNT])
             pthread_join(streams[number].copier, NULL);
         streams[number].has_copier = false;
     }
+}
+
+flashstore_status streams_outcome(void)
+{
+    errno = output_error;
+    return errno ? FAIL(FLASHSTORE_IO, "cannot write the program's output: %m") : FLASHSTORE_OK;
 }

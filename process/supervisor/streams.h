@@ -33,6 +33,9 @@ void streams_hand_over(stream streams[STREAM_COUNT]);
 /* Once the program has ended, waits until its output is passed on. */
 void streams_close(stream streams[STREAM_COUNT]);
 
+/* Fails if output was lost, unless its reader had left. */
+MUST_CHECK flashstore_status streams_outcome(void);
+
 bool stream_is_terminal(const char *name);
 
 #endif

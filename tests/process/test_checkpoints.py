@@ -152,7 +152,6 @@ def test_a_port_that_is_taken_is_named(program):
 
 
 def test_shared_memory_and_semaphores_come_back_on_a_machine_that_lacks_them(program):
-    before = set(os.listdir("/dev/shm"))
     program.say("import multiprocessing.shared_memory as shared, multiprocessing")
     program.say("memory = shared.SharedMemory(create=True, size=9); memory.buf[0] = 7")
     program.say("semaphore = multiprocessing.get_context('spawn').Semaphore(3)")
@@ -167,7 +166,6 @@ def test_shared_memory_and_semaphores_come_back_on_a_machine_that_lacks_them(pro
                 path.unlink(missing_ok=True)
             program = program.resumed()
             assert program.say("memory.buf[0], semaphore.get_value()") == "(7, 3)"
-        assert not [name for name in set(os.listdir("/dev/shm")) - before if "link_remap" in name]
     finally:
         for path in paths:
             path.unlink(missing_ok=True)
@@ -181,6 +179,45 @@ def test_a_log_that_has_grown_is_written_on_from_where_it_was(program):
     assert Path("log").read_text() == "one\nTWO\nthree\n"
 
 
+def test_a_log_that_has_shrunk_is_named(program):
+    program.say("log = open('log', 'w', 1); log.write('one\\n')")
+    ask("checkpoint")
+    program.kill()
+    Path("log").write_text("")
+    assert "/log is shorter than it was" in refused_resume()
+
+
+def test_a_resume_that_fails_leaves_no_shared_memory(program):
+    program.say("file = open(f'/dev/shm/flashstore-test-{os.urandom(8).hex()}', 'w+b', 0)")
+    program.say("file.write(b'secret'); memory = mmap.mmap(file.fileno(), 0)")
+    program.say("needed = open('needed', 'w')")
+    path = Path(program.say("file.name"))
+    ask("checkpoint")
+    program.kill()
+    path.unlink()
+    os.remove("needed")
+    assert "needed" in refused_resume()
+    assert not path.exists()
+
+
+def test_a_program_that_is_shutting_down_is_not_saved_unasked():
+    program = Run(PYTHON_PROGRAM, "--every", "1s")
+    program.say("import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])")
+    program.process.send_signal(signal.SIGINT)
+    assert program.say("signal.sigwait([signal.SIGINT]).name") == "SIGINT"
+    wait_until(lambda: "no timed checkpoint" in program.errors())
+    before = generations()
+    program.process.terminate()
+    program.wait()
+    assert generations() == before
+
+
+def test_a_daemon_that_could_be_resumed_only_once_is_named(program):
+    assert "job has no snapshot, so the command starts afresh" in program.errors()
+    program.say("""os.system('setsid sh -c "sleep 900 &"')""")
+    assert "a daemon that has forked twice" in refusal("checkpoint")
+
+
 def test_a_file_as_input_keeps_its_place_and_a_terminal_can_become_a_pipe():
     Path("input").write_text("first\nsecond\n")
     script = "read a; echo $a; until test -e go; do sleep 0.05; done; read b; echo $b >&2"
@@ -189,7 +226,9 @@ def test_a_file_as_input_keeps_its_place_and_a_terminal_can_become_a_pipe():
     with open("input") as file:
         first = subprocess.Popen([FLASHSTORE, *command], stdin=file, stdout=theirs, stderr=theirs)
     try:
-        assert os.read(ours, 99) == b"first\r\n"
+        shown = b""
+        while not shown.endswith(b"first\r\n"):
+            shown += os.read(ours, 99)
         ask("checkpoint")
     finally:
         first.kill()
@@ -311,12 +350,18 @@ def test_a_sigterm_does_not_stop_criu(program):
     assert request.returncode == 0
 
 
-def test_a_supervisor_that_is_killed_in_the_pause_leaves_nothing_frozen(program):
-    ask("checkpoint")
-    request, _ = catch_criu_copying(program)
-    program = program.resumed()
-    assert b"ended before it answered" in request.communicate()[1]
-    assert program.say("os.name") == "posix"
+def test_a_supervisor_that_is_killed_in_the_pause_leaves_nothing_frozen_or_in_the_way(program):
+    name = f"flashstore-test-{os.urandom(8).hex()}"
+    program.say(f"ctypes.CDLL(None).sem_open(b'/{name}', os.O_CREAT, 0o600, 1)")
+    try:
+        ask("checkpoint")
+        request, _ = catch_criu_copying(program)
+        program = program.resumed()
+        assert b"ended before it answered" in request.communicate()[1]
+        assert program.say("os.name") == "posix"
+        ask("checkpoint")
+    finally:
+        Path(f"/dev/shm/sem.{name}").unlink(missing_ok=True)
 
 
 def test_a_job_that_was_replaced_cannot_commit(program):

@@ -1,6 +1,7 @@
 """The preloaded library and the supervisor, on the simulated CUDA driver."""
 
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from running import (
     WITHOUT_ROOT,
     Run,
     ask,
+    descendants,
     generations,
     needs_criu,
     refusal,
@@ -88,6 +90,26 @@ def test_stays_suspended_while_the_gpu_is_full_or_the_store_is_damaged(gpu):
     shutil.copytree("packs", "store/packs", dirs_exist_ok=True)
     ask("wake")
     assert program.hear() == "ok"
+
+
+def test_wakes_a_program_that_has_no_descriptor_left():
+    program = Run(PROGRAM)
+    ask("suspend")
+    pid = descendants(program.process.pid)[-1]
+    _, most = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, most))
+    ask("wake")
+
+
+def test_a_hangup_does_not_kill_a_suspended_program_that_ignores_it(gpu):
+    program = Run(["nohup", *PROGRAM])
+    ask("suspend")
+    (gpu / "another program").write_bytes(bytes(120 * MIB))
+    program.process.send_signal(signal.SIGHUP)
+    refusal("wake")
+    (gpu / "another program").unlink()
+    ask("wake")
+    assert program.say("check") == "ok"
 
 
 def test_a_suspended_program_can_be_interrupted():

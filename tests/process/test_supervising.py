@@ -17,6 +17,7 @@ from running import (
     flashstore,
     is_alive,
     refusal,
+    wait_until,
 )
 
 either_way = pytest.mark.parametrize("prefix", [[], WITHOUT_ROOT], ids=["as is", "without root"])
@@ -62,6 +63,26 @@ def test_a_reader_that_leaves_breaks_the_programs_pipe():
     assert subprocess.run(["bash", "-c", line], timeout=60).returncode == 128 + signal.SIGPIPE
 
 
+def test_output_that_is_lost_is_a_failure():
+    line = f"'{FLASHSTORE}' run store job -- echo hi >/dev/full"
+    done = subprocess.run(["sh", "-c", line], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1 and "No space left" in done.stderr
+
+
+def test_it_can_be_ended_while_its_last_output_waits_for_a_reader():
+    program = Run(["sh", "-c", "echo ready; head -c 100000 /dev/zero"])
+    wait_until(lambda: not descendants(program.process.pid))
+    program.process.terminate()
+    assert program.wait() == -signal.SIGTERM
+
+
+def test_a_program_with_the_address_sanitizer_starts():
+    compiler = ["cc", "-fsanitize=address", "-x", "c", "-", "-o", "checked"]
+    if subprocess.run(compiler, input=b"int main(void) { return 7; }").returncode != 0:
+        pytest.skip("the compiler has no AddressSanitizer")
+    run("setarch", "-R", "./checked", status=7)
+
+
 def test_a_terminal_stays_a_terminal():
     ours, theirs = pty.openpty()
     command = [FLASHSTORE, "run", "store", "job", "--", "sh", "-c", "test -t 1 -a -t 2 && echo yes"]
@@ -72,9 +93,9 @@ def test_a_terminal_stays_a_terminal():
 @either_way
 def test_passes_on_signals(prefix):
     program = Run(PYTHON_PROGRAM, prefix=prefix)
-    program.say("import signal; signal.signal(signal.SIGUSR1, lambda *_: print('got', flush=True))")
+    program.say("import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])")
     program.process.send_signal(signal.SIGUSR1)
-    assert program.hear() == "got"
+    assert program.say("signal.sigwait([signal.SIGUSR1]).name") == "SIGUSR1"
     program.process.terminate()
     assert program.wait() == 128 + signal.SIGTERM
 
