@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 enum {
+    /* A search through very many duplicates may find a chain that a lookup gives up on. */
+    MOST_SEARCHES = 1000,
     PAGES_AT_ONCE = 512
 };
 
@@ -112,10 +114,12 @@ static flashstore_status fail_on_id(const page_locator *self, const wanted_pages
 static flashstore_status find_all(page_locator *self, const wanted_pages *lists, size_t list_count,
                                   page_query *query)
 {
-    for (;;) {
+    for (int searches = 0;; searches++) {
         TRY(list_unlocated(self, lists, list_count, query));
         if (query->count == 0)
             return FLASHSTORE_OK;
+        if (searches == MOST_SEARCHES)
+            return fail_on_id(self, lists, query->ids[0]);
         pack_index *before = pack_index_hold(self->index);
         flashstore_status status = store_search_everywhere(self->store, &self->index, query);
         if (self->index != before)
