@@ -76,13 +76,16 @@ static void a_step_stores_a_fortieth_and_reads_no_base_until_the_writer_restarts
 
 static void a_cached_base_that_was_tampered_with_comes_from_the_store(void **state)
 {
-    trainer self = trainer_open(*state, "model", size, deltas);
+    fixture *test = *state;
+    trainer self = trainer_open(test, "model", size, deltas);
     trainer_save(&self);
     /* A chunk starts with the address of its ciphertext. */
     uint8_t *cached = *(uint8_t **)self.lineage->encoding.areas->bases.chunks;
     cached[5] ^= 1;
     memcpy(cached + PAGE, cached + 2 * PAGE, PAGE);
+    test->read_bytes = 0;
     assert_in_range(trainer_step_and_save(&self), 1, size / 30);
+    assert_in_range(test->read_bytes, 2 * PAGE, 3 * PAGE);
     assert_ok(trainer_restore(&self, 2));
     trainer_close(&self);
 }
@@ -299,6 +302,36 @@ static void an_update_writes_nothing_before_its_pause_and_needs_no_storage_after
     trainer_close(&self);
 }
 
+static void regions_with_deltas_can_come_and_go_before_the_cut(void **state)
+{
+    trainer self = trainer_open(*state, "model", size, deltas);
+    uint8_t *other = seeded_bytes(size, 1);
+    add_region(self.lineage, "another", other, size);
+    trainer_save(&self);
+    for (uint64_t round = 1, generation; round < 4; round++) {
+        flashstore_checkpoint *checkpoint;
+        trainer_step(&self);
+        other[round]++;
+        assert_ok(flashstore_checkpoint_begin(self.lineage, NULL, &checkpoint));
+        if (round > 1)
+            wait_until_ready(checkpoint);
+        assert_ok(flashstore_checkpoint_end_precopy(checkpoint));
+        assert_ok(flashstore_region_remove(self.lineage, "another"));
+        free(other);
+        other = seeded_bytes(round * size, 1);
+        add_region(self.lineage, "another", other, round * size);
+        trainer_step(&self);
+        assert_ok(flashstore_checkpoint_cut(checkpoint, NULL));
+        assert_ok(flashstore_checkpoint_commit(checkpoint, &generation));
+        assert_region_holds(self.lineage->store, "model", generation, "data", self.data, size);
+        assert_region_holds(self.lineage->store, "model", generation, "another", other,
+                            round * size);
+    }
+    assert_verifies(*state);
+    trainer_close(&self);
+    free(other);
+}
+
 static void an_unknown_element_and_a_change_during_a_checkpoint_are_refused(void **state)
 {
     trainer self = trainer_open(*state, "model", PAGE, deltas);
@@ -327,6 +360,7 @@ int main(void)
         FIXTURE_TEST(checkpoints_store_deltas_on_their_parent_whatever_pre_copy_has_stored),
         FIXTURE_TEST(a_page_that_changes_after_its_scan_fails_a_save_and_not_a_restore),
         FIXTURE_TEST(an_update_writes_nothing_before_its_pause_and_needs_no_storage_after_it),
+        FIXTURE_TEST(regions_with_deltas_can_come_and_go_before_the_cut),
         FIXTURE_TEST(an_unknown_element_and_a_change_during_a_checkpoint_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
