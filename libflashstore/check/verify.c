@@ -182,6 +182,12 @@ static flashstore_status check_packs(verifier *self)
     return status;
 }
 
+static bool is_lost_link(const verifier *self, stored_page link)
+{
+    const uint64_t *lost = self->packs[link.at.pack].lost_pages;
+    return lost && bitmap_has(lost, link.at.entry);
+}
+
 /* Returns the page's id, or that of a base, if a restore would find it lost. Otherwise NULL. */
 static const page_id *find_loss(const verifier *self, chain_finder *finder,
                                 const region_map *region, uint64_t page)
@@ -194,12 +200,24 @@ static const page_id *find_loss(const verifier *self, chain_finder *finder,
         return finder->missing;
     if (!stored_page_fits(chain.links[0], region, page, self->view.store->keys->page_bytes))
         return id;
-    for (const stored_page *link = chain.links; link < chain.links + chain.length; link++) {
-        const uint64_t *lost = self->packs[link->at.pack].lost_pages;
-        if (lost && bitmap_has(lost, link->at.entry))
+    for (const stored_page *link = chain.links; link < chain.links + chain.length; link++)
+        if (is_lost_link(self, *link))
             return &stored_page_entry(*link)->id;
-    }
     return NULL;
+}
+
+/* A repair looks for every link, since it may find a lower one that is lost too. */
+static flashstore_status list_lost(verifier *self, chain_finder *finder, const page_id *id,
+                                   const page_id *loss)
+{
+    TRY(page_list_add(self->lost_ids, id));
+    TRY(page_list_add(self->lost_ids, loss));
+    page_chain chain;
+    if (chain_find(finder, id, MAX_DELTA_DEPTH, NULL, &chain))
+        for (const stored_page *link = chain.links; link < chain.links + chain.length; link++)
+            if (is_lost_link(self, *link))
+                TRY(page_list_add(self->lost_ids, &stored_page_entry(*link)->id));
+    return FLASHSTORE_OK;
 }
 
 /* Checks the pages that are marked as changed, and leaves only the lost ones marked. So the next
@@ -222,10 +240,8 @@ static flashstore_status check_changed_pages(verifier *self, snapshot_map *map)
             }
             if (lost++ == 0)
                 first = region->name;
-            if (self->lost_ids) {
-                TRY(page_list_add(self->lost_ids, &region->ids[page]));
-                TRY(page_list_add(self->lost_ids, loss));
-            }
+            if (self->lost_ids)
+                TRY(list_lost(self, &finder, &region->ids[page], loss));
         }
     }
     if (lost == 0)

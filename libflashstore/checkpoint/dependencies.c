@@ -21,23 +21,37 @@ static flashstore_status put_leases_and_catch_up(capture *self)
     return store_update_index(store, &self->index);
 }
 
+static uint64_t sequence_of(stored_page link)
+{
+    return link.table->summary.reference.id.sequence;
+}
+
+static bool leases_cover_chain(const lease_set *leases, const page_chain *chain)
+{
+    for (uint32_t i = 0; i < chain->length; i++)
+        if (!leases_cover(leases->notes, leases->count, sequence_of(chain->links[i])))
+            return false;
+    return true;
+}
+
 flashstore_status capture_finds_page(capture *self, const page_id *id, bool is_paused, bool *found)
 {
     flashstore *store = self->lineage->store;
     lease_set *leases = &self->lineage->leases;
     for (;;) {
-        const object_reference *pack = store_find_page(store, self->index, id);
-        *found = pack;
+        page_chain chain;
+        *found = store_find_chain(store, self->index, id, &chain);
         self->lineage->seen.may_use_other_packs |= *found;
-        if (!pack || !self->takes_leases || leases->count == MAX_LEASES ||
-            leases_cover(leases->notes, leases->count, pack->id.sequence))
+        if (!*found || !self->takes_leases || leases->count == MAX_LEASES ||
+            leases_cover_chain(leases, &chain))
             return FLASHSTORE_OK;
         /* This handle's own collection would not see the lease in time. */
         if ((is_paused || self->interrupted) && reclaim_is_under_way(store)) {
             *found = false;
             return FLASHSTORE_OK;
         }
-        leases_add_packs(leases, pack->id.sequence);
+        for (uint32_t i = 0; i < chain.length; i++)
+            leases_add_packs(leases, sequence_of(chain.links[i]));
         if (is_paused || self->interrupted)
             return FLASHSTORE_OK;
         TRY(put_leases_and_catch_up(self));

@@ -55,10 +55,14 @@ static void plan_delta(chain_finder *finder, const encoding_page *page, page_bas
 static void plan_deltas(encoding_batch *self)
 {
     chain_finder finder = store_chain_finder(self->snapshot->lineage->store, self->snapshot->index);
+    /* Without a listed parent, nothing keeps gc from the bases until a late commit. */
+    bool has_bases = !self->snapshot->takes_leases ||
+                     !reference_is_null(&self->snapshot->part.precondition.parent);
     uint64_t address = encoding_area_bases(self->area);
     for (uint32_t i = 0; i < self->count; i++) {
         self->bases[i] = (page_base){.address = address};
-        plan_delta(&finder, &self->pages[i], &self->bases[i]);
+        if (has_bases)
+            plan_delta(&finder, &self->pages[i], &self->bases[i]);
         address += padded_length(self->pages[i].source.length);
     }
 }

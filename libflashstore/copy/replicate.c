@@ -45,9 +45,12 @@ static flashstore_status give_up(void *context, const wanted_page *page, flashst
         &pack_index_table(self->source.index, page->location.pack)->summary.reference.id;
     self->out->can_retry = store_has_dropped(self->out->from, OBJECT_PACK, id);
     if (!self->out->can_retry && cause == FLASHSTORE_DAMAGED) {
+        bool is_new = !store_suspects(self->out->from, id);
         store_record_damage(self->out->from, id);
-        /* The next attempt reads every table, and one of them may have a later copy of the page. */
-        self->out->can_retry = !pack_index_is_complete(self->source.index);
+        /* The next attempt reads every table, and one of them may have a later copy of the page. It
+         * also prefers a delta to a suspect copy. */
+        self->out->can_retry = !pack_index_is_complete(self->source.index) ||
+                               (is_new && pack_index_has_deltas(self->source.index));
     }
     return cause;
 }

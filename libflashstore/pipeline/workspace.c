@@ -12,7 +12,7 @@
 enum {
     FULL_PACK_BYTES = 64 << 20,
     CONFIDENTIAL_PACK_BYTES = 128 << 20,
-    MIN_LANE_BYTES = 2 * MAX_PAGE_BYTES,
+    MIN_LANE_BYTES = 4 * MAX_PAGE_BYTES, /* the longest chain, and its page */
     BATCH_PAGES = FULL_PACK_BYTES / MIN_PAGE_BYTES,
     HOST_READ_BYTES = 16 << 20,
     HOST_STAGING_BYTES = 256 << 20,

@@ -190,18 +190,23 @@ pack_filter store_suspect_packs(flashstore *store, bool is_preference)
     return (pack_filter){store_damage_count(store) > 0 ? is_suspect : NULL, store, is_preference};
 }
 
+bool store_find_chain(flashstore *store, pack_index *index, const page_id *id, page_chain *chain)
+{
+    chain->length = 1;
+    stored_page found = chain->links[0] = pack_index_find(index, id);
+    if (!found.table)
+        return false;
+    if (stored_page_form(found)->depth == 0 && !is_suspect(store, found.table))
+        return true;
+    chain_finder finder = store_chain_finder(store, index);
+    return chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, chain);
+}
+
 const object_reference *store_find_page(flashstore *store, pack_index *index, const page_id *id)
 {
-    stored_page found = pack_index_find(index, id);
-    if (!found.table)
-        return NULL;
-    if (stored_page_form(found)->depth == 0 && !is_suspect(store, found.table))
-        return &found.table->summary.reference;
-    chain_finder finder = store_chain_finder(store, index);
     page_chain chain;
-    return chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, &chain)
-               ? &chain.links[0].table->summary.reference
-               : NULL;
+    return store_find_chain(store, index, id, &chain) ? &chain.links[0].table->summary.reference
+                                                      : NULL;
 }
 
 bool store_needs_index(flashstore *store)

@@ -71,4 +71,7 @@ static inline chain_finder store_chain_finder(flashstore *store, pack_index *ind
  * reference lasts as long as `index`. */
 const object_reference *store_find_page(flashstore *store, pack_index *index, const page_id *id);
 
+/* The same, and gives the page with all its bases. */
+bool store_find_chain(flashstore *store, pack_index *index, const page_id *id, page_chain *chain);
+
 #endif

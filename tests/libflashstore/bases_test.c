@@ -106,6 +106,46 @@ static void a_delta_whose_base_is_collected_before_the_commit_is_not_committed(v
     }
 }
 
+static void commit_part(fixture *test, const char *name, const flashstore_part *part)
+{
+    flashstore *store = open_store(test);
+    assert_ok(flashstore_gc(store, NULL, NULL));
+    uint64_t generation;
+    assert_ok(flashstore_group_commit(store, name, part, 1, NULL, &generation));
+    flashstore_close(store);
+    assert_verifies(test);
+}
+
+static void a_part_that_counts_on_another_lineages_delta_leases_its_bases(void **state)
+{
+    fixture *test = *state;
+    trainer self = train(test, 2);
+    flashstore_lineage *other = open_lineage(test, "other");
+    add_region(other, "data", self.data, size);
+    flashstore_part part;
+    assert_ok(flashstore_save_part(other, NULL, &part));
+    assert_int_equal(flashstore_lineage_stats(other)->moved_bytes, 0);
+    forget(test, "model", 1);
+    forget(test, "model", 2);
+    commit_part(test, "other", &part);
+    assert_ok(restore_data(test, "other", 1, self.data, size));
+    flashstore_lineage_close(other);
+    trainer_close(&self);
+}
+
+static void a_part_builds_on_no_base_that_only_forgotten_snapshots_had(void **state)
+{
+    fixture *test = *state;
+    trainer self = train(test, 1);
+    forget(test, "model", 1);
+    trainer_step(&self);
+    flashstore_part part;
+    assert_ok(flashstore_save_part(self.lineage, NULL, &part));
+    commit_part(test, "model", &part);
+    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, self.data, size));
+    trainer_close(&self);
+}
+
 static void a_save_starts_again_if_gc_takes_its_bases_at_the_last_moment(void **state)
 {
     fixture *test = *state;
@@ -409,6 +449,8 @@ int main(void)
         FIXTURE_TEST(gc_keeps_the_bases_of_forgotten_snapshots_until_no_delta_needs_them),
         FIXTURE_TEST(retention_frees_a_chain_once_it_is_renewed),
         FIXTURE_TEST(a_delta_whose_base_is_collected_before_the_commit_is_not_committed),
+        FIXTURE_TEST(a_part_that_counts_on_another_lineages_delta_leases_its_bases),
+        FIXTURE_TEST(a_part_builds_on_no_base_that_only_forgotten_snapshots_had),
         FIXTURE_TEST(a_save_starts_again_if_gc_takes_its_bases_at_the_last_moment),
         FIXTURE_TEST(a_restore_follows_bases_that_gc_moves),
         FIXTURE_TEST(deltas_on_each_other_stay_readable_whichever_snapshot_is_kept),
