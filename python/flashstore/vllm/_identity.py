@@ -88,11 +88,11 @@ def _source(model: ModelConfig) -> str:
     return f"{os.path.normpath(model.model)}@{getattr(model.revision, 'resolved', model.revision)}"
 
 
-def first_weights(config: VllmConfig, settings: Settings) -> str:
+def first_weights(config: VllmConfig, settings: Settings, sees_all: bool) -> str:
     """Returns the name of the weights that the server starts with, or "" if they are to be named by
     their contents."""
     name, load = settings.weights, config.load_config
-    if not name and settings.store and not ranks_hold_all_weights(config):
+    if not name and settings.store and not sees_all:
         extra = load.model_loader_extra_config if load.load_format == "flashstore" else {}
         setting = "kv_connector_extra_config"
         name = extra.get("weights") or weights_version(config.model_config, load, setting)

@@ -128,7 +128,7 @@ class FlashstoreLoader(DefaultModelLoader):
     def get_all_weights(self, model_config: ModelConfig, model: torch.nn.Module) -> Iterator[Named]:
         yield from self._source or super().get_all_weights(model_config, model)
 
-    def _lineage(self, model_config: ModelConfig) -> str:
+    def _lineage(self, model: torch.nn.Module, model_config: ModelConfig) -> str:
         # This import is not at the top of the file, since that runs in every version of vLLM that
         # has this package installed.
         from flashstore.vllm._identity import config_hash, weights_version
@@ -141,6 +141,9 @@ class FlashstoreLoader(DefaultModelLoader):
             or weights_version(model_config, config.load_config, SETTING),
             vllm.__version__,
             config_hash(model_config),
+            # vLLM reads only the files that the model's parts need, and may not miss the others.
+            [name for name, _ in model.named_parameters()],
+            getattr(model_config.multimodal_config, "mm_encoder_only", False),
             config.device_config.device_type,
             config.cache_config.cache_dtype,
             (stage.world_size, tensor.world_size, experts),
@@ -217,7 +220,7 @@ class FlashstoreLoader(DefaultModelLoader):
         yield from (each for each in tensors if each[0] not in given)
 
     def load_weights(self, model: torch.nn.Module, model_config: ModelConfig) -> None:
-        lineage = self._lineage(model_config)
+        lineage = self._lineage(model, model_config)
         log = partial(_log, lineage, time.monotonic())
         self.counter_before_loading_weights = time.perf_counter()
         with contextlib.ExitStack() as closing:

@@ -3,14 +3,15 @@ seals them to a store."""
 
 import contextlib
 import logging
+import multiprocessing.util
 import os
 import secrets
 import socket
 import time
-import weakref
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import torch
 import vllm.device_allocator
 from vllm.device_allocator.sleep_mode_backend import CuMemBackend
 
@@ -34,6 +35,19 @@ def _forget(location: str, lineage: str) -> None:
         store.forget_lineage(lineage)
 
 
+@contextlib.contextmanager
+def _fatal_among_ranks() -> Iterator[None]:
+    """vLLM does not undo a sleep or a wake that fails on only some ranks, and would go on with
+    memory that is unmapped or not restored."""
+    try:
+        yield
+    except Exception:
+        if torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
+            logger.exception("flashstore: this rank must end, since the others may have gone on")
+            os._exit(1)
+        raise
+
+
 class FlashstoreSleepBackend(CuMemBackend):
     def __init__(self) -> None:
         _release.require(_release.FOR_SLEEP)
@@ -45,7 +59,8 @@ class FlashstoreSleepBackend(CuMemBackend):
         self._lineage = f"vllm-sleep/{socket.gethostname()}/{os.getpid()}-{secrets.token_hex(4)}"
         self._unrestored: dict[int, Allocations] = {}  # by the generation that holds them
         self._allocator = vllm.device_allocator.get_mem_allocator_instance()
-        weakref.finalize(self, _forget, self._location, self._lineage)
+        # Unlike an atexit hook, this also runs at the end of a rank that was forked.
+        multiprocessing.util.Finalize(self, _forget, (self._location, self._lineage), None, 0)
 
     @contextlib.contextmanager
     def _opened(self, allocations: Allocations) -> Iterator[Lineage]:
@@ -63,6 +78,7 @@ class FlashstoreSleepBackend(CuMemBackend):
         found: set[int] = vllm.device_allocator.discardable_allocations(pools, policy)
         return found
 
+    @_fatal_among_ranks()
     def suspend(self, policy: int | Collection[int] = 1) -> None:
         """vLLM gives the sleep's level, or in later releases the tensors that it will write again.
         After a failure, nothing has been unmapped."""
@@ -98,8 +114,9 @@ class FlashstoreSleepBackend(CuMemBackend):
             if not self._unrestored[generation]:
                 del self._unrestored[generation]
 
+    @_fatal_among_ranks()
     def resume(self, tags: list[str] | None = None) -> None:
-        """After a failure vLLM stays asleep, and may be woken again."""
+        """After a failure a lone rank stays asleep, and may be woken again."""
         self._state = "RESUMING"
         if tags is None or "weights" in tags:
             # They come first, while the KV cache has left room for the store's buffers.

@@ -15,7 +15,7 @@ from flashstore.vllm._core import Core
 from flashstore.vllm._planner import NULL_BLOCK, Conversation
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._versions import Adapter, Adapters
-from flashstore.vllm._weights import Weights, logger, view_of
+from flashstore.vllm._weights import Weights, hides_weights, logger, view_of
 
 _WEIGHTS = "weights"
 _MEMORY_CALLS = ("sleep", "wake_up", "discard")
@@ -37,10 +37,12 @@ class Tracker:
         self._is_alone = is_alone
         self._core, self._ages, self._adapters = core, Ages(), Adapters()
         self._block_tokens = [each.block_size for each in manager.coordinator.single_type_managers]
+        are_hidden = any(core.call_ranks(hides_weights))
+        sees_all = _identity.ranks_hold_all_weights(core.config) and not are_hidden
         self._weights = Weights(
             lambda: core.call_ranks(view_of),
-            _identity.first_weights(core.config, settings),
-            _identity.ranks_hold_all_weights(core.config),
+            _identity.first_weights(core.config, settings, sees_all),
+            sees_all,
         )
         self._name = self._weights.name()
         logger.info("flashstore: KV goes by the weights' name %.8s", self._name)

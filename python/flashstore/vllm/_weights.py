@@ -52,6 +52,18 @@ def _tensors(model: torch.nn.Module, is_on_cpu: bool) -> Iterator[tuple[str, tor
             yield name, _probe(layer)
 
 
+def hides_weights(worker: Any) -> bool:
+    """Runs in a rank. Says whether a layer keeps a matrix as a plain attribute, which no view
+    covers. Triton's kernels for MXFP4 keep the experts so."""
+    models = (each for each in (worker.get_model(), worker.get_draft_model()) if each is not None)
+    plain = (vars(layer) for model in models for layer in model.modules())
+    return any(
+        any(each.get(name) is not None for name in ("w13_weight", "w2_weight"))
+        or len(getattr(each.get("weight"), "shape", ())) > 1
+        for each in plain
+    )
+
+
 def view_of(worker: Any) -> View | None:
     """Runs in a rank, where an exception would stop the server."""
     try:

@@ -11,6 +11,7 @@ import torch
 from small import BLOCK, TIER, engine, make_model, tokens
 from vllm import EngineArgs
 from vllm.config import PoolerConfig
+from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.multimodal.inputs import PlaceholderRange
 from vllm.v1.kv_cache_interface import MLAAttentionSpec, SparseCacheRole
 
@@ -59,6 +60,21 @@ def test_two_models_whose_weights_were_given_one_name_miss():
     assert after_a_restart(first, named) == 0
     assert after_a_restart(second, named, model="other") == 0
     assert after_a_restart(first, named, model="./model/") == HELD
+
+
+def test_two_models_that_differ_only_where_no_fingerprint_sees_miss(monkeypatch):
+    def load_and_hide(loader, model, config):
+        load(loader, model, config)
+        model.model.w13_weight = object()  # as vLLM leaves experts in MXFP4
+
+    load = DefaultModelLoader.load_weights
+    monkeypatch.setattr(DefaultModelLoader, "load_weights", load_and_hide)
+    same, _ = make_model(), make_model(folder="other")
+    assert [after_a_restart(same, model=each) for each in ("model", "other", "model")] == [
+        0,
+        0,
+        HELD,
+    ]
 
 
 def test_the_namespace_is_logged_by_its_parts(monkeypatch):
@@ -126,9 +142,9 @@ def test_weights_that_are_not_all_in_sight_need_their_files_or_a_name():
         parallel_config=SimpleNamespace(data_parallel_size=2),
         load_config=SimpleNamespace(load_format="dummy"),
     )
-    assert first_weights(config, Settings(1, store="store", weights="v1"))
+    assert first_weights(config, Settings(1, store="store", weights="v1"), sees_all=False)
     with pytest.raises(InvalidError, match=r"load format 'dummy'.* \"weights\""):
-        first_weights(config, Settings(1, store="store"))
+        first_weights(config, Settings(1, store="store"), sees_all=False)
 
 
 def test_hashes_that_can_collide_are_refused():

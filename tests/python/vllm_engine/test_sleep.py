@@ -4,7 +4,9 @@ bookkeeping run over host memory, whose unmapping is simulated by overwriting it
 import ctypes
 import gc
 import inspect
+import os
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -123,6 +125,17 @@ def test_without_a_store_nothing_is_unmapped(memory, monkeypatch):
     monkeypatch.delenv("FLASHSTORE_SLEEP_STORE")
     with pytest.raises(flashstore.InvalidError, match="set FLASHSTORE_SLEEP_STORE"):
         backend("flashstore")
+
+
+def test_a_failure_ends_a_rank_that_is_not_alone(memory, monkeypatch):
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    sleeper = backend()
+    sleeper.suspend(LEVEL_1)
+    flip_a_bit_in_the_largest_file("asleep")
+    with pytest.raises(SystemExit):
+        sleeper.resume()
 
 
 @pytest.mark.skipif(not ON_GPU, reason="vLLM has no sleep on a CPU")
