@@ -60,6 +60,9 @@ static void writers_that_see_a_queue_commit_in_order_and_lose_no_swap(void **sta
         while (count_turns(test) < i + 2 && test->swaps == 0)
             sleep_ns(MILLISECOND_NS);
     }
+    /* The last writer must list the notes while the first is there, or it gives the others only the
+     * shortest timeout. */
+    sleep_ns(250 * MILLISECOND_NS);
     long early_swaps = test->swaps;
     notes_remove(&test->real_storage, &first, 1);
     for (size_t i = 0; i < WRITERS; i++) {
