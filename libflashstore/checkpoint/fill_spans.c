@@ -259,15 +259,8 @@ static void mark_written(const span_list *list, const wanted_pages *wanted)
 }
 
 flashstore_status fill_spans(flashstore *store, const snapshot_map *map, const span_list *list,
-                             progress *reports, flashstore_stats *stats)
-{
-    return fill_spans_as_asked(store, map, list, &(flashstore_restore_options){0}, reports, stats);
-}
-
-flashstore_status fill_spans_as_asked(flashstore *store, const snapshot_map *map,
-                                      const span_list *list,
-                                      const flashstore_restore_options *options, progress *reports,
-                                      flashstore_stats *stats)
+                             const flashstore_restore_options *options, progress *reports,
+                             flashstore_stats *stats)
 {
     filler self = {.store = store,
                    .list = list,

@@ -57,7 +57,8 @@ flashstore_status joined_region_read(flashstore *store, const snapshot_map *map,
     joined_region_add_spans(region, range, &list);
     flashstore_status status = spans_locate(&list, &store->spaces, SPANS_WRITE);
     if (status == FLASHSTORE_OK)
-        status = fill_spans(store, map, &list, &(progress){0}, &(flashstore_stats){0});
+        status = fill_spans(store, map, &list, &(flashstore_restore_options){0}, &(progress){0},
+                            &(flashstore_stats){0});
     free(list.spans);
     return status;
 }

@@ -137,8 +137,7 @@ static flashstore_status restore(restorer *self, progress *reports)
     TRY(spans_locate(&self->list, &store->spaces, SPANS_WRITE));
 
     reports->done_bytes = reports->total_bytes = 0;
-    TRY(fill_spans_as_asked(store, &self->snapshot.map, &self->list, &self->options, reports,
-                            &self->stats));
+    TRY(fill_spans(store, &self->snapshot.map, &self->list, &self->options, reports, &self->stats));
     TRY(progress_finish(reports));
     TRY(replace_blobs(self));
     self->stats.generation = self->entry.info.generation;

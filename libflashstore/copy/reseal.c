@@ -110,7 +110,8 @@ static flashstore_status empty_buffer(resealer *self)
     copy_target *out = self->out;
     self->touched_bytes = max_u64(self->touched_bytes, self->buffer_bytes);
     self->list.page_bytes = out->from->keys->page_bytes;
-    TRY(fill_spans(out->from, self->original, &self->list, &(progress){0}, &(flashstore_stats){0}));
+    TRY(fill_spans(out->from, self->original, &self->list, &(flashstore_restore_options){0},
+                   &(progress){0}, &(flashstore_stats){0}));
     TRY(save_buffer(self));
     self->list.count = self->buffer_bytes = 0;
     return progress_report(&out->progress);
