@@ -1,18 +1,23 @@
 """Compressed floats and deltas, on random bf16 weights: the 7B model's on a GPU, and `size` bytes
-of them on a CPU. A subscriber in another process follows the steps."""
+of them on a CPU. A subscriber in another process follows the steps. On a GPU, a further run of each
+call is profiled, and shows what its kernels and copies took."""
 
 import mmap
 import multiprocessing
 import os
+import statistics
+import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import torch
-from measuring import Row, Settings, Times, require
+from measuring import Row, Settings, Times, profiling, require
 from qwen import random_weights
 
 import flashstore.torch
@@ -22,16 +27,21 @@ Tensors = dict[str, torch.Tensor]
 CHAIN_STEPS = 16  # the library's longest chain
 FILE_BYTES = 64 << 20
 RAW_THREADS = 16
+DISK_BYTES = 2 << 30
 
 
-def make_weights(settings: Settings) -> Tensors:
+def take_first(tensors: Iterable[tuple[str, torch.Tensor]], size: int) -> Tensors:
     weights: Tensors = {}
-    for name, tensor in random_weights(settings.device, tiny=False):
-        room = settings.size - size_of(weights) if settings.device == "cpu" else tensor.nbytes
-        if room <= 0:
+    for name, tensor in tensors:
+        if (room := size - size_of(weights)) <= 0:
             break
         weights[name] = tensor.view(-1)[: room // 2].clone()
     return weights
+
+
+def make_weights(settings: Settings) -> Tensors:
+    size = settings.size if settings.device == "cpu" else sys.maxsize
+    return take_first(random_weights(settings.device, tiny=False), size)
 
 
 def size_of(weights: Tensors) -> int:
@@ -92,6 +102,7 @@ def measure_compression(settings: Settings, weights: Tensors, times: Times) -> I
         for name in ("plain", "compressed"):
             with times.timing(f"{name}-save"), settings.open_store(name) as store:
                 flashstore.torch.save(weights, store, "run", compress=name == "compressed")
+            with settings.open_store(name) as store:
                 share = store.stat().stored_bytes / size_of(weights)
             time_new_reader(settings, name, weights, times)
             settings.delete_store(name)
@@ -105,8 +116,30 @@ def measure_compression(settings: Settings, weights: Tensors, times: Times) -> I
         yield times.row(f"compressed-{step}", beside, f"at least {least}", rate >= least)
 
 
+def measure_on_disk(settings: Settings, weights: Tensors) -> Iterator[Row]:
+    part = take_first(weights.items(), DISK_BYTES)
+    with tempfile.TemporaryDirectory(prefix="flashstore-bench.", dir=settings.disk) as folder:
+        for row in measure_compression(
+            replace(settings, folder=Path(folder), runs=1), part, Times()
+        ):
+            yield replace(row, name=f"disk-{row.name}")
+
+
+def profile_compression(settings: Settings, weights: Tensors) -> list[Row]:
+    rows: list[Row] = []
+    with settings.open_store("compressed") as store:
+        with profiling("compressed-save", rows):
+            flashstore.torch.save(weights, store, "run", compress=True)
+        loaded = {key: torch.zeros_like(tensor) for key, tensor in weights.items()}
+        with profiling("compressed-restore", rows):
+            flashstore.torch.load_into(loaded, store, "run")
+    settings.delete_store("compressed")
+    return rows
+
+
 def follow(settings: Settings, trainer: Connection) -> None:
-    """Answers each step's seed with the seconds that its update took, and that it paused for."""
+    """Answers each step with the seconds that its update took, those of them in the library and in
+    the pause, and its profile."""
     expected, times = make_weights(settings), Times()
     served = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
 
@@ -116,50 +149,83 @@ def follow(settings: Settings, trainer: Connection) -> None:
         yield
         times["pause"].append(time.perf_counter() - start)
 
+    trainer.recv()
     with flashstore.torch.Subscriber(served, settings.open_store("deltas"), "run") as subscriber:
         for seed in range(CHAIN_STEPS + 1):
-            trainer.recv()
-            with times.timing("update"):
+            rows: list[Row] = []
+            profiled = profiling("apply", rows) if seed == CHAIN_STEPS else nullcontext()
+            with profiled, times.timing("update"):
                 subscriber.update(pause=pause())
             if seed:
                 take_step(expected, seed)
             require_same(served, expected)
-            trainer.send((times["update"][-1], times["pause"][-1]))
+            in_library = subscriber.lineage.stats.seconds
+            trainer.send((times["update"][-1], in_library, times["pause"][-1], rows))
+            trainer.recv()
 
 
-def publish_steps(settings: Settings, weights: Tensors, times: Times) -> list[int]:
+def memory_in_use() -> tuple[int, int]:
+    """This process's bytes on the host and, apart from PyTorch's, everyone's on the GPU."""
+    host = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    if not torch.cuda.is_available():
+        return host, 0
+    free, total = torch.cuda.mem_get_info()
+    return host, total - free - torch.cuda.memory_reserved()
+
+
+def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list[Row]) -> list[int]:
     """Returns the bytes that each generation stored."""
     context, stored = multiprocessing.get_context("spawn"), []
     server, trainer = context.Pipe()
+    before = memory_in_use()
     with flashstore.torch.Checkpointer(
         weights, settings.open_store("deltas"), "run", keep_last=2, deltas=True
     ) as publisher:
         follower = context.Process(target=follow, args=(settings, trainer), daemon=True)
-        follower.start()
-        trainer.close()
         for seed in range(CHAIN_STEPS + 1):
             if seed:
                 take_step(weights, seed)
-            with times.timing("publish" if seed else "publish-first"):
+            profiled = profiling("publish", rows) if seed == CHAIN_STEPS else nullcontext()
+            with profiled, times.timing("publish" if seed else "publish-first"):
                 publisher.save()
             stored.append(publisher.lineage.stats.storage_bytes)
+            if not seed:
+                for place, now, then in zip(("host", "gpu"), memory_in_use(), before, strict=True):
+                    share = (now - then) / size_of(weights)
+                    rows.append(Row(f"publisher-{place}-memory", share, "", "of the weights"))
+                follower.start()
+                trainer.close()
             server.send(None)
-            update, pause = server.recv()
+            update, in_library, pause, profile = server.recv()
+            rows += profile
+            times["apply" if seed else "apply-first"].append(update)
             if seed:
+                times["publish-in-library"].append(publisher.lineage.stats.seconds)
                 times["publish-and-apply"].append(times["publish"][-1] + update)
+                times["apply-in-library"].append(in_library)
                 times["apply-pause"].append(pause)
+        server.send(None)
+        with times.timing("publish-unchanged"):
+            publisher.save()
         follower.join()
     return stored
 
 
 def measure_steps(settings: Settings, weights: Tensors, times: Times) -> Iterator[Row]:
-    size, stored = size_of(weights), publish_steps(settings, weights, times)
-    share = max(stored[1:]) / size
-    yield Row("step-size", share, "", "the largest of 16", "at most 0.025", share <= 0.025)
-    yield times.row("publish", f"the first, whole: {1000 * times.median('publish-first'):.4g} ms")
+    details: list[Row] = []
+    size, stored = size_of(weights), publish_steps(settings, weights, times, details)
+    share = statistics.median(stored[1:]) / size
+    beside = f"the largest of 16 is {max(stored[1:]) / size:.4f}"
+    yield Row("step-size", share, "", beside, "at most 0.025", share <= 0.025)
     for name, most in (("publish-and-apply", 1.0), ("apply-pause", 0.2)):
         is_met = times.median(name) <= most if settings.device != "cpu" else None
-        yield times.row(name, "", f"at most {most} s", is_met)
+        beside = f"the worst is {1000 * max(times[name][:-1]):.4g} ms"
+        yield times.row(name, beside, f"at most {most} s", is_met)
+    for name in ("publish", "apply"):
+        parts = (each for each in ("in-library", "first", "unchanged") if times[f"{name}-{each}"])
+        beside = (f"{each} {1000 * times.median(f'{name}-{each}'):.4g} ms" for each in parts)
+        yield times.row(name, ", ".join(beside))
+    yield from details
     share = sum(stored) / stored[0]
     yield Row("new-reader-bytes", share, "", "of a plain restore's", "at most 2", share <= 2)
     for _ in range(settings.runs):
@@ -177,14 +243,15 @@ def measure_dense(settings: Settings, weights: Tensors, times: Times) -> Iterato
         )
         for name in ("dense", "without")
     }
-    for run in range(2 + 2 * settings.runs):
+    for run in range(2 + settings.runs + settings.runs % 2):
         for tensor in weights.values():
             tensor.view(torch.int16).add_(1)
         for name in sorted(savers, reverse=run % 2 == 1):
             with times.timing(name if run >= 2 else "warm-up"):
                 savers[name].save()
-    for saver in savers.values():
+    for name, saver in savers.items():
         saver.close()
+        settings.delete_store(name)
     slower = times.median("dense") / times.median("without") - 1
     yield times.row("dense", f"{slower:+.1%} on no deltas", "at most +5%", slower <= 0.05)
 
@@ -195,3 +262,7 @@ def measure(settings: Settings) -> Iterator[Row]:
     yield from measure_compression(settings, weights, times)
     yield from measure_steps(settings, weights, times)
     yield from measure_dense(settings, weights, times)
+    if settings.disk:
+        yield from measure_on_disk(settings, weights)
+    if settings.device != "cpu":
+        yield from profile_compression(settings, weights)

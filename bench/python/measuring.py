@@ -22,6 +22,7 @@ class Settings:
     peer_runs: int
     size: int
     tiny: bool
+    disk: Path | None = None
 
     def open_store(self, name: str = "store") -> flashstore.Store:
         return flashstore.Store(self.folder / name, authority=self.folder / f"{name}.authority")
@@ -72,6 +73,23 @@ class Times(defaultdict[str, list[float]]):
 def wait_for_gpu() -> None:
     if torch.cuda.is_available():
         torch.cuda.synchronize()
+
+
+@contextmanager
+def profiling(name: str, rows: list[Row]) -> Iterator[None]:
+    """Adds a row for each kernel, kind of copy and CUDA call that runs meanwhile, if they take at
+    least 5 ms in all. They overlap, so their sum may exceed the time that passes."""
+    if not torch.cuda.is_available():
+        yield
+        return
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        yield
+    nanoseconds = defaultdict(list)
+    for event in profile.profiler.kineto_results.events():
+        nanoseconds[event.name()[:32]].append(event.duration_ns())
+    for what, each in sorted(nanoseconds.items(), key=lambda item: -sum(item[1])):
+        if sum(each) >= 5e6:
+            rows.append(Row(f"{name}-profile", sum(each) / 1e6, "ms", f"{len(each)} of {what}"))
 
 
 def require(condition: bool, failure: str) -> None:

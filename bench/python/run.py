@@ -5,7 +5,7 @@ decode       what a captured decode loop loses to a checkpoint
 resume       checkpoints while a model decodes; a new process must go on with the same tokens
 training     what training loses to a checkpoint, against PyTorch's dcp.async_save
 first-token  with a prefix from the KV cache, against one that is in place
-encoding     compressed floats, and publishing steps as deltas; give --dir a disk for its rows
+encoding     compressed floats, and publishing steps as deltas
 
 The model has Qwen2.5-7B's architecture and random weights, and for training Qwen2.5-1.5B's.
 On a CPU, give --tiny.
@@ -53,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--dir", type=Path, default=Path("/dev/shm"), help="where to write")
+    parser.add_argument("--disk", type=Path, help="a folder on a drive, for more rows of encoding")
     parser.add_argument("--runs", type=positive, default=3)
     parser.add_argument("--peer-runs", type=positive, help="of each peer; default: as many")
     parser.add_argument(
@@ -82,6 +83,7 @@ def main() -> None:
                 peer_runs=arguments.peer_runs or arguments.runs,
                 size=(arguments.mib or (8192 if gpu else 1024)) << 20,
                 tiny=arguments.tiny,
+                disk=arguments.disk,
             )
             try:
                 for row in BENCHMARKS[name](settings):
