@@ -6,7 +6,7 @@ _release, _support                               refuse what it cannot work with
 _tracker                                         follows the weights, in the scheduler
 _weights, _versions, _ages                       name weights, and find stale blocks; need no vLLM
 _planner, _spans                                 decide, in the scheduler; need no vLLM
-_mover, _layout, _meter                          move blocks, in each rank; need no vLLM
+_mover, _layout                                  move blocks, in each rank; need no vLLM
 _loader, _file_tensors                           restore weights at the start
 _sleep                                           seals them for a sleep
 _updates                                         follows a trainer's

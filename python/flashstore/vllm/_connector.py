@@ -19,12 +19,12 @@ from vllm.v1.outputs import KVConnectorOutput
 from vllm.v1.request import Request
 
 from flashstore._errors import UnsupportedError
+from flashstore.kv._meter import POOL_GAUGES, TIER_GAUGES, Figures, Meter
 from flashstore.vllm import _events, _identity
 from flashstore.vllm._blocks import Blocks, shares_of_the_pool
 from flashstore.vllm._core import Core
 from flashstore.vllm._jobs import Commands, Progress, Rank
 from flashstore.vllm._layout import Layout
-from flashstore.vllm._meter import POOL_GAUGES, TIER_GAUGES, Figures, Meter
 from flashstore.vllm._metrics import Exported, Report
 from flashstore.vllm._mover import Mover
 from flashstore.vllm._planner import Conversation, Planner

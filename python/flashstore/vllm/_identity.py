@@ -3,14 +3,12 @@
 import copy
 import json
 import os
-import platform
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import torch
 import vllm.config.utils
 from vllm.config import LoadConfig, ModelConfig, VllmConfig
 from vllm.logger import init_logger
@@ -19,6 +17,7 @@ from vllm.v1.request import Request
 
 from flashstore._errors import InvalidError
 from flashstore.kv import Namespace
+from flashstore.kv._naming import architecture, describe, hardware
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import holds_state, specs_of
@@ -45,7 +44,6 @@ IDLE_MODEL_SETTINGS = (
     *("enable_prompt_embeds", "max_model_len", "hf_config", "hf_text_config"),
 )
 IDLE_LORA_SETTINGS = ("max_loras", "max_cpu_loras", "max_lora_rank")
-IDLE_KEYS = ("_name_or_path", "transformers_version")  # of a model's config.json
 # What a page's bytes mean, where its tensor's shape does not say.
 SPEC_FIELDS = ("block_size", "shapes", "dtypes", "cache_dtype_str", "kv_quant_mode")
 
@@ -110,23 +108,12 @@ def _hash_without(config: Any, names: Iterable[str]) -> str:
     return config_hash(reduced)
 
 
-def _without_idle_keys(value: object) -> object:
-    if not isinstance(value, dict):
-        return value
-    return {str(k): _without_idle_keys(v) for k, v in value.items() if k not in IDLE_KEYS}
-
-
-def _architecture(model: ModelConfig) -> str:
-    both = [_without_idle_keys(each.to_dict()) for each in (model.hf_config, model.hf_text_config)]
-    return json.dumps(both, sort_keys=True, default=str)
-
-
 def _depends_on_length(model: ModelConfig) -> bool:
     """Whether --max-model-len can change the KV of a given token. It chooses LongRoPE's factors,
     scales dynamic RoPE, turns on Llama 4's temperature, and limits how media are sampled."""
     kinds = r'"(rope_)?type": "(longrope|su|dynamic)"|"model_type": "llama4'
     media = model.multimodal_config and not model.multimodal_config.language_model_only
-    return bool(media or re.search(kinds, _architecture(model)))
+    return bool(media or re.search(kinds, architecture(model)))
 
 
 def _draft(config: VllmConfig) -> ModelConfig | None:
@@ -139,7 +126,7 @@ def _model(config: VllmConfig) -> dict[str, object]:
     model, draft, lora = config.model_config, _draft(config), config.lora_config
     media = [getattr(model.multimodal_config, name, None) for name in MEDIA_SETTINGS]
     return {
-        "config": digest(_architecture(model)),
+        "config": digest(architecture(model)),
         "settings": _hash_without(model, IDLE_MODEL_SETTINGS),
         # Only transformers' implementation runs the code that comes with a model.
         "code": model.trust_remote_code and model.using_transformers_backend() and _source(model),
@@ -148,19 +135,11 @@ def _model(config: VllmConfig) -> dict[str, object]:
         "draft": draft
         and digest(
             config.speculative_config.method,
-            _architecture(draft),
+            architecture(draft),
             _hash_without(draft, IDLE_MODEL_SETTINGS),
         ),
         "lora": lora and _hash_without(lora, IDLE_LORA_SETTINGS),
     }
-
-
-def _hardware(device: torch.device) -> object:
-    """Describes the hardware, since kernels pack a block's contents to suit it."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)
-    has_amx = torch.cpu._is_amx_tile_supported()
-    return platform.machine(), torch.backends.cpu.get_cpu_capability(), has_amx
 
 
 def _layout(config: VllmConfig, cache: KVCacheConfig, layout: Layout) -> dict[str, object]:
@@ -170,7 +149,7 @@ def _layout(config: VllmConfig, cache: KVCacheConfig, layout: Layout) -> dict[st
     has_state = any(map(holds_state, cache.kv_cache_groups))
     return {
         "vllm": vllm.__version__,
-        "hardware": _hardware(layout.device),
+        "hardware": hardware(layout.device),
         "backend": "+".join(dict.fromkeys(backends)),
         "pages": digest(
             backends,
@@ -196,10 +175,7 @@ def namespace(
         shard=shard,
         tenant=settings.tenant,
     )
-    parts = of_model | of_layout | {"dtypes": dtype, "shard": shard}
-    shown = ", ".join(f"{name}={value}" for name, value in parts.items() if value)
-    shortened = re.sub(r"\b([0-9a-f]{8})[0-9a-f]{56}\b", r"\1", shown)
-    logger.info("flashstore: KV namespace %016x: %s, tenant=%r", space.id, shortened, space.tenant)
+    logger.info("%s", describe(space, of_model | of_layout | {"dtypes": dtype, "shard": shard}))
     return space
 
 

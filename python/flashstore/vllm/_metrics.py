@@ -8,7 +8,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.metrics import (
     KVConnectorStats,
 )
 
-from flashstore.vllm._meter import BOUNDS, COUNTERS, GAUGES, HISTOGRAMS, Figures
+from flashstore.kv._meter import BOUNDS, COUNTERS, GAUGES, HISTOGRAMS, Figures
 
 
 class Report(KVConnectorStats):

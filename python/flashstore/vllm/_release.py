@@ -4,16 +4,9 @@ A hook that vLLM has renamed would simply never be called, and blocks could then
 while they are being stored. So each plug-in lists what it overrides, wraps or relies on.
 """
 
-import importlib
-import re
-from collections.abc import Iterator, Mapping
-
-from flashstore._errors import UnsupportedError
+from flashstore.kv._release import Needs, require_release
 
 OLDEST = 0, 32
-
-Needs = Mapping[str, str]
-"""Maps "module" or "module:class", within the package vllm, to the names that it must have."""
 
 FOR_CONNECTOR = {
     "distributed.kv_transfer.kv_connector.v1.base": "KVConnectorTransferResults",
@@ -47,28 +40,5 @@ FOR_SLEEP = {
 }
 
 
-def _lacking(needs: Needs) -> Iterator[str]:
-    for place, names in needs.items():
-        module, _, kind = place.partition(":")
-        try:
-            owner = importlib.import_module(f"vllm.{module}")
-            owner = getattr(owner, kind) if kind else owner
-        except (ImportError, AttributeError):
-            yield f"vllm.{module}.{kind}".rstrip(".")
-            continue
-        fields = getattr(owner, "__dataclass_fields__", ())
-        absent = (name for name in names.split() if not (hasattr(owner, name) or name in fields))
-        yield from (f"{kind or module}.{name}" for name in absent)
-
-
 def require(needs: Needs) -> None:
-    version = importlib.import_module("vllm").__version__
-    release, oldest = tuple(map(int, re.findall(r"\d+", version)[:2])), ".".join(map(str, OLDEST))
-    # A build from source may have no number, or setuptools' 0.1.dev.
-    if release < OLDEST and "dev" not in version:
-        raise UnsupportedError(f"flashstore needs vLLM {oldest} or later, and this is {version}")
-    if lacking := list(_lacking(needs)):
-        raise UnsupportedError(
-            f"flashstore needs {', '.join(lacking)}, which vLLM {version} lacks: install a newer "
-            "flashstore, or a release of vLLM that docs/vllm.md lists as tested"
-        )
+    require_release("vLLM", OLDEST, needs)

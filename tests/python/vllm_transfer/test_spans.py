@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from flashstore.vllm._meter import BOUNDS, observations
+from flashstore.kv._meter import BOUNDS, observations
 from flashstore.vllm._spans import Span, alignment, longest
 
 
