@@ -2,9 +2,9 @@ add_executable(flashstore_cli
   failure.c interrupt.c key_file.c main.c small_file.c
   commands/check.c commands/command.c commands/commit.c commands/copy.c commands/diff.c
   commands/doctor.c commands/forget.c commands/gc.c commands/init.c commands/key.c
-  commands/key_move.c commands/key_takeover.c commands/list.c commands/repair.c commands/restore.c
-  commands/run.c commands/save.c commands/stat.c commands/table.c
-  input/arguments.c input/numbers.c input/options.c input/snapshot_name.c
+  commands/key_move.c commands/key_takeover.c commands/label.c commands/list.c commands/repair.c
+  commands/restore.c commands/run.c commands/save.c commands/stat.c commands/table.c
+  input/arguments.c input/labels.c input/numbers.c input/options.c input/snapshot_name.c
   input/suggestion.c
   output/document.c output/encoded.c output/help.c output/problems.c output/progress.c output/text.c
   restore/destination.c restore/extract.c restore/folders.c restore/placement.c

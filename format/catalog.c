@@ -26,6 +26,32 @@ int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_sn
     return order ? order : a->generation < b->generation ? -1 : a->generation > b->generation;
 }
 
+static const char *append_text(char **end, const char *text)
+{
+    const char *copy = *end;
+    *end = stpcpy(*end, text) + 1;
+    return copy;
+}
+
+void *snapshot_info_detach(flashstore_snapshot_info *info, size_t lead_bytes)
+{
+    size_t text_bytes = strlen(info->lineage) + 1;
+    for (size_t i = 0; i < info->label_count; i++)
+        text_bytes += strlen(info->labels[i].name) + strlen(info->labels[i].value) + 2;
+    char *memory = malloc(lead_bytes + info->label_count * sizeof *info->labels + text_bytes);
+    if (!memory)
+        return NULL;
+    flashstore_label *labels = (void *)(memory + lead_bytes);
+    char *end = (char *)(labels + info->label_count);
+    info->lineage = append_text(&end, info->lineage);
+    for (size_t i = 0; i < info->label_count; i++) {
+        labels[i].name = append_text(&end, info->labels[i].name);
+        labels[i].value = append_text(&end, info->labels[i].value);
+    }
+    info->labels = labels;
+    return memory;
+}
+
 catalog_segment catalog_top(const catalog *list, size_t count)
 {
     return count ? list->segments[count - 1] : (catalog_segment){0};
@@ -70,15 +96,13 @@ flashstore_status catalog_add_entry(catalog *list, const catalog_entry *entry)
 {
     catalog_entry added = {.info = entry->info, .id = entry->id};
     memcpy(added.numbered_by, entry->numbered_by, AUTHORITY_ID_BYTES);
-    size_t rank_count = entry->info.rank_count, name_bytes = strlen(entry->info.lineage) + 1;
+    size_t rank_count = entry->info.rank_count;
     const catalog_rank *given = entry->ranks;
     TRY(ARRAY_RESERVE(list->entries, list->capacity.entries, list->count.entries + 1));
-    /* The name follows the ranks, in one allocation. */
-    catalog_rank *ranks = malloc(rank_count * sizeof *ranks + name_bytes);
+    catalog_rank *ranks = snapshot_info_detach(&added.info, rank_count * sizeof *ranks);
     if (!ranks)
         return FAIL_NO_MEMORY();
     added.ranks = ranks;
-    added.info.lineage = memcpy(ranks + rank_count, added.info.lineage, name_bytes);
     added.info.region_count = added.info.logical_bytes = 0;
     for (size_t i = 0; i < rank_count; i++) {
         ranks[i] = given[i];
@@ -146,8 +170,7 @@ uint64_t catalog_last_generation(const catalog *list, const char *lineage)
     return last ? last->info.generation : 0;
 }
 
-/* Adds the entry, and moves the lineage's later entries after it so that they stay in order. */
-static flashstore_status insert_earlier(catalog *list, const catalog_entry *entry)
+flashstore_status catalog_put_in_order(catalog *list, const catalog_entry *entry)
 {
     size_t count = list->count.entries;
     TRY(catalog_add_entry(list, entry));
@@ -173,7 +196,7 @@ flashstore_status catalog_add_snapshot(catalog *list, catalog_entry *entry)
     bool is_alike = !last || memcmp(last->numbered_by, entry->numbered_by, sizeof nobody) == 0;
     if (is_late && is_alike && memcmp(entry->numbered_by, nobody, sizeof nobody) != 0 &&
         !catalog_find(list, info->lineage, info->generation))
-        return insert_earlier(list, entry);
+        return catalog_put_in_order(list, entry);
     if (used == UINT64_MAX)
         return FAIL(FLASHSTORE_INVALID, "the lineage has no generation left: use another name");
 

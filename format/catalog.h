@@ -96,6 +96,10 @@ catalog_rank catalog_rank_decode(decoder *in);
 /* Orders by lineage, and then by generation. */
 int snapshot_info_compare(const flashstore_snapshot_info *a, const flashstore_snapshot_info *b);
 
+/* Returns one allocation from malloc(), or NULL. It has `lead_bytes` for the caller, a multiple of
+ * 8, and then copies of the lineage's name and of the labels. `info` is pointed to those. */
+void *snapshot_info_detach(flashstore_snapshot_info *info, size_t lead_bytes);
+
 static inline bool random_id_equal(const random_id *a, const random_id *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
@@ -121,8 +125,12 @@ MUST_CHECK flashstore_status catalog_copy(catalog *copy, const catalog *list);
 MUST_CHECK flashstore_status catalog_add_pack(catalog *list, const pack_summary *pack,
                                               bool is_early);
 
-/* Copies the entry's name and ranks, and adds the ranks' figures up. Entries may move. */
+/* Copies the entry's name, labels and ranks, and adds the ranks' figures up. Entries may move. */
 MUST_CHECK flashstore_status catalog_add_entry(catalog *list, const catalog_entry *entry);
+
+/* Adds the entry in place of any of its generation, and moves the lineage's later entries after it
+ * so that they stay in order. */
+MUST_CHECK flashstore_status catalog_put_in_order(catalog *list, const catalog_entry *entry);
 
 MUST_CHECK flashstore_status catalog_add_commit(catalog *list, const catalog_commit *commit);
 

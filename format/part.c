@@ -27,7 +27,7 @@ void part_encode(encoder *out, const group_part *part)
     const snapshot_part *stored = &part->stored;
     encode_name(out, part->lineage);
     encode_u32(out, part->rank);
-    encode_u32(out, part->rank_count);
+    encode_u32(out, part->rank_count | label_set_flag(&part->labels));
     encode_u64(out, part->last_generation);
     encode_u64(out, stored->parent_generation);
     precondition_encode(out, &stored->precondition);
@@ -35,6 +35,7 @@ void part_encode(encoder *out, const group_part *part)
     encode_u32(out, (uint32_t)stored->pack_count);
     for (size_t i = 0; i < stored->pack_count; i++)
         pack_summary_encode(out, &stored->packs[i]);
+    label_set_encode(out, &part->labels);
 }
 
 flashstore_status part_decode(decoder *in, group_part *part)
@@ -42,7 +43,8 @@ flashstore_status part_decode(decoder *in, group_part *part)
     snapshot_part *stored = &part->stored;
     decode_name(in, part->lineage, sizeof part->lineage);
     part->rank = decode_u32(in);
-    part->rank_count = decode_u32(in);
+    uint32_t stored_rank_count = decode_u32(in);
+    part->rank_count = stored_rank_count & ~HAS_LABELS;
     decode_require(in, part->rank < part->rank_count);
     part->last_generation = decode_u64(in);
     stored->parent_generation = decode_u64(in);
@@ -53,5 +55,6 @@ flashstore_status part_decode(decoder *in, group_part *part)
         return FAIL_NO_MEMORY();
     for (size_t i = 0; i < stored->pack_count; i++)
         stored->packs[i] = pack_summary_decode(in);
+    label_set_decode(in, stored_rank_count, &part->labels);
     return decode_finish(in);
 }

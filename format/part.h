@@ -3,6 +3,7 @@
 #define FORMAT_PART_H
 
 #include "format/catalog.h"
+#include "format/labels.h"
 
 /* What an uncommitted snapshot assumes about the store. All of it holds as long as the catalog
  * extends `version`. */
@@ -28,6 +29,7 @@ typedef struct group_part {
     uint32_t rank_count;
     uint64_t last_generation; /* of the lineage, when the part was begun */
     snapshot_part stored;
+    label_set labels;
 } group_part;
 
 void part_encode(encoder *out, const group_part *part);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "format/labels.h"
 #include "support/array.h"
 
 enum {
@@ -49,15 +50,20 @@ static void encode_entry(encoder *out, const catalog_entry *entry)
     encode_name(out, entry->info.lineage);
     encode_u64(out, entry->info.generation);
     encode_bytes(out, entry->numbered_by, sizeof entry->numbered_by);
-    encode_u32(out, entry->info.rank_count);
-    if (entry->info.rank_count == 0)
+    if (entry->info.rank_count == 0) {
+        encode_u32(out, 0);
         return;
+    }
+    label_set labels;
+    label_set_take(&labels, &entry->info);
+    encode_u32(out, entry->info.rank_count | label_set_flag(&labels));
     encode_u64(out, entry->info.parent_generation);
     encode_u64(out, (uint64_t)entry->info.time_ns);
     encode_u64(out, entry->info.added_bytes);
     encode_bytes(out, &entry->id, sizeof entry->id);
     for (uint32_t i = 0; i < entry->info.rank_count; i++)
         catalog_rank_encode(out, &entry->ranks[i]);
+    label_set_encode(out, &labels);
 }
 
 /* Each encodes one item, or returns false to leave it out. `parent` is what the segments below
@@ -189,9 +195,11 @@ static flashstore_status apply_entry(decoder *in, catalog *list)
     decode_name(in, lineage, sizeof lineage);
     entry.info.generation = decode_u64(in);
     decode_bytes(in, entry.numbered_by, sizeof entry.numbered_by);
-    entry.info.rank_count = decode_count(in, RANK_BYTES);
-    if (!decode_require(in,
-                        entry.info.generation > 0 && entry.info.rank_count <= FLASHSTORE_MAX_RANKS))
+    uint32_t stored_rank_count = decode_u32(in);
+    entry.info.rank_count = stored_rank_count & ~HAS_LABELS;
+    if (!decode_require(in, entry.info.generation > 0 && stored_rank_count != HAS_LABELS &&
+                                entry.info.rank_count <=
+                                    min_u64(FLASHSTORE_MAX_RANKS, in->left / RANK_BYTES)))
         return FLASHSTORE_OK;
     catalog_rank *ranks = calloc((size_t)entry.info.rank_count + 1, sizeof *ranks);
     if (!ranks)
@@ -199,6 +207,9 @@ static flashstore_status apply_entry(decoder *in, catalog *list)
     if (entry.info.rank_count > 0)
         decode_snapshot(in, &entry, ranks);
     entry.ranks = ranks;
+    label_set labels;
+    label_set_decode(in, stored_rank_count, &labels);
+    label_set_lend(&labels, &entry.info);
     flashstore_status status = catalog_add_entry(list, &entry);
     free(ranks);
     return status;

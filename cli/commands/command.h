@@ -4,6 +4,7 @@
 #define CLI_COMMANDS_COMMAND_H
 
 #include "failure.h"
+#include "input/labels.h"
 #include "input/snapshot_name.h"
 
 #include <jansson.h>
@@ -21,6 +22,8 @@ typedef struct cli_invocation {
     flashstore_retention retention;
     bool has_retention;
     flashstore_encoding encoding;
+    typed_labels labels;
+    bool pins;
     chosen_rank rank;
     const char *part_path;
     const char *target_authority; /* these two are for the copy command */
@@ -51,10 +54,10 @@ struct cli_command {
 };
 
 extern const cli_command init_command, save_command, commit_command, copy_command, restore_command,
-    list_command, diff_command, stat_command, verify_command, scrub_command, forget_command,
-    gc_command, repair_command, key_export_command, key_import_command, key_rotate_command,
-    key_takeover_command, key_move_command, run_command, checkpoint_command, suspend_command,
-    wake_command, doctor_command;
+    list_command, diff_command, stat_command, verify_command, scrub_command, label_command,
+    pin_command, unpin_command, forget_command, gc_command, repair_command, key_export_command,
+    key_import_command, key_rotate_command, key_takeover_command, key_move_command, run_command,
+    checkpoint_command, suspend_command, wake_command, doctor_command;
 
 /* Whether --keep 0 is the only retention option. The library would take that to mean keeping
  * everything. */

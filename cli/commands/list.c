@@ -5,8 +5,9 @@
 #include "tree/contents.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-/* Names come last, so that their varying width shifts no other column. */
+/* Names and labels come last, so that their varying width shifts no other column. */
 #define SNAPSHOT_COLUMNS "%-20s  %10s  %10s  "
 #define ENTRY_COLUMNS "%-6s  %4s  %10s  %-20s  %s"
 
@@ -24,6 +25,34 @@ static void describe_snapshot(json_t *item, const flashstore_snapshot_info *info
     document_set_count(item, "regions", info->region_count);
     document_set_count(item, "logical_bytes", info->logical_bytes);
     document_set_count(item, "added_bytes", info->added_bytes);
+    json_object_set_new(item, "pinned", json_boolean(info->is_pinned));
+    json_t *labels = json_object();
+    json_object_set_new(item, "labels", labels);
+    for (size_t i = 0; i < info->label_count; i++)
+        document_set_text(labels, info->labels[i].name, info->labels[i].value);
+}
+
+/* A value is quoted if it could pass for more than one, or for an escape. */
+static char *append_label(char *end, const flashstore_label *label)
+{
+    const char *quote = strpbrk(label->value, " =\"\\") ? "\"" : "";
+    end += sprintf(end, "  %s=%s", label->name, quote);
+    for (const char *each = label->value; *each; *end++ = *each++)
+        if (*each == '"' || *each == '\\')
+            *end++ = '\\';
+    return stpcpy(end, quote);
+}
+
+static void print_snapshot(const flashstore_snapshot_info *info)
+{
+    char labels[FLASHSTORE_MAX_LABELS *
+                (FLASHSTORE_MAX_LABEL_NAME_BYTES + 2 * FLASHSTORE_MAX_LABEL_VALUE_BYTES + 8)] = "";
+    char *end = labels;
+    for (size_t i = 0; i < info->label_count; i++)
+        end = append_label(end, &info->labels[i]);
+    text_line(SNAPSHOT_COLUMNS "%s@%" PRIu64 "%s%s", commit_time(info).text,
+              size_text(info->logical_bytes).text, size_text(info->added_bytes).text, info->lineage,
+              info->generation, info->is_pinned ? "  pinned" : "", labels);
 }
 
 static flashstore_status list_snapshots(cli_invocation *invocation, flashstore *store,
@@ -45,9 +74,7 @@ static flashstore_status list_snapshots(cli_invocation *invocation, flashstore *
         if (invocation->json)
             describe_snapshot(document_append(invocation->document), info);
         else
-            text_line(SNAPSHOT_COLUMNS "%s@%" PRIu64, commit_time(info).text,
-                      size_text(info->logical_bytes).text, size_text(info->added_bytes).text,
-                      info->lineage, info->generation);
+            print_snapshot(info);
     }
     flashstore_listing_close(listing);
     return FLASHSTORE_OK;
@@ -125,7 +152,8 @@ const cli_command list_command = {
     .min_operands = 1,
     .max_operands = 2,
     .summary = "list snapshots, or one's files",
-    .description = "Lists the snapshots of the store or of one lineage. With a generation, or\n"
-                   "@latest, lists that snapshot's files and folders, or its regions and blobs.",
+    .description = "Lists the snapshots of the store or of one lineage, with their labels. With a\n"
+                   "generation, or @latest, lists that snapshot's files and folders, or its "
+                   "regions and blobs.",
     .run = run,
 };

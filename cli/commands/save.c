@@ -74,6 +74,8 @@ static void report(cli_invocation *invocation, const save_job *save, const flash
 static flashstore_status save_paths(cli_invocation *invocation, flashstore_lineage *lineage,
                                     save_job *save)
 {
+    TRY(flashstore_lineage_label(lineage, invocation->labels.items, invocation->labels.count,
+                                 invocation->pins));
     TRY(walk_paths(invocation->operands + 2, invocation->operand_count - 2, &save->exclusions,
                    &save->tree));
     TRY(sources_create(&save->tree, &save->sources));

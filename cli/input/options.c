@@ -36,6 +36,11 @@ const option_description options[OPTION_COUNT] = {
                             "forget all but those younger than 90m, 12h, 7d, ...",
                             {&forget_command, &save_command, &commit_command, &copy_command,
                              &run_command}},
+    [OPTION_LABEL] = {"label",
+                      "NAME=VALUE",
+                      "label the snapshot; may be repeated",
+                      {&save_command}},
+    [OPTION_PIN] = {"pin", NULL, "keep the snapshot until it is unpinned", {&save_command}},
     [OPTION_NOW] = {"now",
                     NULL,
                     "no grace period: saves that are under way start again",
@@ -177,6 +182,11 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
     case OPTION_KEEP_WITHIN:
         invocation->has_retention = true;
         return set_seconds(id, value, &invocation->retention.keep_seconds);
+    case OPTION_LABEL:
+        return typed_labels_add(&invocation->labels, value, false);
+    case OPTION_PIN:
+        invocation->pins = true;
+        break;
     case OPTION_EVERY:
         return set_seconds(id, value, &invocation->every_seconds);
     case OPTION_RESUME:

@@ -11,6 +11,8 @@ typedef enum option_id {
     OPTION_RESUME,
     OPTION_KEEP,
     OPTION_KEEP_WITHIN,
+    OPTION_LABEL,
+    OPTION_PIN,
     OPTION_NOW,
     OPTION_GRACE,
     OPTION_RANK,

@@ -53,8 +53,8 @@ static void write_escaped(FILE *stream, const char *text)
 
 static void write_line(FILE *stream, const char *format, va_list arguments)
 {
-    /* Room for the longest message or name, with the columns before it. */
-    char line[8192];
+    /* Room for the longest message, name or labels, with the columns before them. */
+    char line[10240];
     vsnprintf(line, sizeof line, format, arguments);
     write_escaped(stream, line);
     fputc('\n', stream);

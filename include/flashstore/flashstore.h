@@ -29,6 +29,7 @@
 #include <flashstore/key.h>
 #include <flashstore/kv.h>
 #include <flashstore/kv_parts.h>
+#include <flashstore/label.h>
 #include <flashstore/lineage.h>
 #include <flashstore/mark.h>
 #include <flashstore/snapshot.h>

@@ -6,7 +6,7 @@
 #ifndef FLASHSTORE_SNAPSHOT_H
 #define FLASHSTORE_SNAPSHOT_H
 
-#include <flashstore/lineage.h>
+#include <flashstore/label.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +27,9 @@ typedef struct flashstore_snapshot_info {
     uint64_t added_bytes; /* of the packs and the manifest that its commit wrote */
     uint32_t rank_count;  /* 1, unless a group saved it */
     uint32_t rank; /* of an open snapshot, whose regions and bytes are then that rank's alone */
+    const flashstore_label *labels; /* in the order in which they were first given */
+    size_t label_count;
+    bool is_pinned;
 } flashstore_snapshot_info;
 
 /* Lists a lineage's snapshots, or with NULL the whole store's, by lineage and then generation. A

@@ -17,15 +17,16 @@ extern "C" {
 
 /* Unlists a snapshot, with all its ranks. The others stay whole, and its generation is never used
  * again. Its space comes back with gc, or when retention next frees any; that of every generation
- * at once comes back before the call returns. It works on a full disk.
+ * at once comes back before the call returns. It works on a full disk. If a snapshot that
+ * would go is pinned, it is FLASHSTORE_INVALID, and none goes.
  *
  * `forgotten` may be NULL; otherwise it gets a listing of what went. */
 FLASHSTORE_CHECKED flashstore_status flashstore_forget(flashstore *store, const char *lineage,
                                                        uint64_t generation,
                                                        flashstore_listing **forgotten);
 
-/* A snapshot stays if either field keeps it, and a lineage's newest always does. With both zero,
- * all stay. */
+/* A snapshot stays if either field keeps it, and a lineage's newest and its pinned ones always do.
+ * With both zero, all stay. */
 typedef struct flashstore_retention {
     size_t struct_size;
     uint64_t keep_last;

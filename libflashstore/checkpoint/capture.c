@@ -276,6 +276,7 @@ static void become_baseline(capture *self, uint64_t other_storage_bytes)
     manifest_chain_extend(&lineage->baseline.chain, &part->rank.manifest,
                           reference_is_null(&part->precondition.parent));
     lineage->baseline_state = BASELINE_CLEAN;
+    lineage->labels = (label_set){0};
     lineage->damage_seen = self->damage_seen;
     self->stats.moved_bytes = self->writer.added_bytes;
     self->stats.storage_bytes =
@@ -322,6 +323,7 @@ flashstore_status capture_commit(capture *self, uint64_t *generation)
         .map = &lineage->baseline.map,
         .retention = lineage->retention,
         .last_generation = lineage->knows_last_generation ? &self->last_generation : NULL};
+    label_set_lend(&lineage->labels, &committing.entry.info);
     flashstore_status status = store_commit_snapshot(&committing);
     self->keeps_objects = committing.change.swap_sent;
     self->can_retry = committing.can_retry;
@@ -345,7 +347,8 @@ flashstore_status capture_hand_over(capture *self, flashstore_part *part)
     group_part made = {.rank = lineage->rank,
                        .rank_count = lineage->rank_count,
                        .last_generation = self->last_generation,
-                       .stored = self->part};
+                       .stored = self->part,
+                       .labels = lineage->labels};
     memcpy(made.lineage, lineage->name, strlen(lineage->name));
     free(lineage->part.bytes);
     lineage->part = (encoder){0};

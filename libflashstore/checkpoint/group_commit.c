@@ -14,6 +14,7 @@
 typedef struct group {
     snapshot_commit committing;
     uint64_t last_generation;
+    label_set labels;
 } group;
 
 static flashstore_status open_part(const flashstore *store, const flashstore_part *given,
@@ -57,6 +58,8 @@ static flashstore_status take_part(group *self, const flashstore_part *given, si
     flashstore_status status = open_part(self->committing.store, given, &part);
     if (status == FLASHSTORE_OK)
         status = check_fit(self, &part, position == 0);
+    if (status == FLASHSTORE_OK)
+        status = label_set_merge(&self->labels, &part.labels);
     if (status != FLASHSTORE_OK) {
         free(part.stored.packs);
         return flashstore_fail(status, "cannot commit '%s' with part %zu of %u: %s",
@@ -89,6 +92,7 @@ static flashstore_status commit_group(group *self, const flashstore_part *parts)
     for (size_t i = 0; i < self->committing.entry.info.rank_count; i++)
         TRY(take_part(self, &parts[i], i));
     TRY(derive_id(&self->committing));
+    label_set_lend(&self->labels, &self->committing.entry.info);
     self->committing.last_generation = &self->last_generation;
     lineage_tag tag;
     TRY(lineage_tag_of(store, self->committing.entry.info.lineage, &tag));

@@ -23,6 +23,7 @@ struct flashstore_lineage {
     uint32_t rank_count;
     uint64_t opened_wall_ns;
     flashstore_retention retention;
+    label_set labels; /* for the next snapshot or part */
     encoding_memory encoding;
     member_set regions;
     member_set blobs;

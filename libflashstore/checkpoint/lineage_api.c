@@ -191,6 +191,19 @@ flashstore_status flashstore_lineage_retain(flashstore_lineage *lineage,
     return FLASHSTORE_OK;
 }
 
+flashstore_status flashstore_lineage_label(flashstore_lineage *lineage,
+                                           const flashstore_label *labels, size_t label_count,
+                                           bool is_pinned)
+{
+    TRY(lineage_enter(lineage));
+    if (label_count > 0)
+        REQUIRE(labels);
+    label_set given = {.is_pinned = is_pinned};
+    TRY(label_set_change(&given, labels, label_count));
+    lineage->labels = given;
+    return FLASHSTORE_OK;
+}
+
 flashstore_status flashstore_lineage_encode(flashstore_lineage *lineage,
                                             const flashstore_encoding *encoding)
 {

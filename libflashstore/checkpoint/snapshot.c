@@ -13,6 +13,7 @@
 struct flashstore_snapshot {
     flashstore *store;
     found_snapshot entry;
+    label_set labels;
     resolved_snapshot resolved;
     joined_regions regions;
     lease_set leases;
@@ -65,8 +66,8 @@ static flashstore_status open_snapshot(flashstore *store, const char *lineage, u
     do {
         clear(opened);
         leases_begin_opening(store, &opened->leases);
-        status = store_find_snapshot(store, opened->lineage, generation, rank ? *rank : 0,
-                                     &opened->entry);
+        status = store_find_labelled_snapshot(store, opened->lineage, generation, rank ? *rank : 0,
+                                              &opened->entry, &opened->labels);
         if (status == FLASHSTORE_OK)
             status = fail_reading(store, resolve(opened, rank), "read", &opened->entry);
     } while (should_read_newer(store, status, &opened->entry, ++attempts));

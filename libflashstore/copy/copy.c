@@ -25,6 +25,7 @@ typedef struct copier {
     copy_target out;
     flashstore_retention retention;
     found_snapshot source;
+    label_set labels; /* of `source` */
     flashstore_copy_result result;
     bool has_forgotten;
     source_rank *originals;
@@ -224,7 +225,7 @@ static flashstore_status copy(copier *self)
 static flashstore_status find_and_copy(copier *self, const char *lineage, uint64_t generation)
 {
     flashstore *from = self->out.from;
-    TRY(store_find_snapshot(from, lineage, generation, 0, &self->source));
+    TRY(store_find_labelled_snapshot(from, lineage, generation, 0, &self->source, &self->labels));
     self->result.source_generation = self->source.info.generation;
     self->parts = calloc(self->source.info.rank_count, sizeof *self->parts);
     self->originals = calloc(self->source.info.rank_count, sizeof *self->originals);

@@ -10,7 +10,7 @@ flashstore_status listing_add(flashstore_listing *listing, const flashstore_snap
 {
     TRY(ARRAY_RESERVE(listing->items, listing->capacity, listing->count + 1));
     flashstore_snapshot_info copy = *info;
-    if (!(copy.lineage = strdup(info->lineage)))
+    if (!snapshot_info_detach(&copy, 0))
         return FAIL_NO_MEMORY();
     listing->items[listing->count++] = copy;
     return FLASHSTORE_OK;
@@ -30,7 +30,7 @@ void listing_sort(flashstore_listing *listing)
 void listing_clear(flashstore_listing *listing)
 {
     for (size_t i = 0; i < listing->count; i++)
-        free((char *)listing->items[i].lineage);
+        free((void *)listing->items[i].labels); /* the allocation starts with them */
     free(listing->items);
     *listing = (flashstore_listing){0};
 }

@@ -6,7 +6,8 @@
 
 /* Zeroed, it is empty. */
 struct flashstore_listing {
-    flashstore_snapshot_info *items; /* each with its own copy of its lineage's name */
+    flashstore_snapshot_info
+        *items; /* each with its own copy of its lineage's name and its labels */
     size_t count;
     size_t capacity;
 };

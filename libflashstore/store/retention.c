@@ -18,7 +18,7 @@ flashstore_status retention_apply(catalog *list, const char *lineage,
         const catalog_entry *entry = &list->entries[i];
         if (!entry_is_snapshot(entry) || strcmp(lineage, entry->info.lineage) != 0)
             continue;
-        bool stays = newer == 0 || newer < policy->keep_last ||
+        bool stays = newer == 0 || entry->info.is_pinned || newer < policy->keep_last ||
                      is_recent(policy, entry->info.time_ns, list->state.time_ns);
         newer++;
         if (stays)

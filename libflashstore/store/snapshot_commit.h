@@ -30,8 +30,8 @@ MUST_CHECK flashstore_status part_set_packs(snapshot_part *part, const table_set
 typedef struct snapshot_commit {
     commit change; /* the caller sets only `packs`, and only for a single part */
     flashstore *store;
-    /* The caller gives the lineage and the rank count, and may give the id and the time; for a
-     * copy, `numbered_by` too. The commit fills in the generation and the added bytes. */
+    /* The caller gives the lineage and the rank count, and may give the id, the time and labels;
+     * for a copy, `numbered_by` too. The commit fills in the generation and the added bytes. */
     catalog_entry entry;
     uint64_t preferred_generation; /* of a copy; see catalog_add_snapshot() */
     snapshot_part *parts;          /* one for each rank */

@@ -31,14 +31,17 @@ static void copy_entry(const catalog_entry *entry, const char *lineage, uint32_t
     *found = (found_snapshot){.info = entry->info, .id = entry->id, .manifest = own.manifest};
     memcpy(found->numbered_by, entry->numbered_by, sizeof found->numbered_by);
     found->info.lineage = lineage;
+    found->info.labels = NULL;
+    found->info.label_count = 0;
     found->info.rank = rank;
     found->info.region_count = own.region_count;
     found->info.logical_bytes = own.logical_bytes;
 }
 
-/* By its id or, if that is NULL, its generation. */
+/* By its id or, if that is NULL, its generation. `labels` may be NULL. */
 static flashstore_status find(flashstore *store, const char *lineage, const random_id *id,
-                              uint64_t generation, uint32_t rank, found_snapshot *found)
+                              uint64_t generation, uint32_t rank, found_snapshot *found,
+                              label_set *labels)
 {
     TRY(check_name("lineage", lineage, FLASHSTORE_MAX_LINEAGE_NAME_BYTES));
     store_lock(store);
@@ -52,6 +55,10 @@ static flashstore_status find(flashstore *store, const char *lineage, const rand
     if (status == FLASHSTORE_OK && entry) {
         copy_entry(entry, lineage, rank, found);
         found->is_newest = !id && generation == FLASHSTORE_LATEST;
+        if (labels) {
+            label_set_take(labels, &entry->info);
+            label_set_lend(labels, &found->info);
+        }
     } else if (status == FLASHSTORE_OK) {
         status = id ? FAIL(FLASHSTORE_NOT_FOUND, "%s lacks that snapshot", store->location)
                     : fail_no_snapshot(store, lineage, generation);
@@ -64,13 +71,20 @@ static flashstore_status find(flashstore *store, const char *lineage, const rand
 flashstore_status store_find_snapshot(flashstore *store, const char *lineage, uint64_t generation,
                                       uint32_t rank, found_snapshot *found)
 {
-    return find(store, lineage, NULL, generation, rank, found);
+    return find(store, lineage, NULL, generation, rank, found, NULL);
+}
+
+flashstore_status store_find_labelled_snapshot(flashstore *store, const char *lineage,
+                                               uint64_t generation, uint32_t rank,
+                                               found_snapshot *found, label_set *labels)
+{
+    return find(store, lineage, NULL, generation, rank, found, labels);
 }
 
 flashstore_status store_find_snapshot_id(flashstore *store, const char *lineage,
                                          const random_id *id, uint32_t rank, found_snapshot *found)
 {
-    return find(store, lineage, id, 0, rank, found);
+    return find(store, lineage, id, 0, rank, found, NULL);
 }
 
 static bool was_forgotten(flashstore *store, const found_snapshot *snapshot)

@@ -3,11 +3,12 @@
 #ifndef LIBFLASHSTORE_STORE_SNAPSHOT_FIND_H
 #define LIBFLASHSTORE_STORE_SNAPSHOT_FIND_H
 
+#include "format/labels.h"
 #include "libflashstore/store/store.h"
 
 /* One rank of a listed snapshot. */
 typedef struct found_snapshot {
-    flashstore_snapshot_info info; /* with the rank's own regions and bytes */
+    flashstore_snapshot_info info; /* with the rank's own regions and bytes, and no labels */
     random_id id;
     uint8_t numbered_by[AUTHORITY_ID_BYTES];
     object_reference manifest;
@@ -22,7 +23,12 @@ MUST_CHECK flashstore_status store_find_snapshot(flashstore *store, const char *
                                                  uint64_t generation, uint32_t rank,
                                                  found_snapshot *found);
 
-/* The same, by its id. */
+/* The same, but `found->info` has the snapshot's labels too, which are kept in `labels`. */
+MUST_CHECK flashstore_status store_find_labelled_snapshot(flashstore *store, const char *lineage,
+                                                          uint64_t generation, uint32_t rank,
+                                                          found_snapshot *found, label_set *labels);
+
+/* As store_find_snapshot(), by its id. */
 MUST_CHECK flashstore_status store_find_snapshot_id(flashstore *store, const char *lineage,
                                                     const random_id *id, uint32_t rank,
                                                     found_snapshot *found);

@@ -18,6 +18,9 @@ typedef struct forgetting {
 
 static flashstore_status forget_one(forgetting *self, catalog *list, const catalog_entry *entry)
 {
+    if (entry->info.is_pinned)
+        return fail_on_snapshot(FAIL(FLASHSTORE_INVALID, "it is pinned: unpin it first"), "forget",
+                                &entry->info);
     TRY(listing_add(self->forgotten, &entry->info));
     return catalog_forget(list, (size_t)(entry - list->entries));
 }
@@ -35,7 +38,9 @@ static flashstore_status apply(commit *change, catalog *list, commit_decision *d
         TRY(retention_apply(list, self->lineage,
                             takes_all ? &(flashstore_retention){.keep_last = 1} : self->policy,
                             self->forgotten));
-    if (!self->policy)
+    /* Of all generations, that leaves the newest and those that are pinned. */
+    for (; entry && !self->policy;
+         entry = takes_all ? catalog_find(list, self->lineage, FLASHSTORE_LATEST) : NULL)
         TRY(forget_one(self, list, entry));
     *decision = self->forgotten->count > 0 ? COMMIT_GOES_AHEAD : COMMIT_IS_NEEDLESS;
     return FLASHSTORE_OK;

@@ -12,6 +12,7 @@ from flashstore._convert import choose, from_text, generation_number, record, st
 from flashstore._encoding import element_of
 from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
+from flashstore._labels import Labels, labels_in_c
 from flashstore._library import c
 from flashstore._memory import Buffer, Memory, MovableRegions, as_memory, writable
 from flashstore._upkeep import retention
@@ -151,6 +152,11 @@ class Lineage(Owner):
         """Makes each later commit forget the snapshots that neither rule keeps, and free their
         space."""
         self._handle.call(c.lineage_retain, retention(keep_last, keep_seconds))
+
+    def label(self, labels: Labels | None = None, *, pinned: bool = False) -> None:
+        """Gives the next snapshot or part these labels, and maybe a pin. It replaces an earlier
+        call, and may come during a checkpoint."""
+        self._handle.call(c.lineage_label, *labels_in_c(labels), pinned)
 
     def encode(
         self, *, compress: bool = False, deltas: bool = False, bases_from_store: bool = False

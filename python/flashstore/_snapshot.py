@@ -3,13 +3,15 @@
 import itertools
 from collections.abc import Callable, Mapping
 from ctypes import c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 from flashstore._convert import generation_number, record, text, unsigned
 from flashstore._errors import InvalidError, NotFoundError
 from flashstore._handle import Handle, Owner
+from flashstore._labels import labels_of
 from flashstore._library import c
 from flashstore._memory import Buffer, as_memory, writable
 from flashstore._waiting import Switch, interruptibly
@@ -25,6 +27,12 @@ class SnapshotInfo:
     logical_bytes: int
     added_bytes: int
     rank_count: int
+    labels: dict[str, str] = field(hash=False)
+    is_pinned: bool
+
+
+def _info(pointer: Any) -> SnapshotInfo:
+    return record(SnapshotInfo, pointer.contents, labels=labels_of(pointer.contents))
 
 
 class RegionKind(IntEnum):
@@ -50,7 +58,7 @@ def listed(function: Callable[..., None], *arguments: object) -> list[SnapshotIn
         try:
             function(*arguments, listing)
             count = c.listing_count(listing)
-            return [record(SnapshotInfo, c.listing_at(listing, i).contents) for i in range(count)]
+            return [_info(c.listing_at(listing, i)) for i in range(count)]
         finally:
             c.listing_close(listing)
 
@@ -74,7 +82,7 @@ class Snapshot(Owner):
         if rank is not None:
             opening = c.snapshot_open_rank, *opening[1:], unsigned(rank, "rank", 32)
         interruptibly(lambda: self._handle.fill(store.call, *opening))
-        self.info = record(SnapshotInfo, self._handle.call(c.snapshot_describe).contents)
+        self.info = _info(self._handle.call(c.snapshot_describe))
 
     @cached_property
     def regions(self) -> Mapping[str, RegionInfo]:

@@ -22,6 +22,7 @@ from flashstore._convert import (
 )
 from flashstore._encoding import EncodedUsage
 from flashstore._handle import Handle, Owner
+from flashstore._labels import Labels, labels_in_c
 from flashstore._library import c
 from flashstore._lineage import Lineage
 from flashstore._memory import as_memory
@@ -156,6 +157,22 @@ class Store(Owner):
         interruptibly(lambda: self._handle.call(c.usage_encoded, usage))
         return record(EncodedUsage, usage)
 
+    def label(self, lineage: str, generation: int | None, labels: Labels) -> None:
+        """Adds or replaces labels of a snapshot, and removes those that are given as None."""
+        given = text(lineage, "lineage"), generation_number(generation), *labels_in_c(labels)
+        interruptibly(lambda: self._handle.call(c.relabel, *given))
+
+    def _pin(self, lineage: str, generation: int | None, is_pinned: bool) -> None:
+        given = text(lineage, "lineage"), generation_number(generation), is_pinned
+        interruptibly(lambda: self._handle.call(c.pin, *given))
+
+    def pin(self, lineage: str, generation: int | None = None) -> None:
+        """Keeps a snapshot, by default the newest, from being forgotten until it is unpinned."""
+        self._pin(lineage, generation, True)
+
+    def unpin(self, lineage: str, generation: int | None = None) -> None:
+        self._pin(lineage, generation, False)
+
     def _forget(self, lineage: str, generation: int) -> list[SnapshotInfo]:
         return listed(self._handle.call, c.forget, text(lineage, "lineage"), generation)
 
@@ -169,8 +186,8 @@ class Store(Owner):
     def retain(
         self, lineage: str, *, keep_last: int | None = None, keep_seconds: float | None = None
     ) -> list[SnapshotInfo]:
-        """Forgets the snapshots that neither rule keeps, never the newest, frees their space, and
-        returns them."""
+        """Forgets the snapshots that neither rule keeps, never the newest or a pinned one, frees
+        their space, and returns them."""
         rules = retention(keep_last, keep_seconds)
         return listed(self._handle.call, c.retain, text(lineage, "lineage"), rules)
 

@@ -11,6 +11,7 @@ from program import finish, refusal, run, run_json, snapshots, start
 from trees import files_in, make
 
 COMMANDS = ["init", "save", "commit", "restore", "list", "diff", "stat", "verify", "scrub"]
+COMMANDS += ["label", "pin", "unpin"]
 COMMANDS += ["forget", "gc", "copy", "repair", "key export", "key import", "key rotate"]
 COMMANDS += ["key takeover", "key move", "run", "checkpoint", "suspend", "wake", "doctor"]
 

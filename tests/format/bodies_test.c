@@ -280,7 +280,8 @@ static void parts_are_parsed_within_bounds(void **state)
     group_part part = {"model", .rank_count = 2,
                        .stored = {.rank.manifest = some_reference(1),
                                   .packs = &(pack_summary){some_reference(2), 1, 2},
-                                  .pack_count = 1}};
+                                  .pack_count = 1},
+                       .labels = {true, 2, {{"step", "100"}, {"loss", "0.5"}}}};
     encoder body = {0};
     part_encode(&body, &part);
     exercise(parse_part, &body);

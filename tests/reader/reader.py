@@ -29,7 +29,7 @@ CIPHERTEXT = 5
 Reference = namedtuple("Reference", "name data_bytes tail_bytes tail_hash")
 Snapshot = namedtuple(
     "Snapshot",
-    "lineage generation parent_generation time added_bytes id ranks",
+    "lineage generation parent_generation time added_bytes id ranks pinned labels",
 )
 Delta = namedtuple("Delta", "depth page_id base encoding coded length")
 Rank = namedtuple("Rank", "region_count logical_bytes manifest")
@@ -128,16 +128,27 @@ def read_extents(body, size):
     return extents
 
 
+def read_labels(body):
+    pinned = body.number(8, 0, 1)
+    count = body.number(8, 1 - pinned, 16)
+    labels = dict((body.name(63).decode(), body.name(255).decode()) for _ in range(count))
+    require(len(labels) == count, "a label comes twice")
+    require(all("!" <= each <= "~" and each != "=" for each in "".join(labels)), "a wrong name")
+    return bool(pinned), labels
+
+
 def read_entry(body):
     lineage, generation, _ = body.name(255), body.number(64, 1), body.take(8)
-    rank_count = body.number(32, 0, 65536)
+    has_labels, rank_count = divmod(body.number(32), 2**31)
+    require(has_labels <= rank_count <= 65536, "a wrong count of ranks")
     if rank_count == 0:
-        return Snapshot(lineage, generation, *[None] * 4, ranks=[])
+        return Snapshot(lineage, generation, *[None] * 4, ranks=[], pinned=False, labels={})
     parent, time = body.number(64), int.from_bytes(body.take(8), "little", signed=True)
     added_bytes, snapshot_id = body.number(64), body.take(16)
     ranks = [Rank(body.number(64), body.number(64), body.reference()) for _ in range(rank_count)]
     require(all(rank.manifest for rank in ranks), "a null manifest")
-    return Snapshot(lineage, generation, parent, time, added_bytes, snapshot_id, ranks)
+    labels = read_labels(body) if has_labels else (False, {})
+    return Snapshot(lineage, generation, parent, time, added_bytes, snapshot_id, ranks, *labels)
 
 
 class Store:

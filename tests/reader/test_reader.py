@@ -157,6 +157,8 @@ def test_the_catalog_agrees_with_list(history):
             "regions": snapshot.ranks[0].region_count,
             "logical_bytes": snapshot.ranks[0].logical_bytes,
             "added_bytes": snapshot.added_bytes,
+            "pinned": snapshot.pinned,
+            "labels": snapshot.labels,
         }
         for snapshot in snapshots
     ]
@@ -291,3 +293,14 @@ def test_a_flipped_key_is_refused_even_with_the_files_hash_mended(small, key, pr
     path.write_bytes(content + sha256(content).digest())
     with pytest.raises(Refused, match=problem):
         small.open()
+
+
+def test_labels_and_pins_are_read(tmp_path):
+    writer = Writer(tmp_path)
+    for _ in range(3):
+        writer.save("run", {"file": b"x"})
+    writer.run("label", "run@1", "step=1", "note=é")
+    writer.run("pin", "run@2")
+    found = [(each.pinned, each.labels) for each in writer.open().snapshots]
+    assert found == [(False, {"step": "1", "note": "é"}), (True, {}), (False, {})]
+    writer.assert_all_comes_back()

@@ -9,6 +9,7 @@ from typing import Any
 
 from flashstore import _public
 from flashstore._convert import Location
+from flashstore._labels import Labels
 from flashstore._store import Store, using
 from flashstore.torch._async_save import AsyncSave
 from flashstore.torch._checkpointer import Checkpointer, LiveCheckpoint
@@ -39,15 +40,18 @@ def save(
     keep_last: int | None = None,
     compress: bool = False,
     deltas: bool = False,
+    labels: Labels | None = None,
+    pinned: bool = False,
 ) -> int:
     """Saves the lineage's next generation, and returns its number once it is durable. With
     `keep_last`, older ones are forgotten in the same commit. `compress` and `deltas` are those of
-    Lineage.encode(); for deltas this reads the last generation from the store.
+    Lineage.encode(); for deltas this reads the last generation from the store. `labels` and
+    `pinned` are those of Lineage.label().
 
     It raises ConflictError if another process has saved since this one last saved or loaded."""
     with Checkpointer(state, store, lineage, keep_last=keep_last) as checkpointer:
         checkpointer.lineage.encode(compress=compress, deltas=deltas, bases_from_store=True)
-        return checkpointer._save(None, is_long_lived=False)
+        return checkpointer._save(None, labels, pinned, is_long_lived=False)
 
 
 def load(

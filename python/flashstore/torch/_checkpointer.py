@@ -11,6 +11,7 @@ import torch
 from flashstore._checkpoint import Checkpoint
 from flashstore._convert import Location
 from flashstore._errors import ConflictError, Error, InvalidError, MismatchError
+from flashstore._labels import Labels
 from flashstore._lineage import Lineage
 from flashstore._store import Store, using
 from flashstore._waiting import Progress, interruptibly
@@ -63,11 +64,14 @@ class LiveCheckpoint:
         """Whether the next step, the cut or the commit, would not have to wait."""
         return self._checkpoint.ready
 
-    def cut(self, *streams: torch.cuda.Stream) -> None:
+    def cut(
+        self, *streams: torch.cuda.Stream, labels: Labels | None = None, pinned: bool = False
+    ) -> None:
         """The pause: captures the state as it is once these streams, or all, are idle. If large
         tensors were added, removed or replaced since the beginning, it takes as long as a save."""
         if not self._can_cut:
             raise InvalidError("this checkpoint was cut already, or is over")
+        self._regions.lineage.label(labels, pinned=pinned)
         description = Description(self._state)
         self._can_cut = False
         if not self._regions.still_fit(description.tensors):
@@ -150,12 +154,18 @@ class Checkpointer:
         self.lineage.prepare()
         self._regions.drop_copies()
 
-    def save(self, *, progress: Progress | None = None) -> int:
+    def save(
+        self,
+        *,
+        progress: Progress | None = None,
+        labels: Labels | None = None,
+        pinned: bool = False,
+    ) -> int:
         """Returns the new generation once it is durable. The state must not change meanwhile.
 
         It raises ConflictError if another process or Checkpointer has saved to the lineage since
         this one last saved or loaded."""
-        return self._save(progress, is_long_lived=True)
+        return self._save(progress, labels, pinned, is_long_lived=True)
 
     @_without_garbage_collection()
     def _bind_state(self) -> Tensors:
@@ -169,8 +179,11 @@ class Checkpointer:
         self.lineage.set_blob(BLOB, description.blob)
         return stepped
 
-    def _save(self, progress: Progress | None, is_long_lived: bool) -> int:
+    def _save(
+        self, progress: Progress | None, labels: Labels | None, pinned: bool, is_long_lived: bool
+    ) -> int:
         self._require_idle()
+        self.lineage.label(labels, pinned=pinned)
         try:
             self._bind_state()
             return self._history.commit(
@@ -184,6 +197,8 @@ class Checkpointer:
         *,
         background_bytes_per_second: int | None = None,
         background_multiprocessors: int | None = None,
+        labels: Labels | None = None,
+        pinned: bool = False,
     ) -> AsyncSave:
         """Saves the state as it is now, while training goes on. The optimizers' parameters and
         state are read in the background, and the next step waits until they have been. If anything
@@ -192,6 +207,7 @@ class Checkpointer:
         It first waits for the lineage's last such save, and raises that one's error if result()
         has not."""
         self._require_idle()
+        self.lineage.label(labels, pinned=pinned)
         with ExitStack() as cleanup:
             cleanup.callback(self._regions.drop_copies)
             hold = cleanup.enter_context(StepHold(self._bind_state()))

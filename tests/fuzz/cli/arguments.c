@@ -57,6 +57,7 @@ void fuzz_make_seeds(void)
         "save\ns\nmod\xc3\xa8le\n--rank\n3/4\n--part=p\n--keep-within\n1h30m\n--\n-file");
     fuzz_seed_text("restore\ns\na@b@12\nfolder\n--force\n--authority=keys\n--known-as=t");
     fuzz_seed_text("copy\ns\nt\na@latest\n--follow\n--keep=2\n--to-authority=k\n--to-known-as=u");
+    fuzz_seed_text("save\ns\nl\nfile\n--label\nstep=1\n--label=a=b=c\n--pin");
     fuzz_seed_text("gc\ns\n--grace\n7 days\n--now");
     fuzz_seed_text("help\nkey\nexport\n-h\n--version");
 }

@@ -44,7 +44,13 @@ static fuzz_bytes commit(catalog *list)
 static void add_snapshot(catalog *list, const char *lineage, uint64_t generation)
 {
     catalog_rank ranks[] = {{1, 2, sample_reference(3)}, {4, 5, sample_reference(6)}};
-    catalog_entry entry = {.info = {.lineage = lineage, .generation = generation, .rank_count = 2},
+    flashstore_label labels[] = {{"step", "100"}, {"note", "\u00e9\u20ac\U0001f600"}};
+    catalog_entry entry = {.info = {.lineage = lineage,
+                                    .generation = generation,
+                                    .rank_count = 2,
+                                    .labels = labels,
+                                    .label_count = generation % 3,
+                                    .is_pinned = generation == 4},
                            .numbered_by = {1},
                            .ranks = ranks};
     uint64_t last = catalog_last_generation(list, lineage);

@@ -24,4 +24,10 @@ void fuzz_make_seeds(void)
                                                .packs = &(pack_summary){sample_reference(2), 1, 2},
                                                .pack_count = 1}});
     seed_encoded(&out);
+    out = (encoder){0};
+    part_encode(
+        &out,
+        &(group_part){"model", .rank_count = 1, .stored.rank.manifest = sample_reference(1),
+                      .labels = {true, 2, {{"step", "100"}, {"note", "\u00e9\u20ac\U0001f600"}}}});
+    seed_encoded(&out);
 }

@@ -5,7 +5,7 @@ import torch
 from states import frozen, train, training_state
 
 from flashstore import InvalidError
-from flashstore.torch import Checkpointer, load
+from flashstore.torch import Checkpointer, load, save
 
 
 def test_holds_the_state_at_the_cut_while_training_goes_on(store, device):
@@ -91,3 +91,24 @@ def test_an_exception_in_the_block_aborts_it(store):
         checkpoint.cut()
         raise KeyError
     assert checkpointer.save() == 1
+
+
+def test_each_kind_of_save_takes_labels_for_that_snapshot_alone(store):
+    state = {"weights": torch.ones(4)}
+    save(state, store, "run", labels={"loss": torch.tensor(0.5)}, pinned=True)
+    with Checkpointer(state, store, "run") as checkpointer:
+        checkpointer.save(labels={"step": 2})
+        checkpointer.save_async(labels={"step": 3}, pinned=True)
+        with checkpointer.checkpoint() as checkpoint:
+            checkpoint.cut(labels={"step": 4})
+            checkpoint.commit()
+        with checkpointer.checkpoint() as aborted:
+            aborted.cut(labels={"step": 5}, pinned=True)
+        checkpointer.save()
+    assert [(each.labels, each.is_pinned) for each in store.snapshots()] == [
+        ({"loss": "0.5"}, True),
+        ({"step": "2"}, False),
+        ({"step": "3"}, True),
+        ({"step": "4"}, False),
+        ({}, False),
+    ]

@@ -1,0 +1,35 @@
+"""Labels between Python and C. include/flashstore/label.h has their rules."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from flashstore._convert import from_text, text
+from flashstore._library import c
+
+Labels = Mapping[str, object]
+"""Each value is a string, a number, or an array or tensor of no dimensions. None is no label."""
+
+
+def _value(name: str, value: Any) -> bytes | None:
+    if value is None:
+        return None
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if not isinstance(value, str | numbers.Real):
+        raise TypeError(f"label {name!r} must be a string or a number, not {type(value).__name__}")
+    return text(str(value), f"label {name!r}")
+
+
+def labels_in_c(labels: Labels | None) -> tuple[Any, int]:
+    if not isinstance(labels, Mapping | None):
+        raise TypeError(f"labels must be a dict, not {type(labels).__name__}")
+    given = [
+        c.label(text(name, "a label's name"), _value(name, value))
+        for name, value in (labels or {}).items()
+    ]
+    return (c.label * len(given))(*given), len(given)
+
+
+def labels_of(info: Any) -> dict[str, str]:
+    return {from_text(each.name): from_text(each.value) for each in info.labels[: info.label_count]}
