@@ -1,26 +1,49 @@
 #include "gpu/host/codec.h"
 
-/* Here and in join(), each shape is a constant, so that the loops unroll. */
-static void split(float_shape shape, const uint8_t *group, uint32_t window, uint8_t *rows,
-                  uint8_t *planes)
+static inline uint32_t split_as(float_shape shape, const uint8_t *page, uint32_t length,
+                                uint32_t window, uint8_t *coded)
 {
-    if (shape.bytes == 4)
-        floats_split_group(float_shape_of(ENCODING_FLOAT32), group, window, rows, planes);
-    else if (shape.spare_bits > 0)
-        floats_split_group(float_shape_of(ENCODING_FLOAT16), group, window, rows, planes);
-    else
-        floats_split_group(float_shape_of(ENCODING_BFLOAT16), group, window, rows, planes);
+    const float_layout layout = float_layout_of(shape, length);
+    uint32_t coded_bytes = layout.escapes;
+    for (size_t i = 0; i < layout.groups; i++, page += float_group_bytes(shape)) {
+        uint8_t *planes = coded + layout.planes + i * float_plane_bytes(shape);
+        floats_split_group(shape, page, window, coded + i * float_row_bytes(shape), planes);
+        uint32_t escapes = floats_escapes_in(planes), first = coded_bytes;
+        coded_bytes += count_bits(escapes);
+        if (!floats_are_smaller(coded_bytes, length))
+            return 0;
+        floats_list_escapes(shape, page, escapes, coded + first);
+    }
+    return coded_bytes;
 }
 
-static void join(float_shape shape, const uint8_t *rows, const uint8_t *planes, uint32_t window,
-                 uint8_t *group)
+static inline bool join_as(float_shape shape, const uint8_t *coded, uint32_t coded_bytes,
+                           uint32_t window, uint8_t *page, uint32_t length)
 {
-    if (shape.bytes == 4)
-        floats_join_group(float_shape_of(ENCODING_FLOAT32), rows, planes, window, group);
-    else if (shape.spare_bits > 0)
-        floats_join_group(float_shape_of(ENCODING_FLOAT16), rows, planes, window, group);
-    else
-        floats_join_group(float_shape_of(ENCODING_BFLOAT16), rows, planes, window, group);
+    const float_layout layout = float_layout_of(shape, length);
+    uint32_t listed = layout.escapes;
+    for (size_t i = 0; i < layout.groups; i++, page += float_group_bytes(shape)) {
+        const uint8_t *planes = coded + layout.planes + i * float_plane_bytes(shape);
+        floats_join_group(shape, coded + i * float_row_bytes(shape), planes, window, page);
+        uint32_t escapes = floats_escapes_in(planes), first = listed;
+        listed += count_bits(escapes);
+        if (listed > coded_bytes)
+            return false;
+        floats_fill_escapes(shape, coded + first, escapes, page);
+    }
+    return listed == coded_bytes;
+}
+
+FLATTENED static uint32_t split(uint32_t encoding, const uint8_t *page, uint32_t length,
+                                uint32_t window, uint8_t *coded)
+{
+    return WITH_CONSTANT_SHAPE(split_as, encoding, page, length, window, coded);
+}
+
+FLATTENED static bool join(uint32_t encoding, const uint8_t *coded, uint32_t coded_bytes,
+                           uint32_t window, uint8_t *page, uint32_t length)
+{
+    return WITH_CONSTANT_SHAPE(join_as, encoding, coded, coded_bytes, window, page, length);
 }
 
 static uint32_t compare(uint32_t element_bytes, const uint8_t *page, const uint8_t *base,
@@ -64,40 +87,22 @@ uint32_t codec_encode_floats(const group_codec *codec, uint32_t encoding, const 
     if (!floats_are_smaller(layout.escapes, length))
         return 0;
     const uint32_t window = choose_window(shape, page, layout.groups);
-    uint32_t coded_bytes = layout.escapes;
-    for (size_t i = 0; i < layout.groups; i++, page += float_group_bytes(shape)) {
-        uint8_t *planes = coded + layout.planes + i * float_plane_bytes(shape);
-        codec->split(shape, page, window, coded + i * float_row_bytes(shape), planes);
-        uint32_t escapes = floats_escapes_in(planes), first = coded_bytes;
-        coded_bytes += count_bits(escapes);
-        if (!floats_are_smaller(coded_bytes, length))
-            return 0;
-        floats_list_escapes(shape, page, escapes, coded + first);
-    }
-    memcpy(coded + layout.rest, page, layout.window - layout.rest);
+    const uint32_t rest_bytes = layout.window - layout.rest;
+    memcpy(coded + layout.rest, page + length - rest_bytes, rest_bytes);
     coded[layout.window] = (uint8_t)window;
-    return coded_bytes;
+    return codec->split(encoding, page, length, window, coded);
 }
 
-static bool decode_floats(const group_codec *codec, float_shape shape, const uint8_t *coded,
+static bool decode_floats(const group_codec *codec, uint32_t encoding, const uint8_t *coded,
                           uint32_t coded_bytes, uint8_t *page, uint32_t length)
 {
+    const float_shape shape = float_shape_of(encoding);
     const float_layout layout = float_layout_of(shape, length);
     if (coded_bytes < layout.escapes || coded[layout.window] > float_last_window(shape))
         return false;
-    const uint32_t window = coded[layout.window];
-    uint32_t listed = layout.escapes;
-    for (size_t i = 0; i < layout.groups; i++, page += float_group_bytes(shape)) {
-        const uint8_t *planes = coded + layout.planes + i * float_plane_bytes(shape);
-        codec->join(shape, coded + i * float_row_bytes(shape), planes, window, page);
-        uint32_t escapes = floats_escapes_in(planes), first = listed;
-        listed += count_bits(escapes);
-        if (listed > coded_bytes)
-            return false;
-        floats_fill_escapes(shape, coded + first, escapes, page);
-    }
-    memcpy(page, coded + layout.rest, layout.window - layout.rest);
-    return listed == coded_bytes;
+    const uint32_t rest_bytes = layout.window - layout.rest;
+    memcpy(page + length - rest_bytes, coded + layout.rest, rest_bytes);
+    return codec->join(encoding, coded, coded_bytes, coded[layout.window], page, length);
 }
 
 delta_layout codec_compare(const group_codec *codec, uint32_t encoding, const uint8_t *page,
@@ -137,6 +142,6 @@ bool codec_decode(const group_codec *codec, uint32_t encoding, const uint8_t *co
     case ENCODING_DELTA32:
         return delta_apply(4, coded, coded_bytes, page, length, 0, 1);
     default:
-        return decode_floats(codec, float_shape_of(encoding), coded, coded_bytes, page, length);
+        return decode_floats(codec, encoding, coded, coded_bytes, page, length);
     }
 }

@@ -6,17 +6,27 @@
 #include "gpu/math/deltas.h"
 #include "gpu/math/floats.h"
 
-/* The work on one group, as gpu/math/ has it, in some instruction set. */
+/* The work on a page's whole groups, as gpu/math/ has it, in some instruction set. */
 typedef struct group_codec {
-    void (*split)(float_shape shape, const uint8_t *group, uint32_t window, uint8_t *rows,
-                  uint8_t *planes);
-    void (*join)(float_shape shape, const uint8_t *rows, const uint8_t *planes, uint32_t window,
-                 uint8_t *group);
+    /* Writes the rows, the planes and the escapes. Returns where those end, or 0 as soon as the
+     * page would not shrink. */
+    uint32_t (*split)(uint32_t encoding, const uint8_t *page, uint32_t length, uint32_t window,
+                      uint8_t *coded);
+    /* `coded_bytes` reach at least to the escapes. Returns whether they end with them. */
+    bool (*join)(uint32_t encoding, const uint8_t *coded, uint32_t coded_bytes, uint32_t window,
+                 uint8_t *page, uint32_t length);
     /* Fills `changes` with a word for each of so many whole groups, and returns the sum of their
      * bits. */
     uint32_t (*compare)(uint32_t element_bytes, const uint8_t *page, const uint8_t *base,
                         uint32_t groups, uint32_t *changes);
 } group_codec;
+
+/* In a function that is FLATTENED, this gives each shape a loop of its own, which unrolls. */
+#define FLATTENED __attribute__((flatten))
+#define WITH_CONSTANT_SHAPE(function, encoding, ...)                                               \
+    ((encoding) == ENCODING_FLOAT32   ? function(float_shape_of(ENCODING_FLOAT32), __VA_ARGS__)    \
+     : (encoding) == ENCODING_FLOAT16 ? function(float_shape_of(ENCODING_FLOAT16), __VA_ARGS__)    \
+                                      : function(float_shape_of(ENCODING_BFLOAT16), __VA_ARGS__))
 
 extern const group_codec codec_portable;
 

@@ -8,6 +8,12 @@
 
 #define VECTOR_CODE __attribute__((target("avx2,popcnt")))
 
+enum {
+    USUAL_ESCAPES = 3
+};
+
+_Static_assert((int)USUAL_ESCAPES <= PAGE_ALIGNMENT, "a coded page leaves that much room");
+
 VECTOR_CODE static inline __m256i load(const uint8_t *vectors, size_t number)
 {
     return _mm256_loadu_si256((const __m256i *)vectors + number);
@@ -89,17 +95,48 @@ VECTOR_CODE static inline __m256i read_planes(const uint8_t *planes)
     return bytes;
 }
 
-VECTOR_CODE static void split(float_shape shape, const uint8_t *group, uint32_t window,
-                              uint8_t *rows, uint8_t *planes)
+/* A group has few escapes, and nobody can predict how many. So this writes USUAL_ESCAPES bytes in
+ * any case. */
+VECTOR_CODE static inline void list_escapes(__m256i exponents, uint32_t escapes, uint8_t *list)
 {
-    __m256i top = shape.bytes == 2 ? split_halves(group, rows) : split_words(group, rows);
-    if (shape.spare_bits) {
-        write_planes(top, planes + sizeof(uint32_t[CODE_BITS]));
-        top = _mm256_srli_epi16(top, 3) & _mm256_set1_epi8(31);
+    uint8_t each[GROUP_ELEMENTS];
+    store(each, 0, exponents);
+    UNROLLED
+    for (int i = 0; i < USUAL_ESCAPES; i++, escapes &= escapes - 1)
+        *list++ = each[lowest_bit(escapes | 1U << (GROUP_ELEMENTS - 1))];
+    for (; escapes; escapes &= escapes - 1)
+        *list++ = each[lowest_bit(escapes)];
+}
+
+VECTOR_CODE static inline uint32_t split_as(float_shape shape, const uint8_t *page, uint32_t length,
+                                            uint32_t window, uint8_t *coded)
+{
+    const float_layout layout = float_layout_of(shape, length);
+    uint32_t coded_bytes = layout.escapes;
+    for (size_t i = 0; i < layout.groups; i++, page += float_group_bytes(shape)) {
+        uint8_t *rows = coded + i * float_row_bytes(shape);
+        uint8_t *planes = coded + layout.planes + i * float_plane_bytes(shape);
+        __m256i top = shape.bytes == 2 ? split_halves(page, rows) : split_words(page, rows);
+        if (shape.spare_bits) {
+            write_planes(top, planes + sizeof(uint32_t[CODE_BITS]));
+            top = _mm256_srli_epi16(top, 3) & _mm256_set1_epi8(31);
+        }
+        write_planes(_mm256_min_epu8(_mm256_sub_epi8(top, _mm256_set1_epi8((char)window)),
+                                     _mm256_set1_epi8(ESCAPE_CODE)),
+                     planes);
+        uint32_t escapes = floats_escapes_in(planes), first = coded_bytes;
+        coded_bytes += count_bits(escapes);
+        if (!floats_are_smaller(coded_bytes, length))
+            return 0;
+        list_escapes(top, escapes, coded + first);
     }
-    write_planes(_mm256_min_epu8(_mm256_sub_epi8(top, _mm256_set1_epi8((char)window)),
-                                 _mm256_set1_epi8(ESCAPE_CODE)),
-                 planes);
+    return coded_bytes;
+}
+
+VECTOR_CODE FLATTENED static uint32_t split(uint32_t encoding, const uint8_t *page, uint32_t length,
+                                            uint32_t window, uint8_t *coded)
+{
+    return WITH_CONSTANT_SHAPE(split_as, encoding, page, length, window, coded);
 }
 
 VECTOR_CODE static inline void join_halves(const uint8_t *rows, __m256i top, uint8_t *group)
@@ -127,18 +164,54 @@ VECTOR_CODE static inline void join_words(const uint8_t *rows, __m256i top, uint
     }
 }
 
-VECTOR_CODE static void join(float_shape shape, const uint8_t *rows, const uint8_t *planes,
-                             uint32_t window, uint8_t *group)
+/* Takes the list's bytes to the places of the escapes, without a branch. It reads GROUP_ELEMENTS of
+ * them. Each half of the vector counts its own escapes. */
+VECTOR_CODE static inline __m256i spread_escapes(__m256i is_escape, uint32_t escapes,
+                                                 const uint8_t *list)
 {
-    __m256i codes = read_planes(planes);
-    __m256i top = _mm256_andnot_si256(_mm256_cmpeq_epi8(codes, _mm256_set1_epi8(ESCAPE_CODE)),
-                                      _mm256_add_epi8(codes, _mm256_set1_epi8((char)window)));
-    if (shape.spare_bits)
-        top = _mm256_slli_epi16(top, 3) | read_planes(planes + sizeof(uint32_t[CODE_BITS]));
-    if (shape.bytes == 2)
-        join_halves(rows, top, group);
-    else
-        join_words(rows, top, group);
+    __m256i sums = _mm256_add_epi8(is_escape, _mm256_slli_si256(is_escape, 1));
+    sums = _mm256_add_epi8(sums, _mm256_slli_si256(sums, 2));
+    sums = _mm256_add_epi8(sums, _mm256_slli_si256(sums, 4));
+    sums = _mm256_add_epi8(sums, _mm256_slli_si256(sums, 8));
+    const uint8_t *upper = list + count_bits(escapes & UINT16_MAX);
+    /* An escape counts as -1, so the complement of its sum is its number. */
+    return _mm256_shuffle_epi8(_mm256_loadu2_m128i((const __m128i *)upper, (const __m128i *)list),
+                               ~sums);
+}
+
+VECTOR_CODE static inline bool join_as(float_shape shape, const uint8_t *coded,
+                                       uint32_t coded_bytes, uint32_t window, uint8_t *page,
+                                       uint32_t length)
+{
+    const float_layout layout = float_layout_of(shape, length);
+    /* The last escapes are read from a copy, which has room after them. */
+    uint8_t last[2 * GROUP_ELEMENTS] = {0};
+    const uint32_t last_start = coded_bytes - at_most(coded_bytes, GROUP_ELEMENTS);
+    memcpy(last, coded + last_start, coded_bytes - last_start);
+    uint32_t listed = layout.escapes;
+    for (size_t i = 0; i < layout.groups && listed <= coded_bytes; i++) {
+        const uint8_t *planes = coded + layout.planes + i * float_plane_bytes(shape);
+        const __m256i codes = read_planes(planes);
+        const __m256i is_escape = _mm256_cmpeq_epi8(codes, _mm256_set1_epi8(ESCAPE_CODE));
+        const uint32_t escapes = floats_escapes_in(planes);
+        const uint8_t *list = listed < last_start ? coded + listed : last + (listed - last_start);
+        __m256i top = _mm256_blendv_epi8(_mm256_add_epi8(codes, _mm256_set1_epi8((char)window)),
+                                         spread_escapes(is_escape, escapes, list), is_escape);
+        listed += count_bits(escapes);
+        if (shape.spare_bits)
+            top = _mm256_slli_epi16(top & _mm256_set1_epi8(31), 3) |
+                  read_planes(planes + sizeof(uint32_t[CODE_BITS]));
+        (shape.bytes == 2 ? join_halves : join_words)(coded + i * float_row_bytes(shape), top,
+                                                      page + i * float_group_bytes(shape));
+    }
+    return listed == coded_bytes;
+}
+
+VECTOR_CODE FLATTENED static bool join(uint32_t encoding, const uint8_t *coded,
+                                       uint32_t coded_bytes, uint32_t window, uint8_t *page,
+                                       uint32_t length)
+{
+    return WITH_CONSTANT_SHAPE(join_as, encoding, coded, coded_bytes, window, page, length);
 }
 
 /* A byte of ones for each element of the group that is the same in both. */
