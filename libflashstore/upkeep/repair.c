@@ -128,14 +128,19 @@ static flashstore_status index_stray_packs(repairer *self, catalog *strays, pack
     return unless_lost(self, pack_index_require_reached(*index));
 }
 
-/* Wants a page and, if it is a delta, as many of its bases as the index has. */
-static flashstore_status want_with_bases(pack_index *index, const page_id *id, wanted_pages *pages)
+/* Wants a page and, if it is a delta, as many of its bases as the strays have. The chain may pass
+ * through links that only the store's own packs have. */
+static flashstore_status want_with_bases(const repairer *self, pack_index *strays,
+                                         const page_id *id, wanted_pages *pages)
 {
     for (uint32_t above = MAX_CHAIN_LINKS; above > 0;) {
-        stored_page found = pack_index_find(index, id);
+        stored_page found = pack_index_find(strays, id);
+        if (found.table && stored_page_form(found)->depth < above)
+            TRY(wanted_pages_add(pages, found.at, (span_page){NO_SPAN, 0}));
+        else
+            found = pack_index_find(self->check.view.index, id);
         if (!found.table || stored_page_form(found)->depth >= above)
             break;
-        TRY(wanted_pages_add(pages, found.at, (span_page){NO_SPAN, 0}));
         above = stored_page_form(found)->depth;
         id = &stored_page_form(found)->base;
     }
@@ -151,7 +156,7 @@ static flashstore_status rescue_from_strays(repairer *self, wanted_pages *pages)
     page_list_sort(&self->lost_ids);
     flashstore_status status = index_stray_packs(self, &strays, &index);
     for (size_t i = 0; status == FLASHSTORE_OK && i < self->lost_ids.count; i++)
-        status = want_with_bases(index, &self->lost_ids.ids[i], pages);
+        status = want_with_bases(self, index, &self->lost_ids.ids[i], pages);
     if (status == FLASHSTORE_OK)
         status = move_pages(self, index, pages);
     pack_index_release(index);
