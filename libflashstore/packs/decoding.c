@@ -23,6 +23,7 @@ typedef struct decoded_page {
 } decoded_page;
 
 typedef struct chain_link {
+    page_location at;
     uint32_t page;
     uint32_t number; /* in the batch */
     const pack_read *read;
@@ -36,6 +37,7 @@ typedef struct decoding {
     /* A page's links follow one another, its own first. `fetched` has them all too, sorted by
      * location, each with its number in `links` as its destination's page. */
     chain_link *links;
+    uint32_t link_count;
     size_t link_capacity;
     wanted_pages fetched;
 } decoding;
@@ -74,15 +76,29 @@ static void find_chain(const decoding *self, chain_finder *finder, decoded_page 
 
 static flashstore_status add_links(decoding *self, decoded_page *page, const page_chain *chain)
 {
-    page->first_link = (uint32_t)self->fetched.count;
+    page->first_link = self->link_count;
     page->link_count = chain->length;
-    TRY(ARRAY_RESERVE(self->links, self->link_capacity, self->fetched.count + chain->length));
-    for (uint32_t i = 0; i < chain->length; i++) {
-        uint32_t number = page->first_link + i;
-        self->links[number] = (chain_link){.page = self->page_count, .number = NOT_IN_BATCH};
-        TRY(wanted_pages_add(&self->fetched, chain->links[i].at, (span_page){NO_SPAN, number}));
-    }
+    TRY(ARRAY_RESERVE(self->links, self->link_capacity, self->link_count + chain->length));
+    for (uint32_t i = 0; i < chain->length; i++)
+        self->links[self->link_count++] = (chain_link){
+            .at = chain->links[i].at, .page = self->page_count, .number = NOT_IN_BATCH};
     self->page_count++;
+    return FLASHSTORE_OK;
+}
+
+/* The oldest links come first, which mostly leaves nothing to sort. */
+static flashstore_status list_fetched(decoding *self)
+{
+    uint32_t longest = 0;
+    for (const decoded_page *page = self->pages; page < self->pages + self->page_count; page++)
+        longest = (uint32_t)max_u64(longest, page->link_count);
+    self->fetched.count = 0;
+    for (uint32_t age = longest; age-- > 0;)
+        for (const decoded_page *page = self->pages; page < self->pages + self->page_count; page++)
+            if (age < page->link_count)
+                TRY(wanted_pages_add(&self->fetched, self->links[page->first_link + age].at,
+                                     (span_page){NO_SPAN, page->first_link + age}));
+    wanted_pages_sort(&self->fetched);
     return FLASHSTORE_OK;
 }
 
@@ -94,7 +110,7 @@ static flashstore_status take_pages(decoding *self, const workspace *space,
     chain_finder finder = {.index = reader->index, .filter = reader->filter};
     const pack_table *table = NULL;
     uint64_t stored_bytes = 0, lane_bytes = 0;
-    self->fetched.count = self->page_count = 0;
+    self->link_count = self->page_count = 0;
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || wanted[i].location.pack != wanted[i - 1].location.pack)
             table = pack_index_table(reader->index, wanted[i].location.pack);
@@ -109,12 +125,11 @@ static flashstore_status take_pages(decoding *self, const workspace *space,
         lane_bytes += padded_length(decoded_length(page));
         uint64_t slot_bytes = stored_bytes + stored_bytes / GAP_SHARE;
         if (slot_bytes > space->read_bytes || slot_bytes + lane_bytes > space->shape.slot_bytes ||
-            self->fetched.count + chain.length + i + 1 > space->shape.pages)
+            self->link_count + chain.length + i + 1 > space->shape.pages)
             break;
         TRY(add_links(self, page, &chain));
     }
-    wanted_pages_sort(&self->fetched);
-    return FLASHSTORE_OK;
+    return list_fetched(self);
 }
 
 /* Takes fewer pages until the keys of all their links fit. */
@@ -186,7 +201,7 @@ static void number_links(const fetch_plan *plan)
         for (size_t i = 0; !read->failed && i < read->wanted_count; i++) {
             count += !repeats_page(read->wanted, i);
             chain_link *link = &plan->decoding->links[read->wanted[i].destination.page];
-            *link = (chain_link){link->page, count - 1, read, i};
+            *link = (chain_link){link->at, link->page, count - 1, read, i};
         }
     }
 }

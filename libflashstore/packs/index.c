@@ -157,13 +157,13 @@ static void mark_chains(pack_index *index, const table_set *own, const snapshot_
                         page_choice choice, uint64_t *used, uint32_t pack_count)
 {
     chain_finder finder = {.index = index};
+    page_location at = NOWHERE;
     for (size_t i = 0; i < map->count; i++) {
         const region_map *region = map->regions[i];
         for (uint64_t page = 0; (page = next_chosen(region, choice, page)) < region->page_count;
              page++) {
             const page_id *id = &region->ids[page];
-            page_location at;
-            if (own && table_set_find(own, id, &at) && table_set_is_delta(own, at))
+            if (own && table_set_find_next(own, id, &at) && table_set_is_delta(own, at))
                 id = &own->packs[at.pack]->forms[at.entry].base;
             page_chain chain;
             chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, &chain);

@@ -9,6 +9,8 @@ typedef struct base_marker {
     mark_phase *marked;
     stored_pages unfollowed; /* marked pages whose bases and other copies may not be */
     stored_pages copies;
+    page_location last; /* where the last page was found */
+    bool was_guessed;   /* that was just after the one before */
 } base_marker;
 
 static bool is_suspect(const mark_phase *marked, stored_page page)
@@ -46,11 +48,28 @@ static bool can_replace(stored_page other, stored_page copy)
            (form->depth == replaced->depth && page_id_equal(&form->base, &replaced->base));
 }
 
+/* Neighbouring deltas mostly have neighbouring bases. A pack that shares no page with another has
+ * the only copy, which spares the lookup. */
+static flashstore_status find_copies(base_marker *self, const page_id *id)
+{
+    stored_page next = {.at = {self->last.pack, self->last.entry + 1}};
+    const pack_use *use = use_of(self->marked, next);
+    next.table = use && use->changes_seen == 0 ? use->table : NULL;
+    self->was_guessed = next.table && next.at.entry < next.table->summary.page_count &&
+                        page_id_equal(&stored_page_entry(next)->id, id);
+    self->copies.count = 0;
+    TRY(self->was_guessed ? stored_pages_add(&self->copies, next)
+                          : pack_index_find_copies(self->marked->index, id, &self->copies));
+    if (self->copies.count > 0)
+        self->last = self->copies.items->at;
+    return FLASHSTORE_OK;
+}
+
 /* Marks a page of which a copy of at most that depth is needed. */
 static flashstore_status keep_page(base_marker *self, const page_id *id, uint32_t most_depth)
 {
     mark_phase *marked = self->marked;
-    TRY(pack_index_find_copies(marked->index, id, &self->copies));
+    TRY(find_copies(self, id));
     const stored_page *copies = self->copies.items;
     bool has_usable_copy = false;
     for (size_t i = 0; i < self->copies.count; i++) {
@@ -78,7 +97,7 @@ static flashstore_status follow_pack(base_marker *self, uint32_t pack)
     /* Depth by depth, so that the lookups of neighbours can be prefetched. */
     stored_pages *waiting = &self->unfollowed;
     for (size_t i = 0; i < waiting->count; i++) {
-        if (i + PREFETCH_DISTANCE < waiting->count)
+        if (!self->was_guessed && i + PREFETCH_DISTANCE < waiting->count)
             pack_index_prefetch(self->marked->index,
                                 &stored_page_form(waiting->items[i + PREFETCH_DISTANCE])->base);
         const page_form *form = stored_page_form(waiting->items[i]);
