@@ -5,7 +5,6 @@ call is profiled, and shows what its kernels and copies took."""
 import mmap
 import multiprocessing
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -24,7 +23,8 @@ import flashstore.torch
 
 Tensors = dict[str, torch.Tensor]
 
-CHAIN_STEPS = 16  # the library's longest chain
+CHAIN_STEPS = 16  # after these, a new reader has the most links to follow
+PURE_STEPS = 8  # each later one also renews a slice of the bases
 FILE_BYTES = 64 << 20
 RAW_THREADS = 16
 DISK_BYTES = 2 << 30
@@ -214,19 +214,27 @@ def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list
 def measure_steps(settings: Settings, weights: Tensors, times: Times) -> Iterator[Row]:
     details: list[Row] = []
     size, stored = size_of(weights), publish_steps(settings, weights, times, details)
-    share = statistics.median(stored[1:]) / size
-    beside = f"the largest of 16 is {max(stored[1:]) / size:.4f}"
-    yield Row("step-size", share, "", beside, "at most 0.025", share <= 0.025)
+    share = max(stored[1 : 1 + PURE_STEPS]) / size
+    yield Row("step-size", share, "", "the largest of 8", "at most 0.025", share <= 0.025)
+    yield Row("renewing-step-size", max(stored[1 + PURE_STEPS :]) / size, "", "likewise")
     for name, most in (("publish-and-apply", 1.0), ("apply-pause", 0.2)):
-        is_met = times.median(name) <= most if settings.device != "cpu" else None
-        beside = f"the worst is {1000 * max(times[name][:-1]):.4g} ms"
-        yield times.row(name, beside, f"at most {most} s", is_met)
+        times[f"renewing-{name}"] = times[name][PURE_STEPS:]
+        del times[name][PURE_STEPS:]
+        for each in (name, f"renewing-{name}"):
+            is_met = times.median(each) <= most if settings.device != "cpu" else None
+            yield times.row(each, "", f"at most {most} s", is_met)
     for name in ("publish", "apply"):
         parts = (each for each in ("in-library", "first", "unchanged") if times[f"{name}-{each}"])
         beside = (f"{each} {1000 * times.median(f'{name}-{each}'):.4g} ms" for each in parts)
         yield times.row(name, ", ".join(beside))
     yield from details
-    share = sum(stored) / stored[0]
+    with (
+        settings.open_store("deltas") as store,
+        flashstore.torch.Subscriber(weights, store, "run") as reader,
+    ):
+        reader.update(CHAIN_STEPS + 1)
+        reader.lineage.restore(overwrite=True)
+        share = reader.lineage.stats.storage_bytes / size
     yield Row("new-reader-bytes", share, "", "of a plain restore's", "at most 2", share <= 2)
     for _ in range(settings.runs):
         time_new_reader(settings, "deltas", weights, times)

@@ -33,9 +33,11 @@ static flashstore_status copy_by_kernel(const sequence *self, void *to, const vo
     return run(self, KERNEL_COPY, (uint32_t)divide_up(copy.count, MOVE_THREADS), &copy);
 }
 
-static bool leaves_engine_to_windows(const sequence *self, lane_task task)
+/* The copy engines are busy with windows or, beside an encode, with other batches' bases. */
+static bool avoids_copy_engines(const sequence *self, lane_task task)
 {
-    return task_has_pages(task) && self->work->uses_windows && self->packed->host_mapped;
+    return task_has_pages(task) && (self->work->uses_windows || task == LANE_ENCODE) &&
+           self->packed->host_mapped;
 }
 
 static flashstore_status upload_control(const sequence *self, lane_task task)
@@ -43,9 +45,8 @@ static flashstore_status upload_control(const sequence *self, lane_task task)
     const control *packed = self->packed;
     uint8_t *to = packed->gpu + packed->layout.id_key;
     size_t size = packed->layout.ids - packed->layout.id_key;
-    return leaves_engine_to_windows(self, task)
-               ? copy_by_kernel(self, to, packed->host_mapped, size)
-               : copy_in(self, to, packed->host, size);
+    return avoids_copy_engines(self, task) ? copy_by_kernel(self, to, packed->host_mapped, size)
+                                           : copy_in(self, to, packed->host, size);
 }
 
 static flashstore_status download_results(const sequence *self, lane_task task)
@@ -53,7 +54,7 @@ static flashstore_status download_results(const sequence *self, lane_task task)
     const control *packed = self->packed;
     const uint8_t *from = packed->gpu + packed->results;
     size_t size = packed->layout.end - packed->results;
-    return leaves_engine_to_windows(self, task)
+    return avoids_copy_engines(self, task)
                ? copy_by_kernel(self, control_mapped(packed, packed->results), from, size)
                : copy_out(self, control_on_host(packed, packed->results), from, size);
 }

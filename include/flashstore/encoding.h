@@ -23,8 +23,8 @@ typedef struct flashstore_encoding {
 } flashstore_encoding;
 
 /* Chooses how later saves and checkpoints through this handle store their pages. A page that would
- * not shrink is stored plain. NULL turns encoding off. While it is on, the lineage keeps up to
- * 160 MiB on each GPU that has regions, and 80 MiB for those on the host. */
+ * not shrink is stored plain. NULL turns encoding off. The encoder takes up to 128 MiB of
+ * the store's gpu_buffer_bytes on each GPU that has regions, and 64 MiB for those on the host. */
 FLASHSTORE_CHECKED flashstore_status flashstore_lineage_encode(flashstore_lineage *lineage,
                                                                const flashstore_encoding *encoding);
 

@@ -61,7 +61,7 @@ static flashstore_status store_page(const pass *now, span_page at)
         /* requeue_torn_pages() visits only changed pages, so even a page that is just being stored
          * again is marked. */
         bitmap_set(holder->region->changed, at.page);
-        TRY(page_encoder_add(self, &now->set->spans, at));
+        TRY(page_encoder_add(self, &now->set->spans, at, now->stages));
     }
     bitmap_unset(owner->pending, at.page);
     return pass_limit_bandwidth(now, self->writer.added_bytes - before);

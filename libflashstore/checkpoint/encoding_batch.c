@@ -7,79 +7,82 @@
 #include "libflashstore/store/page_lookup.h"
 #include "libflashstore/store/root.h"
 
-/* These two keep a new reader under twice the time and the bytes of a plain restore. */
+/* These keep a new reader under twice the time and the bytes of a plain restore. A chain that is
+ * too short to be renewed in its turn waits for the next. */
 enum {
-    MOST_DEPTH = 16,
-    CHAIN_QUARTERS = 3,       /* of the page's length, for all its deltas */
+    LEAST_RENEWED_DEPTH = 8,
+    MOST_DEPTH = LEAST_RENEWED_DEPTH + RENEWAL_TURNS - 1,
+    CHAIN_64THS = 48,         /* of the page's length, for all its deltas; less one for each turn */
     LINK_OVERHEAD_BYTES = 120 /* in the pack's table, and padding */
 };
 
-typedef struct page_base {
-    uint64_t address;
-    page_location stored;
-    uint32_t most_delta_bytes; /* 0 if the page is not to be a delta */
-    uint8_t depth;             /* of that delta */
-    bool is_loaded;
-} page_base;
-
-typedef struct encoding_batch {
-    capture *snapshot;
-    encoding_area *area;
-    encoding_page *pages;
-    uint32_t count;
-    const pack_table *failed_pack; /* the last one that a base could not be read from */
-    page_base bases[MAX_BATCH_PAGES];
-    cached_page cached[MAX_BATCH_PAGES];
-    extent extents[MAX_BATCH_PAGES];
-} encoding_batch;
-
-/* A page whose base is lost, or whose chain is full, starts a new chain. */
-static void plan_delta(chain_finder *finder, const encoding_page *page, page_base *base)
+static lane_queue *lanes_of(const encoding_batch *self)
 {
+    return &self->snapshot->writer.lanes;
+}
+
+static chain_finder finder_of(const encoding_batch *self)
+{
+    return store_chain_finder(self->snapshot->lineage->store, self->snapshot->index);
+}
+
+/* Returns where the base is stored. A page whose base is lost, or whose chain is full, starts a new
+ * chain. The slices differ in when that is, so that no step stores them all. */
+static page_location plan_delta(encoding_batch *self, chain_finder *finder, uint32_t number)
+{
+    const encoding_page *page = &self->pages[number];
+    page_base *base = &self->bases[number];
     const uint32_t length = page->source.length;
+    const bool is_turn = self->snapshot->last_generation % RENEWAL_TURNS == page->renewal_turn;
     page_chain chain;
+    base->most_delta_bytes = 0;
     if (page_id_is_zero(&page->base) ||
-        !chain_find(finder, &page->base, MOST_DEPTH - 1, NULL, &chain) ||
+        !chain_find(finder, &page->base, (is_turn ? LEAST_RENEWED_DEPTH : MOST_DEPTH) - 1, NULL,
+                    &chain) ||
         pack_table_page_bytes(chain.links->table, chain.links->at.entry) != length)
-        return;
+        return (page_location){0};
     uint64_t used = (uint64_t)chain.length * LINK_OVERHEAD_BYTES;
     for (uint32_t i = 0; i + 1 < chain.length; i++)
         used += stored_page_entry(chain.links[i])->length;
-    uint64_t allowed = (uint64_t)length * CHAIN_QUARTERS / 4;
+    uint64_t allowed = (uint64_t)length * (CHAIN_64THS - page->renewal_turn) / 64;
     base->most_delta_bytes =
         (uint32_t)min_u64(allowed - min_u64(allowed, used), sparse_delta_bytes(length));
-    base->stored = chain.links->at;
     base->depth = (uint8_t)(stored_page_form(chain.links[0])->depth + 1);
+    return chain.links->at;
 }
 
-static void plan_deltas(encoding_batch *self)
+static cache_batch *empty_cache_batch(encoding_batch *self)
 {
-    chain_finder finder = store_chain_finder(self->snapshot->lineage->store, self->snapshot->index);
+    self->cached.running = lanes_of(self);
+    self->cached.background_multiprocessors = self->snapshot->writer.background_multiprocessors;
+    self->cached.count = 0;
+    return &self->cached;
+}
+
+flashstore_status encoding_batch_begin(encoding_batch *self, const encoding_page *pages,
+                                       uint32_t count)
+{
+    TRY(lane_queue_retire_work(lanes_of(self), &self->cached));
+    memcpy(self->pages, pages, count * sizeof *pages);
+    self->count = count;
+    chain_finder finder = finder_of(self);
     /* Without a listed parent, nothing keeps gc from the bases until a late commit. */
     bool has_bases = !self->snapshot->takes_leases ||
                      !reference_is_null(&self->snapshot->part.precondition.parent);
-    uint64_t address = encoding_area_bases(self->area);
-    for (uint32_t i = 0; i < self->count; i++) {
-        self->bases[i] = (page_base){.address = address};
-        if (has_bases)
-            plan_delta(&finder, &self->pages[i], &self->bases[i]);
-        address += padded_length(self->pages[i].source.length);
-    }
-}
-
-static flashstore_status load_cached_bases(encoding_batch *self)
-{
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < self->count; i++) {
+    cache_batch *loads = empty_cache_batch(self);
+    uint64_t address = self->bases_address;
+    for (uint32_t i = 0; i < count; i++) {
         const encoding_page *page = &self->pages[i];
         page_base *base = &self->bases[i];
-        if (base->most_delta_bytes > 0 && page->is_cached)
-            self->cached[count++] = (cached_page){page->cache_entry, &page->base, base->address,
-                                                  page->source.length, &base->is_loaded};
+        *base = (page_base){.address = address};
+        if (has_bases)
+            plan_delta(self, &finder, i);
+        if (base->most_delta_bytes > 0 && page->trusts_cache)
+            loads->pages[loads->count++] = (cached_page){page->cache_entry, &page->base, address,
+                                                         page->source.length, &base->is_loaded};
+        address += padded_length(page->source.length);
     }
-    page_writer *writer = &self->snapshot->writer;
-    return base_cache_load(&self->area->bases, &writer->lanes, writer->background_multiprocessors,
-                           self->cached, count);
+    return base_cache_start_load(loads);
 }
 
 static flashstore_status do_without_base(void *context, const wanted_page *page,
@@ -97,23 +100,27 @@ static flashstore_status do_without_base(void *context, const wanted_page *page,
     return FLASHSTORE_OK;
 }
 
-/* To the reader, the bases are the extents of one region. */
+/* To the reader, the bases are the extents of one region. They are looked up again, since the
+ * capture may have another index by now. */
 static flashstore_status read_bases(encoding_batch *self, wanted_pages *wanted, wanted_pages *moved)
 {
-    const uint64_t start = encoding_area_bases(self->area);
+    const uint64_t start = self->bases_address;
+    chain_finder finder = finder_of(self);
     for (uint32_t i = 0; i < self->count; i++) {
         page_base *base = &self->bases[i];
         self->extents[i] = (extent){base->address - start, self->pages[i].source.length, 0};
-        if (base->most_delta_bytes > 0 && !base->is_loaded) {
-            TRY(wanted_pages_add(wanted, base->stored, (span_page){0, i}));
-            base->is_loaded = true;
-        }
+        if (base->most_delta_bytes == 0 || base->is_loaded)
+            continue;
+        page_location stored = plan_delta(self, &finder, i);
+        if ((base->is_loaded = base->most_delta_bytes > 0))
+            TRY(wanted_pages_add(wanted, stored, (span_page){0, i}));
     }
+    self->failed_pack = NULL;
     if (wanted->count == 0)
         return FLASHSTORE_OK;
     flashstore *store = self->snapshot->lineage->store;
     region_map region = {.info.kind = FLASHSTORE_REGION_CIPHERTEXT, .extents = self->extents};
-    span all = {.memory = {.base = (void *)(uintptr_t)start, .size = self->area->batch_bytes},
+    span all = {.memory = {.base = (void *)(uintptr_t)start, .size = self->most_bytes},
                 .region = &region};
     progress unreported = {.callback = NULL};
     page_reader reader = {.storage = &store->storage,
@@ -124,8 +131,8 @@ static flashstore_status read_bases(encoding_batch *self, wanted_pages *wanted, 
                           .filter = store_suspect_packs(store, false),
                           .again = moved};
     /* The reader waits for lanes and slots, and so must not wait for the writer's. */
-    TRY(lane_queue_drain(&self->snapshot->writer.lanes, FLASHSTORE_OK));
-    TRY(page_reader_run(&reader, self->area->space, wanted));
+    TRY(lane_queue_drain(lanes_of(self), FLASHSTORE_OK));
+    TRY(page_reader_run(&reader, self->cached.cache->space, wanted));
     for (size_t i = 0; i < moved->count; i++)
         self->bases[moved->pages[i].destination.page].is_loaded = false;
     return FLASHSTORE_OK;
@@ -133,7 +140,7 @@ static flashstore_status read_bases(encoding_batch *self, wanted_pages *wanted, 
 
 static flashstore_status load_bases(encoding_batch *self)
 {
-    TRY(load_cached_bases(self));
+    TRY(lane_queue_retire_work(lanes_of(self), &self->cached));
     wanted_pages wanted = {0}, moved = {0};
     flashstore_status status = read_bases(self, &wanted, &moved);
     free(wanted.pages);
@@ -177,9 +184,9 @@ static void describe_batch(const encoding_batch *self, uint64_t output, lane_bat
 static flashstore_status take_results(void *context, lane_batch *results, void *work,
                                       flashstore_status outcome)
 {
-    (void)work;
+    (void)context;
     TRY(outcome);
-    const encoding_batch *self = context;
+    encoding_batch *self = work;
     for (uint32_t i = 0; i < self->count; i++) {
         encoding_page *page = &self->pages[i];
         page->encoded_id = results->pages[i].id;
@@ -194,52 +201,28 @@ static flashstore_status take_results(void *context, lane_batch *results, void *
     return FLASHSTORE_OK;
 }
 
-static flashstore_status encode(encoding_batch *self, uint64_t output)
+flashstore_status encoding_batch_encode(encoding_batch *self, uint64_t output)
 {
-    pool *home = &self->area->space->cipher_lanes;
+    TRY(load_bases(self));
+    pool *home = &self->cached.cache->space->cipher_lanes;
     void *borrowed = NULL;
-    TRY(lane_queue_borrow(&self->snapshot->writer.lanes, home, &borrowed));
+    TRY(lane_queue_borrow(lanes_of(self), home, &borrowed));
     lane *own = borrowed;
     describe_batch(self, output, &own->batch);
-    lane_queue alone = {.retire = take_results, .context = self};
-    return lane_queue_drain(&alone, lane_queue_start(&alone, own, home, LANE_ENCODE, NULL));
+    return lane_queue_start_with(lanes_of(self), own, home, LANE_ENCODE, take_results, self);
 }
 
 /* The encoder has left in each base's place the very bytes that it hashed. */
-static flashstore_status cache_pages(encoding_batch *self)
+flashstore_status encoding_batch_end(encoding_batch *self)
 {
-    uint32_t count = 0;
+    TRY(lane_queue_retire_work(lanes_of(self), self));
+    cache_batch *puts = empty_cache_batch(self);
     for (uint32_t i = 0; i < self->count; i++) {
         const encoding_page *page = &self->pages[i];
         if (page->is_cached)
-            self->cached[count++] =
+            puts->pages[puts->count++] =
                 (cached_page){page->cache_entry, &page->encoded_id, self->bases[i].address,
                               page->source.length, NULL};
     }
-    page_writer *writer = &self->snapshot->writer;
-    return base_cache_put(&self->area->bases, &writer->lanes, writer->background_multiprocessors,
-                          self->cached, count);
-}
-
-static flashstore_status run(encoding_batch *self, uint64_t output)
-{
-    plan_deltas(self);
-    TRY(load_bases(self));
-    TRY(encode(self, output));
-    return cache_pages(self);
-}
-
-flashstore_status encoding_batch_run(capture *snapshot, encoding_area *area, encoding_page *pages,
-                                     uint32_t count, uint64_t output)
-{
-    encoding_batch *self = calloc(1, sizeof *self);
-    if (!self)
-        return FAIL_NO_MEMORY();
-    self->snapshot = snapshot;
-    self->area = area;
-    self->pages = pages;
-    self->count = count;
-    flashstore_status status = run(self, output);
-    free(self);
-    return status;
+    return base_cache_start_put(puts);
 }

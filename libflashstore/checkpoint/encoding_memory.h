@@ -6,21 +6,12 @@
 
 #include "libflashstore/pipeline/base_cache.h"
 
-/* A device's memory for encoding. It has two halves for encoded pages, of which one is filled while
- * the other is sealed, and then room for one batch's bases. */
-typedef struct encoding_area {
-    struct encoding_area *next;
-    workspace *space;
-    uint64_t address;
-    uint64_t size;
-    uint32_t batch_bytes;
-    base_cache bases;
-} encoding_area;
-
 /* Zeroed, it encodes nothing. */
 typedef struct encoding_memory {
     flashstore_encoding options;
-    encoding_area *areas;
+    base_cache *caches;     /* a list, with one for each device */
+    uint64_t next_check_ns; /* before this, a snapshot reads no sample of its stored bases */
+    bool checks_bases;      /* the current one does */
     /* Rises when a region that was changing densely no longer does. Others may have followed. */
     uint64_t phase;
 } encoding_memory;
@@ -29,28 +20,18 @@ typedef struct encoding_memory {
 typedef struct delta_history {
     page_id *bases;       /* or NULL; for each changed page, the id that it had in the parent */
     uint64_t first_entry; /* in its device's cache of bases */
+    uint64_t entry_count; /* of all the regions on that device */
     uint64_t phase;       /* of the lineage, when it was last tried */
     int score;            /* below 0, its changes are too dense for deltas */
     bool was_tried;
 } delta_history;
 
-static inline uint32_t encoding_area_half_bytes(const encoding_area *area)
-{
-    return 2 * area->batch_bytes;
-}
+/* Finds or makes the workspace's cache, for regions of so many pages. */
+MUST_CHECK flashstore_status encoding_memory_cache(encoding_memory *self, workspace *space,
+                                                   uint64_t pages, uint32_t page_bytes,
+                                                   base_cache **cache);
 
-static inline uint64_t encoding_area_bases(const encoding_area *area)
-{
-    return area->address + UINT64_C(2) * encoding_area_half_bytes(area);
-}
-
-/* Finds or makes the workspace's area, for regions of so many pages. It may move the area, so no
- * lane may be using it. */
-MUST_CHECK flashstore_status encoding_memory_area(encoding_memory *self, workspace *space,
-                                                  uint64_t pages, uint32_t page_bytes,
-                                                  encoding_area **area);
-
-/* Frees the areas, and keeps the options. */
+/* Frees the caches, and keeps the options. */
 void encoding_memory_free(encoding_memory *self);
 
 #endif

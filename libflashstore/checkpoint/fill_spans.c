@@ -14,6 +14,7 @@
 
 enum {
     PAGES_AT_ONCE = 512,
+    PAUSE_SLOTS = 8,     /* of the ring, for pages that come from memory */
     SCATTERED_SHARE = 16 /* pages are scattered if fewer than one in so many differ */
 };
 
@@ -150,7 +151,8 @@ static flashstore_status read_pages(filler *self, size_t load, wanted_pages *wan
                           .on_damage = {take_miss, self},
                           .filter = store_suspect_packs(self->store, true),
                           .held = self->held,
-                          .again = &self->missed};
+                          .again = &self->missed,
+                          .most_slots = self->reads_prefetched ? PAUSE_SLOTS : 0};
     flashstore_status status = page_reader_run(&reader, self->loads.items[load].space, wanted);
     self->stats->moved_bytes += reader.opened_bytes;
     self->stats->storage_bytes += self->reads_prefetched ? 0 : reader.read_bytes;
@@ -183,6 +185,19 @@ static flashstore_status follow_pages(filler *self, size_t load)
     return status;
 }
 
+/* Makes the lanes and slots that the pause will use, since making them stalls the GPU's calls. */
+static flashstore_status prepare_pause(const filler *self)
+{
+    for (size_t load = 0; load < self->loads.count; load++) {
+        workspace *space = self->loads.items[load].space;
+        /* A batch that is decoded takes room for its pages both as stored and as decoded. */
+        uint64_t bytes = 2 * (uint64_t)self->wanted[load].count * self->list->page_bytes;
+        TRY(workspace_prepare(space, min_u64(bytes, (PAUSE_SLOTS - 2UL) * space->shape.slot_bytes),
+                              THROUGH_RING));
+    }
+    return FLASHSTORE_OK;
+}
+
 /* After this, a page is read from the storage only if its destination has changed meanwhile. */
 static flashstore_status prefetch_and_pause(filler *self)
 {
@@ -193,6 +208,7 @@ static flashstore_status prefetch_and_pause(filler *self)
             break;
         TRY(locate_again(self, 0, &self->wanted[0]));
     }
+    TRY(prepare_pause(self));
     self->reads_prefetched = true;
     self->stats->storage_bytes += self->prefetched.read_bytes;
     TRY(progress_report(self->reports));
@@ -273,8 +289,9 @@ flashstore_status fill_spans(flashstore *store, const snapshot_map *map, const s
         reports->total_bytes += self.loads.items[load].bytes;
         /* Pinning goes on while the tables are read. Most restores need all that they could. */
         workspace *space = self.loads.items[load].space;
-        workspace_expect(space, self.loads.items[load].bytes,
-                         space->reads_through_windows ? THROUGH_WINDOWS : THROUGH_RING);
+        if (!options->before_writing)
+            workspace_expect(space, self.loads.items[load].bytes,
+                             space->reads_through_windows ? THROUGH_WINDOWS : THROUGH_RING);
     }
     flashstore_status status = fill(&self);
     for (size_t load = 0; load < self.loads.count; load++) {

@@ -2,11 +2,18 @@
 
 #include <stdlib.h>
 
-#include "libflashstore/checkpoint/encoding_batch.h"
+#include "libflashstore/checkpoint/encoding_pipeline.h"
+#include "libflashstore/store/damage.h"
+#include "support/array.h"
+#include "support/clock.h"
 
 enum {
-    /* Of a region whose changes are dense, one page in so many is still tried as a delta. */
+    /* Of the regions whose changes are dense, one page in so many is still tried as a delta, but
+     * on one device no more than the next. */
     DENSE_SAMPLE_PAGES = 64,
+    MOST_DENSE_SAMPLES = 256,
+    CHECKED_BYTES = 16 << 20, /* of the bases that a snapshot reads although it has them cached */
+    LEAST_SLICE_BYTES = 16 << 20,
     /* A region's score: deltas pay as long as one page in four is sparse. */
     SPARSE_POINTS = 3,
     LEAST_SCORE = -2,
@@ -16,30 +23,45 @@ enum {
 /* The pages that wait for one device. */
 typedef struct encoding_queue {
     struct encoding_queue *next;
-    encoding_area *area;
-    uint32_t half;       /* of the area: the one that is being filled */
-    uint32_t half_bytes; /* in use */
     uint32_t count;
     uint32_t bytes; /* with padding */
     encoding_page pages[MAX_BATCH_PAGES];
+    encoding_pipeline pipeline;
 } encoding_queue;
+
+/* Each read of a remote storage is slow and is paid for, so not every snapshot checks there. */
+static void plan_check(encoding_memory *memory, const flashstore *store)
+{
+    const uint64_t now_ns = clock_now_ns();
+    memory->checks_bases = now_ns >= memory->next_check_ns;
+    if (memory->checks_bases && storage_is_remote(&store->storage))
+        memory->next_check_ns = now_ns + S3_TRUST_NS;
+}
 
 flashstore_status page_encoder_prepare(capture *self)
 {
     const span_list *list = &self->regions.spans;
+    encoding_memory *memory = &self->lineage->encoding;
+    if (!memory->options.compress && !memory->options.deltas)
+        return FLASHSTORE_OK;
+    plan_check(memory, self->lineage->store);
     uint64_t entries[MAX_DEVICES] = {0};
-    for (size_t i = 0; self->lineage->encoding.options.deltas && i < list->count; i++) {
+    for (size_t i = 0; i < list->count; i++) {
         const span *each = &list->spans[i];
         delta_history *history = &owner_of(&self->regions, i)->deltas;
         if (!each->space)
             continue;
-        if (!history->bases &&
+        workspace_expect_encoding(each->space);
+        if (memory->options.deltas && !history->bases &&
             !(history->bases = calloc(each->region->page_count, sizeof(page_id))))
             return FAIL_NO_MEMORY();
         history->first_entry = entries[each->space->gpu + 1];
-        if (!is_streamed(&each->memory))
-            entries[each->space->gpu + 1] += each->region->page_count;
+        entries[each->space->gpu + 1] += each->region->page_count;
     }
+    for (size_t i = 0; i < list->count; i++)
+        if (list->spans[i].space)
+            owner_of(&self->regions, i)->deltas.entry_count =
+                entries[list->spans[i].space->gpu + 1];
     return FLASHSTORE_OK;
 }
 
@@ -48,27 +70,9 @@ void page_encoder_clear(capture *self)
     while (self->encoding_queues) {
         encoding_queue *queue = self->encoding_queues;
         self->encoding_queues = queue->next;
+        encoding_pipeline_close(&queue->pipeline);
         free(queue);
     }
-}
-
-static flashstore_status find_queue(capture *self, workspace *space, encoding_queue **found)
-{
-    for (*found = self->encoding_queues; *found; *found = (*found)->next)
-        if ((*found)->area->space == space)
-            return FLASHSTORE_OK;
-    const span_list *list = &self->regions.spans;
-    uint64_t pages = 0;
-    for (size_t i = 0; i < list->count; i++)
-        pages += list->spans[i].space == space ? list->spans[i].region->page_count : 0;
-    encoding_area *area = NULL;
-    TRY(encoding_memory_area(&self->lineage->encoding, space, pages, list->page_bytes, &area));
-    if (!(*found = calloc(1, sizeof **found)))
-        return FAIL_NO_MEMORY();
-    (*found)->area = area;
-    (*found)->next = self->encoding_queues;
-    self->encoding_queues = *found;
-    return FLASHSTORE_OK;
 }
 
 static bool needs_probe(const capture *self, const delta_history *history)
@@ -95,47 +99,30 @@ static void learn_from(capture *self, const encoding_page *page)
     history->was_tried = true;
 }
 
+static flashstore_status find_queue(capture *self, workspace *space, encoding_queue **found)
+{
+    for (*found = self->encoding_queues; *found; *found = (*found)->next)
+        if ((*found)->pipeline.space == space)
+            return FLASHSTORE_OK;
+    const span_list *list = &self->regions.spans;
+    uint64_t pages = 0;
+    for (size_t i = 0; i < list->count; i++)
+        pages += list->spans[i].space == space ? list->spans[i].region->page_count : 0;
+    encoding_queue *queue = *found = calloc(1, sizeof *queue);
+    if (!queue)
+        return FAIL_NO_MEMORY();
+    queue->next = self->encoding_queues;
+    self->encoding_queues = queue;
+    queue->pipeline.snapshot = self;
+    queue->pipeline.space = space;
+    queue->pipeline.on_encoded = learn_from;
+    workspace_expect_encoding(space); /* the region may have come after pre-copy */
+    return encoding_pipeline_open(&queue->pipeline, pages);
+}
+
 static flashstore_status add_plain(capture *self, workspace *space, const encoding_page *page)
 {
     return page_writer_add(&self->writer, space, &page->source, &page->id);
-}
-
-static flashstore_status hand_to_writer(capture *self, encoding_queue *queue,
-                                        const encoding_page *page, uint64_t output)
-{
-    workspace *space = queue->area->space;
-    queue->half_bytes += padded_length(page->encoded.length);
-    if (!page_id_equal(&page->id, &page->encoded_id)) {
-        self->writer.torn_pages++;
-        return FLASHSTORE_OK;
-    }
-    learn_from(self, page);
-    if (page->form.encoding == ENCODING_PLAIN)
-        return add_plain(self, space, page);
-    fragment encoded = {.address = output + page->encoded.offset, .length = page->encoded.length};
-    return page_writer_add_encoded(&self->writer, space, &encoded, &page->id, &page->form);
-}
-
-static flashstore_status encode_pages(capture *self, encoding_queue *queue, encoding_page *pages,
-                                      uint32_t count)
-{
-    if (count == 0)
-        return FLASHSTORE_OK;
-    encoding_area *area = queue->area;
-    uint32_t most_bytes = 0;
-    for (uint32_t i = 0; i < count; i++)
-        most_bytes += padded_length(pages[i].source.length);
-    if (queue->half_bytes + most_bytes > encoding_area_half_bytes(area)) {
-        TRY(page_writer_start_next_round(&self->writer));
-        queue->half ^= 1;
-        queue->half_bytes = 0;
-    }
-    uint64_t output =
-        area->address + (uint64_t)queue->half * encoding_area_half_bytes(area) + queue->half_bytes;
-    TRY(encoding_batch_run(self, area, pages, count, output));
-    for (uint32_t i = 0; i < count; i++)
-        TRY(hand_to_writer(self, queue, &pages[i], output));
-    return FLASHSTORE_OK;
 }
 
 static bool has_work(const encoding_page *page)
@@ -156,11 +143,12 @@ static uint32_t choose_probes(const capture *self, encoding_queue *queue)
 {
     uint32_t count = 0;
     for (uint32_t i = 0; i < queue->count; i++) {
-        encoding_page page = queue->pages[i];
-        bool ends_run = i + 1 == queue->count || queue->pages[i + 1].owner != page.owner;
-        if (page_id_is_zero(&page.base) || !needs_probe(self, &page.owner->deltas) ||
+        const member *owner = queue->pages[i].owner;
+        bool ends_run = i + 1 == queue->count || queue->pages[i + 1].owner != owner;
+        if (!needs_probe(self, &owner->deltas) || page_id_is_zero(&queue->pages[i].base) ||
             !(ends_run || (i + 1) % DENSE_SAMPLE_PAGES == 0))
             continue;
+        encoding_page page = queue->pages[i];
         page.is_probe = true;
         memmove(&queue->pages[count + 1], &queue->pages[count], (i - count) * sizeof page);
         queue->pages[count++] = page;
@@ -172,7 +160,9 @@ static uint32_t choose_probes(const capture *self, encoding_queue *queue)
 static flashstore_status empty_queue(capture *self, encoding_queue *queue)
 {
     const uint32_t probes = choose_probes(self, queue);
-    TRY(encode_pages(self, queue, queue->pages, probes));
+    TRY(encoding_pipeline_add(&queue->pipeline, queue->pages, probes));
+    if (probes > 0)
+        TRY(encoding_pipeline_flush(&queue->pipeline));
     uint32_t kept = 0;
     for (encoding_page *page = queue->pages + probes; page < queue->pages + queue->count; page++) {
         if (!page->is_sample && is_dense(self, &page->owner->deltas))
@@ -180,10 +170,10 @@ static flashstore_status empty_queue(capture *self, encoding_queue *queue)
         if (has_work(page))
             queue->pages[kept++] = *page;
         else
-            TRY(add_plain(self, queue->area->space, page));
+            TRY(add_plain(self, queue->pipeline.space, page));
     }
     queue->count = queue->bytes = 0;
-    return encode_pages(self, queue, queue->pages, kept);
+    return encoding_pipeline_add(&queue->pipeline, queue->pages, kept);
 }
 
 static uint8_t float_encoding_of(flashstore_element element)
@@ -192,6 +182,27 @@ static uint8_t float_encoding_of(flashstore_element element)
            : element == FLASHSTORE_ELEMENT_FLOAT16 ? ENCODING_FLOAT16
            : element == FLASHSTORE_ELEMENT_FLOAT32 ? ENCODING_FLOAT32
                                                    : ENCODING_PLAIN;
+}
+
+/* A delta is lost with its stored base, which the cache spares reading. So each snapshot reads
+ * another stretch of the bases all the same, and once any damage is found it reads them all. */
+static bool checks_base(const capture *self, const encoding_page *page, bool is_paused)
+{
+    const flashstore_lineage *lineage = self->lineage;
+    if (store_damage_count(lineage->store) != lineage->damage_seen)
+        return true;
+    const uint64_t all = page->owner->deltas.entry_count;
+    const uint64_t stretch = CHECKED_BYTES / self->regions.spans.page_bytes;
+    return lineage->encoding.checks_bases && !is_paused &&
+           (page->cache_entry + self->last_generation % all * stretch) % all < stretch;
+}
+
+/* Neighbours renew together, so that retention frees whole packs. */
+static uint8_t renewal_turn_of(const capture *self, const encoding_page *page)
+{
+    uint64_t slice_pages = max_u64(divide_up(page->owner->deltas.entry_count, RENEWAL_TURNS),
+                                   LEAST_SLICE_BYTES / self->regions.spans.page_bytes);
+    return (uint8_t)(page->cache_entry / slice_pages % RENEWAL_TURNS);
 }
 
 /* The sample moves on with each snapshot, so that short regions get their turn too. */
@@ -207,16 +218,19 @@ static void choose_encodings(const capture *self, const span *holder, span_page 
     if (!page_id_equal(&history->bases[at.page], &page->id))
         page->base = history->bases[at.page];
     page->cache_entry = history->first_entry + at.page;
+    page->renewal_turn = renewal_turn_of(self, page);
     if (!is_dense(self, history)) {
         page->is_cached = !options->bases_from_store && !is_streamed(&holder->memory);
         return;
     }
-    uint64_t turn = page->owner->stats.snapshots * (holder->region->page_count | 1) + at.span;
-    if (!(page->is_sample = (turn + at.page) % DENSE_SAMPLE_PAGES == 0))
+    uint64_t turn = page->owner->stats.snapshots * (holder->region->page_count | 1);
+    uint64_t stride = max_u64(DENSE_SAMPLE_PAGES, history->entry_count / MOST_DENSE_SAMPLES);
+    if (!(page->is_sample = (turn + page->cache_entry) % stride == 0))
         give_up_delta(page);
 }
 
-flashstore_status page_encoder_add(capture *self, const span_list *spans, span_page at)
+flashstore_status page_encoder_add(capture *self, const span_list *spans, span_page at,
+                                   bool is_paused)
 {
     const span *holder = &spans->spans[at.span];
     const page_id *id = span_page_id(spans, at);
@@ -228,10 +242,11 @@ flashstore_status page_encoder_add(capture *self, const span_list *spans, span_p
     if (!has_work(&page))
         return add_plain(self, holder->space, &page);
 
+    page.trusts_cache = page.is_cached && !checks_base(self, &page, is_paused);
     encoding_queue *queue = NULL;
     TRY(find_queue(self, holder->space, &queue));
     uint32_t bytes = padded_length(page.source.length);
-    if (queue->count == MAX_BATCH_PAGES || queue->bytes + bytes > queue->area->batch_bytes)
+    if (queue->count == MAX_BATCH_PAGES || queue->bytes + bytes > queue->pipeline.batch_bytes)
         TRY(empty_queue(self, queue));
     queue->pages[queue->count++] = page;
     queue->bytes += bytes;
@@ -240,7 +255,9 @@ flashstore_status page_encoder_add(capture *self, const span_list *spans, span_p
 
 flashstore_status page_encoder_flush(capture *self)
 {
-    for (encoding_queue *queue = self->encoding_queues; queue; queue = queue->next)
+    for (encoding_queue *queue = self->encoding_queues; queue; queue = queue->next) {
         TRY(empty_queue(self, queue));
+        TRY(encoding_pipeline_flush(&queue->pipeline));
+    }
     return FLASHSTORE_OK;
 }

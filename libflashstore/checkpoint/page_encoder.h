@@ -11,12 +11,13 @@ MUST_CHECK flashstore_status page_encoder_prepare(capture *self);
 
 /* Like page_writer_add(). The page's bytes may be read until page_encoder_flush() and then
  * page_writer_flush() have returned. Adds its length to its owner's `sealed_bytes`, unless the
- * writer has it already. */
-MUST_CHECK flashstore_status page_encoder_add(capture *self, const span_list *spans, span_page at);
+ * writer has it already. With `is_paused`, it reads no base merely to check it. */
+MUST_CHECK flashstore_status page_encoder_add(capture *self, const span_list *spans, span_page at,
+                                              bool is_paused);
 
 MUST_CHECK flashstore_status page_encoder_flush(capture *self);
 
-/* Drops the pages that are waiting. */
+/* Drops the pages that are waiting. Free the writer first. */
 void page_encoder_clear(capture *self);
 
 #endif

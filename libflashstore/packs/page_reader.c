@@ -20,7 +20,8 @@ typedef struct reading {
     page_reader *reader;
     workspace *space;
     route way;
-    pool *slots; /* through windows, a plan's slot is the lane that opens it */
+    pool *slots;       /* through windows, a plan's slot is the lane that opens it */
+    size_t slot_count; /* that its plans have */
     const wanted_page *next;
     const wanted_page *zeros; /* the first page of zeros; those sort last */
     const wanted_page *end;
@@ -31,6 +32,7 @@ typedef struct reading {
 static void release(reading *self, fetch_plan *plan)
 {
     pool_give(self->slots, plan->slot);
+    self->slot_count--;
     decoding_free(plan->decoding);
     free(plan);
 }
@@ -194,6 +196,7 @@ static flashstore_status start_reading(reading *self, void *slot)
         pool_give(self->slots, slot);
         return status;
     }
+    self->slot_count++;
     self->next += plan->decoding ? taken : plan->wanted_count;
     reader->read_bytes += plan->slot_bytes;
     if (plan->read_count == 0)
@@ -223,7 +226,9 @@ static flashstore_status take_read(reading *self, transfer *ended, flashstore_st
 static flashstore_status step(reading *self)
 {
     pool *slots = self->slots;
-    void *slot = self->next < self->zeros ? pool_try_take(slots) : NULL;
+    const size_t most = self->reader->most_slots;
+    bool wants_slot = self->next < self->zeros && (most == 0 || self->slot_count < most);
+    void *slot = wants_slot ? pool_try_take(slots) : NULL;
     if (slot)
         return start_reading(self, slot);
 

@@ -315,22 +315,10 @@ flashstore_status page_writer_poll(page_writer *writer)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status start_all(page_writer *writer)
+flashstore_status page_writer_flush(page_writer *writer)
 {
     while (writer->filling)
         TRY(start_sealing(writer, &writer->filling));
-    return FLASHSTORE_OK;
-}
-
-flashstore_status page_writer_start_next_round(page_writer *writer)
-{
-    TRY(lane_queue_drain(&writer->lanes, FLASHSTORE_OK));
-    return start_all(writer);
-}
-
-flashstore_status page_writer_flush(page_writer *writer)
-{
-    TRY(start_all(writer));
     return lane_queue_drain(&writer->lanes, FLASHSTORE_OK);
 }
 

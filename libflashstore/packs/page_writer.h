@@ -44,9 +44,6 @@ MUST_CHECK flashstore_status page_writer_add_encoded(page_writer *writer, worksp
                                                      const fragment *source, const page_id *id,
                                                      const page_form *form);
 
-/* Starts to seal all that was added. What was added before the last such call is no longer read. */
-MUST_CHECK flashstore_status page_writer_start_next_round(page_writer *writer);
-
 /* The next three are for a caller that fills a pack itself. The first starts a draft whose table is
  * in `packs`, under `*number`. */
 MUST_CHECK flashstore_status page_writer_begin_draft(page_writer *writer, uint32_t key_room,

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "format/pack_table.h"
 #include "support/array.h"
 #include "support/secret.h"
 
@@ -13,19 +12,13 @@ typedef struct cache_entry {
     uint8_t tag[TAG_BYTES];
     uint32_t nonce;
     uint32_t length;
+    bool is_busy;
 } cache_entry;
 
 typedef struct cache_chunk {
     uint8_t *ciphertext; /* or NULL */
     cache_entry *entries;
 } cache_chunk;
-
-typedef struct cache_batch {
-    base_cache *cache;
-    lane_task task;
-    const cached_page *pages;
-    uint32_t count;
-} cache_batch;
 
 static size_t chunk_bytes(const base_cache *self)
 {
@@ -68,7 +61,7 @@ void base_cache_free(base_cache *self)
     free(self->chunks);
 }
 
-static void describe_batch(const cache_batch *batch, block_fragment *layout, lane_batch *out)
+static void describe_batch(cache_batch *batch, lane_batch *out)
 {
     const base_cache *self = batch->cache;
     out->key_count = out->slot_bytes = 0;
@@ -82,7 +75,7 @@ static void describe_batch(const cache_batch *batch, block_fragment *layout, lan
         memcpy(out->pages[i].nonce, &entry->nonce, sizeof entry->nonce);
         memcpy(out->pages[i].tag, entry->tag, sizeof entry->tag);
         out->slot_bytes += padded_length(page->length);
-        layout[i] = (block_fragment){.address = page->address, .length = page->length};
+        batch->layout[i] = (block_fragment){.address = page->address, .length = page->length};
         out->places[i] =
             (block_place){.ciphertext = self->chunks[page->entry / self->chunk_pages].ciphertext +
                                         page->entry % self->chunk_pages * self->page_bytes,
@@ -90,60 +83,70 @@ static void describe_batch(const cache_batch *batch, block_fragment *layout, lan
                           .fragment_count = 1};
     }
     out->page_count = out->fragment_count = batch->count;
-    out->layout = layout;
+    out->layout = batch->layout;
+    out->background_multiprocessors = batch->background_multiprocessors;
+    out->spin_to_wait = batch->background_multiprocessors == 0;
 }
 
 static flashstore_status take_results(void *context, lane_batch *results, void *work,
                                       flashstore_status outcome)
 {
-    (void)work;
-    TRY(outcome);
-    const cache_batch *batch = context;
+    (void)context;
+    const cache_batch *batch = work;
     for (uint32_t i = 0; i < batch->count; i++) {
         const cached_page *page = &batch->pages[i];
+        cache_entry *entry = entry_at(batch->cache, page->entry);
+        entry->is_busy = false;
+        if (outcome != FLASHSTORE_OK)
+            continue;
         if (batch->task == LANE_OPEN_BLOCKS) {
             *page->is_loaded = results->pages[i].status == PAGE_GOOD;
         } else {
-            cache_entry *entry = entry_at(batch->cache, page->entry);
             entry->id = *page->id;
             memcpy(entry->tag, results->pages[i].tag, sizeof entry->tag);
         }
     }
-    return FLASHSTORE_OK;
+    return outcome;
 }
 
-static flashstore_status run_batch(cache_batch *batch, lane_queue *running,
-                                   uint32_t background_multiprocessors)
+/* Keeps the pages whose entries it can have. `key` is a put's, and NULL for a load. */
+static void take_entries(cache_batch *batch, const secret_key *key)
+{
+    uint32_t kept = 0;
+    for (const cached_page *page = batch->pages; page < batch->pages + batch->count; page++) {
+        cache_entry *entry = entry_at(batch->cache, page->entry);
+        if (!entry || entry->is_busy ||
+            (!key && (entry->length != page->length || !page_id_equal(&entry->id, page->id))))
+            continue;
+        if (key)
+            *entry = (cache_entry){.key = *key, .nonce = kept, .length = page->length};
+        entry->is_busy = true;
+        batch->pages[kept++] = *page;
+    }
+    batch->count = kept;
+}
+
+static flashstore_status start_batch(cache_batch *batch, const secret_key *key)
 {
     if (batch->count == 0)
         return FLASHSTORE_OK;
     pool *home = &batch->cache->space->cipher_lanes;
-    block_fragment *layout = malloc(batch->count * sizeof *layout);
     void *borrowed = NULL;
-    flashstore_status status =
-        layout ? lane_queue_borrow(running, home, &borrowed) : FAIL_NO_MEMORY();
-    if (status == FLASHSTORE_OK) {
-        lane *own = borrowed;
-        describe_batch(batch, layout, &own->batch);
-        own->batch.background_multiprocessors = background_multiprocessors;
-        lane_queue alone = {.retire = take_results, .context = batch};
-        status = lane_queue_drain(&alone, lane_queue_start(&alone, own, home, batch->task, NULL));
+    TRY(lane_queue_borrow(batch->running, home, &borrowed));
+    take_entries(batch, key);
+    if (batch->count == 0) {
+        pool_give(home, borrowed);
+        return FLASHSTORE_OK;
     }
-    free(layout);
-    return status;
+    lane *own = borrowed;
+    batch->task = key ? LANE_SEAL_BLOCKS : LANE_OPEN_BLOCKS;
+    describe_batch(batch, &own->batch);
+    return lane_queue_start_with(batch->running, own, home, batch->task, take_results, batch);
 }
 
-flashstore_status base_cache_load(base_cache *self, lane_queue *running,
-                                  uint32_t background_multiprocessors, cached_page *pages,
-                                  uint32_t count)
+flashstore_status base_cache_start_load(cache_batch *batch)
 {
-    cache_batch batch = {self, LANE_OPEN_BLOCKS, pages, 0};
-    for (uint32_t i = 0; i < count; i++) {
-        const cache_entry *entry = entry_at(self, pages[i].entry);
-        if (entry && entry->length == pages[i].length && page_id_equal(&entry->id, pages[i].id))
-            pages[batch.count++] = pages[i];
-    }
-    return run_batch(&batch, running, background_multiprocessors);
+    return start_batch(batch, NULL);
 }
 
 static flashstore_status make_room(base_cache *self, const cached_page *pages, uint32_t count)
@@ -158,22 +161,12 @@ static flashstore_status make_room(base_cache *self, const cached_page *pages, u
     return FLASHSTORE_OK;
 }
 
-flashstore_status base_cache_put(base_cache *self, lane_queue *running,
-                                 uint32_t background_multiprocessors, cached_page *pages,
-                                 uint32_t count)
+flashstore_status base_cache_start_put(cache_batch *batch)
 {
-    TRY(make_room(self, pages, count));
+    TRY(make_room(batch->cache, batch->pages, batch->count));
     secret_key key;
     TRY(random_fill(&key, sizeof key));
-    cache_batch batch = {self, LANE_SEAL_BLOCKS, pages, 0};
-    for (uint32_t i = 0; i < count; i++) {
-        cache_entry *entry = entry_at(self, pages[i].entry);
-        /* Two pages of one batch in one entry would be sealed with the same nonce. */
-        if (!entry || secret_equal(&entry->key, &key, sizeof key))
-            continue;
-        *entry = (cache_entry){.key = key, .nonce = batch.count, .length = pages[i].length};
-        pages[batch.count++] = pages[i];
-    }
+    flashstore_status status = start_batch(batch, &key);
     secret_wipe(&key, sizeof key);
-    return run_batch(&batch, running, background_multiprocessors);
+    return status;
 }

@@ -22,6 +22,7 @@ typedef struct lane_queue {
     struct running_lane {
         lane *lane;
         pool *home;
+        lane_retire_fn *retire;
         void *work;
     } running[MAX_RUNNING_LANES];
 } lane_queue;
@@ -33,6 +34,14 @@ MUST_CHECK flashstore_status lane_queue_borrow(lane_queue *queue, pool *from, vo
  * goes back there. A lane that cannot start is retired at once. */
 MUST_CHECK flashstore_status lane_queue_start(lane_queue *queue, lane *started, pool *home,
                                               lane_task task, void *work);
+
+/* The same for a lane that `retire` takes back, in place of the queue's own function. */
+MUST_CHECK flashstore_status lane_queue_start_with(lane_queue *queue, lane *started, pool *home,
+                                                   lane_task task, lane_retire_fn *retire,
+                                                   void *work);
+
+/* Waits for the lane that was started with `work`, unless it has been retired. */
+MUST_CHECK flashstore_status lane_queue_retire_work(lane_queue *queue, const void *work);
 
 /* Waits for the oldest lane, which must exist. */
 MUST_CHECK flashstore_status lane_queue_retire_oldest(lane_queue *queue);

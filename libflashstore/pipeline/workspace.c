@@ -16,6 +16,8 @@ enum {
     BATCH_PAGES = FULL_PACK_BYTES / MIN_PAGE_BYTES,
     HOST_READ_BYTES = 16 << 20,
     HOST_STAGING_BYTES = 256 << 20,
+    HOST_ENCODING_BYTES = 64 << 20,
+    GPU_ENCODING_BYTES = 2 * FULL_PACK_BYTES,
     KERNEL_BYTES = 4 << 20, /* what the driver takes on a GPU for our kernels and streams */
     MIN_RING_SLOTS = 3,     /* one filling, one draining, and one to spare */
     MIN_LANES = 3,
@@ -150,10 +152,11 @@ static flashstore_status create_staging_area(void *context, void **item)
     return *item ? FLASHSTORE_OK : FAIL_NO_MEMORY();
 }
 
-static void release_staging(device *holder, const staging_area *area)
+static void release_staging(device *holder, staging_area *area)
 {
     if (area->size > 0)
         holder->functions->release(holder, area->address, area->size);
+    area->size = 0;
 }
 
 static void destroy_staging_area(void *context, void *item)
@@ -162,38 +165,79 @@ static void destroy_staging_area(void *context, void *item)
     free(item);
 }
 
-flashstore_status workspace_grow_staging(workspace *space, staging_area *area, uint64_t bytes)
+static flashstore_status grow_area(device *holder, staging_area *area, uint64_t bytes,
+                                   uint64_t most_bytes)
 {
-    space->has_staged = true;
-    uint64_t size = min_u64(round_up(bytes, MAX_PAGE_BYTES),
-                            space->staging_bytes / PAGE_ALIGNMENT * PAGE_ALIGNMENT);
+    if (area->size > most_bytes)
+        release_staging(holder, area);
+    uint64_t size =
+        min_u64(round_up(bytes, MAX_PAGE_BYTES), most_bytes / PAGE_ALIGNMENT * PAGE_ALIGNMENT);
     for (; size > area->size; size = size / 2 / MAX_PAGE_BYTES * MAX_PAGE_BYTES) {
         staging_area grown = {.size = size};
-        flashstore_status status =
-            space->device->functions->allocate(space->device, size, &grown.address);
+        flashstore_status status = holder->functions->allocate(holder, size, &grown.address);
         if (status == FLASHSTORE_NO_MEMORY)
             continue;
         TRY(status);
-        release_staging(space->device, area);
+        release_staging(holder, area);
         *area = grown;
     }
     return FLASHSTORE_OK;
 }
 
-/* Shares a GPU's budget out: the scan lanes, then the cipher lanes, and the rest for staging.
- */
+static uint64_t most_staging_bytes(const workspace *space)
+{
+    return space->staging_bytes ? space->staging_bytes : space->spare_bytes;
+}
+
+flashstore_status workspace_grow_staging(workspace *space, staging_area *area, uint64_t bytes)
+{
+    space->has_staged = true;
+    return grow_area(space->device, area, bytes, most_staging_bytes(space));
+}
+
+flashstore_status workspace_grow_encoding(workspace *space, staging_area *area, uint64_t bytes)
+{
+    return grow_area(space->device, area, bytes, space->encoding_bytes);
+}
+
+static uint64_t lane_bytes(const workspace *space)
+{
+    return space->device->functions->lane_bytes(space->device, &space->shape);
+}
+
+/* A GPU's area comes out of what is spare or, if that is too little, takes the place of a lane. */
+void workspace_expect_encoding(workspace *space)
+{
+    if (atomic_exchange(&space->has_encoded, true) || space->gpu == NOT_ON_A_GPU)
+        return;
+    if (space->spare_bytes >= space->encoding_bytes)
+        space->spare_bytes -= space->encoding_bytes;
+    else if (space->lane_count > 1)
+        space->lane_count--;
+    workspace_free_extra_lanes(space);
+    staging_area *idle = space->has_staged ? pool_try_take(&space->staging_areas) : NULL;
+    if (!idle)
+        return;
+    if (idle->size > most_staging_bytes(space))
+        release_staging(space->device, idle);
+    pool_give(&space->staging_areas, idle);
+}
+
+/* Shares a GPU's budget out: the scan lanes, then the cipher lanes, and the rest is spare. */
 static void share_budget(workspace *space, uint64_t budget_bytes)
 {
     const device_functions *functions = space->device->functions;
     uint64_t scans = (SCAN_DEPTH + STAGE_DEPTH) * functions->lane_bytes(space->device, &scan_shape);
     uint64_t room = budget_bytes - min_u64(scans + KERNEL_BYTES, budget_bytes), each;
-    while (MIN_LANES * (each = functions->lane_bytes(space->device, &space->shape)) > room &&
+    while (MIN_LANES * (each = lane_bytes(space)) > room &&
            space->shape.slot_bytes > MIN_LANE_BYTES)
         space->shape.slot_bytes -= MAX_PAGE_BYTES;
     size_t lanes = max_u64(1, min_u64(MAX_LANES, room / each));
-    space->staging_bytes = (room - min_u64(room, lanes * each)) / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
+    uint64_t spare = (room - min_u64(room, lanes * each)) / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
     space->lane_count = lanes;
-    space->extra_lane_count = min_u64(MAX_EXTRA_LANES, space->staging_bytes / each);
+    space->spare_bytes = spare;
+    space->encoding_bytes =
+        min_u64(GPU_ENCODING_BYTES, max_u64(each, spare * 2 / 3) / MAX_PAGE_BYTES * MAX_PAGE_BYTES);
 }
 
 static void workspace_free(workspace *space)
@@ -201,6 +245,7 @@ static void workspace_free(workspace *space)
     pool_free(&space->scan_lanes);
     pool_free(&space->cipher_lanes);
     pool_free(&space->staging_areas);
+    pool_free(&space->encoding_areas);
     pool_free(&space->windows);
     space->device->functions->close(space->device);
     free(space);
@@ -233,7 +278,9 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     /* A batch is a millisecond or more of work. On the host it is small enough that a file's pages
      * are still cached when they are read again to be sealed. */
     space->scan_bytes = on_host ? FULL_PACK_BYTES : UINT64_C(2) << 30;
-    space->staging_bytes = HOST_STAGING_BYTES;
+    space->staging_bytes = all->budget.staging_bytes;
+    space->spare_bytes = HOST_STAGING_BYTES;
+    space->encoding_bytes = HOST_ENCODING_BYTES;
     pool_init(&space->scan_lanes,
               &(pool_maker){create_scan_lane, destroy_lane, space, false, false}, POOL_UNLIMITED);
     space->lane_count = MIN_LANES;
@@ -242,11 +289,9 @@ static flashstore_status workspace_create(workspaces *all, int gpu, workspace **
     pool_init(&space->cipher_lanes,
               &(pool_maker){create_cipher_lane, destroy_lane, space, false, false},
               space->lane_count);
-    if (all->budget.staging_bytes)
-        space->staging_bytes = all->budget.staging_bytes;
-    pool_init(&space->staging_areas,
-              &(pool_maker){create_staging_area, destroy_staging_area, space, false, false},
-              POOL_UNLIMITED);
+    pool_maker area_maker = {create_staging_area, destroy_staging_area, space, false, false};
+    pool_init(&space->staging_areas, &area_maker, POOL_UNLIMITED);
+    pool_init(&space->encoding_areas, &area_maker, POOL_UNLIMITED);
     pool_init(&space->windows, &(pool_maker){create_window, destroy_window, space, true, false},
               most_windowed_requests());
 
@@ -318,7 +363,9 @@ void workspace_expect(workspace *space, uint64_t bytes, route way)
 {
     if (way == THROUGH_WINDOWS && batches_of(space, bytes) >= BATCHES_WORTH_EXTRA_LANES &&
         !space->has_staged && !atomic_exchange(&space->has_extra_lanes, true))
-        pool_raise_limit(&space->cipher_lanes, space->lane_count + space->extra_lane_count);
+        pool_raise_limit(&space->cipher_lanes,
+                         space->lane_count +
+                             min_u64(MAX_EXTRA_LANES, space->spare_bytes / lane_bytes(space)));
     pool_expect(&space->cipher_lanes, batches_of(space, bytes));
     if (way == THROUGH_WINDOWS)
         pool_expect(&space->windows, windows_of(space, bytes));

@@ -26,7 +26,7 @@ typedef struct ring {
     uint32_t slot_bytes; /* 0 until a workspace needs the ring */
 } ring;
 
-/* Trusted memory of a device, to which a cut copies pages. */
+/* Trusted memory of a device, to which a cut copies pages or an encoder writes them. */
 typedef struct staging_area {
     uint64_t address;
     uint64_t size; /* a multiple of PAGE_ALIGNMENT */
@@ -48,15 +48,18 @@ typedef struct workspace {
     bool bounces;    /* a GPU that uses the host's ring; see bounce_lane.h */
     pool scan_lanes; /* these also do the staging copies */
     pool cipher_lanes;
-    size_t lane_count;
-    size_t extra_lane_count; /* that fit in the budget for staging */
+    atomic_size_t lane_count;
+    _Atomic uint64_t spare_bytes; /* of a GPU's budget: for staging, or else for extra lanes */
     atomic_bool has_extra_lanes;
     atomic_bool has_staged;
     pool windows;
     bool reads_through_windows; /* from packs that are in memory */
     bool is_on_tmpfs;           /* the storage, so puts keep cores busy, and may use windows too */
     pool staging_areas;         /* one for each checkpoint that is under way */
-    uint64_t staging_bytes;
+    uint64_t staging_bytes;     /* or 0, for all that is spare */
+    pool encoding_areas;        /* one for each snapshot that is being encoded */
+    uint64_t encoding_bytes;    /* the most in each */
+    atomic_bool has_encoded;
     lane_shape shape;    /* of a cipher lane; its slot_bytes is also the size of a full pack */
     bool shape_is_final; /* true once a cipher lane exists */
     uint32_t read_bytes; /* the most in one batch that is read and opened */
@@ -105,6 +108,13 @@ MUST_CHECK flashstore_status workspaces_get(workspaces *all, int gpu, workspace 
  * memory allow, which may be not at all. */
 MUST_CHECK flashstore_status workspace_grow_staging(workspace *space, staging_area *area,
                                                     uint64_t bytes);
+
+/* From now on, the budget has room for an encoding area. */
+void workspace_expect_encoding(workspace *space);
+
+/* After that, grows an area from `encoding_areas` in the same way. */
+MUST_CHECK flashstore_status workspace_grow_encoding(workspace *space, staging_area *area,
+                                                     uint64_t bytes);
 
 /* Starts to allocate, in the background, what moving `bytes` will take. Through windows that may
  * include extra lanes, and the caller ends with workspace_free_extra_lanes(). */

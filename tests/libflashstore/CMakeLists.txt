@@ -39,7 +39,7 @@ foreach(source ${sources})
   flashstore_test(${name} SOURCES ${source} LINK test_fixture LABELS ${label})
 endforeach()
 
-flashstore_test_on_other_storages(checkpoint claim commit copy gc live losses restore save)
+flashstore_test_on_other_storages(checkpoint claim commit copy encoding gc live losses restore save)
 
 if(FLASHSTORE_HAVE_CUDA)
   flashstore_test(api_on_gpu SOURCES gpu_test.c LINK test_fixture test_cuda_application LABELS gpu)

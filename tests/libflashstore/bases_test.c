@@ -307,6 +307,95 @@ static void a_writer_notices_that_the_pack_of_its_bases_is_gone(void **state)
     }
 }
 
+static void a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_it(void **state)
+{
+    fixture *test = *state;
+    for (size_t pack = 0; pack < 3; pack++) {
+        start_afresh(test);
+        trainer self = train(test, 3);
+        char path[PATH_MAX];
+        pack_path(test, pack, path);
+        flip_bit(path, 10);
+        trainer_check_bases(&self);
+        trainer_step_and_save(&self);
+        assert_ok(trainer_restore(&self, 4));
+        assert_in_range(trainer_step_and_save(&self), 1, size / 20);
+        assert_ok(trainer_restore(&self, 5));
+        trainer_close(&self);
+    }
+}
+
+static void the_saves_of_a_large_state_take_turns_to_check_its_bases(void **state)
+{
+    fixture *test = *state;
+    trainer self = trainer_open(test, "model", 32 * MIB, deltas);
+    trainer_save(&self);
+    trainer_check_bases(&self);
+    test->read_bytes = 0;
+    trainer_step_and_save(&self);
+    assert_in_range(test->read_bytes, 16 * MIB, 17 * MIB);
+    char path[PATH_MAX];
+    pack_path(test, 0, path);
+    flip_bit(path, 10);
+    trainer_step_and_save(&self);
+    trainer_step_and_save(&self);
+    assert_ok(trainer_restore(&self, 4));
+    trainer_close(&self);
+}
+
+/* The reader stops at the first damaged pack, and so leaves no note of the other. */
+static void once_a_reader_has_found_damage_the_next_save_checks_every_base(void **state)
+{
+    fixture *test = *state;
+    trainer self = train(test, 1);
+    uint8_t *other = seeded_bytes(size, 5);
+    add_region(self.lineage, "other", other, size);
+    save(self.lineage);
+    for (size_t pack = 0; pack < 2; pack++) {
+        char path[PATH_MAX];
+        pack_path(test, pack, path);
+        flip_bit(path, 10);
+    }
+    test->options.mode = FLASHSTORE_OPEN_READ_ONLY;
+    assert_fails(trainer_restore(&self, 1), FLASHSTORE_DAMAGED, "fails authentication");
+    trainer_step(&self);
+    other[0]++;
+    assert_int_equal(save(self.lineage), 3);
+    flashstore *store = open_store(test);
+    assert_region_holds(store, "model", 3, "data", self.data, size);
+    assert_region_holds(store, "model", 3, "other", other, size);
+    flashstore_close(store);
+    trainer_close(&self);
+    free(other);
+}
+
+/* Only the last generation is listed, so each lost link hides those below it. */
+static void repair_takes_back_several_lost_links_of_a_chain(void **state)
+{
+    fixture *test = *state;
+    static const unsigned lost_sets[] = {0x0a, 0x07, 0x15, 0x1f};
+    for (size_t i = 0; i < sizeof lost_sets / sizeof *lost_sets; i++) {
+        start_afresh(test);
+        trainer self = train(test, 5);
+        shell(test, "rm -rf before && cp -r store/packs before");
+        for (size_t pack = 5; pack-- > 0;) {
+            char path[PATH_MAX];
+            pack_path(test, pack, path);
+            require(!(lost_sets[i] >> pack & 1) || unlink(path) == 0);
+        }
+        for (uint64_t generation = 1; generation <= 4; generation++)
+            forget(test, "model", generation);
+        flashstore *store = open_store(test);
+        assert_ok(flashstore_repair(store, NULL, NULL));
+        assert_int_equal(trainer_restore(&self, 5), FLASHSTORE_DAMAGED);
+        shell(test, "cp before/* store/packs");
+        assert_ok(flashstore_repair(store, NULL, NULL));
+        flashstore_close(store);
+        assert_whole(&self);
+        trainer_close(&self);
+    }
+}
+
 static void repair_takes_a_lost_base_from_a_stray_pack(void **state)
 {
     fixture *test = *state;
@@ -364,6 +453,52 @@ static void a_replica_gets_the_bases_that_it_lacks_and_another_store_whole_pages
         assert_ok(flashstore_verify(store, NULL, NULL));
         flashstore_close(store);
     }
+    trainer_close(&self);
+}
+
+static void a_copy_tries_again_if_gc_moves_the_bases(void **state)
+{
+    fixture *test = *state;
+    trainer self = train(test, 3);
+    flashstore *from = open_store(test), *replica = open_other(test, "replica", from);
+    interlude moving = {test, forget_and_collect_first};
+    flashstore_copy_options options = {.progress = run_interlude, .context = &moving};
+    assert_ok(flashstore_copy(from, replica, "model", 3, &options, NULL));
+    assert_true(!moving.act && count_files(test, "packs") == 1);
+    assert_region_holds(replica, "model", 3, "data", self.data, size);
+    flashstore_close(replica);
+    flashstore_close(from);
+    trainer_close(&self);
+}
+
+/* A writer that suspects the pack of deltas stores their pages again, whole. */
+static void a_copy_tries_again_with_a_delta_if_the_whole_page_is_damaged(void **state)
+{
+    fixture *test = *state;
+    trainer self = train(test, 2);
+    flashstore_lineage *other = open_lineage(test, "other");
+    pack_index *index = NULL;
+    assert_ok(store_update_index(other->store, &index));
+    catalog_pack listed = pack_index_pack(index, 1).listed;
+    store_suspect(other->store, &listed.summary.reference.id);
+    pack_index_release(index);
+    add_region(other, "data", self.data, size);
+    save(other);
+    flashstore_lineage_close(other);
+    char path[PATH_MAX];
+    pack_path(test, 2, path);
+    flip_bit(path, 10);
+
+    flashstore *from = open_store(test), *replica = open_other(test, "replica", from);
+    pack_index *whole = NULL;
+    assert_ok(store_hold_index(from, &whole));
+    assert_ok(store_read_all_tables(from, &whole));
+    pack_index_release(whole);
+    assert_ok(flashstore_copy(from, replica, "model", 2, NULL, NULL));
+    assert_int_equal(store_damage_count(from), 1);
+    assert_region_holds(replica, "model", 2, "data", self.data, size);
+    flashstore_close(replica);
+    flashstore_close(from);
     trainer_close(&self);
 }
 
@@ -458,8 +593,14 @@ int main(void)
         FIXTURE_TEST(retention_keeps_every_base_while_a_table_of_deltas_cannot_be_read),
         FIXTURE_TEST(a_damaged_or_missing_base_names_every_snapshot_and_the_next_save_is_whole),
         FIXTURE_TEST(a_writer_notices_that_the_pack_of_its_bases_is_gone),
+        FIXTURE_TEST(a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_it),
+        FIXTURE_TEST(the_saves_of_a_large_state_take_turns_to_check_its_bases),
+        FIXTURE_TEST(once_a_reader_has_found_damage_the_next_save_checks_every_base),
+        FIXTURE_TEST(repair_takes_back_several_lost_links_of_a_chain),
         FIXTURE_TEST(repair_takes_a_lost_base_from_a_stray_pack),
         FIXTURE_TEST(a_replica_gets_the_bases_that_it_lacks_and_another_store_whole_pages),
+        FIXTURE_TEST(a_copy_tries_again_if_gc_moves_the_bases),
+        FIXTURE_TEST(a_copy_tries_again_with_a_delta_if_the_whole_page_is_damaged),
         FIXTURE_TEST(every_listed_snapshot_restores_whatever_happens_in_whatever_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

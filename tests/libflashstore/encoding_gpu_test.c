@@ -4,6 +4,7 @@
 
 #include "libflashstore/checkpoint/lineage.h"
 #include "tests/gpu/cuda/application.h"
+#include "tests/gpu/cuda/simulator/simulator.h"
 #include "tests/libflashstore/trainer.h"
 
 #ifdef SIMULATOR_PATH
@@ -15,7 +16,7 @@ static const uint32_t page_bytes = 64 * KIB, batch_bytes = 64 * MIB;
 #endif
 
 /* The trainer's own weights stay on the host, and its lineage has a copy on the GPU. */
-static void restart_on_gpu(trainer *self, uint64_t address)
+static workspace *restart_on_gpu(trainer *self, uint64_t address)
 {
     trainer_restart(self);
     assert_ok(flashstore_region_remove(self->lineage, "data"));
@@ -27,6 +28,7 @@ static void restart_on_gpu(trainer *self, uint64_t address)
     workspace *space;
     assert_ok(workspaces_get(&self->lineage->store->spaces, 0, &space));
     space->shape.slot_bytes = space->read_bytes = batch_bytes;
+    return space;
 }
 
 static bool go_on(void *context)
@@ -52,6 +54,8 @@ static void train_and_follow(fixture *test)
     for (uint64_t generation = 1; generation <= 4; generation++) {
         if (generation % 3 == 1)
             restart_on_gpu(&self, address);
+        if (generation == 2 && !test->options.custom_storage)
+            trainer_check_bases(&self);
         trainer_step(&self);
         gpu_memory.write(address, self.data, size);
         if (generation == 3)
@@ -88,11 +92,73 @@ static void chains_pass_through_windows(void **state)
     train_and_follow(*state);
 }
 
+static void an_update_makes_no_windows(void **state)
+{
+    fixture *test = *state;
+    test->options.custom_storage = NULL;
+    test->options.page_bytes = page_bytes;
+    trainer self = trainer_open(test, "model", size, (flashstore_encoding){.compress = true});
+    trainer_save(&self);
+    const uint64_t address = gpu_memory.allocate(size);
+    workspace *space = restart_on_gpu(&self, address);
+    assert_restores(&self, address, 1, true);
+    assert_true(space->reads_through_windows && space->windows.wanted == 0);
+    trainer_close(&self);
+    gpu_memory.release(address);
+}
+
+#ifdef SIMULATOR_PATH
+static void fill_area(workspace *space, pool *areas, __typeof__(workspace_grow_staging) *grow)
+{
+    void *area;
+    assert_ok(pool_take(areas, &area));
+    assert_ok(grow(space, area, UINT32_MAX));
+    pool_give(areas, area);
+}
+
+static void assert_within(const simulator *driver, uint64_t budget_bytes)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < SIMULATOR_ALLOCATIONS; i++)
+        if (driver->allocations[i].memory && driver->allocations[i].kind == ON_GPU)
+            bytes += driver->allocations[i].size;
+    assert_in_range(bytes, budget_bytes / 2, budget_bytes);
+}
+
+static void the_encoders_memory_lies_within_any_budget(void **state)
+{
+    fixture *test = *state;
+    simulator *driver = driver_symbol("simulator_state");
+    driver->spares_large_buffers = true;
+    for (uint64_t budget = 64 * MIB; budget <= 512 * MIB; budget += 64 * MIB) {
+        test->options.gpu_buffer_bytes = budget;
+        flashstore *store = open_store(test);
+        workspace *space;
+        assert_ok(workspaces_get(&store->spaces, 0, &space));
+        assert_ok(pool_fill(&space->scan_lanes, SCAN_DEPTH + STAGE_DEPTH));
+        assert_ok(pool_fill(&space->cipher_lanes, SIZE_MAX));
+        fill_area(space, &space->staging_areas, workspace_grow_staging);
+        workspace_expect_encoding(space);
+        fill_area(space, &space->encoding_areas, workspace_grow_encoding);
+        assert_within(driver, budget);
+        fill_area(space, &space->staging_areas, workspace_grow_staging);
+        assert_within(driver, budget);
+        assert_in_range(space->encoding_bytes, 4UL * MAX_PAGE_BYTES, 128 * MIB);
+        flashstore_close(store);
+    }
+    driver->spares_large_buffers = false;
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(chains_pass_through_the_ring),
         FIXTURE_TEST(chains_pass_through_windows),
+        FIXTURE_TEST(an_update_makes_no_windows),
+#ifdef SIMULATOR_PATH
+        FIXTURE_TEST(the_encoders_memory_lies_within_any_budget),
+#endif
     };
 #ifdef SIMULATOR_PATH
     require(dlopen(SIMULATOR_PATH, RTLD_NOW));

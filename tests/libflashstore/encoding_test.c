@@ -80,7 +80,7 @@ static void a_cached_base_that_was_tampered_with_comes_from_the_store(void **sta
     trainer self = trainer_open(test, "model", size, deltas);
     trainer_save(&self);
     /* A chunk starts with the address of its ciphertext. */
-    uint8_t *cached = *(uint8_t **)self.lineage->encoding.areas->bases.chunks;
+    uint8_t *cached = *(uint8_t **)self.lineage->encoding.caches->chunks;
     cached[5] ^= 1;
     memcpy(cached + PAGE, cached + 2 * PAGE, PAGE);
     test->read_bytes = 0;
@@ -118,6 +118,59 @@ static void a_new_reader_never_reads_twice_the_bytes_and_one_that_follows_only_d
         trainer_close(&reader);
         trainer_close(&self);
     }
+}
+
+/* Only the first page of each slice has any bytes, and one of them changes in each step. */
+static void the_slices_of_a_large_state_renew_their_chains_in_different_steps(void **state)
+{
+    const size_t slice = 16 * MIB, slices = 3, all = (slices - 1) * slice + PAGE;
+    uint8_t *data = calloc(1, all);
+    require(data);
+    flashstore_lineage *lineage = open_lineage(*state, "model");
+    assert_ok(flashstore_lineage_encode(lineage, &deltas));
+    add_region(lineage, "data", data, all);
+    for (uint64_t generation = 1; generation <= 21; generation++) {
+        for (size_t i = 0; i < slices; i++)
+            data[i * slice + generation] = (uint8_t)(1 + i);
+        save(lineage);
+        assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes / PAGE,
+                         generation == 1 ? slices : generation >= 18 && generation <= 20);
+    }
+    assert_ok(restore_data(*state, "model", 21, data, all));
+    flashstore_lineage_close(lineage);
+    free(data);
+}
+
+static void take_smallest_lanes(flashstore *store)
+{
+    workspace *space;
+    assert_ok(workspaces_get(&store->spaces, NOT_ON_A_GPU, &space));
+    space->shape.slot_bytes = space->read_bytes = 4 * MAX_PAGE_BYTES;
+    space->encoding_bytes = 2UL * MAX_PAGE_BYTES;
+}
+
+static void the_longest_chain_of_the_largest_pages_fits_in_the_smallest_lane(void **state)
+{
+    fixture *test = *state;
+    test->options.page_bytes = MAX_PAGE_BYTES;
+    trainer self = trainer_open(test, "model", 2UL * MAX_PAGE_BYTES, deltas);
+    uint64_t generation = 0;
+    for (bool is_renewed = false; !is_renewed; generation++) {
+        if (generation % 2 == 0)
+            trainer_restart(&self);
+        take_smallest_lanes(self.lineage->store);
+        weights_change(self.data, self.size, 2, self.size / 27, generation);
+        is_renewed = trainer_save(&self) > self.size && generation > 0;
+    }
+    assert_int_equal(generation, 7);
+    trainer_restart(&self);
+    take_smallest_lanes(self.lineage->store);
+    assert_ok(
+        flashstore_restore(self.lineage, 6, &(flashstore_restore_options){.overwrite = true}));
+    assert_in_range(flashstore_lineage_stats(self.lineage)->storage_bytes, self.size * 17 / 10,
+                    self.size * 7 / 4);
+    assert_memory_equal(self.data, self.saved[6], self.size);
+    trainer_close(&self);
 }
 
 static void dense_changes_fetch_few_bases_and_deltas_resume_once_they_are_sparse(void **state)
@@ -354,6 +407,8 @@ int main(void)
         FIXTURE_TEST(a_step_stores_a_fortieth_and_reads_no_base_until_the_writer_restarts),
         FIXTURE_TEST(a_cached_base_that_was_tampered_with_comes_from_the_store),
         FIXTURE_TEST(a_new_reader_never_reads_twice_the_bytes_and_one_that_follows_only_deltas),
+        FIXTURE_TEST(the_slices_of_a_large_state_renew_their_chains_in_different_steps),
+        FIXTURE_TEST(the_longest_chain_of_the_largest_pages_fits_in_the_smallest_lane),
         FIXTURE_TEST(dense_changes_fetch_few_bases_and_deltas_resume_once_they_are_sparse),
         FIXTURE_TEST(pages_and_elements_of_every_size_come_back_as_regions_grow_and_shrink),
         FIXTURE_TEST(a_save_that_is_larger_than_the_encoders_memory_comes_back),

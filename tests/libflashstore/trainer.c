@@ -1,5 +1,7 @@
 #include "tests/libflashstore/trainer.h"
 
+#include "libflashstore/checkpoint/lineage.h"
+
 trainer trainer_open(fixture *test, const char *name, size_t size, flashstore_encoding encoding)
 {
     trainer self = {test, name, size, seeded_bytes(size, 0), encoding, .seed = size};
@@ -26,6 +28,12 @@ void trainer_restart(trainer *self)
                                                          .base = self->data,
                                                          .size = self->size,
                                                          .element = FLASHSTORE_ELEMENT_BFLOAT16}));
+    self->lineage->encoding.next_check_ns = UINT64_MAX;
+}
+
+void trainer_check_bases(trainer *self)
+{
+    self->lineage->encoding.next_check_ns = 0;
 }
 
 void trainer_step(trainer *self)

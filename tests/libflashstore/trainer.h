@@ -24,8 +24,10 @@ typedef struct trainer {
 trainer trainer_open(fixture *test, const char *name, size_t size, flashstore_encoding encoding);
 void trainer_close(trainer *self);
 
-/* Takes a new handle, as a new process would. */
+/* Takes a new handle, as a new process would. That trusts its cache for every base, as a large
+ * state's does for most, until trainer_check_bases(). */
 void trainer_restart(trainer *self);
+void trainer_check_bases(trainer *self);
 
 /* Changes about one element in a hundred. */
 void trainer_step(trainer *self);
