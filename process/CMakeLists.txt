@@ -9,7 +9,8 @@ add_library(flashstore_process OBJECT
   image/page_copier.c image/shared_memory.c
   supervisor/checkpoint.c supervisor/control.c supervisor/criu.c supervisor/descriptors.c
   supervisor/examine.c supervisor/pause.c supervisor/program.c supervisor/resume.c supervisor/run.c
-  supervisor/signals.c supervisor/streams.c supervisor/suspend.c supervisor/tools.c)
+  supervisor/signals.c supervisor/streams.c supervisor/suspend.c supervisor/tools.c
+  supervisor/tracing.c)
 target_include_directories(flashstore_process INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(flashstore_process PUBLIC flashstore::flashstore flashstore::jansson
                       flashstore::xxhash Threads::Threads ${CMAKE_DL_LIBS})
@@ -21,7 +22,10 @@ set(tools flashstore_helper)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_library(flashstore_preload MODULE preload/libuv.c)
   set_target_properties(flashstore_preload PROPERTIES OUTPUT_NAME flashstore-preload)
-  target_compile_definitions(flashstore_process PRIVATE HAS_PRELOAD)
+  target_sources(flashstore_helper PRIVATE helper/remote_call.c helper/requests.c helper/tracees.c
+                 helper/tracer.c helper/undo.c)
+  target_compile_definitions(flashstore_process PRIVATE HAS_PRELOAD HAS_TRACER)
+  target_compile_definitions(flashstore_helper PRIVATE HAS_TRACER)
   list(APPEND tools flashstore_preload)
 endif()
 

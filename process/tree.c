@@ -40,8 +40,7 @@ static flashstore_status list_all(process_tree *tree, DIR *folder)
             continue;
         tree_process found = {.pid = atoi(entry->d_name),
                               .parent = field_of(status, "\nPPid:"),
-                              .inner_pid = field_of(status, "\nNSpid:"),
-                              .session = field_of(status, "\nNSsid:")};
+                              .inner_pid = field_of(status, "\nNSpid:")};
         found.inner_pid = found.inner_pid ? found.inner_pid : found.pid;
         const char *name = status + strlen("Name:\t");
         snprintf(found.title, sizeof found.title, "process %d (%.*s)", found.pid,

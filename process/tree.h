@@ -11,7 +11,6 @@ typedef struct tree_process {
     pid_t pid;
     pid_t parent;
     pid_t inner_pid; /* in its own PID namespace; the same after a resume */
-    pid_t session;   /* in that namespace too */
     char title[48];  /* for messages: "process 1234 (python)" */
 } tree_process;
 

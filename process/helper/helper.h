@@ -11,6 +11,12 @@
  * are signals for COMMAND or, if negative, for its process group. It ends with COMMAND's exit
  * status, or when LINK is closed, and leaves no process behind.
  *
+ *     helper trace ROOT
+ *
+ * traces the program for CRIU's dump, in the program's namespaces. Its standard output is the
+ * seccomp listener at which CRIU's calls arrive. If CRIU ends with threads still traced, it undoes
+ * what CRIU did to them, and holds them until its standard input is closed.
+ *
  *     helper
  *
  * is CRIU's action script. It writes the action's name to the socket that is CRIU's standard input,
@@ -21,8 +27,14 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+enum {
+    TRACER_LOST_THREAD = 3 /* its exit status if it killed CRIU, since a traced thread had ended */
+};
+
 /* `command` starts with PRELOAD, or is empty. */
 int be_init(int link, pid_t root, char **command);
+
+int be_tracer(pid_t root);
 
 /* Makes `id` the next that this PID namespace gives out, if it is free. */
 bool set_next_pid(pid_t id);

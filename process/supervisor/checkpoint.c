@@ -33,20 +33,14 @@ static void end_step(checkpointer *self, pause_step step)
     self->step_start = now;
 }
 
-/* CRIU would restore an orphan of another session beside the root, where the next dump misses it.
- * The tree has the root first. */
+/* CRIU dumps only the root's descendants. The tree has the root first. */
 static flashstore_status check_orphans(const process_tree *tree)
 {
-    for (size_t i = 1; i < tree->count; i++) {
-        const tree_process *each = &tree->items[i], *root = tree->items;
-        if (each->parent == root->parent ||
-            (each->parent == root->pid && each->session != root->session &&
-             each->session != each->inner_pid))
+    for (size_t i = 1; i < tree->count; i++)
+        if (tree->items[i].parent == tree->items[0].parent)
             return FAIL(FLASHSTORE_UNSUPPORTED,
-                        "%s cannot be saved, since it is a daemon that has forked twice: run it in "
-                        "the foreground",
-                        each->title);
-    }
+                        "%s cannot be saved, since it is no descendant of the command's parent",
+                        tree->items[i].title);
     return FLASHSTORE_OK;
 }
 
@@ -107,14 +101,6 @@ static flashstore_status dump(checkpointer *self)
     return FLASHSTORE_OK;
 }
 
-static void clean_up_after_criu(checkpointer *self)
-{
-    supervisor *owner = self->owner;
-    criu_abandon(&self->criu);
-    if (self->criu.was_killed && tree_list(&owner->tree, owner->program.init) == FLASHSTORE_OK)
-        descriptors_end_repair(&owner->tree);
-}
-
 static flashstore_status describe(checkpointer *self)
 {
     const supervisor *owner = self->owner;
@@ -151,7 +137,7 @@ static flashstore_status pause_and_cut(checkpointer *self)
     double start = seconds_now();
     bool is_dumped = failure_keep(&failure, dump(self));
     if (!is_dumped)
-        clean_up_after_criu(self);
+        criu_abandon(&self->criu);
     shared_memory_unlock(&lock, is_dumped);
     task bringing_back;
     task_start(&bringing_back, pause_bring_back, self->owner);

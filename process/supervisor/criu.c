@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "process/supervisor/descriptors.h"
 #include "process/supervisor/tools.h"
 
 #define WHERE_TO_GET "run scripts/setup criu, or name one in FLASHSTORE_CRIU"
@@ -71,7 +72,12 @@ static bool collect(criu_run *self, char *output, size_t room)
     ssize_t length = pread(self->log, output, room - 1, self->log_start);
     output[length > 0 ? length : 0] = '\0';
     close(self->log);
-    *self = (criu_run){.was_killed = WIFSIGNALED(status)};
+    if (WIFSIGNALED(status) && self->dumped)
+        descriptors_end_repair(self->dumped->init);
+    bool is_whole = tracing_end(&self->tracing);
+    if (!is_whole)
+        snprintf(output, room, "one of the program's processes ended during the dump");
+    *self = (criu_run){.was_killed = WIFSIGNALED(status) && is_whole};
     return status == 0;
 }
 
@@ -159,7 +165,18 @@ flashstore_status criu_start_dump(criu_run *self, const char *path, const progra
     for (int i = 0; i < STREAM_COUNT; i++)
         if (stream_is_terminal(dumped->streams[i].name))
             ADD(&line, "--external", dumped->streams[i].name);
-    return start(self, &(child_plan){line.words, dumped->init, .passed = {folder}});
+    int calls = -1;
+    child_plan plan = {line.words, dumped->init, .passed = {folder}, .context = &calls};
+#ifdef HAS_TRACER
+    plan.prepare = tracing_divert;
+#endif
+    flashstore_status status = start(self, &plan);
+    self->dumped = dumped;
+    if (calls >= 0 && status == FLASHSTORE_OK)
+        return tracing_start(&self->tracing, dumped, calls);
+    if (calls >= 0)
+        close(calls);
+    return status;
 }
 
 flashstore_status criu_start_restore(criu_run *self, const char *path, const program *restored,

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "process/supervisor/program.h"
+#include "process/supervisor/tracing.h"
 
 /* CRIU's names for the points at which it can be held. */
 #define BEFORE_DUMP "pre-dump"       /* it has not touched the program */
@@ -19,6 +19,8 @@ typedef struct criu_run {
     off_t log_start; /* of what can explain a failure */
     bool is_held;
     bool was_killed;
+    const program *dumped;
+    tracing tracing;
 } criu_run;
 
 /* Looks in $FLASHSTORE_CRIU, where scripts/setup puts one, and on the PATH. Refuses an old one. */
@@ -27,7 +29,7 @@ MUST_CHECK flashstore_status criu_find(char path[PATH_MAX]);
 /* Fails if CRIU finds this kernel or its own rights wanting. */
 MUST_CHECK flashstore_status criu_check(const char *path);
 
-/* The program goes on after the dump. */
+/* The program goes on after the dump, also after one in which CRIU is killed. */
 MUST_CHECK flashstore_status criu_start_dump(criu_run *self, const char *path,
                                              const program *dumped, int folder);
 

@@ -33,13 +33,15 @@ static void end_repair(int socket)
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof mode);
 }
 
-void descriptors_end_repair(const process_tree *tree)
+void descriptors_end_repair(pid_t init)
 {
-    for (size_t i = 0; i < tree->count; i++) {
-        DIR *descriptors = tree_open_folder(tree->items[i].pid, "fd");
+    process_tree tree = {0};
+    failure_keep(&(kept_failure){0}, tree_list(&tree, init));
+    for (size_t i = 0; i < tree.count; i++) {
+        DIR *descriptors = tree_open_folder(tree.items[i].pid, "fd");
         if (!descriptors)
             continue;
-        int process = (int)syscall(SYS_pidfd_open, tree->items[i].pid, 0);
+        int process = (int)syscall(SYS_pidfd_open, tree.items[i].pid, 0);
         for (int number; (number = tree_next_descriptor(descriptors, "socket:")) >= 0;) {
             int socket = (int)syscall(SYS_pidfd_getfd, process, number, 0);
             end_repair(socket);
@@ -48,4 +50,5 @@ void descriptors_end_repair(const process_tree *tree)
         close(process);
         closedir(descriptors);
     }
+    process_tree_free(&tree);
 }

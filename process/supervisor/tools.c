@@ -96,7 +96,8 @@ static flashstore_status start(void *context)
                     "it takes root, or a privileged container, to make a PID namespace (%m)");
     if (namespaces > 0 && !join_namespaces(namespaces))
         return FAIL(FLASHSTORE_UNSUPPORTED, "cannot join the program's namespaces: %m");
-    if ((errno = spawn(self->plan, self->child)) != 0)
+    if ((self->plan->prepare && !self->plan->prepare(self->plan->context)) ||
+        (errno = spawn(self->plan, self->child)) != 0)
         return FAIL(FLASHSTORE_IO, "cannot run %s: %m", *self->plan->arguments);
     return FLASHSTORE_OK;
 }

@@ -24,11 +24,14 @@ typedef struct child_plan {
     pid_t namespaces; /* of PIDs and of mounts */
     int streams[3];
     int passed[4]; /* further descriptors, which keep their numbers; 0 where there is none */
+    /* Unless NULL, is called on the thread that starts the child, and fails with an errno. */
+    bool (*prepare)(void *context);
+    void *context;
 } child_plan;
 
-/* The child starts with the signals blocked that ask a program to end, since a CRIU that ends in
- * the middle of a dump can take the program with it.
- * FLASHSTORE_UNSUPPORTED if the namespaces are not to be had. */
+/* The child starts with the signals blocked that ask a program to end, since those are meant for
+ * the program, and its last checkpoint needs CRIU. FLASHSTORE_UNSUPPORTED if the namespaces are not
+ * to be had. */
 MUST_CHECK flashstore_status tools_start(const child_plan *plan, pid_t *child);
 
 #endif

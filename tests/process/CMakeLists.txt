@@ -1,5 +1,14 @@
 flashstore_pytest(run_supervising test_supervising.py)
 flashstore_pytest(run_checkpoints test_checkpoints.py)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_executable(watchful_program watchful_program.c)
+  target_link_libraries(watchful_program PRIVATE Threads::Threads)
+  target_compile_options(watchful_program PRIVATE -fno-sanitize=all)
+  target_link_options(watchful_program PRIVATE -fno-sanitize=all)
+  set_target_properties(watchful_program PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  flashstore_pytest(run_killed_criu test_killed_criu.py)
+endif()
 flashstore_s3_test(run_from_s3 ${FLASHSTORE_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_checkpoints.py::test_resumes_from_a_copy)
 

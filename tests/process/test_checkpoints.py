@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import signal
 import socket
@@ -212,12 +213,6 @@ def test_a_program_that_is_shutting_down_is_not_saved_unasked():
     assert generations() == before
 
 
-def test_a_daemon_that_could_be_resumed_only_once_is_named(program):
-    assert "job has no snapshot, so the command starts afresh" in program.errors()
-    program.say("""os.system('setsid sh -c "sleep 900 &"')""")
-    assert "a daemon that has forked twice" in refusal("checkpoint")
-
-
 def test_a_file_as_input_keeps_its_place_and_a_terminal_can_become_a_pipe():
     Path("input").write_text("first\nsecond\n")
     script = "read a; echo $a; until test -e go; do sleep 0.05; done; read b; echo $b >&2"
@@ -237,13 +232,26 @@ def test_a_file_as_input_keeps_its_place_and_a_terminal_can_become_a_pipe():
     assert flashstore(*command).stdout == "second\n"
 
 
-def test_a_daemon_is_saved_too(program):
+def test_daemons_are_saved_too_again_and_again(program):
+    assert "job has no snapshot, so the command starts afresh" in program.errors()
     program.say("os.system('(setsid sleep 900 &); (sleep 901 &)')")
-    for _ in range(2):
+    # These have lost the leader of their session, and their parent in a session that goes on.
+    program.say("""os.system('setsid sh -c "sleep 902 &"')""")
+    program.say("""os.system('setsid sh -c "(sleep 903 &); exec sleep 904" &')""")
+
+    def sleepers():
+        return {
+            command: re.findall("NS(?:pid|pgid|sid):.*\t(.*)", read(f"/proc/{pid}/status"))
+            for pid in descendants(program.process.pid)
+            if (command := read(f"/proc/{pid}/cmdline")).startswith("sleep")
+        }
+
+    wait_until(lambda: len(sleepers()) == 5)
+    before = sleepers()
+    for _ in range(3):
         ask("checkpoint")
         program = program.resumed()
-        commands = [read(f"/proc/{pid}/cmdline") for pid in descendants(program.process.pid)]
-        assert {"sleep\x00900\x00", "sleep\x00901\x00"} <= set(commands)
+        assert sleepers() == before
 
 
 def test_the_clock_goes_on_from_the_snapshot(program):
