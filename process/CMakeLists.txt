@@ -5,8 +5,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 add_library(flashstore_process OBJECT
   failure.c protocol.c task.c tree.c
-  image/entries.c image/file.c image/image.c image/libraries.c image/lists.c image/open_files.c
-  image/page_copier.c image/shared_memory.c
+  image/digest.c image/entries.c image/file.c image/image.c image/libraries.c image/lists.c
+  image/open_files.c image/page_copier.c image/shared_memory.c
   supervisor/checkpoint.c supervisor/control.c supervisor/criu.c supervisor/descriptors.c
   supervisor/examine.c supervisor/pause.c supervisor/program.c supervisor/resume.c supervisor/run.c
   supervisor/signals.c supervisor/streams.c supervisor/suspend.c supervisor/tools.c
@@ -31,7 +31,7 @@ endif()
 
 if(TARGET flashstore_preload AND TARGET CUDA::cuda_driver)
   target_sources(flashstore_process PRIVATE cuda_driver.c gpu/agent_link.c gpu/blocks.c
-                 gpu/clients.c gpu/description.c gpu/machine.c gpu/pause.c)
+                 gpu/clients.c gpu/description.c gpu/descriptor_room.c gpu/machine.c gpu/pause.c)
 
   # The library exports every name that the toolkit's driver does.
   get_target_property(driver CUDA::cuda_driver LOCATION)

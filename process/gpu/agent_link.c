@@ -37,9 +37,11 @@ bool client_is_alive(const client *self)
 
 static flashstore_status fail_silent(const client *self)
 {
-    return FAIL(FLASHSTORE_TIMED_OUT, "%s %s", self->process.title,
-                client_is_alive(self) ? "does not answer: it is stopped, or its GPU is busy"
-                                      : "has ended");
+    return FAIL(
+        FLASHSTORE_TIMED_OUT, "%s %s", self->process.title,
+        client_is_alive(self)
+            ? "does not answer: it is stopped, it has no descriptor left, or its GPU is busy"
+            : "has ended");
 }
 
 static flashstore_status accept_agent(const client *self, int listener, int seconds, int *link)

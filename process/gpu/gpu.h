@@ -56,6 +56,15 @@ MUST_CHECK flashstore_status gpu_restore_contexts(gpu_state *state);
 MUST_CHECK flashstore_status gpu_attach(gpu_state *state);
 MUST_CHECK flashstore_status gpu_go(gpu_state *state);
 
+/* Fails unless descriptors can be set aside for the clients' way out of a long pause. */
+MUST_CHECK flashstore_status gpu_plan_descriptors(gpu_state *state);
+
+/* Keeps the paused clients from using those, until gpu_restore_contexts(). */
+void gpu_reserve_descriptors(gpu_state *state);
+
+/* Fails if a client has too few left all the same. */
+MUST_CHECK flashstore_status gpu_check_descriptors(const gpu_state *state);
+
 /* Saves the blocks as the only regions of another lineage. */
 MUST_CHECK flashstore_status gpu_save_blocks(gpu_state *state, flashstore_lineage *other);
 

@@ -34,7 +34,8 @@ typedef struct client {
     bool is_stopped;
     bool is_detached;
     context_state context;
-    struct rlimit descriptor_limit; /* its own, while it is raised; otherwise zero */
+    struct rlimit descriptor_limit; /* its own, while it is changed; otherwise zero */
+    rlim_t needed_descriptors;      /* for a wake */
 } client;
 
 struct gpu_state {
@@ -90,6 +91,12 @@ MUST_CHECK flashstore_status link_receive(const client *self, int link, agent_me
 
 /* For a request that has only an AGENT_DONE as its answer. */
 MUST_CHECK flashstore_status link_ask(const client *self, const agent_message *request);
+
+/* descriptor_room.c */
+
+/* Lets the client have as many descriptors as it can, until client_restore_limit(). */
+void client_raise_limit(client *self);
+void client_restore_limit(client *self);
 
 /* blocks.c */
 

@@ -66,16 +66,6 @@ flashstore_status gpu_save_contexts(gpu_state *state)
     return FLASHSTORE_OK;
 }
 
-/* A server goes on accepting connections while it waits, and may have used up the descriptors that
- * the driver and the agent now need. */
-static void raise_descriptor_limit(client *self)
-{
-    struct rlimit *own = &self->descriptor_limit;
-    if (own->rlim_max == 0 && prlimit(self->process.pid, RLIMIT_NOFILE, NULL, own) == 0)
-        prlimit(self->process.pid, RLIMIT_NOFILE, &(struct rlimit){own->rlim_max, own->rlim_max},
-                NULL);
-}
-
 static flashstore_status restore_context(const gpu_state *state, client *self)
 {
     uint8_t pairs[MAX_GPUS][2][UUID_BYTES];
@@ -87,7 +77,7 @@ static flashstore_status restore_context(const gpu_state *state, client *self)
         options.pair_count++;
     }
     pid_t pid = self->process.pid;
-    raise_descriptor_limit(self);
+    client_raise_limit(self);
     if (self->context == CONTEXT_SAVED)
         TRY(advance(self, machine.restore(pid, &options), "restore", CONTEXT_LOCKED));
     if (self->context == CONTEXT_LOCKED)
@@ -118,9 +108,7 @@ static flashstore_status go(const gpu_state *state, client *self)
     if (self->is_stopped)
         TRY(link_ask(self, &(agent_message){.kind = AGENT_GO}));
     self->is_stopped = false;
-    if (self->descriptor_limit.rlim_max > 0)
-        prlimit(self->process.pid, RLIMIT_NOFILE, &self->descriptor_limit, NULL);
-    self->descriptor_limit = (struct rlimit){0};
+    client_restore_limit(self);
     return FLASHSTORE_OK;
 }
 

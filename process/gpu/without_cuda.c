@@ -19,6 +19,8 @@ SUCCEEDS(gpu_save_contexts, gpu_state *state)
 SUCCEEDS(gpu_restore_contexts, gpu_state *state)
 SUCCEEDS(gpu_attach, gpu_state *state)
 SUCCEEDS(gpu_go, gpu_state *state)
+SUCCEEDS(gpu_plan_descriptors, gpu_state *state)
+SUCCEEDS(gpu_check_descriptors, const gpu_state *state)
 SUCCEEDS(gpu_create_blocks, gpu_state *state)
 SUCCEEDS(gpu_fill_blocks, gpu_state *state, flashstore_lineage *other, uint64_t generation,
          const flashstore_restore_options *options)
@@ -68,6 +70,10 @@ uint64_t gpu_bytes(const gpu_state *state)
 }
 
 void gpu_return_freed(gpu_state *state)
+{
+}
+
+void gpu_reserve_descriptors(gpu_state *state)
 {
 }
 

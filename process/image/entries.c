@@ -4,6 +4,7 @@
 
 enum {
     MAGIC_BYTES = 8,
+    SIZED_HEAD_BYTES = 5,
     MORE = 0x80 /* in a byte of a number */
 };
 
@@ -79,4 +80,37 @@ void entry_set(entry_field field, uint8_t number)
 {
     for (uint8_t *byte = field.bytes.start; byte < field.bytes.end; byte++, number = 0)
         *byte = byte + 1 < field.bytes.end ? number | MORE : number;
+}
+
+static size_t size_of(byte_range range)
+{
+    return (size_t)(range.end - range.start);
+}
+
+/* It always takes SIZED_HEAD_BYTES, for a field number below 16. */
+static void write_sized_head(FILE *to, unsigned field_number, size_t size)
+{
+    fputc((int)(field_number << 3 | WIRE_SIZED), to);
+    for (int left = SIZED_HEAD_BYTES - 1; left > 0; left--, size >>= 7)
+        fputc((int)(size % MORE) | (left > 1 ? MORE : 0), to);
+}
+
+void entry_write(FILE *to, byte_range entry)
+{
+    fwrite(entry.start - sizeof(uint32_t), sizeof(uint32_t) + size_of(entry), 1, to);
+}
+
+void entry_write_with(FILE *to, byte_range entry, unsigned outer, unsigned inner, const char *text)
+{
+    entry_field message = entry_find(entry, outer);
+    const byte_range before = {entry.start, message.tag}, after = {message.bytes.end, entry.end};
+    size_t message_size = size_of(message.bytes) + SIZED_HEAD_BYTES + strlen(text);
+    uint32_t size = (uint32_t)(size_of(before) + SIZED_HEAD_BYTES + message_size + size_of(after));
+    fwrite(&size, sizeof size, 1, to);
+    fwrite(before.start, size_of(before), 1, to);
+    write_sized_head(to, outer, message_size);
+    fwrite(message.bytes.start, size_of(message.bytes), 1, to);
+    write_sized_head(to, inner, strlen(text));
+    fputs(text, to);
+    fwrite(after.start, size_of(after), 1, to);
 }

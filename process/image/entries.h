@@ -3,6 +3,8 @@
 #ifndef PROCESS_IMAGE_ENTRIES_H
 #define PROCESS_IMAGE_ENTRIES_H
 
+#include <stdio.h>
+
 #include "process/image/file.h"
 
 typedef struct byte_range {
@@ -25,5 +27,12 @@ entry_field entry_find(byte_range message, unsigned field_number);
 
 /* Changes a number in place, to one below 128. */
 void entry_set(entry_field field, uint8_t number);
+
+/* Writes the entry with a string added to its message `outer`, as that one's field `inner`. A
+ * reader takes the last of two fields of one number. */
+void entry_write_with(FILE *to, byte_range entry, unsigned outer, unsigned inner, const char *text);
+
+/* Writes the entry as it is. */
+void entry_write(FILE *to, byte_range entry);
 
 #endif

@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 #include "process/image/entries.h"
-#include "process/image/shared_memory.h"
+#include "process/image/lists.h"
+
+#define FILES_NAME "files.img"
 
 /* Of CRIU's fdinfo.proto, regfile.proto and sk-inet.proto. */
 enum {
@@ -182,7 +184,7 @@ static flashstore_status check(const image_file *files)
 static flashstore_status with_files(int folder, flashstore_status (*work)(const image_file *))
 {
     image_file files;
-    flashstore_status status = image_file_open(&files, folder, "files.img", -1);
+    flashstore_status status = image_file_open(&files, folder, FILES_NAME, -1);
     if (status == FLASHSTORE_OK)
         status = work(&files);
     image_file_close(&files);
@@ -202,4 +204,35 @@ flashstore_status open_files_sync(int folder)
 flashstore_status open_files_check(int folder)
 {
     return with_files(folder, check);
+}
+
+/* The old file stays mapped while the new one is written. */
+static flashstore_status redirect(const image_file *files, int folder,
+                                  const shared_staging *staging)
+{
+    FILE *anew;
+    unlinkat(folder, FILES_NAME, 0);
+    TRY(list_open(folder, FILES_NAME, true, &anew));
+    byte_range entries = entries_of(files);
+    fwrite(files->bytes, files->size - (size_t)(entries.end - entries.start), 1, anew);
+    for (byte_range entry; entries_next(&entries, &entry);) {
+        byte_range name = entry_find(entry_find(entry, ENTRY_FILE).bytes, FILE_NAME).bytes;
+        char staged[PATH_MAX];
+        if (shared_memory_find_staged(staging, (const char *)name.start,
+                                      (size_t)(name.end - name.start), staged))
+            entry_write_with(anew, entry, ENTRY_FILE, FILE_NAME, staged);
+        else
+            entry_write(anew, entry);
+    }
+    return list_close(anew, FLASHSTORE_OK);
+}
+
+flashstore_status open_files_redirect(int folder, const shared_staging *staging)
+{
+    image_file files;
+    flashstore_status status = image_file_open(&files, folder, FILES_NAME, -1);
+    if (status == FLASHSTORE_OK)
+        status = redirect(&files, folder, staging);
+    image_file_close(&files);
+    return status;
 }

@@ -2,7 +2,7 @@
 #ifndef PROCESS_IMAGE_OPEN_FILES_H
 #define PROCESS_IMAGE_OPEN_FILES_H
 
-#include "process/failure.h"
+#include "process/image/shared_memory.h"
 
 /* Edits a fresh image, where CRIU would refuse to restore it later:
  *
@@ -18,5 +18,8 @@ MUST_CHECK flashstore_status open_files_sync(int folder);
 /* Before a resume: fails, naming it, if such a file has shrunk or a port that the program listened
  * on is not free. It waits a few seconds for that, since a killed program takes a moment to end. */
 MUST_CHECK flashstore_status open_files_check(int folder);
+
+/* Makes CRIU open the files in /dev/shm by the names under which they are staged. */
+MUST_CHECK flashstore_status open_files_redirect(int folder, const shared_staging *staging);
 
 #endif

@@ -1,13 +1,15 @@
 #include "process/image/shared_memory.h"
 
 #include <fcntl.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "process/image/lists.h"
 
@@ -108,55 +110,108 @@ flashstore_status shared_memory_save(const process_tree *tree, int folder)
     return list_close(list, save_names(tree, folder, list));
 }
 
-typedef struct restorer {
-    int folder;
+/* As one of CRIU's links, it is cleared away if this supervisor is killed. */
+static void name_staged(const shared_staging *self, const char *path, size_t length,
+                        char staged[PATH_MAX])
+{
+    snprintf(staged, PATH_MAX, SHARED_FOLDER "/" CRIU_LINK "flashstore-%016" PRIx64,
+             XXH3_64bits_withSeed(path, length, self->token));
+}
+
+/* Takes a line of the list. CRIU itself opens and removes its links, so those keep their names. */
+static void find_paths(const shared_staging *self, const char *line, char path[PATH_MAX],
+                       char staged[PATH_MAX])
+{
+    const char *name = strchrnul(line, '/');
+    snprintf(path, PATH_MAX, SHARED_FOLDER "%s", name);
+    if (strncmp(name, "/" CRIU_LINK, strlen("/" CRIU_LINK)) == 0)
+        memcpy(staged, path, PATH_MAX);
+    else
+        name_staged(self, path, strlen(path), staged);
+}
+
+typedef struct stager {
+    const shared_staging *staging;
     unsigned long last_inode;
     char last_path[PATH_MAX];
-} restorer;
+} stager;
 
-static flashstore_status restore_name(void *context, const char *line)
+static flashstore_status stage_name(void *context, const char *line)
 {
-    restorer *self = context;
+    stager *self = context;
     unsigned long inode;
     unsigned mode, user, group;
     int name = 0;
     if (sscanf(line, "%lu %o %u %u /%n", &inode, &mode, &user, &group, &name) != 4 || name == 0 ||
         strchr(line + name, '/'))
         return FAIL(FLASHSTORE_UNSUPPORTED, "its list of shared memory cannot be read");
-    char path[PATH_MAX], copy[32];
-    snprintf(path, sizeof path, SHARED_FOLDER "/%s", line + name);
+    char path[PATH_MAX], staged[PATH_MAX], copy[32];
+    find_paths(self->staging, line, path, staged);
+    struct stat present;
+    if (lstat(path, &present) == 0 && S_ISDIR(present.st_mode))
+        return FAIL(FLASHSTORE_CONFLICT, "cannot put %s back, since that is now a folder", path);
     snprintf(copy, sizeof copy, COPY_NAME, inode);
-    unlink(path);
-    bool is_restored;
+    unlink(staged);
+    bool is_made;
     if (inode == self->last_inode) {
-        is_restored = link(self->last_path, path) == 0;
+        is_made = link(self->last_path, staged) == 0;
     } else {
-        int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        is_restored = file >= 0 && fchown(file, user, group) == 0 && fchmod(file, mode) == 0;
-        is_restored &= copy_file(openat(self->folder, copy, O_RDONLY | O_CLOEXEC), file);
+        int file = open(staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        is_made = file >= 0 && fchown(file, user, group) == 0 && fchmod(file, mode) == 0;
+        is_made &= copy_file(openat(self->staging->folder, copy, O_RDONLY | O_CLOEXEC), file);
     }
     self->last_inode = inode;
-    memcpy(self->last_path, path, sizeof path);
-    return is_restored ? FLASHSTORE_OK : FAIL(FLASHSTORE_IO, "cannot put %s back: %m", path);
+    memcpy(self->last_path, staged, sizeof staged);
+    return is_made ? FLASHSTORE_OK : FAIL(FLASHSTORE_IO, "cannot put %s back: %m", path);
 }
 
-flashstore_status shared_memory_restore(int folder)
+flashstore_status shared_memory_stage(shared_staging *self, int folder)
 {
-    return list_visit(folder, LIST_NAME, restore_name, &(restorer){.folder = folder});
+    if (getrandom(&self->token, sizeof self->token, 0) != sizeof self->token)
+        return FAIL(FLASHSTORE_IO, "cannot get random bytes: %m");
+    self->folder = folder;
+    self->token |= 1;
+    return list_visit(folder, LIST_NAME, stage_name, &(stager){.staging = self});
 }
 
-static flashstore_status remove_name(void *context, const char *line)
+bool shared_memory_find_staged(const shared_staging *self, const char *path, size_t length,
+                               char staged[PATH_MAX])
 {
-    (void)context;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, SHARED_FOLDER "%s", strchrnul(line, '/'));
-    unlink(path);
+    if (length < sizeof SHARED_FOLDER || memcmp(path, SHARED_FOLDER "/", sizeof SHARED_FOLDER) != 0)
+        return false;
+    name_staged(self, path, length, staged);
+    return access(staged, F_OK) == 0;
+}
+
+static flashstore_status place_name(void *context, const char *line)
+{
+    char path[PATH_MAX], staged[PATH_MAX];
+    find_paths(context, line, path, staged);
+    if (strcmp(staged, path) != 0 && rename(staged, path) != 0)
+        return FAIL(FLASHSTORE_IO, "cannot put %s back: %m", path);
     return FLASHSTORE_OK;
 }
 
-void shared_memory_remove(int folder)
+flashstore_status shared_memory_place(shared_staging *self)
 {
-    failure_keep(&(kept_failure){0}, list_visit(folder, LIST_NAME, remove_name, NULL));
+    TRY(list_visit(self->folder, LIST_NAME, place_name, self));
+    self->token = 0;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status discard_name(void *context, const char *line)
+{
+    char path[PATH_MAX], staged[PATH_MAX];
+    find_paths(context, line, path, staged);
+    unlink(staged);
+    return FLASHSTORE_OK;
+}
+
+void shared_memory_discard(shared_staging *self)
+{
+    if (self->token)
+        failure_keep(&(kept_failure){0}, list_visit(self->folder, LIST_NAME, discard_name, self));
+    self->token = 0;
 }
 
 /* The lock's file has a byte from when it is taken until its holder ends well. Links that are older

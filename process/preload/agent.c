@@ -1,5 +1,6 @@
 #include "process/preload/agent.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -118,7 +119,9 @@ static void serve(int link)
 
 static void answer(uint64_t token)
 {
-    int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    int link;
+    while ((link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)) < 0 && errno == EMFILE)
+        usleep(10000);
     if (link < 0)
         return;
     struct sockaddr_un address;

@@ -177,8 +177,10 @@ static CUresult share(call *self)
     blocks_unlock();
     if (!is_ours)
         return note_obstacle(call_driver(self), &self->words[1], SHARED_MEMORY);
-    fputs("flashstore: cudaIpcGetMemHandle() does not work under `flashstore run`, which cannot "
-          "save GPU memory that processes share\n",
+    fputs("flashstore: cudaIpcGetMemHandle() fails because of `flashstore run`, which makes each "
+          "allocation of 2 MiB or more with cuMemCreate(), and CUDA has no IPC handles for those. "
+          "GPU memory that processes share cannot be saved either: keep the GPU's work in one "
+          "process, or start the program without `flashstore run`.\n",
           stderr);
     return CUDA_ERROR_NOT_SUPPORTED;
 }

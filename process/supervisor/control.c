@@ -1,14 +1,20 @@
 #include "process/supervisor/control.h"
 
-#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "process/protocol.h"
+#define SOCKET_LIST "/proc/net/unix"
+#define NAME_START "flashstore-%016" PRIx64 "-"
+#define NO_USER ((uid_t)-1)
 
 typedef struct answer {
     kept_failure failure;
@@ -16,7 +22,7 @@ typedef struct answer {
 } answer;
 
 /* A request opens no store, so this tells by itself which ways to write a location are the same. */
-static socklen_t address_of(const char *location, const char *lineage, struct sockaddr_un *address)
+static uint64_t hash_of(const char *location, const char *lineage)
 {
     const char *scheme_end = strstr(location, "://");
     const char *path = scheme_end ? scheme_end + 3 : location;
@@ -28,33 +34,86 @@ static socklen_t address_of(const char *location, const char *lineage, struct so
     char typed[PATH_MAX], real[PATH_MAX];
     snprintf(typed, sizeof typed, "%s%.*s", home ? home : "", length - !!home, path + !!home);
     const char *name = is_folder && realpath(typed, real) ? real : typed;
-    return token_address(
-        XXH3_64bits_withSeed(lineage, strlen(lineage), XXH3_64bits(name, strlen(name))), address);
+    return XXH3_64bits_withSeed(lineage, strlen(lineage), XXH3_64bits(name, strlen(name)));
 }
 
 static uid_t user_of(int link)
 {
-    struct ucred peer = {.uid = (uid_t)-1};
+    struct ucred peer = {.uid = NO_USER};
     getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     return peer.uid;
 }
 
-flashstore_status control_listen(const char *location, const char *lineage, int *listener)
+static int make_socket(void)
+{
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+static socklen_t address_of(uint64_t hash, uint64_t token, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
+                          NAME_START "%016" PRIx64, hash, token);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+typedef struct search {
+    uint64_t hash;
+    uint64_t own_token; /* is passed over */
+    int link;           /* to this user's supervisor, or -1 */
+    uid_t other_user;   /* who has such a socket, or NO_USER */
+} search;
+
+static void try_socket(search *self, uint64_t token)
 {
     struct sockaddr_un address;
-    socklen_t length = address_of(location, lineage, &address);
-    *listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (*listener >= 0 && bind(*listener, (struct sockaddr *)&address, length) == 0 &&
-        listen(*listener, SOMAXCONN) == 0)
-        return FLASHSTORE_OK;
-    if (errno != EADDRINUSE)
+    socklen_t length = address_of(self->hash, token, &address);
+    int link = make_socket();
+    uid_t user = connect(link, (struct sockaddr *)&address, length) == 0 ? user_of(link) : NO_USER;
+    if (user == geteuid()) {
+        self->link = link;
+        return;
+    }
+    if (user != NO_USER)
+        self->other_user = user;
+    close(link);
+}
+
+static flashstore_status find_supervisor(search *self)
+{
+    self->link = -1;
+    self->other_user = NO_USER;
+    FILE *sockets = fopen(SOCKET_LIST, "re");
+    if (!sockets)
+        return FAIL(FLASHSTORE_IO, "cannot read " SOCKET_LIST ": %m");
+    char start[48];
+    int length = snprintf(start, sizeof start, " @" NAME_START, self->hash);
+    for (char line[512]; self->link < 0 && fgets(line, sizeof line, sockets);) {
+        const char *name = strstr(line, start);
+        uint64_t token = name ? strtoull(name + length, NULL, 16) : self->own_token;
+        if (token != self->own_token)
+            try_socket(self, token);
+    }
+    fclose(sockets);
+    return FLASHSTORE_OK;
+}
+
+/* It listens before it looks, so of two that start at once, at least one finds the other. */
+flashstore_status control_listen(const char *location, const char *lineage, int *listener)
+{
+    search rival = {.hash = hash_of(location, lineage)};
+    if (getrandom(&rival.own_token, sizeof rival.own_token, 0) != sizeof rival.own_token)
+        return FAIL(FLASHSTORE_IO, "cannot get random bytes: %m");
+    struct sockaddr_un address;
+    socklen_t length = address_of(rival.hash, rival.own_token, &address);
+    if ((*listener = make_socket()) < 0 ||
+        bind(*listener, (struct sockaddr *)&address, length) != 0 ||
+        listen(*listener, SOMAXCONN) != 0)
         return FAIL(FLASHSTORE_IO, "cannot listen for requests: %m");
-    if (connect(*listener, (struct sockaddr *)&address, length) != 0 ||
-        user_of(*listener) != geteuid())
-        return FAIL(
-            FLASHSTORE_EXISTS,
-            "a process of another user holds the socket @%s, for '%s' of %s: `ss -xap` names it",
-            address.sun_path + 1, lineage, location);
+    TRY(find_supervisor(&rival));
+    if (rival.link < 0)
+        return FLASHSTORE_OK;
+    close(rival.link);
     return FAIL(FLASHSTORE_EXISTS, "a program is already running as '%s' of %s", lineage, location);
 }
 
@@ -82,18 +141,10 @@ void control_answer(int link, flashstore_status status, const process_report *re
     close(link);
 }
 
-static flashstore_status ask(int link, const char *location, const char *lineage,
-                             process_request request, process_report *report)
+static flashstore_status ask(int link, const char *lineage, process_request request,
+                             process_report *report)
 {
-    struct sockaddr_un address;
-    socklen_t length = address_of(location, lineage, &address);
-    if (connect(link, (struct sockaddr *)&address, length) != 0)
-        return FAIL(FLASHSTORE_NOT_FOUND,
-                    "no program is running as '%s' of %s here: start one with flashstore run",
-                    lineage, location);
-    if (user_of(link) != geteuid())
-        return FAIL(FLASHSTORE_READ_ONLY, "'%s' is run by user %u, and only that user can ask it",
-                    lineage, user_of(link));
+    fcntl(link, F_SETFL, 0);
     answer reply;
     if (send(link, &(uint8_t){request}, 1, MSG_NOSIGNAL) != 1 ||
         recv(link, &reply, sizeof reply, MSG_TRUNC) != sizeof reply)
@@ -106,10 +157,16 @@ static flashstore_status ask(int link, const char *location, const char *lineage
 flashstore_status process_ask(const char *location, const char *lineage, process_request request,
                               process_report *report)
 {
-    int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (link < 0)
-        return FAIL(FLASHSTORE_IO, "cannot make a socket: %m");
-    flashstore_status status = ask(link, location, lineage, request, report);
-    close(link);
+    search found = {.hash = hash_of(location, lineage)};
+    TRY(find_supervisor(&found));
+    if (found.link < 0 && found.other_user != NO_USER)
+        return FAIL(FLASHSTORE_READ_ONLY, "'%s' is run by user %u, and only that user can ask it",
+                    lineage, found.other_user);
+    if (found.link < 0)
+        return FAIL(FLASHSTORE_NOT_FOUND,
+                    "no program is running as '%s' of %s here: start one with flashstore run",
+                    lineage, location);
+    flashstore_status status = ask(found.link, lineage, request, report);
+    close(found.link);
     return status;
 }

@@ -1,5 +1,7 @@
-/* The socket on which a supervisor takes requests. It is named for the store and the lineage, in
- * the abstract namespace, so it ends with its supervisor. Each side checks the other's user. */
+/* The socket on which a supervisor takes requests. It is in the abstract namespace, so it ends with
+ * its supervisor. Any user can take any name there, so the name starts with a hash of the store and
+ * the lineage, and ends at random. It is found in the kernel's list, and each side checks the
+ * other's user. */
 #ifndef PROCESS_SUPERVISOR_CONTROL_H
 #define PROCESS_SUPERVISOR_CONTROL_H
 

@@ -1,5 +1,6 @@
 /* From a snapshot to a running program. The GPUs' memory is filled while CRIU rebuilds the
- * processes, and CRIU lets them run only once every byte of both has been authenticated. */
+ * processes and the libraries are checked. Only once every byte has been authenticated does
+ * anything outside the program change, and does CRIU let it run. */
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -19,8 +20,9 @@ typedef struct resumer {
     image image;
     criu_run criu;
     int lock;
-    bool has_shared_memory; /* put back */
-    atomic_bool has_failed; /* on either thread */
+    shared_staging staging;
+    task checking;          /* of the libraries */
+    atomic_bool has_failed; /* on any thread */
     flashstore_restore_options restoring;
     double image_seconds, criu_seconds;
 } resumer;
@@ -86,19 +88,29 @@ static flashstore_status restore_image(resumer *self)
     return status;
 }
 
+static flashstore_status check_libraries(void *context)
+{
+    resumer *self = context;
+    flashstore_status status = libraries_check(&self->owner->libraries, &self->has_failed);
+    if (status != FLASHSTORE_OK)
+        self->has_failed = true;
+    return status;
+}
+
 static flashstore_status rebuild_processes(resumer *self)
 {
     supervisor *owner = self->owner;
     double start = seconds_now();
     TRY(restore_image(self));
-    TRY(libraries_check(self->image.folder));
+    TRY(libraries_load(&owner->libraries, self->image.folder));
+    task_start(&self->checking, check_libraries, self);
     TRY(open_files_check(self->image.folder));
     self->image_seconds = seconds_now() - start;
     if (self->has_failed)
         return FAIL(FLASHSTORE_CANCELLED, "cancelled");
     self->lock = shared_memory_lock();
-    self->has_shared_memory = true;
-    TRY(shared_memory_restore(self->image.folder));
+    TRY(shared_memory_stage(&self->staging, self->image.folder));
+    TRY(open_files_redirect(self->image.folder, &self->staging));
     TRY(criu_start_restore(&self->criu, owner->criu, &owner->program, self->streams,
                            self->image.folder));
     TRY(criu_advance(&self->criu, AFTER_RESTORE));
@@ -128,15 +140,22 @@ static flashstore_status resume(resumer *self, const flashstore_snapshot *snapsh
     task filling;
     task_start(&filling, fill_gpus, self);
     kept_failure failure = {0};
-    if (!failure_keep(&failure, rebuild_processes(self)))
+    bool is_rebuilt = failure_keep(&failure, rebuild_processes(self));
+    /* A changed library may be why CRIU has failed, so that check is seen through. */
+    flashstore_status checked = task_finish(&self->checking);
+    if (!is_rebuilt)
         self->has_failed = true;
-    /* What is wrong with the GPUs says most, unless it only followed from the other failure. */
+    /* What is wrong with the GPUs says most, unless it only followed from another failure. */
     flashstore_status filled = task_finish(&filling);
     if (filled != FLASHSTORE_CANCELLED)
         TRY(filled);
+    if (checked != FLASHSTORE_CANCELLED)
+        TRY(task_finish(&self->checking));
     TRY(failure_raise(&failure));
-    TRY(filled);
+    TRY(task_finish(&filling));
+    TRY(task_finish(&self->checking));
     TRY(claim_lineage(self));
+    TRY(shared_memory_place(&self->staging));
 
     double authenticated = seconds_now();
     TRY(criu_advance(&self->criu, NULL));
@@ -167,8 +186,7 @@ flashstore_status supervisor_resume(supervisor *owner, const flashstore_snapshot
     kept_failure failure = {0};
     failure_keep(&failure, resume(&self, snapshot));
     criu_abandon(&self.criu);
-    if (failure.status != FLASHSTORE_OK && self.has_shared_memory)
-        shared_memory_remove(self.image.folder);
+    shared_memory_discard(&self.staging);
     shared_memory_unlock(&self.lock, false);
     image_close(&self.image, NULL);
     json_decref(self.description);

@@ -15,6 +15,7 @@ static flashstore_status restore_contexts(void *context)
 static flashstore_status save(supervisor *self, process_report *report)
 {
     TRY(pause_begin(self, report));
+    gpu_reserve_descriptors(self->gpu);
     task saving;
     task_start(&saving, save_contexts, self->gpu);
     kept_failure failure = {0};
@@ -32,6 +33,7 @@ flashstore_status supervisor_suspend(supervisor *self, process_report *report)
     TRY(pause_survey(self));
     if (!gpu_has_clients(self->gpu))
         return FAIL(FLASHSTORE_INVALID, "the program uses no GPU, so there is nothing to free");
+    TRY(gpu_plan_descriptors(self->gpu));
     if (!self->suspended)
         TRY(flashstore_lineage_open(self->store, self->suspended_name, &self->suspended));
     TRY(gpu_borrow(self->gpu));
@@ -49,7 +51,7 @@ flashstore_status supervisor_suspend(supervisor *self, process_report *report)
     return FLASHSTORE_OK;
 }
 
-/* After a failure to get or to fill the memory the program stays suspended, and it can be tried
+/* After a failure to get, fill or map the memory the program stays suspended, and it can be tried
  * again. The gate is closed meanwhile, so no work reads the memory before it is authenticated. */
 flashstore_status supervisor_wake(supervisor *self, process_report *report)
 {
@@ -57,6 +59,7 @@ flashstore_status supervisor_wake(supervisor *self, process_report *report)
     if ((report->was_so_already = !self->is_suspended))
         return FLASHSTORE_OK;
     gpu_return_freed(self->gpu);
+    TRY(gpu_check_descriptors(self->gpu));
     report->generation = flashstore_lineage_stats(self->suspended)->generation;
     report->gpu_bytes = gpu_bytes(self->gpu);
     kept_failure failure = {0};
@@ -69,12 +72,16 @@ flashstore_status supervisor_wake(supervisor *self, process_report *report)
     failure_keep(&failure, gpu_fill_blocks(self->gpu, self->suspended, report->generation,
                                            &(flashstore_restore_options){0}));
     flashstore_status restored = task_finish(&restoring);
+    if (restored == FLASHSTORE_OK && failure.status == FLASHSTORE_OK &&
+        !failure_keep(&failure, gpu_attach(self->gpu)))
+        restored = gpu_detach(self->gpu);
     if (restored == FLASHSTORE_OK && failure.status != FLASHSTORE_OK) {
         gpu_free_blocks(self->gpu);
+        gpu_reserve_descriptors(self->gpu);
         return failure_raise(&failure);
     }
     self->is_suspended = false;
-    TRY(pause_end(self, restored == FLASHSTORE_OK ? gpu_attach(self->gpu) : restored));
+    TRY(pause_end(self, restored));
     report->seconds = seconds_now() - start;
     return FLASHSTORE_OK;
 }

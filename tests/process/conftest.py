@@ -1,4 +1,6 @@
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -16,3 +18,11 @@ def scratch(tmp_path, monkeypatch):
     while started:
         started.pop().kill()
     shutil.rmtree(tmp_path)
+
+
+@pytest.fixture
+def shared_file():
+    path = Path(f"/dev/shm/flashstore-test-{os.urandom(8).hex()}")
+    path.write_text("saved")
+    yield path
+    path.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
  * allocating more, and checks each time that the GPU holds what it wrote last.
  *
  * It answers each line of its input: "check", "capture", "end capture", "managed", "free managed",
- * "swap" or "exit". */
+ * "swap", "share", "share small", "rest", "hoard", "let go" or "exit". */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -38,6 +38,7 @@ static buffer buffers[BUFFER_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUcontext context;
 static uint64_t steps;
+static int is_resting; /* the thread allocates no more */
 
 static void must(int is_so, const char *what)
 {
@@ -110,13 +111,23 @@ static void *work(void *unused)
         must(found == *word, "a word is the same");
         *word += steps;
         MUST(cuMemcpyHtoD(address, word, 8));
-        if (steps % 100 == 0) {
+        if (steps % 100 == 0 && !is_resting) {
             check(&buffers[PASSING]);
             allocate(&buffers[PASSING], 2 * MIB + steps % 3 * 8, cuMemAlloc);
         }
         pthread_mutex_unlock(&lock);
     }
     return unused;
+}
+
+/* Takes every descriptor that it can get, as a busy server does, or closes those again. */
+static void hoard(int takes)
+{
+    static int taken[4096], count;
+    while (takes && count < 4096 && (taken[count] = dup(STDIN_FILENO)) >= 0)
+        count++;
+    while (!takes && count > 0)
+        close(taken[--count]);
 }
 
 static void answer(const char *line, CUstream stream)
@@ -132,8 +143,17 @@ static void answer(const char *line, CUstream stream)
         MUST(cuMemAllocManaged(&managed, 4096, CU_MEM_ATTACH_GLOBAL));
     } else if (strcmp(line, "free managed\n") == 0) {
         MUST(cuMemFree(managed));
+    } else if (strcmp(line, "share\n") == 0) {
+        must(cuIpcGetMemHandle(&(CUipcMemHandle){{0}}, buffers[LINKED].address) ==
+                 CUDA_ERROR_NOT_SUPPORTED,
+             "sharing is refused");
+    } else if (strcmp(line, "share small\n") == 0) {
+        MUST(cuIpcGetMemHandle(&(CUipcMemHandle){{0}}, buffers[SMALL].address));
+    } else if (strcmp(line, "hoard\n") == 0 || strcmp(line, "let go\n") == 0) {
+        hoard(*line == 'h');
     } else {
         pthread_mutex_lock(&lock);
+        is_resting |= strcmp(line, "rest\n") == 0;
         /* Two of these do not fit the simulated GPU. */
         if (strcmp(line, "swap\n") == 0)
             allocate(&buffers[SWAPPED], 64 * MIB, cuMemAlloc);

@@ -126,6 +126,33 @@ def test_a_changed_or_missing_library_is_named(program):
     assert program.resumed().say("x") == "1"
 
 
+def test_a_large_library_is_compared_whole_and_read_only_if_it_was_touched(program):
+    library = Path("large.so").resolve()
+    whole = os.urandom(MIB) * 40 + b"end"
+    library.write_bytes(whole)
+    program.say("file = open('large.so')")
+    program.say("code = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_EXEC)")
+    ask("checkpoint")
+
+    def bytes_read():
+        return int(read(f"/proc/{program.process.pid}/io").split()[1])
+
+    program = program.resumed()
+    untouched = bytes_read()
+    program.kill()
+    times = library.stat()
+    for place in 9 * MIB, 23 * MIB + 1, len(whole) - 1:
+        library.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        os.utime(library, ns=(times.st_atime_ns, times.st_mtime_ns))
+        assert f"{library} has changed" in refused_resume()
+    library.write_bytes(whole)
+    program = program.resumed()
+    assert bytes_read() > untouched + 35 * MIB
+    ask("checkpoint")
+    program = program.resumed()
+    assert bytes_read() < untouched + 20 * MIB
+
+
 def test_connections_within_stay_and_those_to_the_outside_close(program):
     program.say("server = socket.create_server(('127.0.0.1', 0)); address = server.getsockname()")
     address = ("127.0.0.1", int(program.say("address[1]")))
@@ -188,17 +215,30 @@ def test_a_log_that_has_shrunk_is_named(program):
     assert "/log is shorter than it was" in refused_resume()
 
 
-def test_a_resume_that_fails_leaves_no_shared_memory(program):
-    program.say("file = open(f'/dev/shm/flashstore-test-{os.urandom(8).hex()}', 'w+b', 0)")
-    program.say("file.write(b'secret'); memory = mmap.mmap(file.fileno(), 0)")
+def test_a_resume_that_fails_changes_no_shared_memory(program, shared_file):
+    program.say(f"file = open('{shared_file}', 'r+b'); memory = mmap.mmap(file.fileno(), 0)")
     program.say("needed = open('needed', 'w')")
-    path = Path(program.say("file.name"))
     ask("checkpoint")
     program.kill()
-    path.unlink()
-    os.remove("needed")
+    os.rename("needed", "aside")
+    shared_file.write_text("newer")
+    before = shared_file.stat()
     assert "needed" in refused_resume()
-    assert not path.exists()
+    assert shared_file.stat().st_ctime_ns == before.st_ctime_ns
+    shared_file.unlink()
+    assert "needed" in refused_resume()
+    assert not shared_file.exists()
+    os.rename("aside", "needed")
+    shared_file.mkdir()
+    assert f"{shared_file} back, since that is now a folder" in refused_resume()
+    shared_file.rmdir()
+    for _ in range(2):
+        program = program.resumed()
+        assert shared_file.read_text().lower() == "saved"
+        program.say("memory[:1] = b'S'")
+        assert shared_file.read_text() == "Saved"
+        assert program.say("os.readlink(f'/proc/self/fd/{file.fileno()}')") == str(shared_file)
+        ask("checkpoint")
 
 
 def test_a_program_that_is_shutting_down_is_not_saved_unasked():

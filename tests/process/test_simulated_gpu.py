@@ -5,6 +5,8 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -92,13 +94,82 @@ def test_stays_suspended_while_the_gpu_is_full_or_the_store_is_damaged(gpu):
     assert program.hear() == "ok"
 
 
-def test_wakes_a_program_that_has_no_descriptor_left():
+@pytest.mark.parametrize("soft", [100, 256])
+def test_wakes_a_program_that_has_taken_every_descriptor_meanwhile(soft):
+    program = Run(["prlimit", f"--nofile={soft}:256", *PROGRAM], prefix=WITHOUT_ROOT)
+    pid = descendants(program.process.pid)[-1]
+    program.say("rest")
+    ask("suspend")
+    program.say("hoard")
+    assert len(os.listdir(f"/proc/{pid}/fd")) >= 100
+    ask("wake")
+    program.say("let go")
+    assert program.say("check") == "ok"
+    assert resource.prlimit(pid, resource.RLIMIT_NOFILE) == (soft, 256)
+
+
+def test_too_few_descriptors_for_a_wake_are_named_and_nothing_is_lost():
+    program = Run(["prlimit", "--nofile=256", *PROGRAM], prefix=WITHOUT_ROOT)
+    pid = descendants(program.process.pid)[-1]
+    program.say("rest")
+    program.say("hoard")
+    assert "too near its hard limit of 256 descriptors" in refusal("suspend")
+    program.say("let go")
+    ask("suspend")
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (256, 256))
+    program.say("hoard")
+    assert "too near its hard limit of 256 descriptors" in refusal("wake")
+    program.say("let go")
+    ask("wake")
+    assert program.say("check") == "ok"
+
+
+def test_stays_suspended_if_its_memory_cannot_be_mapped(gpu):
     program = Run(PROGRAM)
     ask("suspend")
-    pid = descendants(program.process.pid)[-1]
-    _, most = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, most))
+    (gpu / "Import").touch()
+    assert "cannot map its GPU memory" in refusal("wake")
+    assert is_free(gpu)
+    (gpu / "Import").unlink()
     ask("wake")
+    assert program.say("check") == "ok"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+def test_suspends_and_wakes_as_another_user(monkeypatch):
+    """That user gets an installation of its own, since it may be unable to reach the build."""
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        for pattern in (
+            "bin/flashstore",
+            "lib/libflashstore.so.*",
+            "lib/flashstore/[hl]*",
+            "tests/bin/driver_program",
+            "tests/simulated_driver/*",
+        ):
+            for file in BUILD.glob(pattern):
+                (home / file.relative_to(BUILD)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, home / file.relative_to(BUILD))
+        (home / "gpu").mkdir()
+        subprocess.run(["chown", "-R", "65534:65534", home], check=True)
+        monkeypatch.chdir(home)
+        monkeypatch.setattr("running.FLASHSTORE", home / "bin/flashstore")
+        monkeypatch.setenv("FLASHSTORE_AUTHORITY", f"{home}/authority")
+        monkeypatch.setenv("SIMULATOR_FOLDER", f"{home}/gpu")
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{home}/tests/simulated_driver")
+        nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        program = Run([home / "tests/bin/driver_program"], prefix=nobody)
+        assert Path(f"/proc/{descendants(program.process.pid)[-1]}").stat().st_uid == 65534
+        for is_first in True, False:
+            assert (ask("suspend", prefix=nobody)["stored_bytes"] > 16 * MIB) == is_first
+            program.tell("check")
+            assert is_free(home / "gpu") and not program.has_answer(0.2)
+            assert "run by user 65534" in refusal("wake")
+            ask("wake", prefix=nobody)
+            assert program.hear() == "ok"
+        assert "takes root" in refusal("checkpoint", prefix=nobody)
+        program.tell("exit")
+        assert program.wait() == 0
 
 
 def test_a_hangup_does_not_kill_a_suspended_program_that_ignores_it(gpu):
@@ -201,6 +272,16 @@ def test_managed_memory_is_named():
     ask("suspend")
 
 
+def test_sharing_memory_is_explained():
+    program = Run(PROGRAM)
+    assert program.say("share") == "ok"
+    wait_until(lambda: "cudaIpcGetMemHandle() fails because of" in program.errors())
+    ask("suspend")
+    ask("wake")
+    assert program.say("share small") == "ok"
+    assert "GPU memory that it shares with another process" in refusal("suspend")
+
+
 @needs_criu
 def test_another_gpu_or_driver_is_refused_by_name():
     program = Run(PROGRAM)
@@ -213,14 +294,24 @@ def test_another_gpu_or_driver_is_refused_by_name():
 
 
 @needs_criu
-def test_nothing_runs_if_only_gpu_pages_are_damaged():
-    program = Run(["sh", "-c", f"while :; do : > alive; sleep 0.01; done & '{PROGRAM[0]}'"])
+def test_nothing_runs_or_changes_if_only_gpu_pages_are_damaged(shared_file):
+    mapper = (
+        f"import mmap, time; file = open('{shared_file}', 'r+b');"
+        "memory = mmap.mmap(file.fileno(), 0); open('mapped', 'w').close(); time.sleep(900)"
+    )
+    script = 'while :; do : > alive; sleep 0.01; done & "$0" -c "$1" & "$2"'
+    program = Run(["sh", "-c", script, sys.executable, mapper, *PROGRAM])
+    wait_until(Path("mapped").exists)
     ask("suspend")
     ask("wake")
     gpu_packs = list(Path("store/packs").iterdir())
     ask("checkpoint")
     program.kill()
     os.remove("alive")
+    shared_file.write_text("newer")
+    before = shared_file.stat()
     max(gpu_packs, key=lambda pack: pack.stat().st_size).write_bytes(b"")
     assert "gpu/" in refused_resume(status=3)
     assert not Path("alive").exists()
+    assert shared_file.stat().st_ctime_ns == before.st_ctime_ns
+    assert shared_file.read_text() == "newer"

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -132,6 +133,26 @@ def test_only_the_same_user_can_ask():
     rights = ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
     nobody = ["setpriv", "--reuid=65534", *rights]
     assert "only that user can ask" in refusal("checkpoint", prefix=nobody)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+def test_a_socket_of_another_user_is_not_in_the_way():
+    first = Run(PYTHON_PROGRAM)
+    own = {os.readlink(link) for link in Path(f"/proc/{first.process.pid}/fd").iterdir()}
+    rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
+    (name,) = (row[7] for row in rows if f"socket:[{row[6]}]" in own and row[3] == "00010000")
+    first.kill()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
+        other.bind("\0" + name[1:])
+        os.seteuid(65534)
+        try:
+            other.listen()
+        finally:
+            os.seteuid(0)
+        assert "run by user 65534" in refusal("wake")
+        Run(PYTHON_PROGRAM)
+        assert flashstore("wake", "store", "job").stdout == "job is awake already.\n"
+        assert "already running" in run("true", status=1).stderr
 
 
 def test_what_is_lacking_is_named_before_the_program_starts(monkeypatch):

@@ -1,7 +1,8 @@
 /* What `flashstore run` needs of the driver: memory that processes share, and checkpoints.
  *
  * Each physical allocation is a file in $SIMULATOR_FOLDER, which counts as used while anyone has it
- * open or mapped. A file there with the name of a checkpoint function makes that function fail. */
+ * open or mapped. A file there with the name of a checkpoint function, or "Import", makes that
+ * function fail. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -35,6 +36,13 @@ static const char *folder(void)
 {
     const char *named = getenv("SIMULATOR_FOLDER");
     return named ? named : "";
+}
+
+static CUresult outcome_of(const char *function)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder(), function);
+    return access(path, F_OK) == 0 ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
 }
 
 static size_t free_bytes(void)
@@ -96,6 +104,8 @@ CUresult cuMemExportToShareableHandle(void *shareableHandle, CUmemGenericAllocat
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *osHandle,
                                         CUmemAllocationHandleType shHandleType)
 {
+    if (outcome_of("Import") != CUDA_SUCCESS)
+        return CUDA_ERROR_UNKNOWN;
     int file = fcntl((int)(intptr_t)osHandle, F_DUPFD_CLOEXEC, 0);
     *handle = (unsigned)file | IMPORTED;
     return file < 0 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
@@ -152,6 +162,12 @@ CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
     return cuMemAlloc(dptr, bytesize);
 }
 
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+    memcpy(pHandle, &dptr, sizeof dptr);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     *device = current_gpu();
@@ -186,13 +202,6 @@ CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuin
 {
     *pfn = strcmp(symbol, "cuMemAlloc") == 0 ? (void *)cuMemAlloc : NULL;
     return *pfn ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
-}
-
-static CUresult outcome_of(const char *function)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder(), function);
-    return access(path, F_OK) == 0 ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
 }
 
 /* All other memory is the process's own already. The names are set apart from the header's, since
