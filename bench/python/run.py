@@ -6,6 +6,7 @@ resume       checkpoints while a model decodes; a new process must go on with th
 training     what training loses to a checkpoint, against PyTorch's dcp.async_save
 first-token  with a prefix from the KV cache, against one that is in place
 encoding     compressed floats, and publishing steps as deltas
+export       flashstore export, against flashstore restore
 
 The model has Qwen2.5-7B's architecture and random weights, and for training Qwen2.5-1.5B's.
 On a CPU, give --tiny.
@@ -22,6 +23,7 @@ from pathlib import Path
 
 import decode
 import encoding
+import export
 import first_token
 import overhead
 import resume
@@ -38,6 +40,7 @@ BENCHMARKS = {
     "training": training.measure,
     "first-token": first_token.measure,
     "encoding": encoding.measure,
+    "export": export.measure,
 }
 
 
@@ -53,11 +56,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--dir", type=Path, default=Path("/dev/shm"), help="where to write")
-    parser.add_argument("--disk", type=Path, help="a folder on a drive, for more rows of encoding")
+    parser.add_argument("--disk", type=Path, help="a folder on a drive, for encoding and export")
     parser.add_argument("--runs", type=positive, default=3)
     parser.add_argument("--peer-runs", type=positive, help="of each peer; default: as many")
     parser.add_argument(
-        "--mib", type=positive, help="for overhead, and encoding on a CPU; default: 8192, or 1024"
+        "--mib",
+        type=positive,
+        help="for overhead, export, and encoding on a CPU; default: 8192, or 1024",
     )
     parser.add_argument("--tiny", action="store_true", help="a model of 28 narrow layers")
     parser.add_argument("--json", action="store_true")
@@ -69,8 +74,12 @@ def main() -> None:
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None
     if gpu and not flashstore.describe_system().gpus:
         raise SystemExit("PyTorch finds a GPU, but flashstore does not: build it with CUDA")
-    if not gpu and not arguments.tiny and not {"overhead", "encoding"}.issuperset(arguments.only):
-        raise SystemExit("PyTorch finds no GPU: give --tiny, or --only overhead encoding")
+    if (
+        not gpu
+        and not arguments.tiny
+        and not {"overhead", "encoding", "export"}.issuperset(arguments.only)
+    ):
+        raise SystemExit("PyTorch finds no GPU: give --tiny, or --only overhead encoding export")
     torch.set_grad_enabled(False)
     rows: list[Row] = []
     failed = []

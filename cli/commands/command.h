@@ -26,6 +26,7 @@ typedef struct cli_invocation {
     bool pins;
     chosen_rank rank;
     const char *part_path;
+    const char *selection;        /* the part of a state to export */
     const char *target_authority; /* these two are for the copy command */
     const char *target_known_as;
     uint64_t every_seconds;
@@ -54,10 +55,11 @@ struct cli_command {
 };
 
 extern const cli_command init_command, save_command, commit_command, copy_command, restore_command,
-    list_command, diff_command, stat_command, verify_command, scrub_command, label_command,
-    pin_command, unpin_command, forget_command, gc_command, repair_command, key_export_command,
-    key_import_command, key_rotate_command, key_takeover_command, key_move_command, run_command,
-    checkpoint_command, suspend_command, wake_command, doctor_command;
+    export_command, list_command, diff_command, stat_command, verify_command, scrub_command,
+    label_command, pin_command, unpin_command, forget_command, gc_command, repair_command,
+    key_export_command, key_import_command, key_rotate_command, key_takeover_command,
+    key_move_command, run_command, checkpoint_command, suspend_command, wake_command,
+    doctor_command;
 
 /* Whether --keep 0 is the only retention option. The library would take that to mean keeping
  * everything. */

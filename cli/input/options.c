@@ -19,8 +19,12 @@ const option_description options[OPTION_COUNT] = {
     [OPTION_FORCE] = {"force",
                       NULL,
                       "go on where it would refuse, as described above",
-                      {&restore_command, &repair_command, &key_export_command,
+                      {&restore_command, &export_command, &repair_command, &key_export_command,
                        &key_takeover_command, &key_move_command}},
+    [OPTION_SELECT] = {"select",
+                       "PATH",
+                       "the part of the state, such as app/model, or / for all",
+                       {&export_command}},
     [OPTION_EVERY] = {"every", "TIME", "checkpoint after each 90s, 10m, 1h, ...", {&run_command}},
     [OPTION_RESUME] = {"resume",
                        NULL,
@@ -196,6 +200,9 @@ flashstore_status option_apply(option_id id, const char *value, cli_invocation *
         return set_seconds(id, value, &invocation->gc_options.grace_seconds);
     case OPTION_RANK:
         return set_rank(value, &invocation->rank);
+    case OPTION_SELECT:
+        invocation->selection = value;
+        break;
     case OPTION_PART:
         invocation->part_path = value;
         break;

@@ -7,6 +7,7 @@
 typedef enum option_id {
     OPTION_PAGE_SIZE,
     OPTION_FORCE,
+    OPTION_SELECT,
     OPTION_EVERY,
     OPTION_RESUME,
     OPTION_KEEP,
@@ -37,7 +38,7 @@ typedef struct option_description {
     const char *name;
     const char *value; /* what the help calls its value, or NULL if it takes none */
     const char *summary;
-    const cli_command *only_for[6]; /* ends with a NULL; empty if every command takes it */
+    const cli_command *only_for[7]; /* ends with a NULL; empty if every command takes it */
 } option_description;
 
 extern const option_description options[OPTION_COUNT];

@@ -4,29 +4,31 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
-from flashstore._convert import from_text, text
+from flashstore._convert import from_text, optional_text, text
 from flashstore._library import c
 
 Labels = Mapping[str, object]
 """Each value is a string, a number, or an array or tensor of no dimensions. None is no label."""
 
 
-def _value(name: str, value: Any) -> bytes | None:
-    if value is None:
-        return None
+def _as_text(name: str, value: Any) -> str | None:
     if getattr(value, "shape", None) == ():
         value = value.item()
-    if not isinstance(value, str | numbers.Real):
+    if not isinstance(value, str | numbers.Real | None):
         raise TypeError(f"label {name!r} must be a string or a number, not {type(value).__name__}")
-    return text(str(value), f"label {name!r}")
+    return None if value is None else str(value)
+
+
+def labels_as_text(labels: Labels | None) -> dict[str, str | None]:
+    if not isinstance(labels, Mapping | None):
+        raise TypeError(f"labels must be a dict, not {type(labels).__name__}")
+    return {name: _as_text(name, value) for name, value in (labels or {}).items()}
 
 
 def labels_in_c(labels: Labels | None) -> tuple[Any, int]:
-    if not isinstance(labels, Mapping | None):
-        raise TypeError(f"labels must be a dict, not {type(labels).__name__}")
     given = [
-        c.label(text(name, "a label's name"), _value(name, value))
-        for name, value in (labels or {}).items()
+        c.label(text(name, "a label's name"), optional_text(value, f"label {name!r}"))
+        for name, value in labels_as_text(labels).items()
     ]
     return (c.label * len(given))(*given), len(given)
 

@@ -10,8 +10,8 @@ from pauses import Terminal
 from program import finish, refusal, run, run_json, snapshots, start
 from trees import files_in, make
 
-COMMANDS = ["init", "save", "commit", "restore", "list", "diff", "stat", "verify", "scrub"]
-COMMANDS += ["label", "pin", "unpin"]
+COMMANDS = ["init", "save", "commit", "restore", "export", "list", "diff", "stat", "verify"]
+COMMANDS += ["scrub", "label", "pin", "unpin"]
 COMMANDS += ["forget", "gc", "copy", "repair", "key export", "key import", "key rotate"]
 COMMANDS += ["key takeover", "key move", "run", "checkpoint", "suspend", "wake", "doctor"]
 
@@ -28,7 +28,7 @@ def test_each_command_has_help_with_its_own_options(command):
     text = run(*command.split(), "--help").stdout
     assert text == run("help", *command.split()).stdout
     assert text.startswith(f"Usage: flashstore {command} ")
-    forcible = ("restore", "repair", "key export", "key takeover", "key move")
+    forcible = ("restore", "export", "repair", "key export", "key takeover", "key move")
     assert ("--force" in text) == (command in forcible)
     assert ("--page-size" in text) == (command == "init")
 

@@ -281,7 +281,7 @@ static void parts_are_parsed_within_bounds(void **state)
                        .stored = {.rank.manifest = some_reference(1),
                                   .packs = &(pack_summary){some_reference(2), 1, 2},
                                   .pack_count = 1},
-                       .labels = {true, 2, {{"step", "100"}, {"loss", "0.5"}}}};
+                       .labels = {true, 2, .items = {{"step", "100"}, {"loss", "0.5"}}}};
     encoder body = {0};
     part_encode(&body, &part);
     exercise(parse_part, &body);

@@ -16,6 +16,7 @@ if(FLASHSTORE_SANITIZE MATCHES fuzzer)
   file(GLOB cli_parsers CONFIGURE_DEPENDS ${root}/cli/commands/*.c ${root}/cli/input/*.c)
   foreach(file backends/authority/local/record_file backends/folder/lifetime backends/storage/request
                backends/storage/rocksdb/layout cli/failure cli/output/document cli/output/text
+               cli/export/description cli/export/layout
                cli/save/safetensors cli/tree/path cli/tree/pieces cli/tree/tree cli/tree/tree_blob
                gpu/host/codec gpu/host/codec_avx2 gpu/uvm/driver
                gpu/uvm/managed_ranges libflashstore/pipeline/host_mappings
@@ -80,6 +81,7 @@ flashstore_fuzzer(backends/vault.c 3000 ${remote})
 # The table of commands leads to all of the library, none of which is called.
 flashstore_fuzzer(cli/arguments.c 10000 OPTIONS -no-pie LINKER:--unresolved-symbols=ignore-all)
 flashstore_fuzzer(cli/safetensors.c 10000)
+flashstore_fuzzer(cli/torch_description.c 10000)
 flashstore_fuzzer(cli/tree_blob.c 10000)
 flashstore_fuzzer(encoded_page.c 3000 WITH ../gpu/cuda/simulator/threads.c)
 flashstore_fuzzer(location.c 5000 WRAP realpath)

@@ -6,7 +6,8 @@ import torch
 import torch_state
 from baseline import broken_promises, describe
 from conftest import BUILD
-from kept import copy_here, open_store
+from kept import copy_here, open_store, run
+from safetensors.torch import load_file
 from torch.distributed import checkpoint
 
 import flashstore.torch
@@ -39,6 +40,14 @@ def test_the_kept_stores_sharded_state_comes_back(store):
     state = {"model": {"weight": torch.zeros_like(saved["model"]["weight"])}, "step": 0}
     checkpoint.load(state, storage_reader=Reader(store, "sharded"), no_dist=True)
     torch.testing.assert_close(state, saved, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("lineage", ["torch", "sharded"])
+def test_the_kept_stores_weights_are_exported(store, lineage):
+    key = "module" if lineage == "torch" else "model"
+    assert run(BUILD, "export", "store", lineage, "out", "--select", key).returncode == 0
+    loaded = flashstore.torch.load(store, lineage, keys=[key])[key]
+    torch.testing.assert_close(load_file("out/model.safetensors"), dict(loaded), rtol=0, atol=0)
 
 
 def test_a_newer_description_is_refused(store):

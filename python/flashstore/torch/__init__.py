@@ -4,7 +4,7 @@ A state is a tensor, a module, an optimizer, anything else with state_dict() and
 or dicts, lists and tuples of those and of plain values. `store` is a Store or its location.
 """
 
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
 from flashstore import _public
@@ -13,10 +13,10 @@ from flashstore._labels import Labels
 from flashstore._store import Store, using
 from flashstore.torch._async_save import AsyncSave
 from flashstore.torch._checkpointer import Checkpointer, LiveCheckpoint
-from flashstore.torch._description import read_description
-from flashstore.torch._history import History
-from flashstore.torch._loading import Device, Loader
-from flashstore.torch._regions import Regions
+from flashstore.torch._from_pretrained import from_pretrained
+from flashstore.torch._loading import Device
+from flashstore.torch._selection import select
+from flashstore.torch._sources import Source, read_from
 from flashstore.torch._steps import wait_for_reads
 from flashstore.torch._subscriber import Subscriber
 
@@ -25,6 +25,7 @@ __all__ = [
     "Checkpointer",
     "LiveCheckpoint",
     "Subscriber",
+    "from_pretrained",
     "load",
     "load_into",
     "save",
@@ -60,21 +61,20 @@ def load(
     generation: int | None = None,
     *,
     device: Device = "cpu",
+    keys: Iterable[str] | None = None,
 ) -> Any:
     """Returns a saved state, by default the newest, in new tensors on `device`, or with None on
-    those that they were saved from. Modules and optimizers come back as their state dicts."""
-    with using(store, "read_only") as opened, opened.lineage(lineage) as source:
+    those that they were saved from. Modules and optimizers come back as their state dicts. It also
+    reads a distributed snapshot, and the safetensors files that the command line saved.
 
-        def attempt(number: int) -> Any:
-            loader = Loader(partial(Regions(source).restore, number, overwrite=True))
-            state = loader.allocate(read_description(source, number).state, device)
-            loader.run()
-            return state
+    With `keys`, such as ["model/layers.0", "step"], it fetches only what lies under those paths."""
+    paths = None if keys is None else [keys] if isinstance(keys, str) else list(keys)
 
-        with History(opened, lineage) as history:
-            state, newest = history.read(generation, attempt)
-            history.note_load(newest)
-        return state
+    def read(source: Source) -> Any:
+        part = source.state if paths is None else select(source.state, paths, source.name)
+        return source.read(part, device)
+
+    return read_from(store, lineage, generation, read)
 
 
 def load_into(

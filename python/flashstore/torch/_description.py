@@ -13,6 +13,7 @@ import torch
 
 from flashstore._errors import InvalidError, NotFoundError, UnsupportedError
 from flashstore._lineage import Lineage
+from flashstore.torch._pretrained import Models, models_in
 from flashstore.torch._quantized import quantizer_of
 from flashstore.torch._tensors import dtype_name, dtype_named, identity, require_memory
 from flashstore.torch._values import (
@@ -68,16 +69,18 @@ class Description:
     """Describes a state as it is now. `blob` is the JSON, and `tensors` has each tensor under its
     region's name."""
 
-    def __init__(self, state: object) -> None:
+    def __init__(self, state: object, models: Models | None = None) -> None:
         self.tensors: dict[str, torch.Tensor] = {}
         self._regions: dict[object, str] = {}
         self._optimizers: dict[str, list[torch.Size]] = {}
         self._optimizes_on_gpu = False
+        self._models = dict(models or {})
         document = {
             "version": VERSION,
             "state": self._encode(state, ()),
             "optimizers": self._optimizers,
             "optimizes_on_gpu": self._optimizes_on_gpu,
+            "models": self._models,
         }
         self.blob = json.dumps(document, separators=(",", ":")).encode()
 
@@ -158,6 +161,8 @@ class Description:
             if is_stateful(value):
                 if isinstance(value, torch.optim.Optimizer):
                     self._note_optimizer(value, path)
+                elif isinstance(value, torch.nn.Module):
+                    self._models |= models_in(value, path)
                 return self._encode(value.state_dict(), path)
             if is_numpy(value) or is_numpy(value, "generic"):
                 return self._from_numpy(value, path)
@@ -282,6 +287,7 @@ class Saved:
     state: Any  # with a SavedTensor for each tensor
     optimizers: dict[str, list[list[int]]]  # their parameters' shapes
     optimizes_on_gpu: bool
+    models: Models
 
     @property
     def used_a_gpu(self) -> bool:
@@ -302,5 +308,7 @@ def read_description(lineage: Lineage, generation: int, blob: str = BLOB) -> Sav
             f"{name} describes its state in version {document['version']}, and this release reads "
             f"version {VERSION}: use a newer flashstore"
         )
-    on_gpu = document.get("optimizes_on_gpu", False)
-    return Saved(name, generation, _decode(document["state"]), document["optimizers"], on_gpu)
+    on_gpu, models = document.get("optimizes_on_gpu", False), document.get("models", {})
+    return Saved(
+        name, generation, _decode(document["state"]), document["optimizers"], on_gpu, models
+    )

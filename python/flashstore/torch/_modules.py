@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,13 @@ from flashstore.torch._values import metadata_of
 
 # What torch.compile, activation checkpointing, FSDP and DDP call the module that they wrap.
 WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "module"}
+
+
+def dotted(path: Iterable[object]) -> str:
+    """A path as the name that a module's state dict would have for it, without the wrappers that
+    have names of their own. `flashstore export` makes the same names."""
+    words = ".".join(map(str, path)).replace("/", ".").split(".")
+    return ".".join(word for word in words if word and (word == "module" or word not in WRAPPED))
 
 
 def _unwrapped(names: Collection[Any]) -> dict[Any, Any]:

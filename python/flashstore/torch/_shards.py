@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,10 +21,13 @@ from flashstore._errors import InvalidError
 from flashstore._lineage import Lineage
 from flashstore._snapshot import Snapshot
 from flashstore._store import Store
-from flashstore.torch._description import Description, read_description
+from flashstore.torch._description import Description, Saved
 from flashstore.torch._loading import Loader, Target
+from flashstore.torch._modules import dotted
 from flashstore.torch._overlaps import can_hold, describe_clash, overlapping
+from flashstore.torch._pretrained import Models, models_in
 from flashstore.torch._regions import Regions
+from flashstore.torch._selection import name_within
 from flashstore.torch._tensors import memory_of, row_major_like
 
 BLOB = "/flashstore/torch-distributed"
@@ -43,7 +46,31 @@ def region_name(index: MetadataIndex) -> str:
     return f"{index.fqn}@{','.join(map(str, index.offset or ()))}"
 
 
-def encode_metadata(metadata: Metadata, written: Mapping[MetadataIndex, Shard]) -> bytes:
+class KnownModels:
+    """The models of transformers in a module, of which a writer sees only the state dict."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._models = []
+        for path, model in models_in(module).items():
+            names = (dotted([name]) for name, _ in module.named_parameters())
+            inside = {within for name in names if (within := name_within(name, path))}
+            self._models.append((inside, model))
+
+    def found_in(self, keys: Iterable[str]) -> Models:
+        """Each model, under any path below which the state has all its parameters."""
+        names, found = {dotted([key]) for key in keys}, {}
+        for inside, model in self._models:
+            sample = min(inside, default="")
+            for name in (each for each in names if f".{each}".endswith(f".{sample}")):
+                path = dotted([name.removesuffix(sample)])
+                if all(dotted([path, each]) in names for each in inside):
+                    found[path] = model
+        return found
+
+
+def encode_metadata(
+    metadata: Metadata, written: Mapping[MetadataIndex, Shard], models: KnownModels | None
+) -> bytes:
     """Encodes the metadata with the dtypes that were written, since a planner may have cast the
     tensors."""
     items: dict[str, object] = {}
@@ -57,12 +84,13 @@ def encode_metadata(metadata: Metadata, written: Mapping[MetadataIndex, Shard]) 
             raise InvalidError(f"the planner gave the shards of {key!r} different dtypes")
         shards = [(each.offsets, each.sizes, shard.rank) for each, shard in chunks]
         items[key] = dtype, item.properties.requires_grad, item.size, shards
-    return Description({"items": items, "planner_data": metadata.planner_data}).blob
+    state = {"items": items, "planner_data": metadata.planner_data}
+    return Description(state, models.found_in(items) if models else None).blob
 
 
-def decode_metadata(lineage: Lineage, generation: int) -> Metadata:
+def decode_metadata(description: Saved) -> Metadata:
     """Returns the saved metadata. Its `storage_data` has the Shard of each index."""
-    saved = read_description(lineage, generation, BLOB).state
+    saved = description.state
     metadata = Metadata({}, saved["planner_data"], storage_data={})
     for key, item in saved["items"].items():
         if isinstance(item, int):

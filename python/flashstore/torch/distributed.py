@@ -39,14 +39,17 @@ from flashstore._errors import (
     NotFoundError,
     UnsupportedError,
 )
+from flashstore._labels import Labels, labels_as_text
 from flashstore._lineage import Lineage
 from flashstore._options import StoreOptions
 from flashstore._store import Store, using
+from flashstore.torch._description import read_description
 from flashstore.torch._history import MAX_ATTEMPTS, History, hand_off, take_over
 from flashstore.torch._mismatches import raise_mismatches
 from flashstore.torch._regions import Regions, Tensors
 from flashstore.torch._shards import (
     BLOB,
+    KnownModels,
     Reads,
     Shard,
     Shards,
@@ -101,7 +104,8 @@ class Writer(StorageWriter, AsyncStager):
     the optimizers' tensors as Checkpointer.save_async() does.
 
     `compress` and `deltas` are those of Lineage.encode(). For deltas each rank reads its part of
-    the last generation from the store."""
+    the last generation from the store. With `model`, the snapshots have the settings of the model
+    of transformers that it is or holds, for `flashstore export` and from_pretrained()."""
 
     generation: int | None  # of the last save, on the coordinator
 
@@ -114,19 +118,31 @@ class Writer(StorageWriter, AsyncStager):
         overlap: bool = False,
         compress: bool = False,
         deltas: bool = False,
+        model: torch.nn.Module | None = None,
     ) -> None:
         self._given, self._lineage, self._keep_last = store, lineage, keep_last
         self._history: History | None = None
         self._overlap, self._compress, self._deltas = overlap, compress, deltas
         self._options: StoreOptions = {}
         self._staging: Staging | None = None  # of the last async_save()
+        self._models = None if model is None else KnownModels(model)
+        self._labels: tuple[Labels, bool] = {}, False
         self.generation = None
+
+    def label(self, labels: Labels | None = None, *, pinned: bool = False) -> None:
+        """Gives this writer's next snapshot these labels, and maybe a pin. Only the coordinator's
+        count. It first waits for the last async_save()."""
+        if self._staging:
+            self._staging.wait_for_save()
+        self._labels = labels_as_text(labels), pinned
 
     def __getstate__(self) -> dict[str, object]:
         """async_save() may send the writer to a process that saves for this one."""
         if self._history:
             self._history.own_newest = 0
-        return vars(self) | {"_history": None, "_staging": None, "_seen": hand_off(self._lineage)}
+        sent = vars(self) | {"_history": None, "_staging": None, "_seen": hand_off(self._lineage)}
+        self._labels = {}, False
+        return sent
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         take_over(state.pop("_seen"))
@@ -225,13 +241,15 @@ class Writer(StorageWriter, AsyncStager):
         written = {each.index: each.storage_data for of_rank in results for each in of_rank[:-1]}
         history, last = self._open(), len(results)
         with self._open_rank(last, last + 1) as lineage:
-            lineage.set_blob(BLOB, encode_metadata(metadata, written))
+            lineage.set_blob(BLOB, encode_metadata(metadata, written, self._models))
+            lineage.label(self._labels[0], pinned=self._labels[1])
             parts.append(lineage.save_part())
         # The commit itself fails if another has come since the parts were begun.
         history.require_up_to_date()
         self.generation = history.commit(
             partial(history.store.commit_group, self._lineage, parts, keep_last=self._keep_last)
         )
+        self._labels = {}, False
 
 
 class Reader(StorageReader):
@@ -260,7 +278,7 @@ class Reader(StorageReader):
         with self._store.snapshot(self._lineage, generation, rank=0) as first:
             count = first.info.rank_count
         with self._store.lineage(self._lineage, rank=count - 1, rank_count=count) as last:
-            return generation, count, decode_metadata(last, generation)
+            return generation, count, decode_metadata(read_description(last, generation, BLOB))
 
     def _choose(self) -> None:
         chosen, self._newest = self._history.read(self._asked_for, self._describe)

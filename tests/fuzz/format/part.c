@@ -27,7 +27,8 @@ void fuzz_make_seeds(void)
     out = (encoder){0};
     part_encode(
         &out,
-        &(group_part){"model", .rank_count = 1, .stored.rank.manifest = sample_reference(1),
-                      .labels = {true, 2, {{"step", "100"}, {"note", "\u00e9\u20ac\U0001f600"}}}});
+        &(group_part){
+            "model", .rank_count = 1, .stored.rank.manifest = sample_reference(1),
+            .labels = {true, 2, .items = {{"step", "100"}, {"note", "\u00e9\u20ac\U0001f600"}}}});
     seed_encoded(&out);
 }

@@ -19,5 +19,5 @@ def test_every_benchmark_runs_and_a_new_process_gives_the_same_tokens(monkeypatc
     assert rows["resume-second-stored"]["value"] > 0
     assert "training-loss" in rows
     assert all(rows[name]["met"] for name in ("compressed-size", "step-size", "new-reader-bytes"))
-    for name in ("restore-cold", "first-token-by-band"):
+    for name in ("restore-cold", "first-token-by-band", "export-rate"):
         assert rows[name]["value"] > 0

@@ -1,5 +1,6 @@
 """One rank of test_distributed.py: `two_ranks.py RANK`. Its model is sharded by the real FSDP."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
+from safetensors.torch import load_file
 from states import frozen, is_reading, slow_down_checkpoints
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
@@ -99,6 +101,19 @@ def loads_into_columns_what_was_saved_in_rows():
         flashstore.torch.save({"weight": weight}, "store", "sharded")
 
 
+def shards_along_any_axis_are_gathered_and_exported():
+    torch.manual_seed(1)
+    whole = {f"{axis}": torch.rand(5, 67, 301) for axis in range(3)} | {"few": torch.rand(1, 3)}
+    axes = dict(zip(whole, (0, 1, 2, 0), strict=True))
+    state = {key: distribute_tensor(each, MESH, [Shard(axes[key])]) for key, each in whole.items()}
+    dcp.save({"model": state, "step": 1}, storage_writer=Writer("store", "blocks"))
+    assert frozen(flashstore.torch.load("store", "blocks")) == frozen({"model": whole, "step": 1})
+    subprocess.check_call(
+        [sys.executable, "-m", "flashstore", "export", "store", "blocks", f"{RANK}"]
+    )
+    assert frozen(load_file(f"{RANK}/model.safetensors")) == frozen(whole)
+
+
 def a_rank_that_fails_commits_nothing(job):
     store = flashstore.Store("store", "read_only" if RANK == 1 else "existing")
     with pytest.raises(dcp.CheckpointException, match="ReadOnlyError"):
@@ -145,6 +160,7 @@ if __name__ == "__main__":
     an_overlapping_save_leaves_the_shards_in_place_and_holds_the_step(job)
     a_save_in_another_process_gets_a_copy(job)
     loads_into_columns_what_was_saved_in_rows()
+    shards_along_any_axis_are_gathered_and_exported()
     a_rank_that_fails_commits_nothing(job)
     ranks_never_mix_generations(job)
     a_generation_that_goes_after_the_plan_is_a_conflict(job)
