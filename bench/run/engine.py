@@ -1,4 +1,6 @@
-"""A vLLM that knows nothing of checkpoints, with a full KV cache. Usage: engine.py FOLDER KV_BYTES
+"""A vLLM that knows nothing of checkpoints, with a full KV cache.
+
+Usage: engine.py FOLDER KV_BYTES PROMPT_TOKENS NEW_TOKENS
 
 Each line of its input is a job. "round" answers the same 64 requests, and prints "step" for each
 step and at last a digest of the tokens. "touch" changes one in a hundred of the GPU's 64 KiB pages.
@@ -15,9 +17,7 @@ from typing import Any
 
 import model
 
-PROMPT_TOKENS = 8197
 REQUESTS = 64
-NEW_TOKENS = 100
 PAGE_BYTES = 64 << 10
 
 
@@ -31,12 +31,12 @@ def main() -> None:
     def greedy(tokens: int) -> Any:
         return SamplingParams(temperature=0, max_tokens=tokens, ignore_eos=True, detokenize=False)
 
-    kv_bytes = int(sys.argv[2])
+    kv_bytes, prompt_tokens, new_tokens = map(int, sys.argv[2:])
     config = model.write_config(Path(sys.argv[1]), model.SHAPES)
-    llm = LLM(str(config), **model.OPTIONS, **model.gpu_options(kv_bytes, PROMPT_TOKENS))
+    llm = LLM(str(config), **model.OPTIONS, **model.gpu_options(kv_bytes, prompt_tokens))
     llm.collective_rpc("draw_weights")
-    count = int(kv_bytes / model.KV_BYTES_PER_TOKEN / (PROMPT_TOKENS + 2 * NEW_TOKENS))
-    prompts = [{"prompt_token_ids": model.prompt(seed, PROMPT_TOKENS)} for seed in range(count)]
+    count = int(kv_bytes / model.KV_BYTES_PER_TOKEN / (prompt_tokens + 2 * new_tokens))
+    prompts = [{"prompt_token_ids": model.prompt(seed, prompt_tokens)} for seed in range(count)]
     llm.generate(prompts, greedy(1), use_tqdm=False)
     spare = torch.randint(1 << 62, (torch.cuda.memory_reserved() // 800,), device="cuda")
     names = (f"{number:09}" for number in itertools.count())
@@ -44,7 +44,7 @@ def main() -> None:
     def answer_round() -> dict[str, object]:
         start, tokens = time.perf_counter(), {}
         for each in prompts[:REQUESTS]:
-            llm.llm_engine.add_request(next(names), each, greedy(NEW_TOKENS))
+            llm.llm_engine.add_request(next(names), each, greedy(new_tokens))
         while llm.llm_engine.has_unfinished_requests():
             for output in llm.llm_engine.step():
                 tokens[output.request_id] = list(output.outputs[0].token_ids)

@@ -1,24 +1,29 @@
 """Measures `flashstore run` with a real vLLM on a GPU. It takes root, CRIU and 80 GB in --dir.
 
-engine   vLLM in one process: checkpoints, a kill and a resume, suspends, and the throughput
-plain    the same without flashstore: its tokens, its throughput, and the driver's own checkpoint
-serve    vLLM's server with flashstore's connector, checkpointed under load and resumed
+engine      vLLM in one process: checkpoints, a kill and a resume, and suspends
+plain       the same without flashstore: its tokens, and the driver's own checkpoint
+serve       vLLM's server with flashstore's connector, checkpointed under load and resumed
+throughput  what is lost between checkpoints: two vLLMs take turns, one of them under `run`
+control     the same with neither under `run`, which shows how far two processes differ by chance
 
 Each finding is a line of JSON.
 """
 
 import argparse
+import contextlib
 import ctypes
+import functools
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import interleaving
 import model
 import resuming
 from resuming import FLASHSTORE, flashstore
@@ -45,28 +50,25 @@ class Engine:
             pass
         return line
 
-    def tell(self, job: str, times: int = 1) -> None:
+    def tell(self, job: str) -> None:
         assert self.process.stdin
-        self.process.stdin.write(f"{job}\n" * times)
+        self.process.stdin.write(f"{job}\n")
 
-    def rounds(self, count: int) -> dict[str, Any]:
-        self.tell("round", count)
-        outcomes = [self.outcome() for _ in range(count)]
-        rates = [outcome["tokens_per_second"] for outcome in outcomes]
-        return {
-            "digests": sorted({outcome["digest"] for outcome in outcomes}),
-            "distinct_tokens": outcomes[0]["distinct_tokens"],
-            "tokens_per_second": round(statistics.median(rates), 1),
-            "range": [round(min(rates), 1), round(max(rates), 1)],
-        }
+    def round(self) -> Any:
+        self.tell("round")
+        return self.outcome()
+
+    def rate(self) -> float:
+        return float(self.round()["tokens_per_second"])
 
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
 
 
-def engine_command(folder: Path, kv_bytes: int) -> list[Any]:
-    return [sys.executable, Path(__file__).with_name("engine.py"), folder / "model", str(kv_bytes)]
+def engine_command(folder: Path, kv_bytes: int, prompt: int = 8197, new: int = 100) -> list[Any]:
+    script = Path(__file__).with_name("engine.py")
+    return [sys.executable, script, folder / "model", *map(str, [kv_bytes, prompt, new])]
 
 
 def checkpoint_under_load(engine: Engine, store: Path) -> None:
@@ -96,7 +98,7 @@ def checkpoint_a_small_change(engine: Engine, store: Path) -> None:
     report("checkpoint after 1%", changed_bytes=changed, **after)
 
 
-def measure_engine(folder: Path, kv_bytes: int, rounds: int) -> None:
+def measure_engine(folder: Path, kv_bytes: int) -> None:
     store = folder / "store"
     command = [FLASHSTORE, "run", store, "vllm", "--resume", "--"]
     command += engine_command(folder, kv_bytes)
@@ -104,11 +106,11 @@ def measure_engine(folder: Path, kv_bytes: int, rounds: int) -> None:
     try:
         engine.outcome()
         report("cold start", seconds=time.time() - engine.started)
-        engine.rounds(1)
-        report("before any checkpoint", **engine.rounds(rounds))
+        engine.round()
+        report("before any checkpoint", **engine.round())
         for _ in range(3):
             checkpoint_under_load(engine, store)
-        report("between checkpoints", **engine.rounds(rounds))
+        report("between checkpoints", **engine.round())
         for _ in range(2):
             engine.kill()
             time.sleep(3)  # for the kernel and the driver to take the processes apart
@@ -125,18 +127,18 @@ def measure_engine(folder: Path, kv_bytes: int, rounds: int) -> None:
         for _ in range(3):
             for request in "suspend", "wake":
                 report(request, **flashstore(request, store, "vllm"))
-            report("after a wake", **engine.rounds(1))
+            report("after a wake", **engine.round())
     finally:
         engine.kill()
 
 
-def measure_plain(folder: Path, kv_bytes: int, rounds: int) -> None:
+def measure_plain(folder: Path, kv_bytes: int) -> None:
     """The driver's checkpoint is only the first part of its pause: CRIU and its restore follow."""
     engine = Engine(engine_command(folder, kv_bytes))
     try:
         engine.outcome()
-        engine.rounds(1)
-        report("without flashstore", **engine.rounds(rounds))
+        engine.round()
+        report("without flashstore", **engine.round())
         driver, start = ctypes.CDLL("libcuda.so.1"), time.time()
         for step in driver.cuCheckpointProcessLock, driver.cuCheckpointProcessCheckpoint:
             if error := step(engine.process.pid, ctypes.create_string_buffer(64)):
@@ -146,7 +148,7 @@ def measure_plain(folder: Path, kv_bytes: int, rounds: int) -> None:
         engine.kill()
 
 
-def measure_serve(folder: Path, kv_bytes: int, _: int) -> None:
+def measure_serve(folder: Path, kv_bytes: int) -> None:
     options = model.gpu_options(kv_bytes, 2048)
     options["kv_transfer_config"] = connector(pool_bytes="256MiB", weights="random")
     config = model.write_config(folder / "model", model.SHAPES)
@@ -158,21 +160,50 @@ def measure_serve(folder: Path, kv_bytes: int, _: int) -> None:
         raise
 
 
+def measure_throughput(folder: Path, _: int, seconds: float, is_control: bool = False) -> None:
+    """The prompts are short, so that both fit one GPU. That gives CUDA's calls more weight."""
+    os.environ["PYTHONHASHSEED"] = "0"
+    store = folder / "store"
+    with contextlib.ExitStack() as stack:
+        engines = []
+        for prefix in [], [] if is_control else [FLASHSTORE, "run", store, "vllm", "--"]:
+            own = Path(tempfile.mkdtemp(dir=folder))
+            engines.append(Engine(prefix + engine_command(own, 5 * 10**9, prompt=1029, new=12)))
+            stack.callback(engines[-1].kill)
+        for engine in engines:
+            engine.outcome()
+        if not is_control:
+            flashstore("checkpoint", store, "vllm")
+        for engine in engines * 5:
+            engine.round()
+        found = interleaving.compare(engines[0].rate, engines[1].rate, seconds)
+        report("control" if is_control else "throughput", **found)
+
+
 def main() -> None:
-    parts = {"engine": measure_engine, "plain": measure_plain, "serve": measure_serve}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument(
+        "parts", nargs="+", choices=["engine", "plain", "serve", "throughput", "control"]
+    )
     parser.add_argument("--dir", default="/dev/shm", help="where the store goes")
     parser.add_argument("--kv-gb", type=float, default=45, help="beside 15 GB of weights")
-    parser.add_argument("--rounds", type=int, default=5, help="for each figure of throughput")
+    parser.add_argument("--seconds", type=float, default=40, help="of turns, for the throughput")
     arguments = parser.parse_args()
+    in_turns = functools.partial(measure_throughput, seconds=arguments.seconds)
+    parts: dict[str, Callable[[Path, int], None]] = {
+        "engine": measure_engine,
+        "plain": measure_plain,
+        "serve": measure_serve,
+        "throughput": in_turns,
+        "control": functools.partial(in_turns, is_control=True),
+    }
     os.environ.update(ENVIRONMENT)
     for part in arguments.parts:
         with tempfile.TemporaryDirectory(dir=arguments.dir) as folder:
             os.environ["FLASHSTORE_AUTHORITY"] = f"{folder}/authority"
-            parts[part](Path(folder), int(arguments.kv_gb * 1e9), arguments.rounds)
+            parts[part](Path(folder), int(arguments.kv_gb * 1e9))
 
 
 if __name__ == "__main__":

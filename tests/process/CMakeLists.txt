@@ -1,10 +1,10 @@
 flashstore_pytest(run_supervising test_supervising.py)
 flashstore_pytest(run_checkpoints test_checkpoints.py)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+flashstore_pytest(run_interleaving test_interleaving.py)
+# The tracer is built without sanitizers.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT FLASHSTORE_SANITIZE)
   add_executable(watchful_program watchful_program.c)
   target_link_libraries(watchful_program PRIVATE Threads::Threads)
-  target_compile_options(watchful_program PRIVATE -fno-sanitize=all)
-  target_link_options(watchful_program PRIVATE -fno-sanitize=all)
   set_target_properties(watchful_program PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   flashstore_pytest(run_killed_criu test_killed_criu.py)
