@@ -5,6 +5,13 @@
 static const size_t size = 40 * PAGE + 1234;
 static const flashstore_encoding compressed = {.compress = true}, deltas = {.deltas = true};
 
+/* For a long test that has nothing to do with the kind of storage. */
+static void skip_unless_in_files(void)
+{
+    if (!storage_is("files"))
+        skip();
+}
+
 static flashstore_encoded_usage usage_of(fixture *test)
 {
     flashstore *store = open_store(test);
@@ -92,6 +99,7 @@ static void a_cached_base_that_was_tampered_with_comes_from_the_store(void **sta
 
 static void a_new_reader_never_reads_twice_the_bytes_and_one_that_follows_only_deltas(void **state)
 {
+    skip_unless_in_files();
     fixture *test = *state;
     for (size_t changes = 1; changes <= 4; changes += 3) {
         trainer self = trainer_open(test, changes == 1 ? "slow" : "fast", size, deltas);
@@ -123,6 +131,7 @@ static void a_new_reader_never_reads_twice_the_bytes_and_one_that_follows_only_d
 /* Only the first page of each slice has any bytes, and one of them changes in each step. */
 static void the_slices_of_a_large_state_renew_their_chains_in_different_steps(void **state)
 {
+    skip_unless_in_files();
     const size_t slice = 16 * MIB, slices = 3, all = (slices - 1) * slice + PAGE;
     uint8_t *data = calloc(1, all);
     require(data);
@@ -151,6 +160,7 @@ static void take_smallest_lanes(flashstore *store)
 
 static void the_longest_chain_of_the_largest_pages_fits_in_the_smallest_lane(void **state)
 {
+    skip_unless_in_files();
     fixture *test = *state;
     test->options.page_bytes = MAX_PAGE_BYTES;
     trainer self = trainer_open(test, "model", 2UL * MAX_PAGE_BYTES, deltas);
@@ -175,6 +185,7 @@ static void the_longest_chain_of_the_largest_pages_fits_in_the_smallest_lane(voi
 
 static void dense_changes_fetch_few_bases_and_deltas_resume_once_they_are_sparse(void **state)
 {
+    skip_unless_in_files();
     fixture *test = *state;
     const size_t large = 200 * PAGE;
     trainer self = trainer_open(test, "model", large,
@@ -193,6 +204,7 @@ static void dense_changes_fetch_few_bases_and_deltas_resume_once_they_are_sparse
 
 static void pages_and_elements_of_every_size_come_back_as_regions_grow_and_shrink(void **state)
 {
+    skip_unless_in_files();
     fixture *test = *state;
     static const uint32_t page_sizes[] = {4 << 10, 256 << 10, 2 << 20};
     const size_t most = 5 * MIB;
@@ -223,6 +235,7 @@ static void pages_and_elements_of_every_size_come_back_as_regions_grow_and_shrin
 
 static void a_save_that_is_larger_than_the_encoders_memory_comes_back(void **state)
 {
+    skip_unless_in_files();
     fixture *test = *state;
     test->options.host_buffer_bytes = 64 * MIB;
     trainer self = trainer_open(test, "model", 70 * MIB,
