@@ -49,7 +49,7 @@ optimizer = torch.optim.AdamW(model.parameters(), lr=arguments.rate, fused=True)
 with flashstore.torch.Checkpointer(
     served, arguments.store, LINEAGE, keep_last=2, compress=True, deltas=True
 ) as publisher:
-    source = {"store": arguments.store, "lineage": LINEAGE, "copy_on": "cpu"}
+    source = {"store": arguments.store, "lineage": LINEAGE}
     call("/init_weight_transfer_engine", init_info=source)
     for passage in passages[: arguments.steps]:
         model(passage, labels=passage).loss.backward()

@@ -39,7 +39,7 @@ flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llam
 flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 # A process for each, since an engine leaves settings behind in vLLM's globals.
-foreach(part benchmark company identity kinds layouts loader operations outages pressure scheduling
+foreach(part benchmark company example identity kinds layouts loader operations outages pressure scheduling
         server sleep updates weights)
   set(file vllm_engine/test_${part}.py)
   flashstore_pytest_in(vllm vllm_${part} ${file} NEEDS vllm LABELS engine:vllm)

@@ -9,7 +9,7 @@ _planner, _spans                                 decide, in the scheduler; need 
 _mover, _layout                                  move blocks, in each rank; need no vLLM
 _loader, _file_tensors                           restore weights at the start
 _sleep                                           seals them for a sleep
-_updates                                         follows a trainer's
+_updates, _weight_copies                         follow a trainer's
 """
 
 import contextlib

@@ -1,12 +1,13 @@
-"""The weight transfer backend "flashstore". Each rank follows a lineage with a whole copy of the
-trainer's tensors, since only the model's own load_weights() knows how to shard and fuse them.
+"""The weight transfer backend "flashstore". The first rank of each tensor-parallel group follows a
+lineage with a copy of the trainer's tensors, and hands them to the others.
 
 update_weights brings that copy to a generation, and finish_weight_update loads it. So the storage
 has no part in the only step that writes the model.
 """
 
-import contextlib
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,16 +16,18 @@ from vllm.distributed import get_pp_group, get_tp_group
 from vllm.distributed.weight_transfer.base import WeightTransferEngine
 from vllm.model_executor.model_loader import reload
 
-import flashstore.torch
 from flashstore._errors import Error, InvalidError
 from flashstore._store import Store
+from flashstore.vllm._weight_copies import DeviceCopy, SealedCopy, Weights
+
+COPIES: dict[str, type[SealedCopy | DeviceCopy]] = {"cpu": SealedCopy, "gpu": DeviceCopy}
 
 
 @dataclass
 class Source:
     store: str
     lineage: str
-    copy_on: str
+    copy_on: str = "cpu"
     authority: str | None = None
 
 
@@ -37,34 +40,20 @@ class Update:
             raise InvalidError(f"generation must be a number from 1, not {self.generation!r}")
 
 
-class Copy:
-    """A lineage's tensors, which are made by the first fetch."""
-
-    def __init__(self, source: Source, own_device: torch.device) -> None:
-        if source.copy_on not in ("cpu", "gpu"):
-            raise InvalidError(f'copy_on must be "cpu" or "gpu", not {source.copy_on!r}')
-        self._store = Store(source.store, "read_only", authority=source.authority)
-        self._lineage = source.lineage
-        self._device = own_device if source.copy_on == "gpu" else torch.device("cpu")
-        self._subscriber: flashstore.torch.Subscriber | None = None
-        self.tensors: dict[str, torch.Tensor] = {}
-
-    def fetch(self, generation: int) -> None:
-        if self._subscriber:
-            self._subscriber.update(generation)
-            return
-        state = flashstore.torch.load(self._store, self._lineage, generation, device=self._device)
-        if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
-            raise InvalidError(
-                f"{self._lineage}@{generation} holds more than weights: publish a model by itself, "
-                "or a dict of its tensors"
-            )
-        self.tensors = state
-        self._subscriber = flashstore.torch.Subscriber(state, self._store, self._lineage)
-
-    def close(self) -> None:
-        with self._store, self._subscriber or contextlib.nullcontext():
-            self.tensors = {}
+def _shared_weights(parts: Iterator[Weights] | None) -> Iterator[tuple[str, torch.Tensor]]:
+    """Every rank of the group must run this to its end. Only the first has `parts`. An empty part
+    ends them, so a failure of that rank leaves no other waiting."""
+    group = get_tp_group()
+    if parts is None:
+        while part := group.broadcast_tensor_dict():
+            yield from part.items()
+        return
+    try:
+        for part in filter(None, parts):
+            contiguous = {name: tensor.contiguous() for name, tensor in part.items()}
+            yield from group.broadcast_tensor_dict(contiguous).items()
+    finally:
+        group.broadcast_tensor_dict({})
 
 
 def _first_failure(own: Exception | None) -> Exception | None:
@@ -83,7 +72,8 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
     update_info_cls = Update
     supports_draft_weight_update = False
 
-    _copy: Copy | None = None
+    _opened: ExitStack | None = None
+    _copy: SealedCopy | DeviceCopy | None = None  # in the group's first rank
     _is_fetched = False
 
     def _run_in_every_rank(self, step: Callable[[], None]) -> bool:
@@ -104,7 +94,15 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
 
     def init_transfer_engine(self, init_info: Source) -> None:
         def open_source() -> None:
-            self._copy = Copy(init_info, self.device)
+            if not isinstance(init_info.copy_on, str) or init_info.copy_on not in COPIES:
+                raise InvalidError(f'copy_on must be "cpu" or "gpu", not {init_info.copy_on!r}')
+            with ExitStack() as stack:
+                if get_tp_group().is_first_rank:
+                    store = Store(init_info.store, "read_only", authority=init_info.authority)
+                    kind = COPIES[init_info.copy_on]
+                    self._copy = kind(stack.enter_context(store), init_info.lineage, self.device)
+                    stack.enter_context(closing(self._copy))
+                self._opened = stack.pop_all()
 
         self.shutdown()
         self._run_in_every_rank(open_source)
@@ -119,20 +117,28 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
         )
 
     def receive_weights(self, update_info: Update) -> None:
-        if not self._copy:
+        if not self._opened:
             raise InvalidError("call init_weight_transfer_engine first, with a store and a lineage")
-        self._copy.fetch(update_info.generation)
+        if self._copy:
+            self._copy.fetch(update_info.generation)
 
-    def finish_weight_update(self) -> None:
-        if not self._copy or not self._is_fetched:
-            return
-        reload.initialize_layerwise_reload(self.model)
-        self.model.load_weights(self._copy.tensors.items())
+    def _load_weights(self) -> None:
+        weights = _shared_weights(self._copy.parts() if self._copy else None)
+        try:
+            reload.initialize_layerwise_reload(self.model)
+            # A model that delegates to this generator would close it on a failure.
+            self.model.load_weights(each for each in weights)
+        finally:
+            deque(weights, maxlen=0)
         reload.finalize_layerwise_reload(self.model, self.model_config)
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
+    def finish_weight_update(self) -> None:
+        if self._is_fetched:
+            self._run_in_every_rank(self._load_weights)
+
     def shutdown(self) -> None:
-        copy, self._copy, self._is_fetched = self._copy, None, False
-        if copy:
-            copy.close()
+        opened, self._opened, self._copy, self._is_fetched = self._opened, None, None, False
+        if opened:
+            opened.close()

@@ -10,7 +10,7 @@ from small import BLOCK, check, engine, make_model, tokens
 import flashstore.torch
 
 BACKEND = {"backend": "flashstore"}
-SOURCE = {"store": "weights", "lineage": "policy", "copy_on": "cpu"}
+SOURCE = {"store": "weights", "lineage": "policy"}
 PROMPT = tokens(1, 3 * BLOCK + 1)
 
 
@@ -57,6 +57,11 @@ def test_a_server_follows_deltas_and_keeps_its_weights_when_it_cannot():
                 update(generation)
             check(model, running.ask_afresh(PROMPT))
         shutil.move("packs", "weights/packs")
+        call("init_weight_transfer_engine", SOURCE | {"copy_on": "gpu"})
+        for generation in (1, 2):
+            update(generation)
+        take_step(model)
+        check(model, running.ask_afresh(PROMPT))
         call("init_weight_transfer_engine", SOURCE | {"lineage": "trainer"})
         with pytest.raises(flashstore.InvalidError, match="more than weights"):
             update(1)
