@@ -1,13 +1,13 @@
 #include "key_file.h"
 
 #include "small_file.h"
+#include "tree/exclusions.h"
 
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     MAX_KEY_FILE_BYTES = 1 << 20
@@ -51,9 +51,14 @@ flashstore_status key_file_write(const char *path, const char *key, const flashs
     if (lies_in(path, flashstore_storage_location(store)))
         return FAIL(FLASHSTORE_INVALID, "\"%s\" lies in the store, where its key is not safe",
                     path);
-    if (replaces && access(path, F_OK) == 0 && lies_in(path, flashstore_authority_location(store)))
-        return FAIL(FLASHSTORE_INVALID, "\"%s\" lies in the authority, and may hold a store's keys",
-                    path);
+    const char *excluded = NULL;
+    excluded_folders exclusions = exclusions_of_store(store);
+    struct stat old;
+    if (replaces && stat(path, &old) == 0 && S_ISREG(old.st_mode))
+        TRY(exclusions_enclosing(&exclusions, path, &excluded));
+    if (excluded)
+        return FAIL(FLASHSTORE_INVALID, "cannot replace \"%s\": it is, or lies in, %s", path,
+                    excluded);
     size_t length = strlen(key);
     char *line = malloc(length + 2);
     if (!line)

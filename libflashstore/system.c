@@ -34,21 +34,25 @@ static const char *storage_backends(void)
 flashstore_status flashstore_describe_system(flashstore_system_info *info)
 {
     REQUIRE(info);
-    flashstore_system_info found = {.storage_backends = storage_backends(),
-                                    .authority_backends =
-                                        vault_authority_built() ? "local vault" : "local",
-                                    .host_hash = host_hash_name(),
-                                    .threads = usable_cores(),
-                                    .cuda_built = gpu_support_built()};
+    flashstore_system_info found = {
+        .storage_backends = storage_backends(),
+        .authority_backends = vault_authority_built() ? "local secret vault" : "local secret",
+        .host_hash = host_hash_name(),
+        .threads = usable_cores(),
+        .cuda_built = gpu_support_built()};
     note_problem(gpu_count(&found.gpu_count), found.gpu_problem, sizeof found.gpu_problem);
     note_problem(uring_storage_probe(), found.io_uring_problem, sizeof found.io_uring_problem);
     found.confidential_mode = confidential_mode_ask();
     if (found.confidential_mode != FLASHSTORE_CONFIDENTIAL_ON)
         note_problem(FLASHSTORE_GPU, found.confidential_problem, sizeof found.confidential_problem);
     location keys;
-    if (locate_authority(NULL, &keys) == FLASHSTORE_OK)
+    flashstore_status status = locate_authority(NULL, &keys);
+    if (status == FLASHSTORE_OK) {
         snprintf(found.default_authority, sizeof found.default_authority, "%s",
                  location_real(&keys));
+        status = check_authority_secret(&keys);
+    }
+    note_problem(status, found.authority_problem, sizeof found.authority_problem);
     location_free(&keys);
     return STRUCT_OUT(info, &found);
 }

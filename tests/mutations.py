@@ -190,8 +190,8 @@ MUTATIONS = [
     Mutation(
         "fsync of a record",
         "backends/authority/local/private_file.c",
-        "return file_sync(file);",
-        "return 0;",
+        "return error ? error : file_sync(file);",
+        "return error;",
         "sweep_power_cuts rotate",
     ),
     Mutation(

@@ -1,2 +1,3 @@
 add_subdirectory(local)
+add_subdirectory(secret)
 add_subdirectory(vault)

@@ -35,6 +35,22 @@ int folder_create(const char *path, folder_access access)
     return 0;
 }
 
+int file_write_all(int file, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = TEMP_FAILURE_RETRY(write(file, (const char *)bytes + done, size - done));
+        if (put <= 0)
+            return put < 0 ? errno : ENOSPC;
+        done += (size_t)put;
+    }
+    return 0;
+}
+
+bool means_no_links(int error)
+{
+    return error == EPERM || error == ENOTSUP || error == ENOSYS || error == EXDEV;
+}
+
 int file_sync(int file)
 {
     return TEMP_FAILURE_RETRY(fsync(file)) == 0 ? 0 : errno;

@@ -24,6 +24,11 @@ MUST_CHECK int folder_sync_path(const char *path);
  * on that path, since the process that created one may have been killed before syncing it. */
 MUST_CHECK int folder_sync_ancestors(int folder);
 
+MUST_CHECK int file_write_all(int file, const void *bytes, size_t size);
+
+/* Whether link() failed so because the file system has no hard links. */
+bool means_no_links(int error);
+
 /* fsync(), repeated after a signal. After a failure the file's contents are unknown for good. */
 MUST_CHECK int file_sync(int file);
 

@@ -72,6 +72,8 @@ static size_t take_header(char *data, size_t size, size_t count, void *context)
         take_range(response, value);
     else if (strcasecmp(name, "Content-Length") == 0 && response->status != 206)
         response->whole_bytes = leading_number(text_of(value).start);
+    else if (strcasecmp(name, "ETag") == 0)
+        text_show(response->etag, sizeof response->etag, text_of(value));
     else if (noted && strcasecmp(name, noted) == 0)
         text_show(response->noted, sizeof response->noted, text_of(value));
     if (response->date < 0)

@@ -23,6 +23,7 @@ typedef struct http_response {
         first_byte; /* where the body starts in the whole; HTTP_UNKNOWN if a part does not say */
     uint64_t whole_bytes; /* or HTTP_UNKNOWN */
     char noted[256];      /* the value of the request's noted header */
+    char etag[256];       /* empty if there is none */
     char *body;           /* what no sink took, and a zero byte; NULL if there was none */
     size_t body_bytes;
     /* How often the request's body began to leave. libcurl sends it again, unasked, if a kept

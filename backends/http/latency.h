@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum {
-    LATENCY_KINDS = 4,
+    LATENCY_KINDS = 5,
     LATENCY_SIZE_CLASSES = 16,
     LATENCY_SAMPLES = 15,
     MAX_RESENDS = 2 /* of one request */

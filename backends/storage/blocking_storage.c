@@ -78,3 +78,11 @@ flashstore_status blocking_storage_open(const blocking_storage *blocking,
                                     .connections = blocking->connections};
     return FLASHSTORE_OK;
 }
+
+void *blocking_storage_context(const flashstore_storage *storage, request_fn *read)
+{
+    const pooled_storage *self = storage->context;
+    return storage->put == start_put && storage->read == start_read && self->blocking.read == read
+               ? self->blocking.context
+               : NULL;
+}

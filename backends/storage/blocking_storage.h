@@ -18,4 +18,7 @@ typedef struct blocking_storage {
 MUST_CHECK flashstore_status blocking_storage_open(const blocking_storage *blocking,
                                                    flashstore_storage *storage);
 
+/* The context of a storage that was opened with `read`, and that nobody has wrapped; else NULL. */
+void *blocking_storage_context(const flashstore_storage *storage, request_fn *read);
+
 #endif

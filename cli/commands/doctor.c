@@ -4,7 +4,9 @@
 #include "output/text.h"
 #include "process/process.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -82,6 +84,8 @@ static json_t *describe(const flashstore_system_info *system, const process_prob
     set_words(document, "storage_backends", system->storage_backends);
     set_words(document, "authority_backends", system->authority_backends);
     document_set_text(document, "authority", authority);
+    document_set_text(document, "authority_problem",
+                      *system->authority_problem ? system->authority_problem : NULL);
     json_object_set_new(document, "locked_memory_limit_bytes", describe_limit(RLIMIT_MEMLOCK));
     json_object_set_new(document, "open_files_limit", describe_limit(RLIMIT_NOFILE));
     document_set_text(document, "run_problem", *lacks->checkpoints ? lacks->checkpoints : NULL);
@@ -123,7 +127,8 @@ static void print(const flashstore_system_info *system, const process_problems *
               count_text(system->threads, "thread").text);
     text_line("Storage backends:   %s", system->storage_backends);
     text_line("Authority backends: %s", system->authority_backends);
-    text_line("Authority:          %s", authority ? authority : "none: set FLASHSTORE_AUTHORITY");
+    text_line("Authority:          %s%s%s", authority ? authority : "none",
+              *system->authority_problem ? ": " : "", system->authority_problem);
     rlim_t locked_bytes = limit_of(RLIMIT_MEMLOCK);
     text_line("Locked memory:      %s (ulimit -l)",
               locked_bytes == RLIM_INFINITY ? "unlimited" : size_text(locked_bytes).text);
@@ -136,11 +141,13 @@ static void print(const flashstore_system_info *system, const process_problems *
 
 static flashstore_status run(cli_invocation *invocation)
 {
+    /* The library examines the default authority, so the option becomes that. */
+    const char *named = invocation->store_options.authority;
+    if (named && *named && setenv("FLASHSTORE_AUTHORITY", named, 1) != 0)
+        return fail_system(errno, "cannot examine the authority");
     flashstore_system_info system = {.struct_size = sizeof system};
     TRY(flashstore_describe_system(&system));
-    const char *authority = invocation->store_options.authority;
-    if (!authority && *system.default_authority)
-        authority = system.default_authority;
+    const char *authority = *system.default_authority ? system.default_authority : NULL;
     process_problems lacks;
     process_examine_machine(&lacks);
     if (invocation->json)
@@ -159,7 +166,7 @@ const cli_command doctor_command = {
     .summary = "show what this machine can do",
     .description =
         "Shows the GPUs and their confidential mode, whether io_uring works, the BLAKE3 in\n"
-        "use, the backends built in, the limits on locked memory and open files, and what\n"
-        "run lacks to save a program.",
+        "use, the backends built in, the authority and whether its secret is usable, the limits\n"
+        "on locked memory and open files, and what run lacks to save a program.",
     .run = run,
 };

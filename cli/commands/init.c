@@ -3,6 +3,7 @@
 #include "output/document.h"
 #include "output/text.h"
 
+#include <string.h>
 #include <strings.h>
 
 static flashstore_status announce(cli_invocation *invocation, flashstore *store)
@@ -24,8 +25,9 @@ static flashstore_status announce(cli_invocation *invocation, flashstore *store)
     text_line("Created the store %s, with pages of %s.", location, size_text(info.page_bytes).text);
     if (!authority)
         return FLASHSTORE_OK;
-    text_line("Its keys are kept in %s", authority);
-    if (*authority != '/')
+    bool is_secret = strncmp(authority, "secret://", strlen("secret://")) == 0;
+    text_line("Its keys are %s %s", is_secret ? "beside it, wrapped by" : "kept in", authority);
+    if (*authority != '/' && !is_secret)
         return FLASHSTORE_OK;
     text_line(
         "Without them nothing can be restored: run flashstore key export, and keep that file");

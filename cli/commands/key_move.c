@@ -33,7 +33,8 @@ const cli_command key_move_command = {
     .summary = "hand a store to another authority",
     .description =
         "Moves the store's keys and root from this authority to AUTHORITY, such as\n"
-        "vault://MOUNT/PATH. It freezes them here first, so that the two can never both commit.\n"
+        "secret:///PATH or vault://MOUNT/PATH. It freezes them here first, so that the two can\n"
+        "never both commit.\n"
         "If it is cut short, run it again. --force sends such a move to another AUTHORITY: use\n"
         "that only if the first is gone for good.",
     .run = run,

@@ -84,7 +84,8 @@ const option_description options[OPTION_COUNT] = {
     [OPTION_JSON] = {"json", NULL, "print the result, or the error, as JSON", {NULL}},
     [OPTION_AUTHORITY] = {"authority",
                           "DIR",
-                          "where keys are kept: a folder, or vault://MOUNT/PATH (default: "
+                          "where keys are kept: a folder, secret:///PATH, secret://VARIABLE or "
+                          "vault://MOUNT/PATH (default: "
                           "$FLASHSTORE_AUTHORITY, else "
                           "~/.local/state/flashstore)",
                           {NULL}},

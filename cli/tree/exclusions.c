@@ -16,19 +16,22 @@ static void exclude(excluded_folders *exclusions, const char *location, const ch
     exclusions->count++;
 }
 
-static const char *without_rocksdb_scheme(const char *location)
+static const char *without_scheme(const char *location, const char *scheme)
 {
-    static const char scheme[] = "rocksdb://";
-    return strncmp(location, scheme, strlen(scheme)) == 0 ? location + strlen(scheme) : location;
+    return location && strncmp(location, scheme, strlen(scheme)) == 0 ? location + strlen(scheme)
+                                                                      : location;
 }
 
 excluded_folders exclusions_of_store(const flashstore *store)
 {
     excluded_folders exclusions = {0};
-    exclude(&exclusions, without_rocksdb_scheme(flashstore_storage_location(store)),
+    exclude(&exclusions, without_scheme(flashstore_storage_location(store), "rocksdb://"),
             "the store itself");
-    exclude(&exclusions, flashstore_authority_location(store),
-            "the authority's folder, which holds the keys");
+    const char *authority = flashstore_authority_location(store);
+    const char *path = without_scheme(authority, "secret://");
+    exclude(&exclusions, path,
+            path == authority ? "the authority's folder, which holds the keys"
+                              : "the secret that wraps the store's keys");
     return exclusions;
 }
 

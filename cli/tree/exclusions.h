@@ -1,4 +1,5 @@
-/* The folders that saves and restores keep out of: the store's, and the one that holds the keys. */
+/* The folders that saves and restores keep out of: the store's, and the one that holds the keys.
+ * The file of a secret counts as the latter. */
 #ifndef CLI_TREE_EXCLUSIONS_H
 #define CLI_TREE_EXCLUSIONS_H
 

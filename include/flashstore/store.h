@@ -32,7 +32,9 @@ typedef struct flashstore_options {
     /* The page size of a store that this call creates: a power of two from 4 KiB to 2 MiB.
      * Default: 64 KiB. */
     uint32_t page_bytes;
-    /* The authority: a directory, or vault://MOUNT/PATH. Default: $FLASHSTORE_AUTHORITY, else
+    /* The authority: a directory; vault://MOUNT/PATH; or secret:///PATH or secret://VARIABLE, whose
+     * secret wraps keys that lie beside the store, and which refuses a rollback only on a host that
+     * has seen the later state. Default: $FLASHSTORE_AUTHORITY, else
      * $XDG_STATE_HOME/flashstore, else ~/.local/state/flashstore. */
     const char *authority;
     /* The location under which the authority knows the store, if it was moved or is mounted

@@ -34,6 +34,7 @@ typedef struct flashstore_system_info {
     char default_authority[4096]; /* where it is; empty if there is no telling */
     flashstore_confidential_mode confidential_mode;
     char confidential_problem[196]; /* why that is not FLASHSTORE_CONFIDENTIAL_ON, or empty */
+    char authority_problem[512];    /* what is wrong with the default's name or secret, or empty */
 } flashstore_system_info;
 
 /* Starts the CUDA driver and NVML, if they are there. */

@@ -13,6 +13,7 @@
 #include "libflashstore/store/record_access.h"
 #include "libflashstore/store/reserve.h"
 #include "libflashstore/store/root.h"
+#include "libflashstore/store/secret_authority.h"
 #include "support/array.h"
 #include "support/clock.h"
 #include "support/secret.h"
@@ -173,6 +174,7 @@ static flashstore_status take_over(flashstore *store, const location *known_as,
 {
     takeover *self = context;
     self->store = store;
+    secret_authority_allow_new_start(&store->record.authority, self->options.force);
     TRY(take_keys(self, known_as));
     if (self->options.only_as_owner)
         TRY(store_enter_to_write(store));

@@ -9,6 +9,7 @@
 #include "libflashstore/store/diagnosis.h"
 #include "libflashstore/store/internal.h"
 #include "libflashstore/store/record_access.h"
+#include "libflashstore/store/secret_authority.h"
 
 enum {
     MAX_ATTEMPTS = 8
@@ -54,6 +55,9 @@ static flashstore_status create_record(flashstore *store, uint32_t page_bytes,
 
 static flashstore_status refuse_without_key(const flashstore *store)
 {
+    if (store->record.version == 0)
+        TRY(secret_authority_diagnose(&store->record.authority, &store->storage,
+                                      store->record.name));
     storage_survey survey;
     TRY(survey_storage(store, &survey));
     char id[2 * STORE_ID_BYTES + 1] = "unknown";

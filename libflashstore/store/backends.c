@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "backends/authority/local/local_authority.h"
+#include "backends/authority/secret/secret_source.h"
 #include "backends/authority/vault/vault_authority.h"
 #include "backends/authority/vault/vault_url.h"
 #include "backends/folder/lifetime.h"
@@ -18,6 +19,8 @@
 #include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/private_authority.h"
+#include "libflashstore/store/secret_authority.h"
+#include "support/secret.h"
 
 flashstore_status choose_storage(const char *text, const flashstore_options *options,
                                  location *where, flashstore_storage *storage)
@@ -136,15 +139,50 @@ flashstore_status require_lasting_keys(const char *store_location, const char *a
     return FAIL(FLASHSTORE_INVALID,
                 "the store %s would outlast its only keys, since the default authority %s lies %s. "
                 "Set FLASHSTORE_AUTHORITY, or the authority option, to a folder on a volume that "
-                "lasts, or to vault://MOUNT/PATH; or to that same folder, if you export the key or "
+                "lasts, to secret:///PATH or to vault://MOUNT/PATH; or to that same folder, if you "
+                "export the key or "
                 "can do without the store",
                 store_location, authority_location, places[keys]);
+}
+
+/* A file keeps the path that was typed, since Kubernetes changes where its links lead. */
+static flashstore_status locate_secret(const char *text, location *where)
+{
+    char *source = NULL, url[sizeof SECRET_SCHEME + PATH_MAX];
+    location file = {0};
+    flashstore_status status = secret_url_parse(text, &source);
+    if (status == FLASHSTORE_OK && secret_source_is_file(source))
+        status = location_parse_own(source, &file);
+    if (status == FLASHSTORE_OK) {
+        snprintf(url, sizeof url, SECRET_SCHEME "%s", file.count ? file.spellings[0] : source);
+        status = location_of_plug_in(url, where);
+    }
+    location_free(&file);
+    free(source);
+    return status;
+}
+
+/* Returns NULL unless the authority is a secret. */
+static const char *secret_source_of(const location *keys)
+{
+    return secret_is_url(location_real(keys)) ? location_real(keys) + strlen(SECRET_SCHEME) : NULL;
+}
+
+flashstore_status check_authority_secret(const location *where)
+{
+    uint8_t hash[DIGEST_BYTES];
+    const char *source = secret_source_of(where);
+    flashstore_status status = source ? secret_source_read(source, hash) : FLASHSTORE_OK;
+    secret_wipe(hash, sizeof hash);
+    return status;
 }
 
 flashstore_status locate_authority(const char *text, location *where)
 {
     *where = (location){0};
     text = named_authority(text);
+    if (secret_is_url(text))
+        return locate_secret(text, where);
     if (vault_is_url(text)) {
         vault_url url;
         TRY(vault_url_parse(text, &url));
@@ -152,13 +190,55 @@ flashstore_status locate_authority(const char *text, location *where)
     }
     TRY(text ? location_parse(text, where) : locate_default_authority(where));
     if (where->kind != LOCATION_DIRECTORY)
-        return FAIL(FLASHSTORE_INVALID,
-                    "an authority is a directory or vault://MOUNT/PATH, which '%s' is not",
-                    location_real(where));
+        return FAIL(
+            FLASHSTORE_INVALID,
+            "an authority is a directory, secret:///PATH or vault://MOUNT/PATH, which '%s' is not",
+            location_real(where));
     return FLASHSTORE_OK;
 }
 
-flashstore_status choose_authority(const location *where, const flashstore_options *options,
+static flashstore_status refuse_keys_in_store(const location *where, const location *keys)
+{
+    return location_contains(where, keys)
+               ? FAIL(FLASHSTORE_INVALID,
+                      "the authority %s lies in the store %s, where its keys are not safe: choose "
+                      "another directory for one of them",
+                      location_real(keys), location_real(where))
+               : FLASHSTORE_OK;
+}
+
+/* The host remembers in the default authority's folder. */
+static flashstore_status open_secret(const location *where, const flashstore_storage *storage,
+                                     const char *source, flashstore_authority *authority)
+{
+    location file = {0}, state = {0};
+    flashstore_status status =
+        secret_source_is_file(source) ? location_parse_own(source, &file) : FLASHSTORE_OK;
+    if (status == FLASHSTORE_OK && file.count > 0)
+        status = refuse_keys_in_store(where, &file);
+    if (status == FLASHSTORE_OK) {
+        bool has_state = locate_default_authority(&state) == FLASHSTORE_OK;
+        status = secret_authority_open(source, has_state ? location_real(&state) : NULL, storage,
+                                       authority);
+    }
+    location_free(&state);
+    location_free(&file);
+    return status;
+}
+
+static flashstore_status open_authority(const location *where, const flashstore_storage *storage,
+                                        const location *keys, flashstore_authority *authority)
+{
+    if (secret_source_of(keys))
+        return open_secret(where, storage, secret_source_of(keys), authority);
+    if (keys->kind != LOCATION_DIRECTORY)
+        return vault_authority_open(location_real(keys), NULL, authority);
+    TRY(refuse_keys_in_store(where, keys));
+    return local_authority_open(location_real(keys), authority);
+}
+
+flashstore_status choose_authority(const location *where, const flashstore_storage *storage,
+                                   const flashstore_options *options,
                                    flashstore_authority *authority, char **real_location)
 {
     *authority = (flashstore_authority){0};
@@ -174,15 +254,8 @@ flashstore_status choose_authority(const location *where, const flashstore_optio
 
     location keys;
     flashstore_status status = locate_authority(options->authority, &keys);
-    if (status == FLASHSTORE_OK && location_contains(where, &keys))
-        status = FAIL(FLASHSTORE_INVALID,
-                      "the authority %s lies in the store %s, where its keys are not safe: choose "
-                      "another directory for one of them",
-                      location_real(&keys), location_real(where));
     if (status == FLASHSTORE_OK)
-        status = keys.kind == LOCATION_DIRECTORY
-                     ? local_authority_open(location_real(&keys), authority)
-                     : vault_authority_open(location_real(&keys), NULL, authority);
+        status = open_authority(where, storage, &keys, authority);
     if (status == FLASHSTORE_OK && !(*real_location = strdup(location_real(&keys))))
         status = FAIL_NO_MEMORY();
     location_free(&keys);
@@ -217,7 +290,7 @@ flashstore_status flashstore_authority_open(const char *text, flashstore_authori
     flashstore_authority opened;
     char *real_location = NULL;
     flashstore_status status =
-        choose_authority(&(location){.kind = LOCATION_CUSTOM},
+        choose_authority(&(location){.kind = LOCATION_CUSTOM}, NULL,
                          &(flashstore_options){.authority = text}, &opened, &real_location);
     free(real_location);
     return hand_out_authority(status, &opened, authority);

@@ -12,9 +12,10 @@
 MUST_CHECK flashstore_status choose_storage(const char *text, const flashstore_options *options,
                                             location *where, flashstore_storage *storage);
 
-/* `where` is the storage's location. For a directory or Vault, this sets `*real_location`, which
- * the caller frees. */
+/* `where` is the location of `storage`, which may be NULL. For an authority that has a location,
+ * this sets `*real_location`, which the caller frees. */
 MUST_CHECK flashstore_status choose_authority(const location *where,
+                                              const flashstore_storage *storage,
                                               const flashstore_options *options,
                                               flashstore_authority *authority,
                                               char **real_location);
@@ -27,5 +28,8 @@ MUST_CHECK flashstore_status require_lasting_keys(const char *store_location,
 
 /* `text` is NULL for the default. Free `where` after a failure too. */
 MUST_CHECK flashstore_status locate_authority(const char *text, location *where);
+
+/* Fails if the authority at `where` needs a secret, and that is missing or weak. */
+MUST_CHECK flashstore_status check_authority_secret(const location *where);
 
 #endif

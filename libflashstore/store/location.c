@@ -169,6 +169,9 @@ flashstore_status location_parse_own(const char *text, location *parsed)
     if (has_scheme(text, length, "vault"))
         return FAIL(FLASHSTORE_INVALID,
                     "vault:// keeps keys, not stores: name it as the authority");
+    if (has_scheme(text, length, "secret"))
+        return FAIL(FLASHSTORE_INVALID,
+                    "secret:// wraps keys, not stores: name it as the authority");
     /* Only the scheme is quoted: the rest of a URL can hold a password. */
     return FAIL(FLASHSTORE_UNSUPPORTED,
                 "flashstore has no %.*s:// storage: use a path, file://, s3://, rocksdb:// or "
@@ -180,7 +183,7 @@ flashstore_status location_parse_own(const char *text, location *parsed)
  * component, only one of flashstore's own schemes counts. */
 static bool was_scheme(const char *part, size_t length, bool is_last)
 {
-    static const char *const ours[] = {"file:", "memory:", "rocksdb:", "s3:", "vault:"};
+    static const char *const ours[] = {"file:", "memory:", "rocksdb:", "s3:", "secret:", "vault:"};
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         if (has_scheme(part, length, ours[i]))
             return true;
@@ -211,7 +214,7 @@ static flashstore_status refuse_former_url(const char *path)
 /* Such as rclone's "s3:bucket/x". */
 static flashstore_status refuse_url_without_slashes(const char *path)
 {
-    static const char *const schemes[] = {"rocksdb:", "s3:", "vault:"};
+    static const char *const schemes[] = {"rocksdb:", "s3:", "secret:", "vault:"};
     size_t length = strcspn(path, ":") + 1;
     for (size_t i = 0; i < COUNT_OF(schemes); i++)
         if (has_scheme(path, length, schemes[i]))

@@ -13,7 +13,7 @@ typedef enum location_kind {
     LOCATION_MEMORY,
     LOCATION_ROCKSDB,
     LOCATION_S3,
-    LOCATION_CUSTOM /* a name for a plug-in, or a vault:// URL, taken as it is */
+    LOCATION_CUSTOM /* a name for a plug-in, or an authority's URL, taken as it is */
 } location_kind;
 
 /* A directory has several absolute spellings if links lead to it: from the one that was typed to

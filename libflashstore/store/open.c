@@ -9,6 +9,7 @@
 #include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/arguments.h"
 #include "libflashstore/store/internal.h"
+#include "libflashstore/store/secret_authority.h"
 #include "support/array.h"
 #include "support/secret.h"
 #include "support/thread.h"
@@ -68,7 +69,8 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
         readers =
             affordable_count(DESCRIPTORS_A_READER, (uint32_t)min_u64(readers, usable_cores()));
     TRY(workers_create((uint32_t)readers, &store->objects.readers));
-    TRY(choose_authority(where, options, &store->record.authority, &store->authority_location));
+    TRY(choose_authority(where, &store->storage, options, &store->record.authority,
+                         &store->authority_location));
     store->is_in_s3 = where->kind == LOCATION_S3;
     store->location = strdup(where->spellings[0]);
     store->real_location = strdup(location_real(where));
@@ -79,7 +81,11 @@ static flashstore_status connect_backends(flashstore *store, const char *text,
         TRY(options->custom_storage ? location_of_plug_in(options->known_as, where)
                                     : location_parse_name(options->known_as, where));
     }
-    return attach(store, where, options, context);
+    secret_authority_allow_new_start(&store->record.authority,
+                                     options->mode == FLASHSTORE_CREATE_NEW);
+    flashstore_status status = attach(store, where, options, context);
+    secret_authority_allow_new_start(&store->record.authority, false);
+    return status;
 }
 
 flashstore_status store_open_with(const char *text, const flashstore_options *options,

@@ -107,7 +107,7 @@ def test_a_forced_export_spares_the_authoritys_files(key, store):
     files = [path for path in Path(os.environ["FLASHSTORE_AUTHORITY"]).iterdir() if path.is_file()]
     assert files
     for path in files:
-        assert "in the authority" in refusal("key", "export", store, path, "--force")
+        assert "authority's folder" in refusal("key", "export", store, path, "--force")
     run("verify", store)
 
 

@@ -100,6 +100,21 @@ def read_record(authority, location):
     return Cursor(file[len(heading) + 8 : -32])
 
 
+def unwrap_record(secret_file, location):
+    secret = sha256(b"".join(secret_file.read_text("utf-8-sig").encode().split())).digest()
+    name_hash = sha256(os.fsencode(location.resolve())).digest()
+    keyed = HKDF(SHA256(), 16, name_hash, b"flashstore record name").derive(secret)
+    folder = location / "keys" / f"{name_hash[:8].hex()}-{keyed.hex()}"
+    wrapped = max(folder.glob("[0-9a-f]" * 16)).read_bytes()
+    require(wrapped.startswith(b"FLSHWRAP\1\0"), "not a wrapped record")
+    key = HKDF(SHA256(), 32, wrapped[:42], b"flashstore record key" + name_hash).derive(secret)
+    body = Cursor(unseal(key, bytes(12), wrapped[42:-16], wrapped[-16:]))
+    _, count = body.number(64), body.number(64, 1)
+    for _ in range(body.number(16, 1, min(count, 256))):
+        body.number(64, 1)
+    return body
+
+
 def short_id(reference):
     return int.from_bytes(bytes.fromhex(reference.name[-32:])[:8], "little")
 
@@ -159,7 +174,10 @@ class Store:
         self.seals, self.pages, self.bodies = [], {}, {}
         self.page_ids = {}  # of each pack, by its key
         self.deltas, self.depths, self.encodings = [], {}, Counter()
-        record = read_record(Path(authority), self.location)
+        if str(authority).startswith("secret://"):
+            record = unwrap_record(Path(authority.removeprefix("secret://")), self.location)
+        else:
+            record = read_record(Path(authority), self.location)
         require(record.take(8) == b"FLSHROOT", "not a record")
         self.version = record.number(16, 1, NEWEST_VERSION)
         self.store_id, self.authority_id = record.take(16), record.take(8)

@@ -23,8 +23,9 @@ GENERATIONS = 42
 class Writer:
     """A store that the program writes, and what was saved in it."""
 
-    def __init__(self, folder, page_size=PAGE):
-        self.folder, self.location, self.authority = folder, folder / "store", folder / "authority"
+    def __init__(self, folder, page_size=PAGE, authority=None):
+        self.folder, self.location = folder, folder / "store"
+        self.authority = authority or folder / "authority"
         self.saved = []
         self.run("init", "--page-size", str(page_size))
 
@@ -303,4 +304,15 @@ def test_labels_and_pins_are_read(tmp_path):
     writer.run("pin", "run@2")
     found = [(each.pinned, each.labels) for each in writer.open().snapshots]
     assert found == [(False, {"step": "1", "note": "é"}), (True, {}), (False, {})]
+    writer.assert_all_comes_back()
+
+
+def test_a_record_that_a_secret_wraps_is_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    digits = random.Random(1).randbytes(32).hex()
+    (tmp_path / "secret").write_text(f"\ufeff{digits[:40]}\r\n{digits[40:]}\r\n")
+    writer = Writer(tmp_path, authority=f"secret://{tmp_path}/secret")
+    writer.save("model", {"a": b"first"})
+    writer.run("key rotate")
+    writer.save("model", {"a": b"second"})
     writer.assert_all_comes_back()

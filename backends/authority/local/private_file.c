@@ -106,14 +106,8 @@ static int write_all(int file, const private_contents *contents)
 {
     if (fchmod(file, 0600) != 0)
         return errno;
-    for (size_t done = 0; done < contents->size;) {
-        ssize_t put =
-            TEMP_FAILURE_RETRY(write(file, contents->bytes + done, contents->size - done));
-        if (put <= 0)
-            return put < 0 ? errno : ENOSPC;
-        done += (size_t)put;
-    }
-    return file_sync(file);
+    int error = file_write_all(file, contents->bytes, contents->size);
+    return error ? error : file_sync(file);
 }
 
 flashstore_status private_file_write(const char *path, const private_contents *contents)

@@ -7,8 +7,8 @@ flashstore_part(s3_storage
                 SOURCES credentials/cache.c credentials/choice.c credentials/container.c
                         credentials/fields.c credentials/process.c credentials/source.c
                         credentials/sts.c
-                        checksum.c connections.c curl_client.c page.c profile.c range.c s3_storage.c
-                        s3_url.c session.c settings.c signature.c outcome.c xml.c
+                        checksum.c conditional.c connections.c curl_client.c page.c profile.c range.c
+                        s3_storage.c s3_url.c session.c settings.c signature.c outcome.c xml.c
                 LINK OpenSSL::Crypto flashstore::expat flashstore::jansson)
 
 if(FLASHSTORE_HAVE_LIBS3)

@@ -3,6 +3,7 @@
 #define BACKENDS_STORAGE_S3_CLIENT_H
 
 #include "backends/http/http.h"
+#include "backends/storage/conditional.h"
 #include "backends/storage/s3/checksum.h"
 #include "backends/storage/s3/credentials/source.h"
 #include "backends/storage/s3/page.h"
@@ -13,8 +14,16 @@ typedef enum s3_verb {
     S3_PUT,
     S3_GET,
     S3_LIST,
-    S3_DELETE
+    S3_DELETE,
+    S3_GET_WHOLE
 } s3_verb;
+
+/* An object with its ETag. A get fills it in, and a put takes the tag as its condition. */
+typedef struct s3_whole {
+    conditional_object object;
+    size_t room;      /* of a get */
+    bool is_in_doubt; /* a try of the put may have been carried out, whatever the call returns */
+} s3_whole;
 
 typedef struct s3_call {
     s3_verb verb;
@@ -24,7 +33,8 @@ typedef struct s3_call {
     s3_range *range;                /* of a get */
     bool may_be_empty;              /* a get that asks only whether the object is there */
     s3_page *page;                  /* of a list; it comes cleared */
-    const bool *cancelled;          /* may be NULL */
+    s3_whole *whole;       /* of S3_GET_WHOLE, and of a put with a condition; not for libs3 */
+    const bool *cancelled; /* may be NULL */
 } s3_call;
 
 typedef struct s3_attempt {

@@ -60,6 +60,27 @@ static void take_listing(s3_page *page, text body, s3_reply *reply)
         s3_reply_fail(reply, HTTP_PERMANENT, problem.message);
 }
 
+/* Says only how large the object is if it does not fit. */
+static void take_whole(s3_whole *whole, const http_response *response, s3_reply *reply)
+{
+    reply->object_bytes = response->body_bytes;
+    if (response->body_bytes > whole->room)
+        return;
+    if (!*response->etag)
+        s3_reply_fail(reply, HTTP_PERMANENT, "the answer has no ETag, which a condition needs");
+    snprintf(whole->object.tag.text, sizeof whole->object.tag.text, "%s", response->etag);
+    whole->object.size = response->body_bytes;
+    if (response->body)
+        memcpy(whole->object.bytes, response->body, response->body_bytes);
+}
+
+static bool proves_no_write(const http_response *response)
+{
+    bool is_refusal = response->failure == HTTP_ANSWERED &&
+                      (response->status / 100 == 4 || response->status == 507);
+    return response->sendings == 0 || (response->sendings == 1 && is_refusal);
+}
+
 static void take_response(const s3_call *call, const http_response *response, s3_reply *reply)
 {
     text body = text_trimmed(response->body, response->body_bytes);
@@ -68,8 +89,12 @@ static void take_response(const s3_call *call, const http_response *response, s3
     reply->server_time = response->date;
     if (succeeded)
         reply->object_bytes = response->whole_bytes;
+    if (call->whole && !proves_no_write(response))
+        call->whole->is_in_doubt = true;
     if (response->failure != HTTP_ANSWERED) {
         s3_reply_fail(reply, response->failure, response->problem);
+    } else if (succeeded && call->whole && call->verb == S3_GET_WHOLE) {
+        take_whole(call->whole, response, reply);
     } else if (!succeeded || (call->verb != S3_LIST && body.length > 0)) {
         xml_parse_reason(body, &reply->reason);
         if (!succeeded && *response->noted)
@@ -89,7 +114,7 @@ static void exchange(http_connection *connection, const s3_attempt *attempt,
     const s3_call *call = attempt->call;
     const char *headers[7] = {signature->authorization, signature->date, signature->payload};
     size_t count = 3;
-    char range[64], checksum[64];
+    char range[64], checksum[64], condition[32 + sizeof(object_tag)];
     download fetched = {.range = call->range};
     if (*signature->token)
         headers[count++] = signature->token;
@@ -101,6 +126,12 @@ static void exchange(http_connection *connection, const s3_attempt *attempt,
         snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-%" PRIu64, call->range->next,
                  call->range->end - 1);
         headers[count++] = range;
+    }
+    if (call->verb == S3_PUT && call->whole) {
+        const char *tag = call->whole->object.tag.text;
+        snprintf(condition, sizeof condition, "%s: %s", *tag ? "If-Match" : "If-None-Match",
+                 *tag ? tag : "*");
+        headers[count++] = condition;
     }
     http_request whole = *request;
     whole.headers = headers;
@@ -114,8 +145,11 @@ static void exchange(http_connection *connection, const s3_attempt *attempt,
 
 static flashstore_status perform(void **connection, const s3_attempt *attempt, s3_reply *reply)
 {
-    static const char *const methods[] = {
-        [S3_PUT] = "PUT", [S3_GET] = "GET", [S3_LIST] = "GET", [S3_DELETE] = "DELETE"};
+    static const char *const methods[] = {[S3_PUT] = "PUT",
+                                          [S3_GET] = "GET",
+                                          [S3_LIST] = "GET",
+                                          [S3_DELETE] = "DELETE",
+                                          [S3_GET_WHOLE] = "GET"};
     const s3_settings *settings = attempt->settings;
     if (!*connection) {
         http_connection *created;

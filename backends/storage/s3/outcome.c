@@ -28,6 +28,8 @@ static s3_outcome classify_success(const s3_call *call, s3_reply *reply)
         s3_reply_fail(reply, HTTP_PERMANENT, "the answer is not S3's, but some other page");
         return S3_REFUSED;
     }
+    if (call->verb == S3_GET_WHOLE && reply->object_bytes > call->whole->room)
+        return S3_TOO_LONG;
     if (call->verb != S3_GET)
         return S3_DONE;
     if (reply->object_bytes < call->range->end)
@@ -52,8 +54,11 @@ s3_outcome s3_classify(const s3_attempt *attempt, s3_reply *reply)
     if (reply->status / 100 == 2)
         return classify_success(call, reply);
     /* Only this code says so. Any other 404 may be a wrong bucket or endpoint, not a loss. */
-    if (code_in(reply, " NoSuchKey ") && (call->verb == S3_GET || call->verb == S3_DELETE))
-        return call->verb == S3_GET ? S3_MISSING : S3_DONE;
+    bool is_missing = code_in(reply, " NoSuchKey ");
+    if (is_missing && call->verb != S3_PUT && call->verb != S3_LIST)
+        return call->verb == S3_DELETE ? S3_DONE : S3_MISSING;
+    if (call->verb == S3_PUT && call->whole && (is_missing || reply->status == 412))
+        return S3_CHANGED;
     if (call->verb == S3_GET && reply->status == 416)
         return call->may_be_empty ? S3_DONE : S3_TOO_SHORT;
     if (is_full(reply))
@@ -64,7 +69,8 @@ s3_outcome s3_classify(const s3_attempt *attempt, s3_reply *reply)
         code_in(reply, " ExpiredToken InvalidToken InvalidTokenId TokenRefreshRequired "
                        "InvalidAccessKeyId SignatureDoesNotMatch "))
         return S3_BAD_CREDENTIALS;
-    if (code_in(reply, " BadDigest InvalidDigest "))
+    /* The last says that another write is under way, which may yet fail. */
+    if (code_in(reply, " BadDigest InvalidDigest ConditionalRequestConflict "))
         return S3_TRANSIENT;
     if (http_is_transient(HTTP_ANSWERED, reply->status) ||
         server_reason_is_transient(&reply->reason))
@@ -115,6 +121,9 @@ static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_out
         SAY(". Set this machine's %s", "clock");
     else if (code_in(reply, " NoSuchBucket "))
         SAY(". Create the bucket %s, or check its name and the endpoint", url->bucket);
+    else if (attempt->call->whole && reply->status == 501)
+        SAY(". A secret:// authority needs conditional writes: %s",
+            "keep the keys in Vault or a folder");
     else if (code_in(reply, " InvalidObjectState "))
         SAY(". Restore it from the archive, and keep lifecycle rules away from s3://%s/%s",
             url->bucket, url->prefix);
@@ -135,8 +144,11 @@ static void say_way_out(const s3_attempt *attempt, const s3_reply *reply, s3_out
 flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply, s3_outcome outcome,
                           const char *source, const retry *tries)
 {
-    static const char *const verbs[] = {
-        [S3_PUT] = "write", [S3_GET] = "read", [S3_LIST] = "list", [S3_DELETE] = "delete"};
+    static const char *const verbs[] = {[S3_PUT] = "write",
+                                        [S3_GET] = "read",
+                                        [S3_LIST] = "list",
+                                        [S3_DELETE] = "delete",
+                                        [S3_GET_WHOLE] = "read"};
     const s3_call *call = attempt->call;
     const s3_url *url = &attempt->settings->url;
     if (outcome == S3_MISSING)
@@ -145,6 +157,10 @@ flashstore_status s3_fail(const s3_attempt *attempt, const s3_reply *reply, s3_o
     if (outcome == S3_TOO_SHORT)
         return FAIL(FLASHSTORE_DAMAGED, "s3://%s/%s ends before byte %" PRIu64, url->bucket,
                     call->key, call->range->end);
+    if (outcome == S3_TOO_LONG)
+        return FAIL(FLASHSTORE_DAMAGED, "s3://%s/%s is too large", url->bucket, call->key);
+    if (outcome == S3_CHANGED)
+        return FAIL(FLASHSTORE_CONFLICT, "s3://%s/%s has changed", url->bucket, call->key);
     flashstore_fail(FLASHSTORE_IO, "cannot %s s3://%s/%s at %s://%s", verbs[call->verb],
                     url->bucket, call->key, http_url_scheme(&url->endpoint),
                     url->endpoint.authority);

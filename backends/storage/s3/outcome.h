@@ -8,6 +8,8 @@ typedef enum s3_outcome {
     S3_DONE,
     S3_MISSING,
     S3_TOO_SHORT,
+    S3_TOO_LONG,
+    S3_CHANGED, /* the condition of a put does not hold */
     S3_TRANSIENT,
     S3_BAD_CREDENTIALS,
     S3_BAD_CLOCK,

@@ -10,7 +10,7 @@
 
 #include "backends/storage/blocking_storage.h"
 #include "backends/storage/request.h"
-#include "backends/storage/s3/session.h"
+#include "backends/storage/s3/conditional.h"
 
 enum {
     MAX_THREADS = 64,
@@ -23,6 +23,7 @@ typedef struct s3_storage {
     pid_t process;
     s3_session *session;
     request_pool *range_pool;
+    s3_conditional conditional;
 } s3_storage;
 
 /* A read of several ranges. */
@@ -213,6 +214,7 @@ static flashstore_status start(s3_storage *storage, const char *url,
     TRY(s3_url_parse(url, &storage->url));
     TRY(s3_session_create(&storage->url, client_of(&storage->url), options, connections,
                           &storage->session));
+    storage->conditional = (s3_conditional){.session = storage->session, .url = &storage->url};
     return request_pool_create(threads, storage->session, NULL, &storage->range_pool);
 }
 
@@ -241,6 +243,15 @@ flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *
                                  .connections = threads,
                                  .threads = threads};
     return blocking_storage_open(&blocking, storage);
+}
+
+bool s3_storage_as_conditional(const flashstore_storage *storage, conditional_storage *found)
+{
+    s3_storage *own = blocking_storage_context(storage, run_read);
+    if (!own || own->url.libs3)
+        return false;
+    *found = (conditional_storage){&own->conditional, s3_conditional_read, s3_conditional_replace};
+    return true;
 }
 
 bool s3_storage_built(void)

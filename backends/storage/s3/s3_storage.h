@@ -4,7 +4,7 @@
 
 #include <flashstore/sys/s3.h>
 
-#include "support/error.h"
+#include "backends/storage/conditional.h"
 
 /* Gives, from malloc(), the one spelling of the place that an s3:// URL names: the name of its
  * record. That leaves out how to get there (`client`, `region` and so on), so open the storage with
@@ -15,6 +15,9 @@ MUST_CHECK flashstore_status s3_canonical_location(const char *url, char **locat
  * FLASHSTORE_UNSUPPORTED if the URL's client is not in this build or not installed. */
 MUST_CHECK flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *options,
                                              flashstore_storage *storage);
+
+/* False for any other storage, for one that is wrapped, and with client=libs3. */
+bool s3_storage_as_conditional(const flashstore_storage *storage, conditional_storage *found);
 
 /* Whether this build has the backend, and its second client. */
 bool s3_storage_built(void);

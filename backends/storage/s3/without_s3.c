@@ -12,6 +12,13 @@ flashstore_status s3_storage_open(const char *url, const flashstore_s3_options *
                 "libexpat1-dev, and build it again with -DFLASHSTORE_S3=ON");
 }
 
+bool s3_storage_as_conditional(const flashstore_storage *storage, conditional_storage *found)
+{
+    (void)storage;
+    (void)found;
+    return false;
+}
+
 bool s3_storage_built(void)
 {
     return false;

@@ -51,17 +51,12 @@ static flashstore_status close_after(put *work, int file, flashstore_status stat
     return status != FLASHSTORE_OK ? status : check(work, "close", error);
 }
 
-static bool cannot_link(int error)
-{
-    return error == EPERM || error == ENOTSUP || error == ENOSYS || error == EXDEV;
-}
-
 /* The first way needs Linux 6.10 or a privilege, and the second needs /proc. */
 static int link_unnamed(const put *work, int file)
 {
     if (linkat(file, "", work->folder, work->file_name, AT_EMPTY_PATH) == 0)
         return 0;
-    if (errno != ENOENT && !cannot_link(errno))
+    if (errno != ENOENT && !means_no_links(errno))
         return errno;
     char path[48];
     snprintf(path, sizeof path, "/proc/thread-self/fd/%d", file);
@@ -72,7 +67,7 @@ static flashstore_status fill_and_link(put *work, int file)
 {
     TRY(fill(work, file));
     int error = link_unnamed(work, file);
-    if (error == ENOENT || error == EACCES || cannot_link(error))
+    if (error == ENOENT || error == EACCES || means_no_links(error))
         return FLASHSTORE_UNSUPPORTED;
     TRY(check(work, "create", error));
     work->named = true;
@@ -123,13 +118,13 @@ static int rename_without_replacing(int folder, const char *from, const char *to
 {
     if (renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0)
         return 0;
-    if (errno != EINVAL && !cannot_link(errno))
+    if (errno != EINVAL && !means_no_links(errno))
         return errno;
     if (linkat(folder, from, folder, to, 0) == 0) {
         (void)unlinkat(folder, from, 0);
         return 0;
     }
-    if (!cannot_link(errno))
+    if (!means_no_links(errno))
         return errno;
     /* Some FUSE file systems have neither. Looking first is enough, as no name is put twice. */
     struct stat existing;

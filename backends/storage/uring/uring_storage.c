@@ -11,6 +11,7 @@
 #include "backends/storage/uring/batch.h"
 #include "backends/storage/uring/operations.h"
 #include "backends/storage/uring/transfer.h"
+#include "backends/storage/uring/versions.h"
 
 enum {
     MAX_THREADS = 64,
@@ -145,6 +146,12 @@ static directory *directory_of(const flashstore_storage *storage)
 bool uring_storage_takes_windows(const flashstore_storage *storage)
 {
     return directory_of(storage);
+}
+
+bool uring_storage_as_conditional(const flashstore_storage *storage, conditional_storage *found)
+{
+    *found = (conditional_storage){directory_of(storage), versions_read, versions_replace};
+    return found->context;
 }
 
 bool uring_storage_read_here(const flashstore_storage *storage, const flashstore_request *request,

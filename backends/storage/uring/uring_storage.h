@@ -5,6 +5,7 @@
 
 #include <flashstore/sys/storage.h>
 
+#include "backends/storage/conditional.h"
 #include "backends/storage/uring/windowed.h"
 #include "support/error.h"
 
@@ -20,6 +21,8 @@ MUST_CHECK flashstore_status uring_storage_probe(void);
 
 /* Whether it is such a one. Its put and read then also take a windowed_request. */
 bool uring_storage_takes_windows(const flashstore_storage *storage);
+
+bool uring_storage_as_conditional(const flashstore_storage *storage, conditional_storage *found);
 
 bool uring_storage_is_on_tmpfs(const flashstore_storage *storage);
 

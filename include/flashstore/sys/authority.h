@@ -33,7 +33,7 @@ typedef struct flashstore_authority {
 } flashstore_authority;
 
 /* Opens a built-in authority, to wrap it; NULL is the default one. Creates nothing before the first
- * swap. */
+ * swap. A secret:// authority is a part of its store, and cannot be opened so. */
 FLASHSTORE_CHECKED flashstore_status flashstore_authority_open(const char *location,
                                                                flashstore_authority *authority);
 

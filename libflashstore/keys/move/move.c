@@ -30,7 +30,8 @@ static flashstore_status open_new_authority(const flashstore *store, bool storag
     flashstore_status status = storage_is_custom ? location_of_plug_in(store->location, &where)
                                                  : location_parse_own(store->location, &where);
     if (status == FLASHSTORE_OK)
-        status = choose_authority(&where, &choice, &self->to.authority, &real_location);
+        status =
+            choose_authority(&where, &store->storage, &choice, &self->to.authority, &real_location);
     name_party(&self->to, real_location, choice.authority);
     free(real_location);
     location_free(&where);

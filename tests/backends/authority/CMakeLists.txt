@@ -1,4 +1,5 @@
 foreach(name local local_faults)
   flashstore_test(authority_${name} SOURCES ${name}.c LINK test_backends)
 endforeach()
+add_subdirectory(secret)
 add_subdirectory(vault)

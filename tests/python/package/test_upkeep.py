@@ -78,6 +78,21 @@ def test_a_refused_key_is_not_quoted(store):
     assert key[-20:] not in str(raised.value)
 
 
+def test_a_secret_wraps_the_keys(store, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    (tmp_path / "secret").write_text("5d1c0a7be94f3a62c8e07d19b4f6a2c3\n")
+    save_noise(store, [1])
+    flashstore.move_key("store", "secret://./secret")
+    with Store("store", authority="secret://./secret") as wrapped:
+        assert wrapped.authority == f"secret://{tmp_path}/secret"
+        assert wrapped.lineage("run").save() == 2
+    monkeypatch.setenv("FLASHSTORE_AUTHORITY", "secret://WEAK")
+    monkeypatch.setenv("WEAK", "hunter2")
+    assert "WEAK is weak" in flashstore.describe_system().authority_problem
+    with pytest.raises(flashstore.InvalidError, match="WEAK is weak"):
+        Store("store")
+
+
 def test_a_key_moves_to_another_authority(store):
     save_noise(store, [1])
     flashstore.move_key("store", "new")

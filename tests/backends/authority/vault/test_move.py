@@ -1,5 +1,7 @@
 """flashstore key move, from a local authority to Vault."""
 
+import os
+
 import pytest
 from hosts import key_of
 from relay import answer_with, lose_reply, lose_request, pass_on
@@ -98,3 +100,14 @@ def test_a_store_moves_back_only_when_told_to(host, owner, move, weights):
     owner().run(*move)
     host().run("key", "move", store, store.with_name("keys"))
     assert saves(owner(), store, weights) and not saves(host(), store, weights)
+
+
+def test_a_store_moves_from_vault_to_a_secret_and_back(host, store, folder, weights):
+    secret = {"SECRET": os.urandom(32).hex()}
+    host(**secret).run("key", "move", store, "secret://SECRET")
+    assert "have moved to secret://SECRET" in host().refusal("list", store)
+    pod = host(**secret, FLASHSTORE_AUTHORITY="secret://SECRET")
+    pod.run("save", store, "model", weights)
+    pod.run("key", "move", store, f"vault://flashstore/{folder}")
+    assert "have moved to vault://" in pod.refusal("list", store)
+    assert host().generations(store) == [1, 2]

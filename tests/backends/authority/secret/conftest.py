@@ -1,0 +1,100 @@
+"""Pods that have a secret, and a folder or a real S3 server on loopback."""
+
+import itertools
+import os
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parents[3]
+for helpers in ("servers", "backends/storage/s3", "backends/authority/vault"):
+    sys.path.append(str(TESTS / helpers))
+pytest.register_assert_rewrite("hosts")
+
+import s3_server  # noqa: E402
+from hosts import Host  # noqa: E402
+from proxy import Proxy  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def server():
+    if os.environ["FLASHSTORE_HAVE_S3"] != "1":
+        pytest.skip("S3 is not built")
+    try:
+        with s3_server.running() as running:
+            yield running
+    except s3_server.NotInstalled as reason:
+        pytest.skip(str(reason))
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def secret():
+    return os.urandom(32).hex()
+
+
+@pytest.fixture
+def settings():
+    """The variables that lead to the test's storage."""
+    return {}
+
+
+@pytest.fixture
+def pod(secret, settings, tmp_path):
+    """Makes a machine that remembers nothing. Keywords set variables, or unset them."""
+    numbers = itertools.count()
+
+    def make(**variables):
+        home = tmp_path / f"home{next(numbers)}"
+        home.mkdir()
+        usual = {"HOME": home, "XDG_STATE_HOME": None, "SECRET": secret}
+        usual["FLASHSTORE_AUTHORITY"] = "secret://SECRET"
+        return Host(home, s3_server.isolated_environment(home) | settings | usual | variables)
+
+    return make
+
+
+@pytest.fixture
+def weights(tmp_path):
+    file = tmp_path / "weights"
+    file.write_bytes(os.urandom(100_000))
+    return file
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def bucket(server, settings):
+    settings |= server.environment()
+    return f"s3://{s3_server.BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(
+    params=["folder"] if os.environ.get("FLASHSTORE_SANITIZE") else ["folder", "bucket"]
+)
+def place(request):
+    """Under a sanitizer the bucket, which is slow, is left to test_servers.py."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def fill(pod, weights):
+    """Creates a store with `weights` as model@1, and gives the machine that did."""
+
+    def create(store):
+        first = pod()
+        first.run("init", store)
+        first.run("save", store, "model", weights)
+        return first
+
+    return create
