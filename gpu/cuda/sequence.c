@@ -140,7 +140,7 @@ static flashstore_status queue_encode(const sequence *self)
     control *packed = self->packed;
     TRY(run(self, KERNEL_GATHER, packed->move.tiles.unit_count, &packed->move));
     TRY(hash(self));
-    TRY(run(self, KERNEL_ENCODE, packed->coding.coded_count, &packed->coding));
+    TRY(run(self, KERNEL_ENCODE, packed->coding.coded_count * CODING_WARPS, &packed->coding));
     return download_results(self, LANE_ENCODE);
 }
 
@@ -163,7 +163,8 @@ static flashstore_status queue_open(const sequence *self, bool decodes)
     TRY(cipher(self));
     coding_arguments *coding = &self->packed->coding;
     if (decodes)
-        TRY(run(self, KERNEL_DECODE, coding->coded_count + (coding->stored_count > 0), coding));
+        TRY(run(self, KERNEL_DECODE,
+                coding->coded_count * CODING_WARPS + (coding->stored_count > 0), coding));
     TRY(hash(self));
     uint64_t warps = max_u64(move->tiles.unit_count, divide_up(move->page_count, WARP_THREADS));
     TRY(run(self, KERNEL_SCATTER, (uint32_t)warps, move));

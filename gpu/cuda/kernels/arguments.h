@@ -11,7 +11,8 @@ enum {
     CIPHER_THREADS = 512,
     MOVE_THREADS = 256,
     CHECKSUM_THREADS = 128,
-    CODING_THREADS = 128,
+    CODING_THREADS = 256,
+    CODING_WARPS = CODING_THREADS / WARP_THREADS,
     /* What one warp gathers or scatters. */
     TILE_BYTES = 8 << 10
 };

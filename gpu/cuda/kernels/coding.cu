@@ -1,15 +1,30 @@
-/* Encodes and decodes pages, a warp each. A batch of a thousand pages so has a few warps on every
- * SM, and nothing passes between warps. In each round a thread takes one group of elements. */
+/* Encodes and decodes pages, a block of threads each. A batch has only a few hundred pages, and a
+ * warp by itself would spend its time on one waiting for memory. In each round a thread takes one
+ * group of elements. All threads of a block take the same branches around every barrier. */
 #include "gpu/cuda/kernels/warps.h"
 #include "gpu/math/deltas.h"
 #include "gpu/math/floats.h"
 
-__shared__ uint32_t histograms[CODING_THREADS / WARP_THREADS][EXPONENTS];
+__shared__ uint32_t histogram[EXPONENTS];
+__shared__ uint32_t of_warps[CODING_WARPS];
+
+#define FOR_EACH_BLOCK(number, count)                                                              \
+    for (uint32_t number = blockIdx.x; (number) < (count); (number) += gridDim.x)
+
+#define FOR_EACH_IN_BLOCK(number, count)                                                           \
+    for (uint32_t number = threadIdx.x; (number) < (count); (number) += CODING_THREADS)
 
 /* Every thread makes every round, so `group` may be past the last. */
-#define FOR_EACH_ROUND(group, count)                                                               \
-    for (uint32_t group = thread_in_warp(); (group) < (count) + thread_in_warp();                  \
-         (group) += WARP_THREADS)
+#define FOR_EACH_ROUND(group, count) FOR_EACH_IN_BLOCK(group, (count) + threadIdx.x)
+
+/* Puts the value of each warp's last thread in `of_warps`, once nobody reads the former ones. */
+MATH_FUNCTION void share_among_warps(uint32_t value)
+{
+    __syncthreads();
+    if (thread_in_warp() == WARP_THREADS - 1)
+        of_warps[threadIdx.x / WARP_THREADS] = value;
+    __syncthreads();
+}
 
 /* Returns `*total` plus the counts of the threads before this one, and adds all to `*total`. */
 MATH_FUNCTION uint32_t number_items(uint32_t count, uint32_t *total)
@@ -21,9 +36,32 @@ MATH_FUNCTION uint32_t number_items(uint32_t count, uint32_t *total)
             __shfl_sync(WHOLE_WARP, sum, (int)((thread_in_warp() - distance) % WARP_THREADS));
         sum += thread_in_warp() >= distance ? before : 0;
     }
+    share_among_warps(sum);
     uint32_t first = *total + sum - count;
-    *total += __shfl_sync(WHOLE_WARP, sum, WARP_THREADS - 1);
+    UNROLLED
+    for (uint32_t warp = 0; warp < CODING_WARPS; warp++) {
+        first += warp < threadIdx.x / WARP_THREADS ? of_warps[warp] : 0;
+        *total += of_warps[warp];
+    }
     return first;
+}
+
+MATH_FUNCTION uint32_t sum_of_block(uint32_t own)
+{
+    share_among_warps(__reduce_add_sync(WHOLE_WARP, own));
+    uint32_t sum = 0;
+    UNROLLED
+    for (uint32_t warp = 0; warp < CODING_WARPS; warp++)
+        sum += of_warps[warp];
+    return sum;
+}
+
+MATH_FUNCTION void copy_in_block(uint8_t *destination, const uint8_t *source, uint32_t length)
+{
+    for (uint32_t start = threadIdx.x / WARP_THREADS * TILE_BYTES; start < length;
+         start += CODING_WARPS * TILE_BYTES)
+        copy_in_warp(destination + start, source + start, at_most(length - start, TILE_BYTES),
+                     thread_in_warp());
 }
 
 /* Gives the result its encoding, and a place in the output. */
@@ -31,10 +69,10 @@ MATH_FUNCTION uint8_t *take_output(const coding_arguments *arguments, uint32_t e
                                    uint32_t length, encoded_page *result)
 {
     uint32_t padded = (length + PAGE_ALIGNMENT - 1) / PAGE_ALIGNMENT * PAGE_ALIGNMENT;
-    uint32_t offset = thread_in_warp() == 0 ? atomicAdd(arguments->output_bytes, padded) : 0;
     result->encoding = encoding;
     result->length = length;
-    result->offset = __shfl_sync(WHOLE_WARP, offset, 0);
+    result->offset =
+        sum_of_block(threadIdx.x == 0 ? atomicAdd(arguments->output_bytes, padded) : 0);
     return arguments->output + result->offset;
 }
 
@@ -46,9 +84,11 @@ MATH_FUNCTION void encode_delta(const coding_arguments *arguments, uint32_t enco
     delta_layout layout = delta_layout_of(delta_element_bytes(encoding), length, 0);
     const uint32_t groups = delta_groups(layout);
     uint32_t count = 0;
-    for (uint32_t group = thread_in_warp(); group < groups; group += WARP_THREADS)
+    FOR_EACH_IN_BLOCK(group, groups)
+    {
         count += count_bits(delta_find_changes(layout, page, base, group));
-    layout = delta_layout_of(layout.element_bytes, length, __reduce_add_sync(WHOLE_WARP, count));
+    }
+    layout = delta_layout_of(layout.element_bytes, length, sum_of_block(count));
     result->delta_bytes = layout.bytes;
     if (layout.bytes > coding->most_delta_bytes)
         return;
@@ -66,20 +106,26 @@ MATH_FUNCTION void encode_delta(const coding_arguments *arguments, uint32_t enco
 
 MATH_FUNCTION uint32_t choose_window(float_shape shape, const uint8_t *page, uint32_t groups)
 {
-    uint32_t *histogram = histograms[threadIdx.x / WARP_THREADS];
-    for (uint32_t i = thread_in_warp(); i < EXPONENTS; i += WARP_THREADS)
+    FOR_EACH_IN_BLOCK(i, EXPONENTS)
+    {
         histogram[i] = 0;
-    __syncwarp();
-    for (uint32_t i = thread_in_warp(); i < EXPONENT_SAMPLES; i += WARP_THREADS)
+    }
+    __syncthreads();
+    FOR_EACH_IN_BLOCK(i, EXPONENT_SAMPLES)
+    {
         atomicAdd(&histogram[float_sample(shape, page, groups, i)], 1);
-    __syncwarp();
+    }
+    __syncthreads();
     uint32_t best = 0;
-    for (uint32_t i = thread_in_warp(); i <= float_last_window(shape); i += WARP_THREADS) {
+    FOR_EACH_IN_BLOCK(i, float_last_window(shape) + 1)
+    {
         uint32_t score = float_window_score(histogram, i);
         best = score > best ? score : best;
     }
-    best = __reduce_max_sync(WHOLE_WARP, best);
-    __syncwarp(); /* the next page clears the histogram */
+    share_among_warps(__reduce_max_sync(WHOLE_WARP, best));
+    UNROLLED
+    for (uint32_t warp = 0; warp < CODING_WARPS; warp++)
+        best = of_warps[warp] > best ? of_warps[warp] : best;
     return float_window_of(best);
 }
 
@@ -92,10 +138,12 @@ MATH_FUNCTION void encode_floats(const coding_arguments *arguments, uint32_t enc
         return;
     const uint32_t window = choose_window(shape, page, layout.groups);
     uint32_t count = 0;
-    for (size_t group = thread_in_warp(); group < layout.groups; group += WARP_THREADS)
-        count +=
-            count_bits(floats_find_escapes(shape, page + group * float_group_bytes(shape), window));
-    const uint32_t coded_bytes = layout.escapes + __reduce_add_sync(WHOLE_WARP, count);
+    FOR_EACH_IN_BLOCK(group, layout.groups)
+    {
+        const uint8_t *elements = page + (size_t)group * float_group_bytes(shape);
+        count += count_bits(floats_find_escapes(shape, elements, window));
+    }
+    const uint32_t coded_bytes = layout.escapes + sum_of_block(count);
     if (!floats_are_smaller(coded_bytes, length))
         return;
 
@@ -115,14 +163,16 @@ MATH_FUNCTION void encode_floats(const coding_arguments *arguments, uint32_t enc
                             coded + number_items(count_bits(escapes), &listed));
     }
     const uint32_t rest_bytes = layout.window - layout.rest;
-    for (uint32_t i = thread_in_warp(); i <= rest_bytes; i += WARP_THREADS)
+    FOR_EACH_IN_BLOCK(i, rest_bytes + 1)
+    {
         coded[layout.rest + i] = i < rest_bytes ? page[length - rest_bytes + i] : (uint8_t)window;
+    }
 }
 
 /* Each encoding is a constant in a call of its own, which keeps the groups in registers. */
-KERNEL(CODING_THREADS, 4) encode_pages(coding_arguments arguments)
+KERNEL(CODING_THREADS, 2) encode_pages(coding_arguments arguments)
 {
-    FOR_EACH_WARP(number, arguments.coded_count)
+    FOR_EACH_BLOCK(number, arguments.coded_count)
     {
         const page_coding *coding = &arguments.codings[number];
         const uint8_t *page = arguments.buffer + arguments.pages[number].offset;
@@ -144,15 +194,15 @@ KERNEL(CODING_THREADS, 4) encode_pages(coding_arguments arguments)
         else if (floats == ENCODING_FLOAT32)
             encode_floats(&arguments, ENCODING_FLOAT32, page, length, &result);
 
-        __syncwarp();
+        __syncthreads();
         if (coding->replaces_base)
-            copy_in_warp((uint8_t *)coding->base, page, length, thread_in_warp());
-        if (thread_in_warp() == 0)
+            copy_in_block((uint8_t *)coding->base, page, length);
+        if (threadIdx.x == 0)
             arguments.encoded[number] = result;
     }
 }
 
-/* All threads of the warp return the same. */
+/* All threads of the block return the same. */
 MATH_FUNCTION bool decode_floats(uint32_t encoding, const uint8_t *coded, uint32_t coded_bytes,
                                  uint8_t *page, uint32_t length)
 {
@@ -178,8 +228,10 @@ MATH_FUNCTION bool decode_floats(uint32_t encoding, const uint8_t *coded, uint32
         floats_fill_escapes(shape, coded + first, escapes, elements);
     }
     const uint32_t rest_bytes = layout.window - layout.rest;
-    for (uint32_t i = thread_in_warp(); i < rest_bytes; i += WARP_THREADS)
+    FOR_EACH_IN_BLOCK(i, rest_bytes)
+    {
         page[length - rest_bytes + i] = coded[layout.rest + i];
+    }
     return listed == coded_bytes;
 }
 
@@ -195,11 +247,10 @@ MATH_FUNCTION bool decode_link(const coding_arguments *arguments, const batch_pa
     if (link->encoding == ENCODING_FLOAT32)
         return decode_floats(ENCODING_FLOAT32, coded, link->length, page, length);
     if (link->encoding != ENCODING_PLAIN)
-        return !__any_sync(WHOLE_WARP,
-                           !delta_apply(delta_element_bytes(link->encoding), coded, link->length,
-                                        page, length, thread_in_warp(), WARP_THREADS));
+        return sum_of_block(!delta_apply(delta_element_bytes(link->encoding), coded, link->length,
+                                         page, length, threadIdx.x, CODING_THREADS)) == 0;
     if (link->length == length)
-        copy_in_warp(page, coded, length, thread_in_warp());
+        copy_in_block(page, coded, length);
     return link->length == length;
 }
 
@@ -215,10 +266,10 @@ MATH_FUNCTION bool decode_chain(const coding_arguments *arguments, const page_co
     if (arguments->pages[links[0]].encoding >= ENCODING_DELTA8) {
         if (!coding->base)
             return false;
-        copy_in_warp(page, (const uint8_t *)coding->base, length, thread_in_warp());
+        copy_in_block(page, (const uint8_t *)coding->base, length);
     }
     for (uint32_t i = 0; i < coding->link_count; i++) {
-        __syncwarp();
+        __syncthreads();
         if (has_bad_tag(arguments, links[i]) ||
             !decode_link(arguments, &arguments->pages[links[i]], page, length))
             return false;
@@ -228,18 +279,18 @@ MATH_FUNCTION bool decode_chain(const coding_arguments *arguments, const page_co
 
 /* A decoded page has a tag of zeros, which this spoils if it cannot decode the page. So
  * scatter_fragments() can treat the decoded pages as it does opened ones. */
-KERNEL(CODING_THREADS, 4) decode_pages(coding_arguments arguments)
+KERNEL(CODING_THREADS, 2) decode_pages(coding_arguments arguments)
 {
     FOR_EACH_THREAD(page, arguments.stored_count)
     {
         arguments.statuses[page] = has_bad_tag(&arguments, page) ? PAGE_BAD_TAG : PAGE_GOOD;
     }
-    FOR_EACH_WARP(number, arguments.coded_count)
+    FOR_EACH_BLOCK(number, arguments.coded_count)
     {
         const batch_page *decoded = &arguments.pages[arguments.stored_count + number];
         if (!decode_chain(&arguments, &arguments.codings[number],
                           arguments.buffer + decoded->offset, decoded->length) &&
-            thread_in_warp() == 0)
+            threadIdx.x == 0)
             arguments.tags[arguments.stored_count + number].words[0] = 1;
     }
 }
