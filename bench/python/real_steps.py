@@ -70,6 +70,7 @@ def train(arguments: argparse.Namespace, store: flashstore.Store) -> list[Row]:
         Row("compressed-size", first, "", "", "at most 0.71", first <= 0.71),
         Row("step-size", whole - bases, "", beside, "at most 0.01", whole - bases <= 0.01),
         Row("renewed-bases", bases, "", f"for each step; {bases / whole:.0%} of what was stored"),
+        Row("largest-step", max(step for step, _ in stored[1:]), "", "with its renewed bases"),
     ]
 
 

@@ -52,6 +52,7 @@ typedef struct workspace {
     _Atomic uint64_t spare_bytes; /* of a GPU's budget: for staging, or else for extra lanes */
     atomic_bool has_extra_lanes;
     atomic_bool has_staged;
+    atomic_bool has_encoded;
     pool windows;
     bool reads_through_windows; /* from packs that are in memory */
     bool is_on_tmpfs;           /* the storage, so puts keep cores busy, and may use windows too */
@@ -59,7 +60,6 @@ typedef struct workspace {
     uint64_t staging_bytes;     /* or 0, for all that is spare */
     pool encoding_areas;        /* one for each snapshot that is being encoded */
     uint64_t encoding_bytes;    /* the most in each */
-    atomic_bool has_encoded;
     lane_shape shape;    /* of a cipher lane; its slot_bytes is also the size of a full pack */
     bool shape_is_final; /* true once a cipher lane exists */
     uint32_t read_bytes; /* the most in one batch that is read and opened */
