@@ -4,7 +4,8 @@
 
 enum {
     /* Remembering them keeps a search through duplicates short. It gives up after so many. */
-    MOST_DEAD_ENDS = 16 * MAX_CHAIN_LINKS
+    MOST_DEAD_ENDS = 16 * MAX_CHAIN_LINKS,
+    NEIGHBOURS_AHEAD = 3
 };
 
 typedef struct chain_search {
@@ -67,6 +68,16 @@ static bool next_page_is(stored_page *page, const page_id *id)
            table->changes == 0 && page_id_equal(&stored_page_entry(*page)->id, id);
 }
 
+/* A long chain goes through more tables than the processor follows by itself. */
+static void prefetch_neighbour(stored_page page)
+{
+    page.at.entry += NEIGHBOURS_AHEAD;
+    if (page.at.entry < page.table->summary.page_count) {
+        __builtin_prefetch(&stored_page_entry(page)->id);
+        __builtin_prefetch(stored_page_form(page));
+    }
+}
+
 static bool extend(chain_search *self, const page_id *id, uint32_t most_depth, stored_page *guess)
 {
     chain_finder *finder = self->finder;
@@ -76,6 +87,7 @@ static bool extend(chain_search *self, const page_id *id, uint32_t most_depth, s
         extend_from(self, finder->own, id, most_depth) ||
         extend_from(self, &finder->index->tables, id, most_depth)) {
         *guess = self->chain->links[position];
+        prefetch_neighbour(*guess);
         return true;
     }
     if (!finder->missing)
