@@ -140,6 +140,7 @@ def profile_compression(settings: Settings, weights: Tensors) -> list[Row]:
 def follow(settings: Settings, trainer: Connection) -> None:
     """Answers each step with the seconds that its update took, those of them in the library and in
     the pause, and its profile."""
+    trainer.recv()  # so that the trainer has measured its memory
     expected, times = make_weights(settings), Times()
     served = {name: torch.zeros_like(tensor) for name, tensor in expected.items()}
 
@@ -149,7 +150,8 @@ def follow(settings: Settings, trainer: Connection) -> None:
         yield
         times["pause"].append(time.perf_counter() - start)
 
-    trainer.recv()
+    with settings.open_store("deltas") as store:
+        flashstore.torch.load_into(served, store, "run")
     with flashstore.torch.Subscriber(served, settings.open_store("deltas"), "run") as subscriber:
         for seed in range(CHAIN_STEPS + 1):
             rows: list[Row] = []
@@ -182,6 +184,8 @@ def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list
         weights, settings.open_store("deltas"), "run", keep_last=2, deltas=True
     ) as publisher:
         follower = context.Process(target=follow, args=(settings, trainer), daemon=True)
+        follower.start()
+        trainer.close()
         for seed in range(CHAIN_STEPS + 1):
             if seed:
                 take_step(weights, seed)
@@ -193,13 +197,11 @@ def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list
                 for place, now, then in zip(("host", "gpu"), memory_in_use(), before, strict=True):
                     share = (now - then) / size_of(weights)
                     rows.append(Row(f"publisher-{place}-memory", share, "", "of the weights"))
-                follower.start()
-                trainer.close()
             server.send(None)
             update, in_library, pause, profile = server.recv()
             rows += profile
-            times["apply" if seed else "apply-first"].append(update)
             if seed:
+                times["apply"].append(update)
                 times["publish-in-library"].append(publisher.lineage.stats.seconds)
                 times["publish-and-apply"].append(times["publish"][-1] + update)
                 times["apply-in-library"].append(in_library)
