@@ -277,8 +277,7 @@ flashstore_status secret_authority_diagnose(const flashstore_authority *authorit
     transfer listing = {.request = {.found = note_found, .owner = &is_wrapped}};
     TRY(wrapped_record_name(&(secret_key){{0}}, name, &listing.name));
     listing.name.text[WRAPPED_NAME_PREFIX_BYTES] = '\0';
-    TRY(storage_run(storage, storage->list, &listing));
-    if (!is_wrapped)
+    if (storage_run(storage, storage->list, &listing) != FLASHSTORE_OK || !is_wrapped)
         return FLASHSTORE_OK;
     if (as_own(authority))
         return FAIL(FLASHSTORE_NO_KEY,
