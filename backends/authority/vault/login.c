@@ -28,7 +28,7 @@ static bool is_visible(char character)
     return character > ' ' && character <= '~';
 }
 
-static bool is_jwt_character(char character)
+static bool needs_no_escape(char character)
 {
     return is_visible(character) && !strchr("\"\\{", character);
 }
@@ -61,18 +61,26 @@ static flashstore_status call_attest(const vault_settings *settings, text_file *
     return FLASHSTORE_OK;
 }
 
-static flashstore_status fetch_jwt(const vault_settings *settings, text_file *jwt)
+static const char *name_of_proof(const vault_settings *settings)
 {
-    if (settings->credential_kind == JWT_FILE)
-        TRY(text_file_read(settings->credential, jwt));
+    return vault_uses_approle(settings) ? "secret id" : "JWT";
+}
+
+static flashstore_status fetch_proof(const vault_settings *settings, text_file *proof)
+{
+    if (settings->credential_kind == GIVEN_SECRET_ID)
+        proof->contents = text_of(settings->credential);
     else if (settings->credential_kind == JWT_COMMAND)
-        TRY(command_output(settings->credential, settings->timeout_seconds, NULL, jwt));
+        TRY(command_output(settings->credential, settings->timeout_seconds, NULL, proof));
+    else if (settings->credential_kind == JWT_CALLBACK)
+        TRY(call_attest(settings, proof));
     else
-        TRY(call_attest(settings, jwt));
-    if (jwt->contents.length == 0)
+        TRY(text_file_read(settings->credential, proof));
+    if (proof->contents.length == 0 && settings->credential_kind != GIVEN_SECRET_ID)
         return FAIL(FLASHSTORE_INVALID, "it gave nothing");
-    if (!has_only(jwt->contents, is_jwt_character))
-        return FAIL(FLASHSTORE_INVALID, "it must give the JWT alone, without quotes or other text");
+    if (!has_only(proof->contents, needs_no_escape))
+        return FAIL(FLASHSTORE_INVALID, "it must give the %s alone, without quotes or other text",
+                    name_of_proof(settings));
     return FLASHSTORE_OK;
 }
 
@@ -86,21 +94,27 @@ static flashstore_status quote_role(const char *role, char quoted[ESCAPED_ROLE_B
     return FLASHSTORE_OK;
 }
 
-static flashstore_status send_login(vault_link *link, text jwt, vault_reply *reply)
+static flashstore_status send_login(vault_link *link, text proof, vault_reply *reply)
 {
     char role[ESCAPED_ROLE_BYTES], mount[ESCAPED_BYTES(VAULT_PATH_BYTES)], path[VAULT_TARGET_BYTES];
     TRY(quote_role(link->settings->role, role));
     snprintf(path, sizeof path, "auth/%s/login",
              url_escape(mount, link->settings->auth_mount, "/"));
-    size_t room = jwt.length + sizeof role + 32;
+    size_t room = proof.length + sizeof role + 32;
     char *body = secret_allocate(room);
     if (!body)
         return FAIL_NO_MEMORY();
-    snprintf(body, room, "{\"role\":%s,\"jwt\":\"%.*s\"}", role, (int)jwt.length, jwt.start);
+    bool is_approle = vault_uses_approle(link->settings);
+    snprintf(body, room, "{\"%s\":%s,\"%s\":\"%.*s\"}", is_approle ? "role_id" : "role", role,
+             is_approle ? "secret_id" : "jwt", (int)proof.length, proof.start);
     /* A login that is given up may leave a token that nobody can revoke. */
     vault_request request = {.path = path, .body = body, .never_resend_if_slow = true};
     flashstore_status status = vault_link_send(link, &request, "", reply);
     secret_free(body, room);
+    /* Some releases quote a secret id that they refuse. */
+    char *quoted = memmem(reply->reason, strlen(reply->reason), proof.start, proof.length);
+    if (quoted)
+        memset(quoted, '*', proof.length);
     return status;
 }
 
@@ -108,10 +122,13 @@ static flashstore_status read_granted_token(const vault_link *link, const vault_
                                             uint64_t asked_ms, vault_token *token)
 {
     const char *granted = vault_reply_string(reply, "auth.client_token");
+    /* An AppRole's id is not shown, since it may be all that a login takes. */
     if (reply->status != 200 || !*granted)
         return vault_link_fail(link, FLASHSTORE_NO_KEY, reply,
                                "refused the login at auth/%s as the role '%s'",
-                               link->settings->auth_mount, link->settings->role);
+                               link->settings->auth_mount,
+                               vault_uses_approle(link->settings) ? "$FLASHSTORE_VAULT_ROLE_ID"
+                                                                  : link->settings->role);
     TRY(take_token(token, text_of(granted), "what Vault granted"));
     uint64_t life_ms = 1000 * min_u64(vault_reply_count(reply, "auth.lease_duration"), UINT32_MAX);
     token->renew_at_ms =
@@ -120,25 +137,29 @@ static flashstore_status read_granted_token(const vault_link *link, const vault_
     return FLASHSTORE_OK;
 }
 
-static flashstore_status log_in_with_jwt(vault_link *link, vault_token *token)
+static flashstore_status log_in(vault_link *link, vault_token *token)
 {
-    static const char *const sources[] = {
-        [JWT_FILE] = "file", [JWT_COMMAND] = "command", [JWT_CALLBACK] = "callback"};
-    text_file jwt = {0};
+    static const char *const sources[] = {[JWT_FILE] = "file",
+                                          [JWT_COMMAND] = "command",
+                                          [JWT_CALLBACK] = "callback",
+                                          [GIVEN_SECRET_ID] = "variable",
+                                          [SECRET_ID_FILE] = "file"};
+    text_file proof = {0};
     vault_reply reply = {0};
-    flashstore_status status = fetch_jwt(link->settings, &jwt);
+    flashstore_status status = fetch_proof(link->settings, &proof);
     uint64_t asked_ms = clock_now_ms();
     /* The source's own status is replaced, since FLASHSTORE_NOT_FOUND would mean that there is no
      * record. */
     if (status != FLASHSTORE_OK)
-        status = FAIL(FLASHSTORE_NO_KEY, "there is no JWT for Vault from its %s: %s",
-                      sources[link->settings->credential_kind], flashstore_error_message());
+        status = FAIL(FLASHSTORE_NO_KEY, "there is no %s for Vault from its %s: %s",
+                      name_of_proof(link->settings), sources[link->settings->credential_kind],
+                      flashstore_error_message());
     if (status == FLASHSTORE_OK)
-        status = send_login(link, jwt.contents, &reply);
+        status = send_login(link, proof.contents, &reply);
     if (status == FLASHSTORE_OK)
         status = read_granted_token(link, &reply, asked_ms, token);
     vault_reply_free(&reply);
-    text_file_free(&jwt);
+    text_file_free(&proof);
     return status;
 }
 
@@ -151,7 +172,7 @@ flashstore_status vault_login(vault_link *link, vault_token *token)
     else if (settings->credential_kind == TOKEN_FILE)
         TRY(read_token_file(settings->credential, token));
     else
-        return log_in_with_jwt(link, token);
+        return log_in(link, token);
     token->renew_at_ms = UINT64_MAX;
     return FLASHSTORE_OK;
 }

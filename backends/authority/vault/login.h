@@ -1,4 +1,4 @@
-/* Getting a token: as it was given, from a file, or for a JWT. */
+/* Getting a token: as it was given, from a file, or by a login with a JWT or an AppRole. */
 #ifndef BACKENDS_AUTHORITY_VAULT_LOGIN_H
 #define BACKENDS_AUTHORITY_VAULT_LOGIN_H
 

@@ -9,6 +9,8 @@
 #include "backends/http/text.h"
 #include "support/array.h"
 
+#define SERVICE_ACCOUNT_TOKEN "/var/run/secrets/kubernetes.io/serviceaccount/token"
+
 enum {
     DEFAULT_TIMEOUT_SECONDS = 60,
     MAX_TIMEOUT_SECONDS = 86400
@@ -168,16 +170,21 @@ static flashstore_status use_token(const char *option, vault_settings *self)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status use_jwt(const flashstore_vault_options *options, setting file,
-                                 setting command, vault_settings *self)
+static flashstore_status read_method(const flashstore_vault_options *options,
+                                     const char *usual_mount, setting role, vault_settings *self)
 {
     setting mount = own_setting(options->auth_mount, "AUTH_MOUNT");
     if (mount.value.length > strlen("auth/") && strncmp(mount.value.start, "auth/", 5) == 0)
         text_split(&mount.value, '/');
     if (mount.value.length == 0)
-        mount.value = text_of("jwt");
+        mount.value = text_of(usual_mount);
     TRY(vault_path_clean(self->auth_mount, mount.value.start, mount.value.length, mount.name));
-    TRY(take(self->role, sizeof self->role, own_setting(options->role, "ROLE")));
+    return take(self->role, sizeof self->role, role);
+}
+
+static flashstore_status use_jwt(const flashstore_vault_options *options, setting file,
+                                 setting command, vault_settings *self)
+{
     self->attest = options->attest;
     self->attest_context = options->context;
     self->credential_kind = self->attest        ? JWT_CALLBACK
@@ -187,26 +194,67 @@ static flashstore_status use_jwt(const flashstore_vault_options *options, settin
                              : take(self->credential, sizeof self->credential, command);
 }
 
-/* If a JWT is configured it is the only way in: a token in the environment is never used
+static flashstore_status use_secret_id(setting given, setting file, vault_settings *self)
+{
+    self->credential_kind = file.value.length ? SECRET_ID_FILE : GIVEN_SECRET_ID;
+    return file.value.length ? take_path(self->credential, sizeof self->credential, file)
+                             : take(self->credential, sizeof self->credential, given);
+}
+
+static bool is_set(setting found)
+{
+    return found.value.length > 0;
+}
+
+/* An option that gives a way to log in replaces the variables of all the ways. */
+static setting login_setting(bool options_choose, const char *option, const char *suffix)
+{
+    setting found = own_setting(option, suffix);
+    if (options_choose)
+        found.value = text_of(option);
+    return found;
+}
+
+/* If a login is configured it is the only way in: a token in the environment is never used
  * instead. */
 static flashstore_status read_credential(const flashstore_vault_options *options,
                                          vault_settings *self)
 {
-    bool has_token = text_of(options->token).length, has_file = text_of(options->jwt_file).length,
-         has_command = text_of(options->jwt_command).length;
-    int given = has_token + has_file + has_command + (options->attest != NULL);
-    setting file = own_setting(options->jwt_file, "JWT_FILE");
-    setting command = own_setting(options->jwt_command, "JWT_COMMAND");
-    if (given > 0 && !has_file)
-        file.value.length = 0;
-    if (given > 0 && !has_command)
-        command.value.length = 0;
-    if (given > 1 || (file.value.length && command.value.length))
-        return FAIL(FLASHSTORE_INVALID, "Vault takes one way to log in: a token, a JWT's file, a "
-                                        "JWT's command or a callback");
-    if (options->attest || file.value.length || command.value.length)
+    bool has_token = text_of(options->token).length;
+    int given = has_token + (text_of(options->jwt_file).length > 0) +
+                (text_of(options->jwt_command).length > 0) + (options->attest != NULL);
+    setting file = login_setting(given, options->jwt_file, "JWT_FILE");
+    setting command = login_setting(given, options->jwt_command, "JWT_COMMAND");
+    setting pod_role = login_setting(given, NULL, "KUBERNETES_ROLE");
+    setting role_id = login_setting(given, NULL, "ROLE_ID");
+    setting secret_id = login_setting(given, NULL, "SECRET_ID");
+    setting secret_id_file = login_setting(given, NULL, "SECRET_ID_FILE");
+    setting role = own_setting(options->role, "ROLE");
+    bool has_jwt = options->attest || is_set(file) || is_set(command);
+    bool has_approle = is_set(role_id) || is_set(secret_id) || is_set(secret_id_file);
+    if (given > 1 || (is_set(file) && is_set(command)) ||
+        (is_set(secret_id) && is_set(secret_id_file)) || (has_approle && has_jwt) ||
+        has_approle + is_set(pod_role) + is_set(role) > 1)
+        return FAIL(FLASHSTORE_INVALID,
+                    "Vault takes one way to log in, with one role: a token, a JWT's file, command "
+                    "or callback, Kubernetes, or an AppRole with a secret id or its file");
+    if (has_approle && !is_set(role_id))
+        return FAIL(FLASHSTORE_INVALID, "a secret id needs its AppRole: set %s", role_id.name);
+    if (has_approle) {
+        TRY(read_method(options, "approle", role_id, self));
+        return use_secret_id(secret_id, secret_id_file, self);
+    }
+    if (is_set(pod_role)) {
+        TRY(read_method(options, "kubernetes", pod_role, self));
+        if (!has_jwt)
+            file.value = text_of(SERVICE_ACCOUNT_TOKEN);
         return use_jwt(options, file, command, self);
-    if (!has_token && own_setting(options->role, "ROLE").value.length > 0)
+    }
+    if (has_jwt) {
+        TRY(read_method(options, "jwt", role, self));
+        return use_jwt(options, file, command, self);
+    }
+    if (!has_token && is_set(role))
         return FAIL(FLASHSTORE_INVALID, "a role in Vault needs a JWT: set %s or %s", file.name,
                     command.name);
     return use_token(options->token, self);

@@ -18,7 +18,9 @@ typedef enum credential_kind {
     TOKEN_FILE,
     JWT_FILE,
     JWT_COMMAND,
-    JWT_CALLBACK
+    JWT_CALLBACK,
+    GIVEN_SECRET_ID, /* of an AppRole, which may need none */
+    SECRET_ID_FILE
 } credential_kind;
 
 /* Keep it in secret memory. */
@@ -35,10 +37,10 @@ typedef struct vault_settings {
     bool has_skip_verify;
 
     credential_kind credential_kind;
-    char credential[VAULT_TOKEN_BYTES]; /* the token, the file's path or the command */
+    char credential[VAULT_TOKEN_BYTES]; /* the token, the secret id, a path or the command */
     flashstore_vault_attest_fn *attest;
     void *attest_context;
-    char role[256];
+    char role[256]; /* of an AppRole, its id */
     char auth_mount[VAULT_PATH_BYTES];
 } vault_settings;
 
@@ -46,6 +48,11 @@ typedef struct vault_settings {
 MUST_CHECK flashstore_status vault_settings_read(const flashstore_vault_options *options,
                                                  vault_settings *settings);
 void vault_settings_free(vault_settings *settings);
+
+static inline bool vault_uses_approle(const vault_settings *settings)
+{
+    return settings->credential_kind >= GIVEN_SECRET_ID;
+}
 
 /* Whether keys may travel to and from it. */
 static inline bool vault_server_is_private(const http_url *server)

@@ -23,7 +23,7 @@ typedef struct flashstore_vault_options {
     uint64_t timeout_seconds;   /* VAULT_CLIENT_TIMEOUT */
     const char *role;           /* FLASHSTORE_VAULT_ROLE */
     const char *auth_mount;     /* FLASHSTORE_VAULT_AUTH_MOUNT */
-    /* At most one of the next four, which then replaces all four's variables. */
+    /* At most one of the next four, which then replaces the variables of every way to log in. */
     const char *token;       /* VAULT_TOKEN */
     const char *jwt_file;    /* FLASHSTORE_VAULT_JWT_FILE */
     const char *jwt_command; /* FLASHSTORE_VAULT_JWT_COMMAND */

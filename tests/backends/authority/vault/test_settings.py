@@ -30,6 +30,9 @@ def works(machine, **options):
         ({"VAULT_TOKEN": "a" * 16385}, "VAULT_TOKEN is over 16384"),
         ({"FLASHSTORE_VAULT_ROLE": "writer"}, "needs a JWT"),
         ({"FLASHSTORE_VAULT_JWT_FILE": "a", "FLASHSTORE_VAULT_JWT_COMMAND": "b"}, "one way"),
+        ({"FLASHSTORE_VAULT_ROLE_ID": "a", "FLASHSTORE_VAULT_KUBERNETES_ROLE": "b"}, "one way"),
+        ({"FLASHSTORE_VAULT_ROLE_ID": "a", "FLASHSTORE_VAULT_JWT_FILE": "b"}, "one way"),
+        ({"FLASHSTORE_VAULT_SECRET_ID": "a"}, "set FLASHSTORE_VAULT_ROLE_ID"),
     ],
 )
 def test_a_bad_setting_is_refused_before_anything_is_sent(host, variables, reason):
