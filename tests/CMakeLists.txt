@@ -45,7 +45,8 @@ endfunction()
 # flashstore_pytest(<name> <file or folder> [LABELS <label>...])
 # Python tests, which find the programs under $FLASHSTORE_BUILD.
 find_program(FLASHSTORE_PYTHON python3 REQUIRED DOC "A Python with tests/requirements.txt installed")
-set(test_environment FLASHSTORE_BUILD=${PROJECT_BINARY_DIR} FLASHSTORE_SANITIZE=${FLASHSTORE_SANITIZE})
+set(test_environment FLASHSTORE_BUILD=${PROJECT_BINARY_DIR} FLASHSTORE_SANITIZE=${FLASHSTORE_SANITIZE}
+                     AWS_EC2_METADATA_DISABLED=true)
 function(flashstore_pytest name path)
   cmake_parse_arguments(test "" "" "LABELS" ${ARGN})
   add_test(NAME ${name} COMMAND ${FLASHSTORE_PYTHON} -B -m pytest -q -rs -p no:cacheprovider

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,6 +56,12 @@ bool text_is(text some, const char *string)
 {
     return some.length == strlen(string) &&
            (some.length == 0 || memcmp(some.start, string, some.length) == 0);
+}
+
+bool text_is_word(text some, const char *word)
+{
+    return some.length == strlen(word) &&
+           (some.length == 0 || strncasecmp(some.start, word, some.length) == 0);
 }
 
 text text_split(text *rest, char separator)

@@ -18,6 +18,9 @@ text text_of_variable(const char *name);
 
 bool text_is(text some, const char *string);
 
+/* The same in capitals or not. */
+bool text_is_word(text some, const char *word);
+
 /* Returns what is before the first `separator`, and leaves in `rest` what is after it. */
 text text_split(text *rest, char separator);
 

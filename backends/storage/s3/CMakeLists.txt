@@ -5,8 +5,8 @@ endif()
 
 flashstore_part(s3_storage
                 SOURCES credentials/cache.c credentials/choice.c credentials/container.c
-                        credentials/fields.c credentials/process.c credentials/source.c
-                        credentials/sts.c
+                        credentials/fields.c credentials/instance.c credentials/process.c
+                        credentials/source.c credentials/sts.c
                         checksum.c conditional.c connections.c curl_client.c page.c profile.c range.c
                         s3_storage.c s3_url.c session.c settings.c signature.c outcome.c xml.c
                 LINK OpenSSL::Crypto flashstore::expat flashstore::jansson)

@@ -33,8 +33,9 @@ flashstore_status s3_checksum_of(const http_body *body, const bool *cancelled,
     if (!works) {
         ERR_clear_error();
         TRY(cancel_flag_check(cancelled));
-        return FAIL(FLASHSTORE_IO, "OpenSSL cannot compute MD5, which guards an upload over plain "
-                                   "HTTP: use an https endpoint");
+        return FAIL(FLASHSTORE_IO,
+                    "OpenSSL cannot compute MD5, which guards this upload: use an "
+                    "https endpoint, and a bucket and settings that ask for no checksum");
     }
     EVP_EncodeBlock((uint8_t *)checksum, digest, sizeof digest);
     return FLASHSTORE_OK;

@@ -112,12 +112,14 @@ static void exchange(http_connection *connection, const s3_attempt *attempt,
                      s3_reply *reply)
 {
     const s3_call *call = attempt->call;
-    const char *headers[7] = {signature->authorization, signature->date, signature->payload};
+    const char *headers[8] = {signature->authorization, signature->date, signature->payload};
     size_t count = 3;
     char range[64], checksum[64], condition[32 + sizeof(object_tag)];
     download fetched = {.range = call->range};
     if (*signature->token)
         headers[count++] = signature->token;
+    if (attempt->settings->url.requester_pays)
+        headers[count++] = SIGNED_PAYER_HEADER;
     if (*attempt->checksum) {
         snprintf(checksum, sizeof checksum, "Content-MD5: %s", attempt->checksum);
         headers[count++] = checksum;
@@ -168,13 +170,9 @@ static flashstore_status perform(void **connection, const s3_attempt *attempt, s
                             .limits = attempt->limits,
                             .noted_header = "x-amz-bucket-region",
                             .noted_header_of_success = "x-amz-expiration"};
-    signed_request summary = {request.method,
-                              settings->server.authority,
-                              where.path,
-                              where.query,
-                              settings->url.region,
-                              attempt->time,
-                              NULL};
+    signed_request summary = {request.method, settings->server.authority,  where.path,
+                              where.query,    settings->url.region,        attempt->time,
+                              NULL,           settings->url.requester_pays};
     signature_headers signature;
     TRY(signature_make(&summary, &attempt->credentials, &signature));
     exchange(*connection, attempt, &request, &signature, reply);

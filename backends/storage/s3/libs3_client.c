@@ -253,6 +253,8 @@ static flashstore_status prepare(const s3_settings *settings)
         problem = "cannot sign for an endpoint that has a path";
     else if (strchr(settings->url.prefix, ' '))
         problem = "would turn the space in the prefix into a '+'";
+    else if (settings->url.requester_pays)
+        problem = "cannot say that the requester pays";
     if (problem)
         return FAIL(FLASHSTORE_UNSUPPORTED, "libs3 %s: leave out client=libs3", problem);
     return libs3_load();

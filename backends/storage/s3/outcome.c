@@ -69,6 +69,10 @@ s3_outcome s3_classify(const s3_attempt *attempt, s3_reply *reply)
         code_in(reply, " ExpiredToken InvalidToken InvalidTokenId TokenRefreshRequired "
                        "InvalidAccessKeyId SignatureDoesNotMatch "))
         return S3_BAD_CREDENTIALS;
+    /* As for a bucket with Object Lock. AWS's code is only InvalidRequest. */
+    if (call->verb == S3_PUT && !*attempt->checksum && reply->status == 400 &&
+        strcasestr(reply->reason.message, "Content-MD5"))
+        return S3_NEEDS_CHECKSUM;
     /* The last says that another write is under way, which may yet fail. */
     if (code_in(reply, " BadDigest InvalidDigest ConditionalRequestConflict "))
         return S3_TRANSIENT;

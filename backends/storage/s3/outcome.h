@@ -13,6 +13,7 @@ typedef enum s3_outcome {
     S3_TRANSIENT,
     S3_BAD_CREDENTIALS,
     S3_BAD_CLOCK,
+    S3_NEEDS_CHECKSUM,
     S3_REFUSED
 } s3_outcome;
 

@@ -118,6 +118,12 @@ bool profile_has(const profile *loaded, const char *key)
     return found.start != NULL;
 }
 
+text profile_setting(const profile *loaded, const char *variable, const char *key)
+{
+    text value = text_of_variable(variable);
+    return value.length ? value : profile_find(loaded, key);
+}
+
 text profile_find_in_services(const profile *loaded, const char *key)
 {
     text name = profile_find(loaded, "services"), found = text_of(NULL);

@@ -37,6 +37,9 @@ bool profile_has(const profile *loaded, const char *key);
  * under "s3 =". The credentials file wins. */
 text profile_find(const profile *loaded, const char *key);
 
+/* The variable if that is set, and otherwise the key. */
+text profile_setting(const profile *loaded, const char *variable, const char *key);
+
 /* Looks in the [services] section that the profile names. */
 text profile_find_in_services(const profile *loaded, const char *key);
 

@@ -77,14 +77,37 @@ static flashstore_status set_timeout(s3_url *url, const char *what, const char *
     return FLASHSTORE_OK;
 }
 
+static flashstore_status set_flag(bool *flag, const char *what, const char *value)
+{
+    *flag = strcasecmp(value, "true") == 0;
+    if (!*flag && strcasecmp(value, "false") != 0)
+        return FAIL(FLASHSTORE_INVALID, "%s is '%.100s': choose true or false", what, value);
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status set_checksum(s3_url *url, const char *what, const char *value)
+{
+    return set_flag(&url->checksum, what, value);
+}
+
+static flashstore_status set_requester_pays(s3_url *url, const char *what, const char *value)
+{
+    return set_flag(&url->requester_pays, what, value);
+}
+
 static flashstore_status parse_setting(char *setting, s3_url *url)
 {
     static const struct {
         const char *name;
         flashstore_status (*set)(s3_url *url, const char *what, const char *value);
-    } known[] = {{"addressing", s3_url_set_addressing}, {"client", set_client},
-                 {"endpoint", s3_url_set_endpoint},     {"profile", set_profile},
-                 {"region", s3_url_set_region},         {"timeout", set_timeout}};
+    } known[] = {{"addressing", s3_url_set_addressing},
+                 {"checksum", set_checksum},
+                 {"client", set_client},
+                 {"endpoint", s3_url_set_endpoint},
+                 {"profile", set_profile},
+                 {"region", s3_url_set_region},
+                 {"requester_pays", set_requester_pays},
+                 {"timeout", set_timeout}};
     const char *name = strsep(&setting, "=");
     if (setting)
         url_unescape(setting);
@@ -95,8 +118,8 @@ static flashstore_status parse_setting(char *setting, s3_url *url)
             return known[i].set(url, what, setting ? setting : "");
     }
     return FAIL(FLASHSTORE_INVALID,
-                "an s3:// URL has no setting '%.60s': there are addressing, client, endpoint, "
-                "profile, region and timeout",
+                "an s3:// URL has no setting '%.60s': there are addressing, checksum, client, "
+                "endpoint, profile, region, requester_pays and timeout",
                 name);
 }
 

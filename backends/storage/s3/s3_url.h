@@ -28,6 +28,8 @@ typedef struct s3_url {
     s3_addressing addressing;
     uint32_t timeout_seconds;
     bool libs3;
+    bool checksum; /* each upload carries one */
+    bool requester_pays;
 } s3_url;
 
 MUST_CHECK flashstore_status s3_url_parse(const char *text, s3_url *url);

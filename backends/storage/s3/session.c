@@ -12,7 +12,7 @@
 #include "support/secret.h"
 
 enum {
-    MAX_CORRECTIONS = 3, /* of the clock or the credentials, in one call */
+    MAX_CORRECTIONS = 3, /* of the clock, the credentials or the checksum, in one call */
     MAX_LONG_UPLOADS = 3,
     OUTAGE_STALL_TIMEOUT_MS = 1000,
     FRESH_START_BYTES = 64 << 10
@@ -26,7 +26,8 @@ struct s3_session {
     latency_history latencies;
 
     _Atomic int64_t skew_seconds;
-    _Atomic uint64_t answers; /* how many calls got a final answer, or made progress */
+    atomic_bool demands_checksums; /* the server has refused an upload without one */
+    _Atomic uint64_t answers;      /* how many calls got a final answer, or made progress */
     /* An outage begins when a call times out and no other was answered meanwhile. Until it ends,
      * each call gets one short try. Otherwise every queued call would take a whole timeout. */
     _Atomic uint64_t outage_ends_ms;
@@ -154,6 +155,9 @@ static flashstore_status try_once(running_call *self)
     s3_attempt *attempt = &self->attempt;
     const s3_call *call = attempt->call;
     TRY(cancel_flag_check(call->cancelled));
+    if (call->verb == S3_PUT && !*attempt->checksum &&
+        (session->settings.url.checksum || session->demands_checksums))
+        TRY(s3_checksum_of(&call->body, call->cancelled, attempt->checksum));
     TRY(credential_cache_get(session->credentials, call->cancelled, &attempt->credentials));
     attempt->time = time(NULL) + session->skew_seconds;
     attempt->limits.stall_timeout_ms =
@@ -202,6 +206,10 @@ static flashstore_status decide_on_retry(running_call *self, bool *again)
     if (outcome == S3_BAD_CREDENTIALS)
         return credential_cache_replace(session->credentials, self->attempt.call->cancelled,
                                         &self->attempt.credentials, again);
+    if (outcome == S3_NEEDS_CHECKSUM) {
+        session->demands_checksums = true;
+        *again = true;
+    }
     if (outcome == S3_BAD_CLOCK && self->reply.server_time != 0) {
         session->skew_seconds = self->reply.server_time - time(NULL);
         *again = true;
@@ -212,10 +220,6 @@ static flashstore_status decide_on_retry(running_call *self, bool *again)
 static flashstore_status try_until_done(running_call *self)
 {
     bool again;
-    /* TLS has checks of its own. */
-    if (self->attempt.call->verb == S3_PUT && !self->session->settings.server.tls)
-        TRY(s3_checksum_of(&self->attempt.call->body, self->attempt.call->cancelled,
-                           self->attempt.checksum));
     start_tries(self);
     do {
         TRY(try_once(self));

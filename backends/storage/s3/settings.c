@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "support/array.h"
@@ -46,8 +45,7 @@ static flashstore_status read_region(const profile *chosen, s3_url *url)
 
 static bool is_on(const profile *chosen, const char *name, const char *key)
 {
-    text value = either(variable(name), (setting){key, profile_find(chosen, key)}).value;
-    return value.length == strlen("true") && strncasecmp(value.start, "true", value.length) == 0;
+    return text_is_word(profile_setting(chosen, name, key), "true");
 }
 
 static setting find_endpoint(const profile *chosen, const char *own_variable, const char *own_key)
@@ -143,6 +141,12 @@ flashstore_status s3_settings_read(const s3_url *url, const profile *chosen, s3_
         TRY(read_region(chosen, &settings->url));
     TRY(read_endpoint(chosen, &settings->url));
     TRY(place_bucket(&settings->url, &settings->server));
+    /* TLS has checks of its own. */
+    settings->url.checksum |=
+        !settings->server.tls ||
+        text_is_word(profile_setting(chosen, "AWS_REQUEST_CHECKSUM_CALCULATION",
+                                     "request_checksum_calculation"),
+                     "when_supported");
     return read_ca_file(chosen, settings);
 }
 

@@ -21,7 +21,7 @@ typedef struct signing {
     const signed_request *request;
     const flashstore_s3_credentials *credentials;
     const char *service;
-    char header_names[96];
+    char header_names[128];
     char payload[DIGEST_TEXT_BYTES];
     char day[9];
     char moment[17];
@@ -33,14 +33,15 @@ static flashstore_status hash_canonical_request(const signing *self, char hash[D
     const signed_request *request = self->request;
     const char *token = self->credentials->session_token;
     char *canonical;
-    int length = asprintf(&canonical,
-                          "%s\n%s\n%s\n"
-                          "%shost:%s\nx-amz-content-sha256:%s\nx-amz-date:%s\n%s%s%s\n"
-                          "%s\n%s",
-                          request->method, request->path, request->query,
-                          request->sts_form ? "content-type:" SIGNED_FORM_TYPE "\n" : "",
-                          request->host, self->payload, self->moment, *token ? TOKEN ":" : "",
-                          token, *token ? "\n" : "", self->header_names, self->payload);
+    int length = asprintf(
+        &canonical,
+        "%s\n%s\n%s\n"
+        "%shost:%s\nx-amz-content-sha256:%s\nx-amz-date:%s\n%s%s%s%s\n"
+        "%s\n%s",
+        request->method, request->path, request->query,
+        request->sts_form ? "content-type:" SIGNED_FORM_TYPE "\n" : "", request->host,
+        self->payload, self->moment, request->requester_pays ? SIGNED_PAYER_HEADER "\n" : "",
+        *token ? TOKEN ":" : "", token, *token ? "\n" : "", self->header_names, self->payload);
     if (length < 0)
         return FAIL_NO_MEMORY();
     flashstore_status status = digest_text_of(canonical, hash);
@@ -79,8 +80,8 @@ flashstore_status signature_make(const signed_request *request,
                     .service = request->sts_form ? "sts" : "s3",
                     .payload = "UNSIGNED-PAYLOAD"};
     snprintf(self.header_names, sizeof self.header_names,
-             "%shost;x-amz-content-sha256;x-amz-date%s", request->sts_form ? "content-type;" : "",
-             *token ? ";" TOKEN : "");
+             "%shost;x-amz-content-sha256;x-amz-date%s%s", request->sts_form ? "content-type;" : "",
+             request->requester_pays ? ";x-amz-request-payer" : "", *token ? ";" TOKEN : "");
     if (request->sts_form)
         TRY(digest_text_of(request->sts_form, self.payload));
     struct tm parts;

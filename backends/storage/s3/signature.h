@@ -8,6 +8,7 @@
 #include "support/error.h"
 
 #define SIGNED_FORM_TYPE "application/x-www-form-urlencoded"
+#define SIGNED_PAYER_HEADER "x-amz-request-payer:requester"
 
 typedef struct signed_request {
     const char *method;
@@ -17,19 +18,20 @@ typedef struct signed_request {
     const char *region;
     int64_t time;         /* in seconds since 1970 */
     const char *sts_form; /* the body of a request to STS; NULL for S3 */
+    bool requester_pays;  /* SIGNED_PAYER_HEADER is sent */
 } signed_request;
 
 /* Whole header lines. Wipe them after use. */
 typedef struct signature_headers {
-    char authorization[640];
+    char authorization[672];
     char date[40];
     char payload[96];
     char token[32 + sizeof((flashstore_s3_credentials *)0)->session_token]; /* may be empty */
 } signature_headers;
 
-/* Send no other x-amz- header, and no Content-Type but a form's, for those would have to be signed
- * too. S3's payload is left unsigned: it is authenticated already, and hashing it would cost more
- * than sending it. */
+/* Send no x-amz- header but these and the payer's, and no Content-Type but a form's, for those
+ * would have to be signed too. S3's payload is left unsigned: it is authenticated already, and
+ * hashing it would cost more than sending it. */
 MUST_CHECK flashstore_status signature_make(const signed_request *request,
                                             const flashstore_s3_credentials *credentials,
                                             signature_headers *headers);

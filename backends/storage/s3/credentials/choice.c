@@ -116,19 +116,22 @@ static flashstore_status add_role(const profile *chosen, credential_source *sour
     return COPY_KEY(role->duration_seconds, chosen, "duration_seconds");
 }
 
-static flashstore_status use_named_source(const profile *chosen, credential_source *source)
+/* The settings of the instance metadata are those of the `first` profile in the chain. */
+static flashstore_status use_named_source(const profile *first, const profile *chosen,
+                                          credential_source *source)
 {
     text named = profile_find(chosen, "credential_source");
-    if (text_is(named, "Ec2InstanceMetadata"))
-        return refuse(chosen, "instance metadata");
-    if (text_is(named, "Environment"))
+    if (text_is_word(named, "Ec2InstanceMetadata"))
+        TRY(credentials_use_instance(first, true, source));
+    else if (text_is_word(named, "Environment"))
         TRY(try_variables(source));
-    else if (text_is(named, "EcsContainer"))
+    else if (text_is_word(named, "EcsContainer"))
         TRY(credentials_use_container(source));
     if (!source->fetch)
         return FAIL(FLASHSTORE_INVALID,
                     "the credential_source of the AWS profile '%s' gives no credentials: it must "
-                    "be Environment or EcsContainer, with their variables set",
+                    "be Environment or EcsContainer, with their variables set, or "
+                    "Ec2InstanceMetadata, with AWS_EC2_METADATA_DISABLED not true",
                     chosen->place->name);
     return FLASHSTORE_OK;
 }
@@ -141,7 +144,7 @@ static flashstore_status follow_roles(const profile *first, credential_source *s
     do {
         TRY(add_role(&current, source));
         if (profile_has(&current, "credential_source"))
-            return use_named_source(&current, source);
+            return use_named_source(first, &current, source);
         TRY(COPY_KEY(place.name, &current, "source_profile"));
     } while (assumes_role(&current) &&
              ((source->role_count > 1 && strcmp(place.name, first->place->name) == 0) ||
@@ -196,10 +199,12 @@ static flashstore_status try_each(const profile *chosen, credential_source *sour
     if (!source->fetch)
         TRY(credentials_use_container(source));
     if (!source->fetch)
+        TRY(credentials_use_instance(chosen, false, source));
+    if (!source->fetch)
         return FAIL(FLASHSTORE_INVALID,
                     "there are no credentials for the bucket %s: set AWS_ACCESS_KEY_ID and "
-                    "AWS_SECRET_ACCESS_KEY, or put them in the AWS profile '%s'. Instance metadata "
-                    "is never asked",
+                    "AWS_SECRET_ACCESS_KEY, or put them in the AWS profile '%s'. To use an EC2 "
+                    "instance's role, set AWS_EC2_METADATA_DISABLED=false",
                     source->settings->url.bucket, chosen->place->name);
     return FLASHSTORE_OK;
 }

@@ -54,7 +54,12 @@ static flashstore_status take_object(s3_credentials *credentials, json_t *object
         return FAIL(FLASHSTORE_INVALID, "it gave no JSON object");
     if (json_is_integer(version) && json_integer_value(version) != 1)
         return FAIL(FLASHSTORE_UNSUPPORTED, "it gave a Version other than 1");
-    const char *name;
+    const char *name, *code = json_string_value(json_object_get(object, "Code"));
+    if (code && !json_object_get(object, "AccessKeyId")) {
+        char shown[64];
+        text_show(shown, sizeof shown, text_of(code));
+        return FAIL(FLASHSTORE_IO, "it gave the error %s", shown);
+    }
     json_object_foreach(object, name, value)
     {
         TRY(credentials_set_field(credentials, name, text_of(json_string_value(value))));

@@ -1,5 +1,4 @@
-/* Where credentials come from. The source is chosen once, and asked again for fresh ones. A
- * machine's instance metadata is never one. */
+/* Where credentials come from. The source is chosen once, and asked again for fresh ones. */
 #ifndef BACKENDS_STORAGE_S3_CREDENTIALS_SOURCE_H
 #define BACKENDS_STORAGE_S3_CREDENTIALS_SOURCE_H
 
@@ -35,6 +34,7 @@ struct credential_source {
     char command[8192];
     http_url server;
     char token_path[PATH_MAX];
+    bool needs_metadata_token; /* version 1 of the instance metadata service is not to be used */
     sts_role web_role;
     http_url sts;
     /* A chain of roles, assumed from last to first. The credentials from `fetch` assume the last.
@@ -64,6 +64,11 @@ void credentials_use_file(credential_source *source);
 
 /* Leaves `source->fetch` NULL if the environment names no container endpoint. */
 MUST_CHECK flashstore_status credentials_use_container(credential_source *source);
+
+/* Leaves `source->fetch` NULL if the instance metadata is disabled, or if it is not `is_named` as a
+ * role's source and no setting asks for it. Sends nothing. */
+MUST_CHECK flashstore_status credentials_use_instance(const profile *chosen, bool is_named,
+                                                      credential_source *source);
 
 /* Whether a container's authorization token may be sent there. */
 bool is_container_endpoint(const http_url *server);

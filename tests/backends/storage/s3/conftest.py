@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[3] / "servers"))
 
 import s3_server
 from driver import Storage
-from issuers import Container, Sts
+from issuers import METADATA_ENDPOINT, Container, Instance, Sts
 from proxy import Gate, Proxy
 
 
@@ -86,7 +86,9 @@ def environment(server, proxy, home, dead_endpoint):
     def make(**variables):
         usual = {"HOME": home, "AWS_ENDPOINT_URL": proxy.url}
         usual |= {"AWS_ENDPOINT_URL_STS": dead_endpoint, "BOTO_CONFIG": os.devnull}
+        usual |= {METADATA_ENDPOINT: dead_endpoint}
         whole = server.environment() | usual | variables
+        assert whole[METADATA_ENDPOINT].startswith("http://127.0.0.1:")
         return {name: str(value) for name, value in whole.items() if value is not None}
 
     return make
@@ -132,4 +134,10 @@ def sts(gate):
 @pytest.fixture
 def container(gate):
     with Container(gate) as mock:
+        yield mock
+
+
+@pytest.fixture
+def instance(gate):
+    with Instance(gate) as mock:
         yield mock

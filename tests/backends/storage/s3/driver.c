@@ -181,7 +181,7 @@ static flashstore_status sign(char *result, size_t room)
     snprintf(keys.secret_access_key, sizeof keys.secret_access_key, "%s", words[8]);
     snprintf(keys.session_token, sizeof keys.session_token, "%s", words[9]);
     signed_request request = {words[1], words[2],           words[3], words[4],
-                              words[5], (int64_t)number(6), NULL};
+                              words[5], (int64_t)number(6), NULL,     false};
     TRY(signature_make(&request, &keys, &headers));
     snprintf(result, room, "%s", headers.authorization);
     return FLASHSTORE_OK;

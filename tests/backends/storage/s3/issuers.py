@@ -1,4 +1,4 @@
-"""Mocks of STS and of a container's endpoint, and the forms that credentials come in."""
+"""Mocks of the services that issue credentials, and the forms that those come in."""
 
 import calendar
 import email.utils
@@ -12,6 +12,7 @@ from mock_server import Answer, MockServer
 from proxy import MOMENT, error
 from signer import sts_authorization
 
+METADATA_ENDPOINT = "AWS_EC2_METADATA_SERVICE_ENDPOINT"
 ROLES = "arn:aws:iam::123456789012:role/"
 
 
@@ -100,3 +101,32 @@ class Container(MockServer):
             return Answer(404, b"no such pod")
         issued = self.gate.issue(request.headers.get("authorization", "anyone"))
         return Answer(body=as_json(issued, "Token").encode())
+
+
+class Instance(MockServer):
+    """An instance's metadata service, which demands a token unless `refuses_token` is set."""
+
+    ROLE_FOLDER = "/latest/meta-data/iam/security-credentials/"
+
+    def __init__(self, gate):
+        super().__init__(self.decide)
+        self.gate = gate
+        self.variables = {METADATA_ENDPOINT: f"{self.url}/", "AWS_EC2_METADATA_DISABLED": None}
+        self.key = "instance"
+        self.refuses_token = None
+        self.answers = {}  # by target, in place of the usual
+
+    def decide(self, request):
+        if (request.method, request.target) == ("PUT", "/latest/api/token"):
+            assert 0 < int(request.headers["x-aws-ec2-metadata-token-ttl-seconds"]) <= 21600
+            return self.refuses_token or Answer(body=b"hush-session==")
+        expected = None if self.refuses_token else "hush-session=="
+        if request.headers.get("x-aws-ec2-metadata-token") != expected:
+            return Answer(401)
+        usual = {
+            self.ROLE_FOLDER: Answer(body=b"node+gpu@1"),
+            self.ROLE_FOLDER + "node+gpu@1": Answer(
+                body=as_json(self.gate.issue(self.key), "Token", Code="Success").encode()
+            ),
+        }
+        return (usual | self.answers).get(request.target, Answer(404))

@@ -66,7 +66,8 @@ class Gate:
         what = (request.method, headers["host"], request.target)
         if key not in self.valid:
             return error(403, "InvalidAccessKeyId")
-        expected = signed_headers(*what, headers["x-amz-date"], REGION, key, *self.valid[key])
+        signer = (key, *self.valid[key], headers.get("x-amz-request-payer"))
+        expected = signed_headers(*what, headers["x-amz-date"], REGION, *signer)
         if not expected.items() <= headers.items():
             return error(403, "SignatureDoesNotMatch")
         if abs(calendar.timegm(time.strptime(headers["x-amz-date"], MOMENT)) - now) > 900:

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "backends/storage/s3/credentials/source.h"
 #include "tests/harness/harness.h"
 
 static void assert_url(const http_url *url, const char *expected)
@@ -80,11 +81,52 @@ static void a_profile_names_an_endpoint_for_all_services_or_for_each(void **stat
                    "http://s3.localhost/b", "http://sts.localhost");
 }
 
+/* The source is only chosen, and never asked. */
+static void assert_instance(const char *config, const char *expected)
+{
+    static const profile_place place = {.name = "default"};
+    static credential_source source;
+    source = (credential_source){0};
+    profile chosen = {.place = &place, .config = {.contents = text_of(config)}};
+    s3_url url;
+    s3_settings settings;
+    assert_ok(s3_url_parse("s3://b", &url));
+    assert_ok(s3_settings_read(&url, &chosen, &settings));
+    flashstore_status status = credential_source_choose(&settings, &chosen, NULL, &source);
+    if (expected) {
+        assert_ok(status);
+        assert_url(&source.server, expected);
+    } else {
+        assert_fails(status, FLASHSTORE_INVALID, "AWS_EC2_METADATA_");
+    }
+}
+
+static void instance_metadata_is_chosen_only_if_a_setting_asks_for_it(void **state)
+{
+    (void)state;
+    const char *role = "[default]\nrole_arn = r\ncredential_source = Ec2InstanceMetadata";
+    setenv("BOTO_CONFIG", "/dev/null", 1);
+    assert_instance("", NULL);
+    assert_instance(role, "http://169.254.169.254");
+    assert_instance("[default]\nec2_metadata_service_endpoint_mode = IPv6",
+                    "http://[fd00:ec2::254]");
+    assert_instance("[default]\nec2_metadata_service_endpoint_mode = 6", NULL);
+    assert_instance(
+        "[default]\nimds_use_ipv6 = true\nec2_metadata_service_endpoint = http://localhost/",
+        "http://localhost");
+    setenv("AWS_EC2_METADATA_DISABLED", "false", 1);
+    assert_instance("", "http://169.254.169.254");
+    setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
+    assert_instance(role, NULL);
+    clearenv();
+}
+
 int main(void)
 {
     clearenv();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_an_endpoint_the_region_names_the_servers),
+        cmocka_unit_test(instance_metadata_is_chosen_only_if_a_setting_asks_for_it),
         cmocka_unit_test(a_wish_for_fips_is_not_passed_over),
         cmocka_unit_test(a_bucket_that_is_no_host_label_goes_in_the_path),
         cmocka_unit_test(a_profile_names_an_endpoint_for_all_services_or_for_each),

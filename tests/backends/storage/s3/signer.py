@@ -9,11 +9,12 @@ from botocore.credentials import Credentials
 from s3_server import REGION
 
 
-def signed_headers(method, host, target, moment, region, key, secret, token=None):
+def signed_headers(method, host, target, moment, region, key, secret, token=None, payer=None):
     """The target is unescaped and escaped again, so only the canonical escaping agrees."""
     path, _, query = target.partition("?")
     headers = {"host": host, "x-amz-date": moment, "x-amz-content-sha256": "UNSIGNED-PAYLOAD"}
     headers |= {"x-amz-security-token": token} if token else {}
+    headers |= {"x-amz-request-payer": payer} if payer else {}
     parameters = dict(parse_qsl(query, keep_blank_values=True))
     request = AWSRequest(method, f"http://{host}{quote(unquote(path))}", headers, params=parameters)
     signer = S3SigV4Auth(Credentials(key, secret, token), "s3", region)

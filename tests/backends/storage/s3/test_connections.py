@@ -5,10 +5,13 @@ The timeout is an hour, so a request that waited for it would fail the test by n
 
 import random
 import resource
+import select
+import socket
 import threading
 import time
 
 import pytest
+from driver import Failure
 from mock_server import Answer
 from proxy import answer_with, cut_after, error
 
@@ -162,3 +165,11 @@ def test_a_retry_for_credentials_takes_a_new_connection(open_bare, key_used, con
     container.answer = fail_first_connection
     assert key_used(open_bare(**container.variables)) == "anyone"
     assert len(container.requests) == 2
+
+
+def test_the_driver_reaches_no_address_but_the_usual_loopback(open_s3):
+    with socket.create_server(("127.0.0.2", 0)) as own:
+        storage = open_s3(f"timeout=1&endpoint=http://127.0.0.2:{own.getsockname()[1]}")
+        with pytest.raises(Failure, match="io: "):
+            storage.count()
+        assert not select.select([own], [], [], 0)[0]

@@ -15,6 +15,7 @@ from issuers import ROLES, as_ini, as_json, as_variables, form_of
 from s3_server import REGION
 
 PROFILES = ["default", "work", "base"]
+SOURCES = ["Environment", "EcsContainer", "Ec2InstanceMetadata"]
 MODELS = Loader()
 
 
@@ -33,7 +34,7 @@ def random_section(dice, gate, home, name):
     if sometimes(0.3):
         (home / f"{name}.token").write_text(f"{name}-token")
         ways = [{"source_profile": each} for each in PROFILES] * 2
-        ways += [{"credential_source": each} for each in ["Environment", "EcsContainer"]]
+        ways += [{"credential_source": each} for each in SOURCES]
         ways += [{"web_identity_token_file": home / f"{name}.token"}] * 2 + [{}]
         keys |= {"role_arn": ROLES + name} | dice.choice(ways)
     if sometimes(0.05):
@@ -71,13 +72,14 @@ def random_machine(dice, gate, container, home):
 
 def botocores_key(environment, profile, gate):
     """None if it has no credentials that the gate would admit."""
-    assert environment["AWS_EC2_METADATA_DISABLED"] == "true" and environment["AWS_ENDPOINT_URL"]
+    assert environment["AWS_ENDPOINT_URL"]
     with mock.patch.dict(os.environ, environment, clear=True):
         session = botocore.session.Session(profile=profile)
         session.register_component("data_loader", MODELS)
         session.set_config_variable("region", REGION)
         try:
-            session.get_component("credential_provider").remove("iam-role")
+            provider = session.get_component("credential_provider").get_provider("iam-role")
+            assert provider._role_fetcher.get_base_url().startswith("http://127.0.0.1:")
             credentials = session.get_credentials()
             found = credentials and credentials.get_frozen_credentials()
         except (BotoCoreError, ClientError):
@@ -87,12 +89,13 @@ def botocores_key(environment, profile, gate):
 
 
 def test_the_identity_is_the_one_that_botocore_would_use(
-    open_bare, environment, gate, key_used, sts, container, home
+    open_bare, environment, gate, key_used, sts, container, instance, home
 ):
     dice, seen = random.Random(14), collections.Counter()
     for _ in range(1500 if os.environ.get("FLASHSTORE_TEST_THOROUGH") else 120):
         variables = random_machine(dice, gate, container, home)
-        variables |= {"AWS_ENDPOINT_URL_STS": sts.url, "AWS_EC2_METADATA_DISABLED": "true"}
+        variables |= {"AWS_ENDPOINT_URL_STS": sts.url} | instance.variables
+        variables["AWS_EC2_METADATA_DISABLED"] = dice.choice([None, "false", "True"])
         profile = dice.choice([None, None, None, "work"])
         bare = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
         expected = botocores_key(environment(**bare | variables), profile, gate)
@@ -104,7 +107,8 @@ def test_the_identity_is_the_one_that_botocore_would_use(
         files = [file.read_text() for file in sorted((home / ".aws").iterdir())]
         assert ours == expected, (profile, variables, *files)
         seen[expected.count(":") if expected else "refused"] += 1
-    assert all(seen[each] for each in ["refused", 0, 1, 2])
+        seen["instance"] += (expected or "").endswith("instance")
+    assert all(seen[each] for each in ["refused", "instance", 0, 1, 2])
 
 
 @pytest.fixture
@@ -157,7 +161,7 @@ def test_a_role_that_is_refused_is_named_and_nothing_stands_in(open_in_pod, gate
         ("source_profile = absent", "invalid: .*'absent', which is missing"),
         ("source_profile = default", "invalid: .*in a circle"),
         ("credential_source = Environment", "invalid: .*gives no credentials"),
-        ("credential_source = Ec2InstanceMetadata", "unsupported: .*instance metadata"),
+        ("credential_source = Ec2InstanceMetadata", "invalid: .*METADATA_DISABLED not true"),
         ("credential_source = EcsContainer\nmfa_serial = 1", "unsupported: .*MFA"),
         ("source_profile = a\n[profile a]\nsso_role_name = r", "unsupported: .*'a' needs single"),
         ("source_profile = a\n[profile a]\nlogin_session = s", "unsupported: .*aws login"),

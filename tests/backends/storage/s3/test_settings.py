@@ -1,9 +1,11 @@
 """Where settings come from, and what a wrong one says."""
 
+import dataclasses
 import time
 
 import pytest
 from driver import Failure
+from issuers import as_variables
 from mock_server import Answer, MockServer, PrivateAuthority
 from proxy import Proxy, answer_with, error
 from s3_server import BUCKET, PROGRAMS, READER
@@ -209,3 +211,49 @@ def test_a_server_that_wants_version_4_gets_libs3_blamed(open_s3, client, proxy)
     proxy.always = answer_with(error(400, "InvalidRequest", "Please use AWS4-HMAC-SHA256."))
     with pytest.raises(Failure, match=r"use AWS4-HMAC-SHA256\. .*leave out client=libs3"):
         open_s3("client=libs3&timeout=1").count()
+
+
+def test_every_request_can_say_that_the_requester_pays(open_s3, proxy):
+    """The real server checks the signature. It charges nobody."""
+    storage = open_s3("requester_pays=true")
+    storage.put("object", b"bytes")
+    assert storage.read("object", (0, 5)) == b"bytes" and storage.count() == 1
+    storage.ask("remove", "object")
+    assert {each.headers["x-amz-request-payer"] for each in proxy.requests} == {"requester"}
+    assert all("x-amz-request-payer" in each.headers["authorization"] for each in proxy.requests)
+    open_s3().count()
+    assert "x-amz-request-payer" not in proxy.requests[-1].headers
+
+
+def test_botocore_signs_a_paying_request_with_a_token_alike(open_s3, gate, key_used):
+    assert key_used(open_s3("requester_pays=true", **as_variables(gate.issue("payer")))) == "payer"
+
+
+@pytest.fixture
+def secure(server, authority):
+    with Proxy(server, authority.server_context()) as started:
+        started.variables = {"AWS_ENDPOINT_URL": started.url, "AWS_CA_BUNDLE": authority.file}
+        yield started
+
+
+@pytest.mark.parametrize(
+    ("query", "variables"),
+    [("checksum=true", {}), ("", {"AWS_REQUEST_CHECKSUM_CALCULATION": "WHEN_SUPPORTED"})],
+)
+def test_a_checksum_over_tls_shows_a_change_behind_the_proxy(open_s3, secure, query, variables):
+    secure.next = [lambda request, forward: forward(dataclasses.replace(request, body=b"bites"))]
+    storage = open_s3(query, **secure.variables | variables)
+    storage.put("object", b"bytes")
+    assert storage.read("object", (0, 5)) == b"bytes"
+
+
+def test_a_bucket_that_demands_checksums_gets_them_from_then_on(open_s3, secure):
+    """The demand is simulated, in the words of AWS for a bucket with Object Lock."""
+    demand = error(400, "InvalidRequest", "Content-MD5 OR x-amz-checksum- HTTP header is required")
+    secure.always = lambda request, forward: (
+        forward(request) if "content-md5" in request.headers else demand
+    )
+    storage = open_s3(**secure.variables)
+    storage.put("first", b"bytes")
+    storage.put("second", b"bytes")
+    assert ["content-md5" in each.headers for each in secure.requests] == [False, True, True]

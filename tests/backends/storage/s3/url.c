@@ -55,6 +55,7 @@ static void a_bad_url_is_refused_without_quoting_a_secret(void **state)
         {"s3://id:hush/hush@bucket/p", "takes no credentials"},
         {"s3://b/p/../..", "out of the bucket"},
         {"s3://b/p\r", "0x0d"},
+        {"s3://b?requester_pays=yes", "choose true or false"},
         {"s3://b?secret=hush", "no setting 'secret'"},
         {"s3://b?client", "curl or libs3"},
         {"s3://b?timeout=0", "1 to 86400 seconds"},
