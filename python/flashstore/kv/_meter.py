@@ -50,6 +50,17 @@ def observations(counts: list[int], total: float) -> list[float]:
     return [low + share * (high - low) for low, high in zip(lows, highs, strict=True)]
 
 
+def record(metric: Any, name: str, figure: Any) -> None:
+    """Gives one of the figures to its counter, gauge or histogram of Prometheus's client."""
+    if name in COUNTERS:
+        metric.inc(figure)
+    elif name in GAUGES:
+        metric.set(figure)
+    else:
+        for seconds in figure:
+            metric.observe(seconds)
+
+
 class Meter:
     """Reads one part. It uses C's struct directly, since it runs in most steps."""
 

@@ -10,7 +10,8 @@ import torch
 
 from flashstore.kv._batch import Namespace
 
-_IDLE_KEYS = ("_name_or_path", "transformers_version")  # of a model's config.json
+# Of a model's config.json. SGLang adds the last.
+_IDLE_KEYS = ("_name_or_path", "transformers_version", "context_len")
 
 
 def _without_idle_keys(value: object) -> object:
@@ -23,6 +24,16 @@ def architecture(model: Any) -> str:
     """Takes an engine's configuration of a model, and returns transformers' part of it as JSON."""
     both = [_without_idle_keys(each.to_dict()) for each in (model.hf_config, model.hf_text_config)]
     return json.dumps(both, sort_keys=True, default=str)
+
+
+def scales_with_length(model: Any) -> bool:
+    """Whether the longest allowed context can change the KV of a given token. It chooses LongRoPE's
+    factors, scales dynamic RoPE, turns on Llama 4's temperature, and may stand for the length that
+    YaRN started from."""
+    text = architecture(model)
+    kinds = r'"(rope_)?type": "(longrope|su|dynamic)"|"model_type": "llama4'
+    is_open = '"yarn"' in text and '"original_max_position_embeddings"' not in text
+    return is_open or bool(re.search(kinds, text))
 
 
 def hardware(device: torch.device) -> object:

@@ -1,12 +1,11 @@
-"""Building SGLang's prefix cache around our host pool, or refusing to start."""
+"""Building SGLang's prefix cache around our host pools, or refusing to start."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-import torch
 from sglang.srt.mem_cache.hicache_storage import PoolName
 from sglang.srt.mem_cache.hybrid_cache import hybrid_pool_assembler as assembler
-from sglang.srt.mem_cache.hybrid_cache.hybrid_cache_controller import HybridCacheController
 from sglang.srt.mem_cache.pool_host.group import HostPoolGroup
 from sglang.srt.mem_cache.registry import create_unified_radix_cache
 from sglang.srt.mem_cache.unified_cache.component_type import ComponentType
@@ -14,16 +13,18 @@ from sglang.srt.mem_cache.unified_radix_cache import UnifiedRadixCache
 from sglang.srt.runtime_context import get_disagg, get_memory, get_parallel
 
 from flashstore._errors import InvalidError, UnsupportedError
-from flashstore.sglang._host_pool import SealedHostPool, tensors_of
+from flashstore.sglang._controller import Controller, check_backend
+from flashstore.sglang._host_pool import HostPools, SealedHostPool
 from flashstore.sglang._identity import Identity
+from flashstore.sglang._layout import kinds_of
+from flashstore.sglang._metrics import Metrics
+from flashstore.sglang._release import wrap
 from flashstore.sglang._settings import Settings
-from flashstore.sglang._storage import SealedStorage
 
-_OUR_BACKEND = {
-    "backend_name": "flashstore",
-    "module_path": SealedStorage.__module__,
-    "class_name": SealedStorage.__name__,
-    "interface_v1": 1,
+_COMPONENTS = {
+    PoolName.KV: ComponentType.FULL,
+    PoolName.SWA: ComponentType.SWA,
+    PoolName.MAMBA: ComponentType.MAMBA,
 }
 
 
@@ -32,45 +33,45 @@ def create_cache(context: Any) -> Any:
         raise InvalidError("--radix-cache-backend flashstore needs --enable-hierarchical-cache")
     if unsupported := list(_unsupported(context)):
         raise UnsupportedError(f"flashstore does not support {', '.join(unsupported)}")
+    kinds_of(context.params, context.is_hybrid_ssm)  # refuses a layout before SGLang builds on it
+    settings = _settings()
     allocator = context.params.token_to_kv_pool_allocator
-    tensors_of(allocator.get_kvcache())
-
-    memory = get_memory()
-    given, *_ = HybridCacheController.parse_storage_backend_extra_config(
-        memory.hicache_storage_backend_extra_config
-    )
-    if memory.hicache_storage_backend:
-        _check_backend(memory.hicache_storage_backend, given)
-    settings = Settings.of(given)
-    if (settings.store or settings.tier_location) and not memory.hicache_storage_backend:
-        raise InvalidError("flashstore's tier needs --hicache-storage-backend dynamic")
 
     def room() -> list[int]:
         pools = (entry.host_pool for entry in cache.host_pool_group.entries)
-        return [each.available_size() for each in (allocator, *pools)]
+        on_device = getattr(allocator, "full_attn_allocator", allocator)
+        return [each.available_size() for each in (on_device, *pools)]
 
-    identity = Identity(context.tp_worker.model_runner, is_cache_empty=lambda: room() == all_room)
+    identity = Identity(_runners(context), is_cache_empty=lambda: room() == all_room)
     identity.watch_weights()
     assembler.register_stack_strategy(_Strategy(settings, identity))
+    # A drafter's KV is in our pages, so it needs no host pool of SGLang's.
+    wrap(assembler, "build_hicache_draft_sidecars", lambda *_, **__: ([], []))
     cache = create_unified_radix_cache(context, cache_class=_Cache)
     for entry in cache.host_pool_group.entries:
         if not isinstance(entry.host_pool, SealedHostPool):
             raise UnsupportedError(f"SGLang built a plaintext {type(entry.host_pool).__name__}")
     all_room = room()
+
+    controller, parallel = cache.cache_controller, get_parallel()
+    if cache.metrics_collector:
+        cache.metrics = Metrics(controller.storage_host_pool.shared, cache.metrics_collector.labels)
+    # Otherwise what a rank computes reaches ranks that do not load with it.
+    if parallel.pp_size == 1 and parallel.attn_tp_size == parallel.tp_size:
+        from sglang.srt.managers.scheduler import Scheduler
+
+        wrap(Scheduler, "run_batch", controller.run_and_check)
     return cache
 
 
 def _unsupported(context: Any) -> Iterator[str]:
     """Yields the features in use that would keep KV in plaintext on the host, send it unchecked, or
     bypass our pool."""
-    memory, params = get_memory(), context.params
+    memory = get_memory()
     flags = ("enable_unified_memory", "enable_hisparse", "enable_lmcache", "enable_flexkv")
     yield from (f"--{flag.replace('_', '-')}" for flag in flags if getattr(memory, flag))
     found = {
         "a disabled radix cache": context.disable_radix_cache,
-        "sliding-window KV": context.is_hybrid_swa,
-        "Mamba's state": context.is_hybrid_ssm,
-        "a draft model's KV": params.mtp_draft_device_pools or params.sidecar_draft_device_pools,
         "--disaggregation-mode": get_disagg().disaggregation_mode != "null",
         "--disaggregation-decode-retraction-backup host_pool": (
             get_disagg().disaggregation_decode_retraction_backup == "host_pool"
@@ -80,16 +81,31 @@ def _unsupported(context: Any) -> Iterator[str]:
     yield from (name for name, is_on in found.items() if is_on)
 
 
-def _check_backend(name: str, config: dict[str, Any]) -> None:
-    if name == "dynamic" and config.get("module_path") in (None, SealedStorage.__module__):
-        return
-    raise UnsupportedError(
-        f"the storage backend {config.get('module_path', name)!r} takes plaintext, which "
-        "flashstore's host pool does not have: use 'dynamic', with the setting 'store'"
+def _settings() -> Settings:
+    memory = get_memory()
+    given, *_ = Controller.parse_storage_backend_extra_config(
+        memory.hicache_storage_backend_extra_config
     )
+    if memory.hicache_storage_backend:
+        check_backend(memory.hicache_storage_backend, given)
+    settings = Settings.of(given)
+    if (settings.store or settings.tier_location) and not memory.hicache_storage_backend:
+        raise InvalidError("flashstore's tier needs --hicache-storage-backend dynamic")
+    return settings
+
+
+def _runners(context: Any) -> list[Any]:
+    worker, params = context.tp_worker, context.params
+    if not params.mtp_draft_device_pools and not params.sidecar_draft_device_pools:
+        return [worker.model_runner]
+    if not hasattr(worker, "flashstore_drafter"):
+        raise UnsupportedError("flashstore cannot find the model that computes the drafter's KV")
+    return [worker.model_runner, *worker.flashstore_drafter._draft_model_runners()]
 
 
 class _Cache(UnifiedRadixCache):
+    metrics: Metrics | None = None
+
     @property
     def hicache_storage_pass_prefix_keys(self) -> bool:
         """The tier needs each page's parent, to evict tails first."""
@@ -99,28 +115,35 @@ class _Cache(UnifiedRadixCache):
     def hicache_storage_pass_prefix_keys(self, _: bool) -> None:
         pass
 
+    def check_hicache_events(self) -> None:
+        super().check_hicache_events()
+        if self.metrics:
+            self.metrics.update(self.cache_controller.storage_backend)
 
-class _Controller(HybridCacheController):
-    def attach_storage_backend(
-        self,
-        storage_backend: str,
-        storage_backend_extra_config: dict[str, Any] | None = None,
-        **options: Any,
-    ) -> None:
-        config = storage_backend_extra_config or {}
-        _check_backend(storage_backend, config)
-        super().attach_storage_backend(
-            storage_backend, storage_backend_extra_config=config | _OUR_BACKEND, **options
+
+def _entry(pool: SealedHostPool, cache: Any, allocator: Any, layer_count: int) -> Any:
+    name, options = pool.kind.name, dict[str, Any]()
+    if name != PoolName.KV:
+        rows, evict = (
+            (allocator.swa_attn_allocator, assembler._evict_swa_for_device_alloc)
+            if name == PoolName.SWA
+            else (allocator.state_slots, assembler._evict_mamba_for_device_alloc)
         )
-
-    def register_host_pool_entry(self, entry: Any) -> None:
-        raise UnsupportedError(f"flashstore does not support a second host pool, {entry.name!r}")
-
-    def move_indices(
-        self, host_indices: torch.Tensor, device_indices: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The indices are needed on the host, whatever --hicache-io-backend says."""
-        return host_indices, device_indices
+        options = {
+            "host_evict_fn": lambda count: cache.evict_host(count, _COMPONENTS[name]),
+            "device_evict_fn": partial(evict, cache),
+            "device_alloc_fn": rows.alloc,
+            "device_free_fn": rows.free,
+        }
+    return assembler.build_pool_entry(
+        name=name,
+        host_pool=pool,
+        device_pool=pool.device_pool,
+        layer_mapping={layer: band for band, layer in enumerate(pool.rows.bands())},
+        transfer_layer_id_max=layer_count,
+        is_anchor=name == PoolName.KV,
+        **options,
+    )
 
 
 class _Strategy(assembler.StackStrategy):
@@ -132,18 +155,19 @@ class _Strategy(assembler.StackStrategy):
         return True
 
     def build(self, *, cache: Any, kvcache: Any, params: Any, server_args: Any, **rest: Any) -> Any:
-        pool = SealedHostPool(kvcache, self._settings, self._identity)
-        entry = assembler.build_pool_entry(
-            name=PoolName.KV,
-            host_pool=pool,
-            device_pool=kvcache,
-            layer_mapping={layer: layer for layer in range(kvcache.layer_num)},
-            transfer_layer_id_max=kvcache.layer_num,
-            is_anchor=True,
-        )
-        group, memory = HostPoolGroup([entry]), get_memory()
-        controller = _Controller(
-            params.token_to_kv_pool_allocator,
+        has_state = ComponentType.MAMBA in cache.components
+        kinds = kinds_of(params, has_state)
+        if unknown := set(cache.components) ^ {_COMPONENTS[kind.name] for kind in kinds}:
+            raise UnsupportedError(f"flashstore does not support a cache of {unknown.pop().name}")
+        allocator, memory = params.token_to_kv_pool_allocator, get_memory()
+        layer_count = 1 + max(layer for kind in kinds for layer, _ in kind.tensors)
+        if has_state:
+            last = max(allocator.state.pool.mamba_layer_ids)
+            layer_count = max(layer_count, 1 + last - kvcache.start_layer)
+        pools = HostPools(kinds, self._settings, self._identity).pools
+        group = HostPoolGroup([_entry(pool, cache, allocator, layer_count) for pool in pools])
+        controller = Controller(
+            allocator,
             group,
             params.page_size,
             params.tp_cache_group,
@@ -153,11 +177,13 @@ class _Strategy(assembler.StackStrategy):
             write_policy=memory.hicache_write_policy,
             io_backend=memory.hicache_io_backend,
             host_memory_mode=memory.hicache_host_memory_mode,
+            transfer_layer_id_max=layer_count,
             **rest,
         )
         return assembler.StackBuildResult(
             host_pool_group=group,
             cache_controller=controller,
-            component_host_pools={ComponentType.FULL: pool},
-            pools_desc="KV, sealed by flashstore",
+            component_host_pools={_COMPONENTS[pool.kind.name]: pool for pool in pools},
+            loads_state_layer_wise=has_state,
+            pools_desc=f"{' + '.join(group.entry_map).upper()}, sealed by flashstore",
         )

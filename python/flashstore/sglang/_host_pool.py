@@ -1,110 +1,91 @@
-"""HiCache's host pool. SGLang's base class sizes it and hands out its rows."""
+"""HiCache's host pools, one for each kind of cache. SGLang's base class sizes each and hands out
+its rows."""
 
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import torch
-from sglang.srt.mem_cache.memory_pool import MHATokenToKVPool, MLATokenToKVPool
 from sglang.srt.mem_cache.pool_host.base import HostKVCache
 from sglang.srt.runtime_context import get_memory
 
 from flashstore._errors import UnsupportedError
 from flashstore.sglang._identity import Identity
+from flashstore.sglang._layout import Kind
 from flashstore.sglang._settings import Settings
-from flashstore.sglang._slots import Slots, paged
+from flashstore.sglang._slots import Rows, Slots
 
 
-def tensors_of(device_pool: Any) -> list[torch.Tensor]:
-    """Returns the tensors that make up a page, each with pages along its first axis."""
-    kind = type(device_pool)
-    # Their subclasses keep scales, indices or shards elsewhere.
-    if kind not in (MHATokenToKVPool, MLATokenToKVPool):
-        _refuse(kind.__name__)
-    info = device_pool.get_device_pool_infos()[0].buffer_info
-    if info.scales is not None:
-        _refuse(f"{kind.__name__} with scales")
-    if device_pool.layer_shard_enabled or not device_pool.layer_num:
-        _refuse(f"{kind.__name__} without layers of its own")
-    if info.device.type not in ("cuda", "cpu") or torch.version.hip:
-        _refuse(f"{kind.__name__} on {'ROCm' if torch.version.hip else info.device.type}")
+class HostPools:
+    """A rank's host pools. They are groups of one pool of ours, and so share the GPU's buffers."""
 
-    if kind is MLATokenToKVPool:
-        tensors = paged(info.buffers, info.page_size)
-    elif info.buffers.layout.value == "nhd":
-        tensors = paged(info.buffers.k + info.buffers.v, info.page_size)
-    elif info.buffers.layout.value == "hnd":
-        tensors = list(info.buffers.k + info.buffers.v)
-    else:
-        _refuse(f"{kind.__name__} as {info.buffers.layout.value}")
-    # Beyond its size, a pool may have addresses with no memory behind them.
-    return [each[: device_pool.size // info.page_size + 1] for each in tensors]
-
-
-def _refuse(layout: str) -> NoReturn:
-    raise UnsupportedError(
-        f"flashstore does not support the KV layout {layout}, only plain MHA and MLA"
-    )
+    def __init__(self, kinds: Sequence[Kind], settings: Settings, identity: Identity) -> None:
+        self.kinds, self.identity = kinds, identity
+        self.has_loaded = False  # since the last batch
+        sizes = [sum(tensor.nbytes for _, tensor in kind.tensors) for kind in kinds]
+        self.pools = [
+            SealedHostPool(self, group, get_memory().hicache_size * size / sum(sizes))
+            for group, size in enumerate(sizes)
+        ]
+        self.slots = Slots(
+            [pool.rows for pool in self.pools],
+            gpu_buffer_bytes=settings.gpu_buffer_bytes,
+            threads=settings.threads,
+            require_confidential=settings.require_confidential,
+        )
 
 
 class SealedHostPool(HostKVCache):
-    def __init__(self, device_pool: Any, settings: Settings, identity: Identity) -> None:
-        self.device_pool, self._settings, self.identity = device_pool, settings, identity
-        self._tensors = tensors_of(device_pool)
-        self._transfer_device = self._tensors[0].device
-        self.layer_num = self.target_layer_num = device_pool.layer_num
-        memory = get_memory()
+    def __init__(self, shared: HostPools, group: int, gigabytes: float) -> None:
+        self.shared, self._group, self.kind = shared, group, shared.kinds[group]
+        self.device_pool, (_, tensor) = self.kind.device_pool, self.kind.tensors[0]
+        self._transfer_device = tensor.device
+        self.layer_num = self.target_layer_num = len({layer for layer, _ in self.kind.tensors})
         super().__init__(
-            dtype=device_pool.store_dtype,
-            device_capacity_tokens=device_pool.size,
+            dtype=tensor.dtype,
+            device_capacity_tokens=self.device_pool.size,
             size_per_token=self.get_size_per_token(),
-            start_layer=device_pool.start_layer,
-            end_layer=device_pool.end_layer,
-            host_to_device_ratio=memory.hicache_ratio,
-            host_size=memory.hicache_size,
-            page_size=device_pool.page_size,
+            start_layer=0,
+            end_layer=self.layer_num,
+            host_to_device_ratio=get_memory().hicache_ratio,
+            host_size=gigabytes,
+            page_size=self.kind.page_size,
             layout="page_first",
             pin_memory=False,
             device="cpu",
+            pool_label=str(self.kind.name),
         )
-
-    @property
-    def layout_name(self) -> str:
-        order = getattr(self.device_pool, "kv_cache_layout", "mla")
-        shapes = [list(each.shape[1:]) for each in (self._tensors[0], self._tensors[-1])]
-        return f"{self._transfer_device.type} {order} {shapes}"
+        # Windows and states are small, and are loaded first and whole.
+        tensors = [(0 if group else layer, each) for layer, each in self.kind.tensors]
+        self.rows = Rows(tensors, self.page_size, self.size)
 
     def get_size_per_token(self) -> int:
-        return sum(each[0].nbytes for each in self._tensors) // int(self.device_pool.page_size)
+        return sum(each[0].nbytes for _, each in self.kind.tensors) // self.kind.page_size
 
     def init_kv_buffer(self) -> None:
         """SGLang gets no buffer to look into."""
-        self.slots = Slots(
-            self._tensors,
-            self.page_size,
-            self.size,
-            gpu_buffer_bytes=self._settings.gpu_buffer_bytes,
-            threads=self._settings.threads,
-            require_confidential=self._settings.require_confidential,
-        )
 
     def backup_from_device_all_layer(
         self, device_pool: Any, host_indices: torch.Tensor, device_indices: torch.Tensor, _: str
     ) -> None:
         self._check_is_ours(device_pool)
-        self.slots.back_up(host_indices, device_indices)
+        self.shared.slots.back_up(host_indices, device_indices, self._group)
 
     def load_to_device_per_layer(
         self,
         device_pool: Any,
         host_indices: torch.Tensor,
         device_indices: torch.Tensor,
-        layer_id: int,
+        band: int,
         io_backend: str,
         *,
         is_draft: bool = False,
     ) -> None:
+        """SGLang calls this at the first layer of each band, and then marks the layer as loaded."""
         self._check_is_ours(device_pool)
-        if layer_id == 0:
-            self.slots.load(host_indices, device_indices)
+        if band == 0:
+            self.shared.has_loaded = True
+            self.shared.slots.load(host_indices, device_indices, self._group)
+        self.shared.slots.await_band(band, self._group)
 
     def prepare_transfer_indices(
         self, host_indices: torch.Tensor, device_indices: torch.Tensor, io_backend: str
@@ -113,20 +94,21 @@ class SealedHostPool(HostKVCache):
         return host_indices.cpu(), device_indices.cpu()
 
     def free(self, indices: torch.Tensor) -> int:
-        self.slots.forget(indices.cpu())
+        self.shared.slots.forget(indices.cpu(), self._group)
         return int(super().free(indices))
 
     def clear(self) -> None:
-        self.slots.forget()
-        self.identity.note_flush()
+        if hasattr(self.shared, "slots"):  # the base class also calls this while it is built
+            self.shared.slots.forget(group=self._group)
+            self.shared.identity.note_flush()
         super().clear()
 
     def destroy(self) -> None:
-        self.slots.close()
+        self.shared.slots.close()
 
     def _check_is_ours(self, device_pool: Any) -> None:
         if device_pool is not self.device_pool:
-            _refuse(f"with a second {type(device_pool).__name__}")
+            raise UnsupportedError(f"flashstore was given a second {type(device_pool).__name__}")
 
     def _refuse_plaintext(self, *arguments: object, **options: object) -> NoReturn:
         raise UnsupportedError("flashstore's host pool holds no plaintext to hand to a backend")

@@ -17,7 +17,7 @@ from vllm.v1.request import Request
 
 from flashstore._errors import InvalidError
 from flashstore.kv import Namespace
-from flashstore.kv._naming import architecture, describe, hardware
+from flashstore.kv._naming import architecture, describe, hardware, scales_with_length
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import holds_state, specs_of
@@ -109,11 +109,9 @@ def _hash_without(config: Any, names: Iterable[str]) -> str:
 
 
 def _depends_on_length(model: ModelConfig) -> bool:
-    """Whether --max-model-len can change the KV of a given token. It chooses LongRoPE's factors,
-    scales dynamic RoPE, turns on Llama 4's temperature, and limits how media are sampled."""
-    kinds = r'"(rope_)?type": "(longrope|su|dynamic)"|"model_type": "llama4'
+    """--max-model-len also limits how media are sampled."""
     media = model.multimodal_config and not model.multimodal_config.language_model_only
-    return bool(media or re.search(kinds, architecture(model)))
+    return bool(media or scales_with_length(model))
 
 
 def _draft(config: VllmConfig) -> ModelConfig | None:

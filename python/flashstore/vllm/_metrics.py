@@ -8,7 +8,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.metrics import (
     KVConnectorStats,
 )
 
-from flashstore.kv._meter import BOUNDS, COUNTERS, GAUGES, HISTOGRAMS, Figures
+from flashstore.kv._meter import BOUNDS, COUNTERS, GAUGES, HISTOGRAMS, Figures, record
 
 
 class Report(KVConnectorStats):
@@ -51,11 +51,4 @@ class Exported(KVConnectorPromMetrics):
 
     def observe(self, transfer_stats_data: Figures, engine_idx: int = 0) -> None:
         for name, value in transfer_stats_data.items():
-            metric = self._metrics[name, engine_idx]
-            if name in COUNTERS:
-                metric.inc(value)
-            elif name in GAUGES:
-                metric.set(value)
-            else:
-                for seconds in value:
-                    metric.observe(seconds)
+            record(self._metrics[name, engine_idx], name, value)

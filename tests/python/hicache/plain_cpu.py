@@ -27,6 +27,23 @@ class PlainCpu(CpuSRTPlatform):
     def get_default_attention_backend(self):
         return "torch_native"
 
+    def get_default_speculative_draft_attention_backend(self, algorithm):
+        return "triton"
+
+    def supports_speculative_algorithm(self, algorithm):
+        return True
+
+    def supports_speculative_draft_attention_backend(self, algorithm, backend):
+        return True
+
+    def support_mamba_cache_extra_buffer(self):
+        return True
+
+    def apply_server_args_defaults(self, server_args):
+        import stand_ins
+
+        stand_ins.install(server_args)
+
     def post_load_model(self, model):
         from sglang.srt.mem_cache.pool_host import base
         from sglang.srt.models.deepseek_common import attention_backend_handler as handlers

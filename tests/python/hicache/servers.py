@@ -1,9 +1,11 @@
 """Running SGLang's server on the CPU."""
 
 import contextlib
+import http.client
 import json
 import multiprocessing
 import os
+import re
 import runpy
 import signal
 import socket
@@ -12,6 +14,8 @@ import time
 import tomllib
 import urllib.request
 from pathlib import Path
+
+import pytest
 
 HERE = Path(__file__).parent
 SEALED = ["--enable-hierarchical-cache", "--radix-cache-backend", "flashstore"]
@@ -36,6 +40,22 @@ def declare_plug_ins(folder):
         info.mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
         (info / "entry_points.txt").write_text(f"[sglang.srt.{group}]\n{name} = {target}\n")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plug_ins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plug-ins")
+    declare_plug_ins(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setenv("PYTHONPATH", f"{folder}{os.pathsep}{HERE}", prepend=os.pathsep)
+        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        patch.setenv("TRITON_INTERPRET", "1")
+        yield
 
 
 def tier(**settings):
@@ -146,6 +166,53 @@ class Answer:
     def agrees_with(self, other):
         gaps = [abs(a - b) for a, b in zip(self.logprobs, other.logprobs, strict=True)]
         return self.tokens == other.tokens and max(gaps) < 1e-3
+
+
+def flush(server):
+    """Empties the device and the host pool, which SGLang does only when no write is under way."""
+    server.call("/flush_cache?timeout=120")
+
+
+def packs():
+    """Oldest first."""
+    files = (each for each in Path("store/kv").rglob("*") if each.is_file())
+    return sorted(files, key=lambda each: each.stat().st_mtime_ns)
+
+
+def flip_in_memory(pid, ciphertext):
+    """Changes a bit of each copy that the process has, and counts them."""
+    count = 0
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, access, _, _, inode, *_ = line.split()
+            start, end = (int(each, 16) for each in span.split("-"))
+            if access.startswith("rw") and inode == "0" and end - start < 1 << 28:
+                held = os.pread(memory.fileno(), end - start, start)
+                for found in re.finditer(re.escape(ciphertext), held):
+                    os.pwrite(memory.fileno(), bytes([ciphertext[0] ^ 1]), start + found.start())
+                    count += 1
+    return count
+
+
+def stops_after_tampering(server, stored, text):
+    """Changes the pool's copy of a page from each of the packs `stored`, and asks for `text`."""
+    # The last rank, which is not the one that sends tokens out.
+    victim = max(re.findall(r"(TP\d)? PID(\d+)\] Tree cache", server.log))[1]
+    # A pack holds the very bytes that the pool does.
+    samples = [each.read_bytes()[each.stat().st_size // 3 :][:32] for each in stored]
+    assert sum(flip_in_memory(victim, each) for each in samples)
+    heard = b""
+    with (
+        contextlib.suppress(OSError, http.client.HTTPException),
+        server.open("/generate", question(text, stream=True)) as reply,
+    ):
+        while line := reply.readline():
+            heard += line
+    assert b"output_ids" not in heard
+    wait_for(lambda: "did not come back from the host pool" in server.log)
+    wait_for(lambda: "SIGQUIT received" in server.log)
+    assert "DamagedError" in server.log
+    assert "in run_and_check" in server.log  # so the layers had run
 
 
 def refusal(model, *options, **more):

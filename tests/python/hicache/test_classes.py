@@ -9,19 +9,21 @@ import torch
 from layouts import LAYOUTS, contents
 from sglang.srt.mem_cache import memory_pool
 from sglang.srt.mem_cache.allocator import PagedTokenToKVPoolAllocator
-from sglang.srt.mem_cache.hicache_storage import HiCacheStorageConfig
+from sglang.srt.mem_cache.hicache_storage import HiCacheStorage, HiCacheStorageConfig
 from sglang.srt.mem_cache.pool_host import base
 from sglang.srt.mem_cache.pool_host.mha import MHATokenToKVPoolHost
-from sglang.srt.mem_cache.registry import get_radix_cache_factory
 from sglang.srt.mem_cache.storage import StorageBackendFactory
+from sglang.srt.mem_cache.swa_memory_pool import SWAKVPool
+from sglang.srt.mem_cache.unified_cache.component_type import ComponentType
 from sglang.srt.runtime_context import get_context, publish
 from sglang.srt.server_args import ServerArgs
 
 import flashstore.sglang
 from flashstore import InvalidError, NotFoundError, UnsupportedError
+from flashstore.sglang import _release
 from flashstore.sglang._assembly import _Strategy, create_cache
-from flashstore.sglang._host_pool import tensors_of
-from flashstore.sglang._identity import Identity
+from flashstore.sglang._identity import Identity, _hides_weights
+from flashstore.sglang._layout import kinds_of
 from flashstore.sglang._settings import Settings
 from flashstore.sglang._storage import SealedStorage
 
@@ -53,20 +55,25 @@ def parameters(pool):
         token_to_kv_pool_allocator=allocator,
         page_size=pool.page_size,
         mtp_draft_device_pools=(),
+        mtp_draft_mamba_pools=(),
         sidecar_draft_device_pools=(),
         **groups,
     )
 
 
 def controller_of(pool):
-    built = _Strategy(Settings(), Identity(None, lambda: True)).build(
-        cache=None,
+    built = _Strategy(Settings(), Identity([], lambda: True)).build(
+        cache=SimpleNamespace(components=[ComponentType.FULL]),
         kvcache=pool,
         params=parameters(pool),
         server_args=None,
         load_cache_event=threading.Event(),
     )
     return built.cache_controller
+
+
+def tensors_of(pool):
+    return [tensor for _, tensor in kinds_of(parameters(pool), False)[0].tensors]
 
 
 def buffers(pool):
@@ -123,7 +130,7 @@ def test_rows_that_were_handed_out_again_do_not_load(is_cleared, monkeypatch):
 def test_the_host_pool_has_no_plaintext_to_give():
     host = controller_of(device_pool(LAYOUTS["mha"])).storage_host_pool
     assert host.kv_buffer is None
-    assert host.slots.pool.stat().pool_slots == host.page_num
+    assert host.shared.slots.pool.stat().pool_slots == host.page_num
     with pytest.raises(UnsupportedError, match="no plaintext"):
         host.get_data_page(0)
 
@@ -147,37 +154,68 @@ def context(pool=None, **changed):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "more"),
+    ("kind", "name"),
     [
-        ("MHATokenToKVPoolFP4", "mha", {}),
-        ("MLATokenToKVPoolFP4", "mla", {}),
-        ("DSATokenToKVPool", "mla", {"index_head_dim": 128, "kv_cache_dim": 576}),
+        ("MHATokenToKVPoolFP4", "mha"),
+        ("MLATokenToKVPoolFP4", "mla"),
     ],
 )
-def test_another_layout_is_refused_by_name(kind, name, more):
-    pool = device_pool(LAYOUTS[name], getattr(memory_pool, kind), **more)
-    with pytest.raises(UnsupportedError, match=f"the KV layout {kind},"):
+def test_another_layout_is_refused_by_name(kind, name):
+    pool = device_pool(LAYOUTS[name], getattr(memory_pool, kind))
+    with pytest.raises(UnsupportedError, match=f"the KV layout {kind}$"):
         create_cache(context(pool))
 
 
+def test_a_drafter_with_windows_is_refused_by_name():
+    given = context()
+    draft = SWAKVPool(TOKENS, TOKENS, 16, torch.bfloat16, 2, 64, [0], [], "cpu")
+    given.params.sidecar_draft_device_pools = [draft]
+    with pytest.raises(UnsupportedError, match="a drafter with sliding windows"):
+        create_cache(given)
+
+
+def test_ranks_share_mla_s_pages_unless_a_drafter_s_heads_are_in_them():
+    given = parameters(device_pool(LAYOUTS["mla"]))
+    assert kinds_of(given, False)[0].is_replicated
+    given.sidecar_draft_device_pools = [device_pool(LAYOUTS["mha-fp8"])]
+    assert not kinds_of(given, False)[0].is_replicated
+
+
+@pytest.mark.parametrize("where", ["parameters", "elsewhere", "meta"])
+def test_experts_outside_the_parameters_are_noticed(where):
+    experts = torch.nn.Linear(2, 2)
+    experts.num_local_experts, experts.quant_method = 2, None
+    weight = torch.zeros(2, 2, 2, device="meta" if where == "meta" else "cpu")
+    experts.w13_weight = weight if where == "elsewhere" else torch.nn.Parameter(weight)
+    assert _hides_weights(torch.nn.Sequential(experts)) == (where != "parameters")
+
+
 def test_all_else_that_is_unsupported_is_named_at_once():
-    given = context(is_hybrid_swa=True, is_hybrid_ssm=True)
-    given.params.sidecar_draft_device_pools = [device_pool(LAYOUTS["mha"])]
+    given = context(disable_radix_cache=True)
     get_context().override("test", enable_unified_memory=True, disaggregation_mode="prefill")
     try:
         with pytest.raises(UnsupportedError) as refusal:
             create_cache(given)
     finally:
         get_context().override("test", enable_unified_memory=False, disaggregation_mode="null")
-    for name in ("--enable-unified-memory", "sliding-window", "Mamba", "draft", "disaggregation"):
+    for name in ("--enable-unified-memory", "disabled radix cache", "disaggregation"):
         assert name in str(refusal.value)
 
 
-def test_another_release_is_refused_by_name(monkeypatch):
-    flashstore.sglang.register()
-    monkeypatch.setattr(sglang, "__version__", "0.5.23")
-    with pytest.raises(UnsupportedError, match=r"SGLang 1\.0, not 0\.5\.23"):
-        get_radix_cache_factory("flashstore")(context())
+@pytest.mark.parametrize(
+    ("version", "message"),
+    [
+        ("0.5.23", r"SGLang 1\.0 or later, and this is 0\.5\.23"),
+        ("2.3.0", r"needs HiCacheStorage\.batch_get_v2, which SGLang 2\.3\.0 lacks"),
+    ],
+)
+def test_a_release_is_judged_by_what_it_offers(version, message, monkeypatch):
+    monkeypatch.setattr(sglang, "__version__", "2.3.0")
+    _release.require()
+    monkeypatch.setattr(sglang, "__version__", version)
+    monkeypatch.delattr(HiCacheStorage, "batch_get_v2")
+    with pytest.raises(UnsupportedError, match=message):
+        flashstore.sglang._create_cache(context())
 
 
 @pytest.mark.parametrize(

@@ -1,30 +1,32 @@
 """A running SGLang, whose device pool is so small that prefixes must come back from us."""
 
-import contextlib
-import http.client
 import json
-import os
 import random
 import re
-import sys
+import shutil
+import socket
 import urllib.error
 from pathlib import Path
 
 import huggingface_hub
+import msgspec
 import pytest
 import safetensors.torch
 import tokenizers
 import torch
-import transformers
+import zmq
 from helpers import flip_a_bit_in_the_largest_file
+from models import LATENT, save
+from prometheus_client.parser import text_string_to_metric_families
 from servers import (
     ADMIN_KEY,
-    HERE,
     SEALED,
     Server,
-    declare_plug_ins,
-    question,
+    flush,
+    packs,
+    plug_ins,  # noqa: F401
     refusal,
+    stops_after_tampering,
     tier,
     wait_for,
 )
@@ -33,51 +35,11 @@ HELD = 144  # of a prompt's tokens, in whole pages
 NOTHING = {"device": 0, "host": 0, "storage": 0}
 FROM_HOST, FROM_STORAGE = NOTHING | {"host": HELD}, NOTHING | {"storage": HELD}
 TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|0"}
-TINY = {
-    "vocab_size": 512,
-    "hidden_size": 128,
-    "intermediate_size": 128,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "max_position_embeddings": 512,
-    "initializer_range": 0.2,
-}
-
-
-@pytest.fixture(scope="session", autouse=True)
-def plug_ins(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plug-ins")
-    declare_plug_ins(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder)
-        patch.setenv("PYTHONPATH", f"{folder}{os.pathsep}{HERE}", prepend=os.pathsep)
-        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
-        patch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        patch.setenv("OMP_NUM_THREADS", "1")
-        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-        yield
 
 
 def random_model(kind="mha", seed=1):
     """Always in the same folder."""
-    if kind == "mha":
-        config = transformers.LlamaConfig(**TINY, num_key_value_heads=2)
-    else:
-        latent = {"kv_lora_rank": 32, "q_lora_rank": None, "v_head_dim": 32}
-        heads = {"qk_nope_head_dim": 32, "qk_rope_head_dim": 16, "num_key_value_heads": 4}
-        rope = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 256}
-        config = transformers.DeepseekV2Config(
-            **TINY,
-            **latent,
-            **heads,
-            rope_parameters=rope,
-            first_k_dense_replace=2,
-            moe_layer_freq=1,
-        )
-    torch.manual_seed(seed)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained("model")
-    return Path("model").resolve()
+    return save("llama", seed) if kind == "mha" else save("deepseek_v2", seed, **LATENT)
 
 
 def prompt(seed=0):
@@ -89,21 +51,12 @@ def evict(server):
         server.generate(prompt(seed))
 
 
-def packs():
-    return [each for each in Path("store/kv").rglob("*") if each.is_file()]
-
-
 def first_answer(server, text=None, **more):
     """Returns once what it computed is in the tier."""
     answer = server.generate(text or prompt(), **more)
     assert answer.cached == NOTHING
     flush(server)
     return answer
-
-
-def flush(server):
-    """Empties the device and the host pool, which SGLang does only when no write is under way."""
-    server.call("/flush_cache?timeout=120")
 
 
 @pytest.mark.parametrize("kind", ["mha", "mla"])
@@ -195,44 +148,14 @@ def test_a_page_tampered_in_storage_is_computed_again():
         assert server.generate(prompt()).cached == FROM_STORAGE
 
 
-def flip_in_memory(pid, ciphertext):
-    """Changes a bit of each copy that the process has, and counts them."""
-    count = 0
-    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, access, _, _, inode, *_ = line.split()
-            start, end = (int(each, 16) for each in span.split("-"))
-            if access.startswith("rw") and inode == "0" and end - start < 1 << 28:
-                held = os.pread(memory.fileno(), end - start, start)
-                for found in re.finditer(re.escape(ciphertext), held):
-                    os.pwrite(memory.fileno(), bytes([ciphertext[0] ^ 1]), start + found.start())
-                    count += 1
-    return count
-
-
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_page_tampered_in_the_pool_stops_the_server_before_a_token_leaves(ranks):
     with Server(random_model(), *tier(), "--tp-size", ranks, environment=TWO_RANKS) as server:
         first_answer(server)
-        # A pack holds the very bytes that the pool does.
-        middles = [each.read_bytes()[each.stat().st_size // 2 :][:32] for each in packs()]
+        stored = packs()
         assert server.generate(prompt()).cached == FROM_STORAGE
         evict(server)
-        # The last rank, which is not the one that sends tokens out.
-        victim = max(re.findall(r"(TP\d)? PID(\d+)\] Tree cache", server.log))[1]
-        assert sum(flip_in_memory(victim, each) for each in middles)
-
-        heard = b""
-        with (
-            contextlib.suppress(OSError, http.client.HTTPException),
-            server.open("/generate", question(prompt(), stream=True)) as reply,
-        ):
-            while line := reply.readline():
-                heard += line
-        assert b"output_ids" not in heard
-        wait_for(lambda: not server.process.is_alive())
-        assert "DamagedError" in server.log
-        assert "did not come back from the host pool" in server.log
+        stops_after_tampering(server, stored, prompt())
 
 
 def adapter(seed):
@@ -265,7 +188,10 @@ def test_nothing_else_hits():
     assert held(*tier(weights="other")) == 0
     assert held(*tier(), "--json-model-override-args", '{"rms_norm_eps": 0.1}') == 0
     assert held(*tier(), "--page-size", 8) == 0
-    assert held(*tier(tier_is_read_only=True)) == HELD
+    assert held(*tier(), "--kv-cache-dtype", "bf16") == 0
+    shutil.copytree("model", "moved")
+    idle = ("--model-path", "moved", "--served-model-name", "other", "--context-length", 300)
+    assert held(*tier(tier_is_read_only=True), *idle, "--hicache-ratio", 3) == HELD
     random_model(seed=2)
     assert held(*tier()) == 0
 
@@ -375,6 +301,40 @@ def test_the_tier_is_attached_and_cleared_while_it_runs():
         flush(server)
         server.call("/hicache/storage-backend/clear")
         assert server.generate(prompt()).cached == NOTHING
+
+
+def test_metrics_events_and_the_namespace_s_parts():
+    def figures():
+        families = text_string_to_metric_families(server.call("/metrics", method="GET").decode())
+        samples = (sample for family in families for sample in family.samples)
+        return {each.name.removeprefix("sglang:flashstore_"): each.value for each in samples}
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        endpoint = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    events = json.dumps({"publisher": "zmq", "endpoint": endpoint})
+    options = [*tier(tenant="blue"), "--enable-metrics", "--kv-events-config", events]
+    with zmq.Context() as context, context.socket(zmq.SUB) as router:
+        router.bind(endpoint)  # SGLang connects to an endpoint that has no wildcard
+        router.subscribe(b"")
+        with Server(random_model(), *options) as server:
+            router.poll(1000)  # sends the subscription
+            first_answer(server)
+            assert server.generate(prompt()).cached == FROM_STORAGE
+            page_bytes, pages = 16 * 2 * 2 * 64 * 4, HELD // 16
+            # Each page from the tier is opened twice.
+            wait_for(lambda: figures().get("get_bytes_total") == 2 * pages * page_bytes)
+            found = figures()
+            told = []
+            while router.poll(1000):
+                told += msgspec.msgpack.decode(router.recv_multipart()[-1])[1]
+    assert found["put_bytes_total"] == pages * page_bytes
+    assert (found["pool_pages"], found["pool_slots"], found["tier_pages"]) == (pages, 129, pages)
+    counts = [found[f"{each}_seconds_count"] for each in ("put", "get", "tier_write", "tier_read")]
+    assert counts == [1, 2, 1, 1]
+    in_pool = [each for each in told if each.get("medium") == "CPU_PINNED"]
+    assert [token for each in in_pool for token in each["token_ids"]] == prompt()[:HELD] * 2
+    parts = r"config=\w{8}, code=LlamaForCausalLM, .*, kind=kv, .*, tenant='blue'"
+    assert re.search(rf"flashstore: KV namespace \w{{16}}: {parts}", server.log)
 
 
 def test_it_does_not_start_without_the_plug_in():

@@ -23,7 +23,7 @@ import flashstore
 from flashstore import kv
 from flashstore.kv._fingerprint import fingerprint
 from flashstore.sglang._pages import Pages
-from flashstore.sglang._slots import Slots
+from flashstore.sglang._slots import Rows, Slots
 
 PAGES = 24
 SPACE = kv.Namespace(
@@ -33,11 +33,16 @@ KEYS = [hashlib.sha256(b"%d" % i).hexdigest() for i in range(8)]
 FIRST, SECOND = list(range(1, 9)), list(range(9, 17))
 
 
+def rows_of(tensors, page_size, pages):
+    """As if each tensor were a layer's."""
+    return Rows(list(enumerate(tensors)), page_size, pages * page_size)
+
+
 class Rank:
     def __init__(self, device, layout=LAYOUTS["mha"], seed=1, pages=PAGES):
         self.device, self.size = device, layout.page_size
         self.tensors = layout.pages(pages * self.size, device, seed)
-        self.slots = Slots(self.tensors, self.size, pages * self.size, gpu_buffer_bytes=32 << 20)
+        self.slots = Slots([rows_of(self.tensors, self.size, pages)], gpu_buffer_bytes=32 << 20)
 
     def back_up(self, slots, pages):
         self.slots.back_up(rows(slots, self.size), rows(pages, self.size, self.device))
@@ -50,7 +55,7 @@ class Rank:
 
     def tier(self, store, space=SPACE, timeout_ms=60_000):
         reopen = functools.partial(flashstore.Store, store.location)
-        return Pages(self.slots, lambda: space, reopen, timeout_ms, tier_bytes=1 << 28)
+        return Pages(self.slots, lambda _: space, reopen, timeout_ms, tier_bytes=1 << 28)
 
 
 def on_a_new_stream(device):
@@ -114,6 +119,73 @@ def test_a_load_follows_the_streams_work_and_is_over_when_it_returns(device):
             tensor[9:].zero_()
         rank.slots.load(rows(FIRST, rank.size), rows(SECOND, rank.size))
     assert torch.equal(rank.holds(SECOND).cpu(), expected)
+
+
+@pytest.mark.parametrize(
+    ("layers", "layer_bytes", "firsts"),
+    [
+        (28, 128 << 10, [0, 1, 3, 7, 15]),
+        (28, 32 << 10, [0, 2, 6, 14]),
+        (28, 2048, [0]),
+        (1, 9, [0]),
+    ],
+)
+def test_bands_double_and_none_is_small(layers, layer_bytes, firsts):
+    tensors = [torch.empty(2, layer_bytes, dtype=torch.uint8) for _ in range(layers)]
+    assert rows_of(tensors, 1, 4).bands() == firsts
+
+
+def test_a_load_that_overlaps_has_each_layer_there_once_its_band_is(device):
+    rank = Rank(device, Layout("mla", 64, layers=9, width=576))
+    firsts = rows_of(rank.tensors, 64, PAGES).bands()
+    expected = [each[FIRST] for each in rank.tensors]
+    rank.back_up(FIRST, FIRST)
+    rank.holds().cpu()  # waits for the noise
+    rank.slots.loads_overlap, seen = True, []
+    with on_a_new_stream(device):
+        dawdle(device)
+        rank.slots.load(rows(FIRST, rank.size), rows(SECOND, rank.size))
+        for layer, tensor in enumerate(rank.tensors):
+            if layer in firsts:
+                rank.slots.await_band(firsts.index(layer))
+            seen.append(tensor[9:17].clone())
+        rank.slots.check_loads()
+        assert len(firsts) == 4
+        assert torch.equal(contents(seen, slice(None)), contents(expected, slice(None)))
+
+
+def test_after_an_overlapping_load_has_failed_nothing_is_stored_or_passes_the_check(device):
+    rank = Rank(device)
+    rank.slots.loads_overlap = True
+    rank.load([3], [2])
+    rank.slots.await_band(0)
+    for call in (lambda: rank.back_up([4], [2]), rank.slots.check_loads):
+        with pytest.raises(flashstore.NotFoundError, match="1 of 1 pages did not come back"):
+            call()
+    assert rank.slots.pool.stat().put_bytes == 0
+
+
+def test_a_second_group_has_slots_and_keys_of_its_own(device, store):
+    attention = LAYOUTS["mha"].pages(PAGES * 16, device)
+    states = [torch.arange(9 * 25, dtype=torch.uint8, device=device).view(9, 25)]
+    slots = Slots([rows_of(attention, 16, PAGES), rows_of(states, 1, 5)], gpu_buffer_bytes=32 << 20)
+    assert slots.pool.stat().pool_slots == PAGES + 5
+    tier = Pages(slots, lambda _: SPACE, lambda: flashstore.Store("store"), tier_bytes=1 << 28)
+    slots.back_up(rows([1], 16), rows([1], 16))
+    slots.back_up(torch.tensor([0, 1, 2, 3]), torch.tensor([1, 2, 3, 4]), group=1)
+    slots.forget(rows([1], 16))
+    kept = [KEYS[place] for place in (0, 3, 4, 6)]
+    assert tier.write(kept, torch.tensor([0, 1, 2, 3]), group=1) == [True] * 4
+    assert tier.count(KEYS) == 0
+    assert [tier.window_ends(KEYS, 1, window) for window in (1, 2, 3)] == [
+        [1, 4, 5, 7],
+        [1, 5],
+        [1],
+    ]
+    assert tier.read(KEYS[3:4], torch.tensor([4]), group=1) == [True]
+    slots.load(torch.tensor([4]), torch.tensor([8]), group=1)
+    assert torch.equal(states[0][8], states[0][2])
+    tier.close()
 
 
 def test_churn_against_a_model(device):
@@ -192,7 +264,7 @@ def test_a_page_tampered_in_storage_is_a_miss_and_can_be_stored_again(device, st
     rank.load(FIRST[:bad], SECOND[:bad])
     assert torch.equal(rank.holds(SECOND[:bad]), expected[:bad])
     with pytest.raises(flashstore.NotFoundError):
-        rank.load([FIRST[bad]], [20])
+        rank.slots.pool.get(rank.slots.to_read(rows([FIRST[bad]], rank.size), 20)).wait()
 
     rank.back_up([20], [20])
     assert tier.write([KEYS[bad]], rows([20], rank.size), KEYS[bad - 1]) == [True]
@@ -284,7 +356,7 @@ def test_a_long_prefix_of_a_7b_model(page_size, capsys):
     """Qwen2.5-7B's shapes, with the default buffers. It prints the times, and judges none."""
     layout, count = Layout("nhd", page_size, layers=28, heads=4, width=128, value_width=128), 4032
     tensors = layout.pages(2 * count, "cuda")
-    slots = Slots(tensors, page_size, count)
+    slots = Slots([rows_of(tensors, page_size, count // page_size)])
     pages = random.Random(5).sample(range(1, 2 * count // page_size + 1), 2 * count // page_size)
     source, target = pages[::2], pages[1::2]
     host_rows, target_rows = torch.arange(count), rows(target, page_size)
