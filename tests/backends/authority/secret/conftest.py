@@ -74,16 +74,15 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def bucket(server, settings):
-    settings |= server.environment()
+def bucket(request, settings):
+    if os.environ.get("FLASHSTORE_SANITIZE") and "lose_reply" not in request.node.name:
+        pytest.skip("to save time, only one test of a bucket runs under a sanitizer")
+    settings |= request.getfixturevalue("server").environment()
     return f"s3://{s3_server.BUCKET}/{uuid.uuid4().hex}"
 
 
-@pytest.fixture(
-    params=["folder"] if os.environ.get("FLASHSTORE_SANITIZE") else ["folder", "bucket"]
-)
+@pytest.fixture(params=["folder", "bucket"])
 def place(request):
-    """Under a sanitizer the bucket, which is slow, is left to test_servers.py."""
     return request.getfixturevalue(request.param)
 
 
