@@ -1,5 +1,7 @@
 #include "checkpoint/trial.h"
 
+#include <unistd.h>
+
 #include "checkpoint/checkpoint.h"
 #include "fatal.h"
 #include "process.h"
@@ -69,6 +71,15 @@ static double open_and_start_clock(trial *self)
     return start;
 }
 
+/* A thread writes a large save's index after the save has returned. */
+static uint64_t bytes_at_rest(const scratch *folder)
+{
+    uint64_t bytes = 0;
+    for (uint64_t seen; (seen = scratch_bytes(folder)) != bytes; bytes = seen)
+        usleep(500 * 1000);
+    return bytes;
+}
+
 static void save_delta(trial *self)
 {
     trial_result *result = self->result;
@@ -77,7 +88,7 @@ static void save_delta(trial *self)
     result->pass_seconds = now_seconds() - start;
 
     result->delta_changed_bytes = state_change(self->platform, self->state, SEED);
-    uint64_t bytes_before = scratch_bytes(self->scratch);
+    uint64_t bytes_before = bytes_at_rest(self->scratch);
     start = now_seconds();
     MUST(flashstore_save(self->lineage, NULL, NULL));
     result->delta_save_seconds = now_seconds() - start;

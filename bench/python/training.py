@@ -1,5 +1,6 @@
-"""The time that training loses to one checkpoint: the steps from the one before the call until the
-commit, less what as many steps take otherwise."""
+"""The time that training loses to one checkpoint: the steps from the one before the call to the one
+after the commit, less what as many steps take just before and after them. Steps drift by a tenth
+on a shared host, so an earlier measurement would not do."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -26,9 +27,8 @@ class Trainer:
         self.state = {"model": self.model, "optimizer": self.optimizer}
         self.batches = (1, 1, 8) if settings.tiny else (BATCHES_IN_A_STEP, 4, 1024)
         self.times = Times()
-        for name in ("warm-up", "warm-up", "step", "step", "step"):
-            with self.times.timing(name):
-                self.step()
+        self.step()
+        self.step()
 
     def step(self) -> None:
         device = self.model.device
@@ -40,8 +40,14 @@ class Trainer:
         self.optimizer.step()
         self.optimizer.zero_grad()
 
+    def time_step(self) -> float:
+        with self.times.timing("step"):
+            self.step()
+        return self.times["step"][-1]
+
     def lose_to(self, name: str, start: Callable[[], Any], runs: int) -> float:
         """Returns the median. The first save, which makes the buffers, has a name of its own."""
+        before = self.time_step()
         for label in [f"{name}-first", *[name] * runs]:
             with self.times.timing(label):
                 self.step()  # as in any loop, the call comes while the GPU is still busy with it
@@ -50,7 +56,10 @@ class Trainer:
                     self.step()
                     steps += 1
                 saving.result()
-            self.times[label][-1] -= steps * self.times.median("step")
+            # Retention may still be collecting during the first of these.
+            collecting, after = self.time_step(), self.time_step()
+            self.times[label][-1] += collecting - (steps + 1) * (before + after) / 2
+            before = after
         return self.times.median(name)
 
     def sums(self) -> list[int]:
