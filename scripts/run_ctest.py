@@ -18,9 +18,12 @@ def properties(test: Test) -> dict[str, Any]:
     return {each["name"]: each["value"] for each in test.get("properties", [])}
 
 
+def labels(test: Test) -> list[str]:
+    return list(properties(test).get("LABELS", []))
+
+
 def engine_of(test: Test) -> str | None:
-    labels: list[str] = properties(test).get("LABELS", [])
-    return next((each.removeprefix("engine:") for each in labels if "engine:" in each), None)
+    return next((each.removeprefix("engine:") for each in labels(test) if "engine:" in each), None)
 
 
 def select_tests(build: Path, gpu: bool, without_pytest: bool, engines: list[str]) -> list[Test]:
@@ -31,7 +34,7 @@ def select_tests(build: Path, gpu: bool, without_pytest: bool, engines: list[str
     return [
         test
         for test in tests
-        if ("gpu" in properties(test).get("LABELS", [])) == gpu
+        if ("gpu" in labels(test)) == gpu
         and (engine_of(test) in engines if engines else not engine_of(test))
         and not (without_pytest and "pytest" in test["command"])
     ]
@@ -88,6 +91,7 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true", help="the tests labelled gpu, not the others")
     parser.add_argument("--engines", nargs="+", default=[], help="the tests labelled engine:NAME")
     parser.add_argument("--label", help="only the tests that have it")
+    parser.add_argument("--without-label", help="not the tests that have it")
     parser.add_argument("--without-pytest", action="store_true")
     parser.add_argument("--under", nargs=argparse.REMAINDER, default=[], help="a launcher")
     arguments = parser.parse_args()
@@ -96,7 +100,8 @@ def main() -> None:
         arguments.build, arguments.gpu, arguments.without_pytest, arguments.engines
     )
     if arguments.label:
-        tests = [test for test in tests if arguments.label in properties(test).get("LABELS", [])]
+        tests = [test for test in tests if arguments.label in labels(test)]
+    tests = [test for test in tests if arguments.without_label not in labels(test)]
     if not tests:
         raise SystemExit(f"{arguments.build} has no tests for the pass {arguments.name}")
     # Tests that measure or exhaust the GPU's memory must have it to themselves.

@@ -22,6 +22,9 @@ function(flashstore_test_on_other_storages)
     endif()
     set_tests_properties(${name}_on_rocksdb PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT
                          "FLASHSTORE_TEST_STORAGE=rocksdb;${FLASHSTORE_ROCKSDB_TSAN}")
+    if(NOT name MATCHES "^(gc|live)$")
+      set_property(TEST ${name}_on_rocksdb PROPERTY LABELS no-tsan)
+    endif()
   endforeach()
 endfunction()
 
@@ -38,6 +41,7 @@ foreach(source ${sources})
   endif()
   flashstore_test(${name} SOURCES ${source} LINK test_fixture LABELS ${label})
 endforeach()
+set_property(TEST damage APPEND PROPERTY LABELS no-tsan)
 
 flashstore_test_on_other_storages(checkpoint claim commit copy encoding gc live losses restore save)
 

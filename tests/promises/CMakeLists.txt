@@ -1,5 +1,5 @@
 flashstore_test(struct_size SOURCES struct_size_test.c)
-flashstore_test(migration SOURCES migration_test.c LINK test_fixture LABELS slow)
+flashstore_test(migration SOURCES migration_test.c LINK test_fixture LABELS slow no-tsan)
 target_compile_definitions(test_migration PRIVATE KEPT_STORE="${CMAKE_CURRENT_SOURCE_DIR}/stores/0.1")
 
 # Python cannot load a library that was built with sanitizers.

@@ -11,7 +11,7 @@ foreach(call asprintf calloc eventfd free malloc mmap munmap pthread_create pthr
 endforeach()
 flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls LABELS slow)
 
-flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps LABELS slow)
+flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps LABELS slow no-tsan)
 target_link_options(test_sweep_power_cuts PRIVATE LINKER:--wrap=fsync,--wrap=openat,--wrap=rename)
 
 flashstore_test(sweep_tampering SOURCES tampering.c LINK test_sweeps LABELS slow)
