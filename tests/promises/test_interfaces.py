@@ -27,6 +27,7 @@ def test_no_python_module_is_public_by_accident():
         *python_api.PLAIN_MODULES,
         *python_api.TORCH_MODULES,
         *python_api.ENGINES,
+        *python_api.TRAINERS,
     }
 
 

@@ -36,6 +36,13 @@ find_program(FLASHSTORE_GPU_PYTHON python3 DOC "A Python whose PyTorch was built
 flashstore_pytest_in(pytorch pytorch pytorch NEEDS torch)
 flashstore_pytest_in(pytorch pytorch_on_gpu pytorch NEEDS torch LABELS gpu)
 flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llama-cpp)
+foreach(part hugging_face lightning)
+  flashstore_pytest_in(trainers trainers_${part} trainers/test_${part}.py NEEDS lightning
+                       LABELS engine:trainers)
+  # torchao would compile each optimizer's step.
+  set_property(TEST trainers_${part} APPEND PROPERTY ENVIRONMENT
+               HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 TORCHDYNAMO_DISABLE=1)
+endforeach()
 flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 # A process for each, since an engine leaves settings behind in vLLM's globals.

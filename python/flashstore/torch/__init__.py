@@ -14,6 +14,7 @@ from flashstore._store import Store, using
 from flashstore.torch._async_save import AsyncSave
 from flashstore.torch._checkpointer import Checkpointer, LiveCheckpoint
 from flashstore.torch._from_pretrained import from_pretrained
+from flashstore.torch._generators import RandomGenerators
 from flashstore.torch._loading import Device
 from flashstore.torch._selection import select
 from flashstore.torch._sources import Source, read_from
@@ -24,10 +25,12 @@ __all__ = [
     "AsyncSave",
     "Checkpointer",
     "LiveCheckpoint",
+    "RandomGenerators",
     "Subscriber",
     "from_pretrained",
     "load",
     "load_into",
+    "resume",
     "save",
     "wait_for_reads",
 ]
@@ -88,6 +91,15 @@ def load_into(
     """Loads into the state's own objects, and returns the generation. See Checkpointer.load()."""
     with using(store, "read_only") as opened, Checkpointer(state, opened, lineage) as checkpointer:
         return checkpointer.load(generation, strict=strict)
+
+
+def resume(
+    state: object, store: Store | Location, lineage: str, *, strict: bool = True
+) -> int | None:
+    """As load_into(), but returns None if there is no snapshot yet. It creates the store if there
+    is none, as a save would."""
+    with Checkpointer(state, store, lineage) as checkpointer:
+        return checkpointer.resume(strict=strict)
 
 
 _public.publish(__name__)

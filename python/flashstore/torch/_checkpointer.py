@@ -249,6 +249,12 @@ class Checkpointer:
         self._history.note_load(newest)
         return loaded
 
+    def resume(self, *, strict: bool = True) -> int | None:
+        """Loads the newest snapshot and returns its generation, or returns None if the lineage has
+        none yet. Any other failure raises, so that a job never starts afresh by mistake."""
+        self._require_idle()
+        return self.load(strict=strict) if self._history.has_snapshot() else None
+
     def checkpoint(
         self,
         *,

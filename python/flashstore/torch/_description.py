@@ -3,27 +3,36 @@
 import base64
 import json
 import math
-from collections import Counter, OrderedDict, UserDict
+import pathlib
+from argparse import Namespace
+from collections import Counter, OrderedDict, UserDict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
 
 from flashstore._errors import InvalidError, NotFoundError, UnsupportedError
 from flashstore._lineage import Lineage
-from flashstore.torch._pretrained import Models, models_in
+from flashstore.torch._generators import GeneratorState, SavedGenerator, generator_kind
+from flashstore.torch._pretrained import Models, StateOf, models_in
 from flashstore.torch._quantized import quantizer_of
+from flashstore.torch._subclasses import SavedSubclass, form_of_wrapper, is_wrapper, parts_of
 from flashstore.torch._tensors import dtype_name, dtype_named, identity, require_memory
 from flashstore.torch._values import (
     MAX_DEPTH,
+    Opaque,
     Path,
+    fields_of,
     is_numpy,
     is_only_an_array,
+    is_record,
     is_stateful,
     metadata_of,
     name_of,
+    record_like,
     walk,
 )
 
@@ -41,7 +50,7 @@ def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
 def _refuse_attributes(value: Any, path: Path) -> None:
     """Refuses a subclass that has attributes, since it is saved as its base class, which has no
     place for them."""
-    is_container = isinstance(value, (dict, UserDict, *_SEQUENCES.values()))
+    is_container = isinstance(value, (dict, UserDict, deque, *_SEQUENCES.values()))
     if isinstance(value, Enum) or not (is_container or isinstance(value, _SCALARS)):
         return
     held: Any = object.__getstate__(value) or {}
@@ -63,6 +72,13 @@ def _refuse_subclass(value: object, path: Path) -> NoReturn:
         f"{name_of(path)!r} is a {type(value).__name__}, of which only the elements would be kept: "
         "give its parts as plain tensors or arrays"
     )
+
+
+def _require_plain_keys(container: Any, path: Path) -> None:
+    """A dataclass comes back as a namespace, which can be neither a key nor in a set."""
+    for key in container:
+        if type(key) not in (str, int) and any(map(is_record, walk(key))):
+            raise InvalidError(f"{name_of(path)!r} has the key {key!r}: use a tuple in its place")
 
 
 class Description:
@@ -108,6 +124,9 @@ class Description:
         }
 
     def _any_tensor(self, tensor: torch.Tensor, path: Path) -> dict[str, object]:
+        if is_wrapper(tensor):
+            parts = self._items(parts_of(tensor), path)
+            return {"subclass": [parts, form_of_wrapper(tensor)]}
         if tensor.is_quantized and tensor.is_cpu:
             integers = self._tensor(tensor.int_repr().contiguous(), path)
             return {"quantized": {"integers": integers, **quantizer_of(tensor)}}
@@ -125,11 +144,20 @@ class Description:
         self._optimizers[name_of(path)] = [each.shape for each in parameters]
         self._optimizes_on_gpu |= any(each.is_cuda for each in parameters)
 
-    def _mapping(self, value: Mapping[object, object], path: Path) -> dict[str, object]:
-        items = [
+    def _items(self, value: Mapping[Any, object], path: Path) -> list[list[object]]:
+        _require_plain_keys(value, path)
+        return [
             [self._encode(key, path), self._encode(each, (*path, key))]
             for key, each in value.items()
         ]
+
+    def _elements(self, value: Any, path: Path) -> list[object]:
+        if isinstance(value, set | frozenset):
+            _require_plain_keys(value, path)
+        return [self._encode(each, (*path, i)) for i, each in enumerate(value)]
+
+    def _mapping(self, value: Mapping[object, object], path: Path) -> dict[str, object]:
+        items = self._items(value, path)
         if isinstance(value, OrderedDict):
             metadata = self._encode(metadata_of(value), (*path, "_metadata"))
             return {"ordered_dict": [items, metadata]}
@@ -164,6 +192,14 @@ class Description:
                 elif isinstance(value, torch.nn.Module):
                     self._models |= models_in(value, path)
                 return self._encode(value.state_dict(), path)
+            if isinstance(value, StateOf):
+                self._models |= models_in(value.module, path)
+                return self._encode(value.state, path)
+            if is_record(value):
+                tag = "namespace" if isinstance(value, Namespace) else "simple_namespace"
+                return {tag: self._items(fields_of(value), path)}
+            if generator := generator_kind(value):
+                return {"generator": [generator, GeneratorState(value).state_dict()]}
             if is_numpy(value) or is_numpy(value, "generic"):
                 return self._from_numpy(value, path)
             _refuse_attributes(value, path)
@@ -171,7 +207,9 @@ class Description:
             return self._mapping(value, path)
         for tag, kind in _SEQUENCES.items():
             if isinstance(value, kind):
-                return {tag: [self._encode(each, (*path, i)) for i, each in enumerate(value)]}
+                return {tag: self._elements(value, path)}
+        if isinstance(value, deque):
+            return {"deque": [self._elements(value, path), value.maxlen]}
         return _encode_scalar(value, path)
 
 
@@ -198,6 +236,8 @@ def _encode_scalar(value: object, path: Path) -> object:
             return {"bytes": base64.b64encode(value).decode()}
         case bytearray():
             return {"bytearray": base64.b64encode(value).decode()}
+        case pathlib.PurePath() if type(value).__module__.startswith("pathlib"):
+            return {"path": str(value)}
         case torch.qscheme():
             return {"qscheme": str(value).removeprefix("torch.")}
         case torch.dtype():
@@ -211,7 +251,7 @@ def _encode_scalar(value: object, path: Path) -> object:
 
 
 @dataclass(frozen=True)
-class SavedTensor:
+class SavedTensor(Opaque):
     region: str
     dtype: torch.dtype
     shape: torch.Size
@@ -221,7 +261,7 @@ class SavedTensor:
 
 
 @dataclass(frozen=True)
-class SavedQuantized:
+class SavedQuantized(Opaque):
     integers: SavedTensor
     dtype: torch.dtype
     shape: torch.Size
@@ -252,6 +292,20 @@ def _decode_ordered_dict(body: list[Any]) -> object:
     return decoded
 
 
+def _decode_subclass(body: list[Any]) -> SavedSubclass:
+    decoded = SavedSubclass(_decode_items(body[0]))
+    decoded.form = body[1]
+    return decoded
+
+
+def _decode_qscheme(name: str) -> torch.qscheme:
+    scheme = vars(torch).get(name)
+    if not isinstance(scheme, torch.qscheme):
+        raise UnsupportedError(f"the snapshot has the qscheme {name!r}, which this PyTorch lacks")
+    return scheme
+
+
+# A snapshot chooses among these alone. It can name nothing else to import, to call or to return.
 _DECODERS: dict[str, Callable[[Any], object]] = {
     "tensor": lambda body: _saved_tensor(body, is_array=False),
     "array": lambda body: _saved_tensor(body, is_array=True),
@@ -259,12 +313,18 @@ _DECODERS: dict[str, Callable[[Any], object]] = {
     "dict": _decode_items,
     "ordered_dict": _decode_ordered_dict,
     "counter": lambda body: Counter(_decode_items(body)),
+    "namespace": lambda body: record_like(Namespace(), _decode_items(body)),
+    "simple_namespace": lambda body: record_like(SimpleNamespace(), _decode_items(body)),
+    "deque": lambda body: deque(map(_decode, body[0]), body[1]),
+    "subclass": _decode_subclass,
+    "generator": lambda body: SavedGenerator(*body),
+    "path": pathlib.Path,
     "float": float,
     "complex": complex,
     "bytes": base64.b64decode,
     "bytearray": lambda body: bytearray(base64.b64decode(body)),
     "dtype": dtype_named,
-    "qscheme": lambda body: vars(torch)[body],
+    "qscheme": _decode_qscheme,
     "device": torch.device,
 }
 

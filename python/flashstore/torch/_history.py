@@ -101,6 +101,13 @@ class History(Owner):
             self.seen.found_none = True
             raise
 
+    def has_snapshot(self) -> bool:
+        """If there is none, a save is refused once another writer has made one."""
+        try:
+            return bool(self._newest())
+        except NotFoundError:
+            return False
+
     def commit(self, commit: Callable[[], int], is_long_lived: bool = True) -> int:
         try:
             generation = commit()

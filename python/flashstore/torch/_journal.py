@@ -59,7 +59,7 @@ class Journal:
     def note(self, value: Any) -> None:
         """Records what a container holds, or where a tensor's elements are. It does not copy the
         elements."""
-        if isinstance(value, (*MUTABLE, deque)) and id(value) not in self._containers:
+        if isinstance(value, MUTABLE) and id(value) not in self._containers:
             self._containers[id(value)] = value, contents_of(value)
         elif isinstance(value, torch.Tensor) and (
             torch.nn.parameter.is_lazy(value) or value.is_quantized or has_memory(value)
@@ -129,7 +129,7 @@ class Journal:
         before = old if isinstance(old, tuple) else self._containers.get(id(old), (old, None))[1]
         if isinstance(before, dict) and isinstance(new, Mapping):
             yield from ((key, before[key], each) for key, each in new.items() if key in before)
-        elif isinstance(before, list | tuple) and isinstance(new, list | tuple):
+        elif isinstance(before, list | tuple) and isinstance(new, list | tuple | deque):
             yield from zip(range(len(new)), before, new, strict=False)
 
     def _reusable(self) -> set[int]:

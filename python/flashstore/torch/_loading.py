@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from flashstore.torch._description import SavedQuantized, SavedTensor
+from flashstore.torch._generators import SavedGenerator
 from flashstore.torch._overlaps import can_hold, describe_clash, overlapping
 from flashstore.torch._quantized import empty_quantized
 from flashstore.torch._regions import Tensors
@@ -81,6 +82,8 @@ class Loader:
         def make(leaf: Any) -> Any:
             if isinstance(leaf, SavedQuantized):
                 return self._new_quantized(leaf)
+            if isinstance(leaf, SavedGenerator):
+                return leaf.make()
             if not isinstance(leaf, SavedTensor):
                 return leaf
             if leaf.is_array:

@@ -1,7 +1,7 @@
 """Compares a state with a saved one, and plans the load. It writes nothing."""
 
 import copy
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,24 +10,36 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
+from flashstore.torch._attributes import Attributes
 from flashstore.torch._description import Saved, SavedQuantized, SavedTensor, parameters_of
+from flashstore.torch._generators import GeneratorState, generator_kind
 from flashstore.torch._load_calls import Difference, LoadCall
 from flashstore.torch._loading import Loader, Restore, Target
 from flashstore.torch._mismatches import TENSORS, form_of, kind_of, raise_mismatches
 from flashstore.torch._modules import custom_loading_of, named_as
-from flashstore.torch._optimizers import is_optimizer_state
+from flashstore.torch._optimizers import has_hooks, is_optimizer_state
 from flashstore.torch._places import Place, Rule
+from flashstore.torch._subclasses import (
+    has_subclass,
+    is_copied_by_detach,
+    is_wrapper,
+    parts_of,
+    with_subclasses,
+)
 from flashstore.torch._tensors import have_same_bits, identity, is_expanded, require_memory
 from flashstore.torch._values import (
     are_same,
     backward_axes,
     contents_of,
+    fields_of,
     is_constant,
+    is_record,
     is_stateful,
     is_tensor_or_array,
     metadata_of,
     name_of,
     of_own_type,
+    record_like,
     tensor_over,
     tuple_like,
     walk,
@@ -79,6 +91,13 @@ class Plan:
 
     def _allocate(self, saved: object, place: Place) -> Any:
         self._taken += 1
+        return self._new(saved, place)
+
+    def _new(self, saved: object, place: Place) -> Any:
+        if type(saved) not in (int, float, str) and has_subclass(saved):
+            self._mismatches.append(
+                f"{place} was saved with a tensor subclass, and a load makes none: put one there"
+            )
         return self.loader.allocate(saved, place.device_for)
 
     def _leave_to_owner(self, place: Place, message: str, own: object, form: object = None) -> None:
@@ -106,6 +125,8 @@ class Plan:
         if type(own) is type(saved) and type(own) in (int, float, str):  # lists of these are long
             self._taken += 1
             return saved
+        if is_wrapper(own):
+            return self._match_wrapper(own, saved, place)
         if is_tensor_or_array(own):
             return self._match_tensor(own, saved, place)
         if is_stateful(own):
@@ -118,6 +139,16 @@ class Plan:
             return self._match_mapping(own, saved, place)
         if isinstance(own, list | tuple) and isinstance(saved, list | tuple):
             return self._match_sequence(own, saved, place)
+        if is_record(own) and is_record(saved):
+            return self._match_record(own, saved, place)
+        if isinstance(own, deque) and kind_of(own) == kind_of(saved):
+            return self._match_deque(own, saved, place)
+        if generator_kind(own) and kind_of(own) == kind_of(saved):
+            self._taken += 1
+            if self._is_first_visit(own, saved, place):
+                owner = GeneratorState(own)
+                self.load_calls.append(LoadCall(owner, place.path, owner.state_dict(), saved.state))
+            return own
         for kind, saved_kinds in ((set, set | frozenset), (bytearray, bytes | bytearray)):
             if isinstance(own, kind) and isinstance(saved, saved_kinds):
                 self._taken += 1
@@ -205,6 +236,37 @@ class Plan:
         self.loader.add(Target(tensor, saved.region, name_of(place.path), flipped))
         return own
 
+    def _match_wrapper(self, own: torch.Tensor, saved: Any, place: Place) -> Any:
+        if kind_of(own) != kind_of(saved):
+            return self._differ(own, saved, replace(place, rule=Rule.PLAN))
+        parts = parts_of(own)
+        if parts.keys() != saved.keys():
+            self._mismatches.append(f"{place} has the parts {[*parts]}, but had {[*saved]}")
+            return own
+        for name, part in parts.items():
+            self._match(part, saved[name], Place((*place.path, name)))
+        if place.load_call and not place.load_call.is_needed:
+            place.load_call.is_needed = is_copied_by_detach(own)
+        return own
+
+    def _match_record(self, own: Any, saved: Any, place: Place) -> Any:
+        """A frozen dataclass is replaced, as a tuple is."""
+        fields = fields_of(own)
+        loaded = self._match_items(fields, fields_of(saved), place)
+        if place.load_call:
+            return record_like(own, loaded)
+        if getattr(getattr(own, "__dataclass_params__", None), "frozen", False):
+            return own if are_same(fields, loaded) else record_like(own, loaded)
+        if self._is_first_visit(own, saved, place):
+            self.updates.append(Update(name_of(place.path), Attributes(own), loaded))
+        return own
+
+    def _match_deque(self, own: deque[Any], saved: deque[Any], place: Place) -> Any:
+        """Its items are data, so it takes the saved ones, however many it has."""
+        if any(map(is_stateful, walk(own))):
+            return self._differ(own, saved, place)
+        return self._update(own, self._allocate(saved, place), saved, place)
+
     def _match_quantized(self, own: torch.Tensor, saved: SavedQuantized, place: Place) -> Any:
         """A quantized tensor's scales are not in its memory, so only copy_() can change them."""
         loaded = self._allocate(saved, place)
@@ -217,7 +279,7 @@ class Plan:
     def _match_stateful(self, own: Any, saved: Any, place: Place) -> None:
         load_call = LoadCall(own, place.path, own.state_dict())
         place = Place(place.path, load_call, Rule.OWNER)
-        before = self._taken, self._skipped
+        before, own_state = (self._taken, self._skipped), load_call.before
         if isinstance(own, torch.nn.Module) and isinstance(load_call.before, Mapping):
             if not isinstance(saved, dict):
                 self._differ(own, saved, replace(place, rule=Rule.PLAN))
@@ -229,10 +291,12 @@ class Plan:
         elif isinstance(own, torch.optim.Optimizer) and is_optimizer_state(load_call.before):
             if not self._has_same_parameters(own, saved, place):
                 return
+            if has_hooks(own):
+                own_state = with_subclasses(own, own_state, saved)
         elif isinstance(load_call.before, Mapping) and not isinstance(saved, dict):
             self._differ(own, saved, replace(place, rule=Rule.PLAN))
             return
-        load_call.loaded = self._match(load_call.before, saved, place)
+        load_call.loaded = self._match(own_state, saved, place)
         self._require_some_taken(place, *before)
         if load_call.is_needed:
             self.load_calls.append(load_call)
@@ -267,7 +331,8 @@ class Plan:
         is_counter = isinstance(own, Counter | defaultdict)
         return bool(is_placeholder or is_counter) and (place.rule is Rule.OWNER or _is_plain(saved))
 
-    def _match_mapping(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: Place) -> Any:
+    def _match_items(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: Place) -> Any:
+        """Returns the items that `own` is to have."""
         is_of_a_module = bool(place.custom or metadata_of(own) or metadata_of(saved))
         if is_of_a_module and not place.custom:
             saved = named_as(own, saved)
@@ -283,7 +348,7 @@ class Plan:
             if key in own:
                 loaded[key] = self._match(own[key], each, place / key)
             elif is_open or self._takes_extra_key(own, key, each, place):
-                loaded[key] = self.loader.allocate(each, place.device_for)
+                loaded[key] = self._new(each, place / key)
                 self._taken += bool(is_open or place.custom or not own)
             else:
                 del loaded[key]
@@ -293,13 +358,16 @@ class Plan:
                 loaded[key] = own[key]
         if is_of_a_module and not place.custom:
             self._require_some_taken(place, *before)
+        if place.load_call is None and not is_open and not isinstance(own, OrderedDict):
+            return {key: loaded[key] for key in own if key in loaded}
+        return loaded
 
+    def _match_mapping(self, own: Mapping[Any, Any], saved: dict[Any, Any], place: Place) -> Any:
+        loaded = self._match_items(own, saved, place)
         if place.load_call is None and not isinstance(own, MutableMapping):
             if not are_same(own, loaded):
                 self._mismatches.append(f"{place} is a {type(own).__name__}, which cannot change")
             return own
-        if place.load_call is None and not is_open and not isinstance(own, OrderedDict):
-            loaded = {key: loaded[key] for key in own if key in loaded}
         return self._update(own, loaded, saved, place)
 
     def _takes_extra_key(

@@ -1,11 +1,14 @@
 """The messages for a state that does not fit a snapshot."""
 
+from collections import deque
 from typing import Any
 
 import torch
 
 from flashstore._errors import MismatchError
 from flashstore.torch._description import SavedQuantized, SavedTensor
+from flashstore.torch._generators import SavedGenerator, generator_kind
+from flashstore.torch._subclasses import SavedSubclass, form_of_wrapper, is_wrapper
 from flashstore.torch._values import is_numpy
 
 MAX_NAMED_MISMATCHES = 20
@@ -32,6 +35,12 @@ def form_of(value: Any) -> tuple[object, ...]:
 
 
 def kind_of(value: Any) -> str:
+    if isinstance(value, SavedSubclass) or is_wrapper(value):
+        return value.form if isinstance(value, SavedSubclass) else form_of_wrapper(value)
+    if kind := value.kind if isinstance(value, SavedGenerator) else generator_kind(value):
+        return f"a generator of the kind {kind!r}"
+    if isinstance(value, deque):
+        return f"a deque whose maxlen is {value.maxlen}"
     if isinstance(value, list | tuple):
         return f"a {type(value).__name__} of {len(value)}"
     if form := form_of(value):

@@ -4,16 +4,26 @@ their weights. It imports neither package."""
 import json
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from torch import nn
 
 from flashstore.torch._modules import dotted
-from flashstore.torch._values import Path
+from flashstore.torch._values import Opaque, Path
 
 Models = dict[str, dict[str, Any]]
 """By the dotted path of each model's weights: the text of its `files` and, for PEFT, the names that
 its `adapter`'s tensors have in a file, with those in the model."""
+
+
+@dataclass(frozen=True, eq=False)
+class StateOf(Opaque):
+    """Is saved as `state`, which someone else has taken from `module`."""
+
+    module: nn.Module
+    state: Any
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -50,6 +60,18 @@ def _describe_model(model: Any) -> dict[str, Any]:
     return {"files": files}
 
 
+_described: WeakKeyDictionary[nn.Module, tuple[str, dict[str, Any]]] = WeakKeyDictionary()
+
+
+def _describe_if_changed(model: Any) -> dict[str, Any]:
+    """transformers is slow to write a config, and this is part of a checkpoint's pause."""
+    generating = getattr(getattr(model, "generation_config", None), "__dict__", None)
+    settings = repr((vars(model.config), generating, model.dtype))
+    if model not in _described or _described[model][0] != settings:
+        _described[model] = settings, _describe_model(model)
+    return _described[model][1]
+
+
 def models_in(module: nn.Module, path: Path = ()) -> Models:
     """Describes the outermost models. One whose settings cannot be written is left out, since that
     must not cost a job its checkpoint."""
@@ -62,5 +84,5 @@ def models_in(module: nn.Module, path: Path = ()) -> Models:
     with suppress(Exception):
         if is_peft or getattr(module, "_hf_peft_config_loaded", False):
             return {dotted(path): _describe_adapter(module, "" if is_peft else "base_model.model.")}
-        return {dotted(path): _describe_model(module)}
+        return {dotted(path): _describe_if_changed(module)}
     return {}

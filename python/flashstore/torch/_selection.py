@@ -6,7 +6,7 @@ from typing import Any
 
 from flashstore._errors import NotFoundError
 from flashstore.torch._modules import dotted
-from flashstore.torch._values import Path, items_of
+from flashstore.torch._values import Path, is_record, items_of, record_like
 
 _NOTHING = object()
 
@@ -47,6 +47,8 @@ def select(state: object, keys: Collection[str], snapshot: str) -> Any:
             pruned.clear()
             pruned.update(kept)
             return pruned
+        if is_record(value):
+            return record_like(value, kept)
         return [kept.get(key) for key in parts]
 
     selected = prune(state, ())

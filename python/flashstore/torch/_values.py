@@ -1,12 +1,16 @@
 """The kinds of value in a state, and what can be done to any of them."""
 
 import copy
+import dataclasses
 import operator
 import sys
+from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from enum import Enum
+from pathlib import PurePath
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,12 +19,16 @@ from flashstore.torch._tensors import have_same_bits
 
 MAX_DEPTH = 100
 
-MUTABLE = (MutableMapping, list, set, bytearray)
+MUTABLE = (MutableMapping, list, set, bytearray, deque)
 
-_CONSTANTS = (type(None), int, float, complex, str, bytes, tuple, frozenset)
+_CONSTANTS = (type(None), int, float, complex, str, bytes, tuple, frozenset, PurePath)
 _TORCH_CONSTANTS = (torch.dtype, torch.device, torch.qscheme)
 
 Path = tuple[object, ...]
+
+
+class Opaque:
+    """A dataclass of this package's own, which stands in a state as a single value."""
 
 
 def name_of(path: Path) -> str:
@@ -34,6 +42,37 @@ def is_stateful(value: object) -> bool:
         return all(callable(getattr(asked, name)) for name in ("state_dict", "load_state_dict"))
     except Exception:
         return False
+
+
+def is_record(value: object) -> bool:
+    """Whether it is a dataclass or a namespace, whose attributes are all there is to it."""
+    if not hasattr(type(value), "__dataclass_fields__") and not isinstance(
+        value, Namespace | SimpleNamespace
+    ):
+        return False
+    return not (isinstance(value, Opaque | Mapping | list | tuple | Enum) or is_stateful(value))
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A dataclass may keep them in slots."""
+    declared = dataclasses.fields(record) if dataclasses.is_dataclass(record) else ()
+    found = {
+        each.name: getattr(record, each.name) for each in declared if hasattr(record, each.name)
+    }
+    return found | getattr(record, "__dict__", {})
+
+
+def record_like(model: Any, fields: Mapping[str, Any]) -> Any:
+    """A new record of `model`'s class, which is made without running any code of that class."""
+    made = (SimpleNamespace if isinstance(model, SimpleNamespace) else object).__new__(type(model))
+    for name, each in fields.items():
+        if isinstance(
+            getattr(type(model), name, None), MemberDescriptorType
+        ) and not name.startswith("__"):
+            object.__setattr__(made, name, each)
+        else:
+            vars(made)[name] = each
+    return made
 
 
 def is_numpy(value: object, kind: str = "ndarray") -> bool:
@@ -76,7 +115,9 @@ def metadata_of(value: object) -> Any:
 def items_of(value: object) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, Mapping):
         return value.items()
-    return enumerate(value) if isinstance(value, list | tuple) else ()
+    if isinstance(value, list | tuple | deque):
+        return enumerate(value)
+    return fields_of(value).items() if is_record(value) else ()
 
 
 def walk(value: object) -> Iterator[Any]:
@@ -142,10 +183,12 @@ def is_constant(value: object) -> bool:
 
 def of_own_type(own: Any, loaded: Any) -> Any:
     """Converts `loaded` to the type of `own`, since a snapshot keeps only the value of a named
-    tuple, an enum's member or a NumPy scalar."""
+    tuple, an enum's member, a pure path or a NumPy scalar."""
     if isinstance(own, tuple) and type(loaded) is tuple and type(own) is not torch.Size:
         pairs = zip(own, loaded, strict=False)
         return tuple_like(own, [*(of_own_type(*p) for p in pairs), *loaded[len(own) :]])
+    if isinstance(own, PurePath) and isinstance(loaded, PurePath):
+        return type(own)(loaded)
     if isinstance(own, Enum):
         return next((each for each in type(own) if each == loaded), loaded)
     if is_numpy(own, "generic") and type(own.item()) is type(loaded):
@@ -168,6 +211,10 @@ def rebuilt(value: Any, leaf: Callable[[Any], Any] = lambda value: value) -> Any
     if isinstance(value, list | tuple):
         parts = [rebuilt(each, leaf) for each in value]
         return parts if isinstance(value, list) else tuple_like(value, parts)
+    if isinstance(value, deque):
+        return deque((rebuilt(each, leaf) for each in value), value.maxlen)
+    if is_record(value):
+        return record_like(value, rebuilt(fields_of(value), leaf))
     return copy.copy(value) if isinstance(value, set | bytearray) else leaf(value)
 
 
@@ -190,6 +237,10 @@ def are_same(
     """Whether two states hold the same, bit for bit, in whatever kinds of container."""
     if this is that:
         return True
+    if is_record(this) and is_record(that):
+        this, that = fields_of(this), fields_of(that)
+    elif isinstance(this, deque) and isinstance(that, deque):
+        this, that = list(this), list(that)
     if isinstance(this, Mapping) and isinstance(that, Mapping):
         is_alike = this.keys() == that.keys()
     elif isinstance(this, list | tuple) and isinstance(that, list | tuple):

@@ -11,6 +11,7 @@ import typing
 PLAIN_MODULES = ("flashstore", "flashstore.kv")
 TORCH_MODULES = ("flashstore.torch", "flashstore.torch.distributed")
 ENGINES = ("flashstore.sglang", "flashstore.vllm")
+TRAINERS = ("flashstore.torch.lightning", "flashstore.torch.transformers")
 PROTOCOLS = {"__enter__", "__exit__", "__len__", "__getitem__"}
 
 

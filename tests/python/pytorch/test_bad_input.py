@@ -1,5 +1,5 @@
-import argparse
 import collections
+import threading
 
 import numpy
 import pytest
@@ -109,7 +109,7 @@ def with_a_slot():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (argparse.Namespace, "'a/b' is a Namespace, which would need pickle"),
+        (threading.Thread, "'a/b' is a Thread, which would need pickle"),
         (lambda: torch.ones(2, device="meta"), "'a/b' is on the device meta"),
         (lambda: torch.eye(2).to_sparse(), "'a/b' is sparse"),
         (lambda: torch.nn.LazyLinear(2), "'a/b/weight' is not initialised"),

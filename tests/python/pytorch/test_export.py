@@ -139,6 +139,16 @@ def test_a_model_that_the_snapshot_does_not_settle_is_asked_for(store):
         from_pretrained(AUTO, store, "run", config=policy.config)
 
 
+def test_each_snapshot_has_the_settings_of_its_time(store):
+    save(model := tiny_model(), store, "run")
+    model.generation_config.max_new_tokens = 8
+    save(model, store, "run")
+    model.config.eos_token_id = 5
+    save(model, store, "run")
+    assert from_pretrained(AUTO, store, "run", 2).generation_config.max_new_tokens == 8
+    assert from_pretrained(AUTO, store, "run", 3).config.eos_token_id == 5
+
+
 def test_a_snapshots_config_chooses_no_code():
     tiny_model().save_pretrained("folder")
     config = Path("folder/config.json")

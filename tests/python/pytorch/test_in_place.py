@@ -81,7 +81,7 @@ def read_only(array):
         (numpy.ma.array([0.0, 0], mask=[0, 1]), numpy.ones(2), "cannot be written to"),
         ({"a": 0}, None, "is of type dict, but was saved as None"),
         ([0], {"a": 1}, "is a list of 1, but was saved as of type dict"),
-        (collections.deque([0]), [1], "is of type deque"),
+        (collections.deque([0]), [1], "is a deque"),
         (types.MappingProxyType({"a": 0}), {"a": 1}, "cannot change"),
         ([[]] * 2, [[1], [2]], "are one object, but were saved with different values"),
         ([Holder(n=0)] * 2, [{"n": 1}, {"n": 2}], "are one object"),

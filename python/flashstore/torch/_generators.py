@@ -1,0 +1,119 @@
+"""Random generators, each as its kind and the text of its state."""
+
+import base64
+import json
+import random
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from flashstore._errors import UnsupportedError
+from flashstore.torch._values import Opaque
+
+_BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
+
+
+def generator_kind(value: Any) -> str | None:
+    """Such as "torch cuda" or "Generator PCG64"; None for anything but a generator."""
+    if type(value) is random.Random:
+        return "python"
+    if type(value) is torch.Generator:
+        return f"torch {value.device.type}"
+    numpy = sys.modules.get("numpy.random")
+    if numpy is None or type(value) not in (numpy.Generator, numpy.RandomState):
+        return None
+    bits = _numpy_state(value)["bit_generator"]
+    return f"{type(value).__name__} {bits}" if bits in _BIT_GENERATORS else None
+
+
+def _numpy_state(generator: Any) -> Any:
+    if hasattr(generator, "get_state"):
+        return generator.get_state(legacy=False)
+    return generator.bit_generator.state
+
+
+def _from_tensor(state: torch.Tensor) -> str:
+    return base64.b64encode(bytes(state.tolist())).decode()
+
+
+def _to_tensor(text: str) -> torch.Tensor:
+    return torch.frombuffer(bytearray(base64.b64decode(text)), dtype=torch.uint8)
+
+
+class GeneratorState:
+    """Gives a generator state_dict() and load_state_dict(). The modules `random` and
+    `numpy.random` stand for their own generators."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    def state_dict(self) -> str:
+        if isinstance(self._generator, torch.Generator):
+            return _from_tensor(self._generator.get_state())
+        if hasattr(self._generator, "getstate"):
+            return json.dumps(self._generator.getstate())
+        return json.dumps(_numpy_state(self._generator), default=lambda array: array.tolist())
+
+    def load_state_dict(self, state: str) -> None:
+        if isinstance(self._generator, torch.Generator):
+            self._generator.set_state(_to_tensor(state))
+        elif hasattr(self._generator, "setstate"):
+            version, words, gauss = json.loads(state)
+            self._generator.setstate((version, tuple(words), gauss))
+        elif hasattr(self._generator, "set_state"):
+            self._generator.set_state(json.loads(state))
+        else:
+            self._generator.bit_generator.state = json.loads(state)
+
+
+@dataclass(frozen=True)
+class SavedGenerator(Opaque):
+    kind: str
+    state: str
+
+    def _unseeded(self) -> Any:
+        match self.kind.split():
+            case ["python"]:
+                return random.Random()
+            case ["torch", device] if device == "cpu" or torch.cuda.is_available():
+                return torch.Generator(device)
+            case ["Generator" | "RandomState" as name, bits] if bits in _BIT_GENERATORS:
+                import numpy.random
+
+                return getattr(numpy.random, name)(getattr(numpy.random, bits)())
+        raise UnsupportedError(
+            f"the snapshot has a generator of the kind {self.kind!r}, which cannot be made here: "
+            "leave it out with `keys`"
+        )
+
+    def make(self) -> Any:
+        generator = self._unseeded()
+        GeneratorState(generator).load_state_dict(self.state)
+        return generator
+
+
+class RandomGenerators:
+    """Put one in a state to save and load the process's own generators: those of `random`, of
+    NumPy, and of PyTorch for the CPU and for each GPU."""
+
+    def _on_host(self) -> dict[str, GeneratorState]:
+        found: dict[str, Any] = {"python": random, "torch": torch.default_generator}
+        if "numpy" in sys.modules:
+            found["numpy"] = sys.modules["numpy"].random
+        return {name: GeneratorState(each) for name, each in found.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        # Asking for the GPUs' generators would start CUDA in a process that has not used it.
+        is_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+        on_gpus = tuple(map(_from_tensor, torch.cuda.get_rng_state_all() if is_started else ()))
+        on_host = {name: each.state_dict() for name, each in self._on_host().items()}
+        return {"numpy": None, **on_host, "cuda": on_gpus}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, each in self._on_host().items():
+            if state[name] is not None:
+                each.load_state_dict(state[name])
+        for device, text in enumerate(state["cuda"][: torch.cuda.device_count()]):
+            torch.cuda.set_rng_state(_to_tensor(text), device)

@@ -1,0 +1,114 @@
+"""Small jobs for each trainer. As a program it takes the name of one, and its options as JSON."""
+
+import hashlib
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy
+import torch
+import transformers
+
+
+class Crash(Exception):
+    pass
+
+
+def tiny_model(lora=False):
+    config = transformers.Qwen2Config(
+        hidden_size=32,
+        intermediate_size=128,
+        num_hidden_layers=1,
+        vocab_size=64,
+        num_attention_heads=2,
+        num_key_value_heads=2,
+        tie_word_embeddings=True,
+        attention_dropout=0.2,
+    )
+    torch.manual_seed(0)
+    model = transformers.Qwen2ForCausalLM(config)
+    if not lora:
+        return model
+    import peft
+
+    adapter = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=2,
+        lora_dropout=0.2,
+        target_modules=["q_proj", "v_proj"],
+        modules_to_save=["norm"],
+    )
+    return peft.get_peft_model(model, adapter)
+
+
+def samples(count):
+    tokens = torch.randint(64, (count, 6), generator=torch.Generator().manual_seed(count))
+    return [{"input_ids": each, "labels": each} for each in tokens]
+
+
+def seed():
+    """Each rank has random numbers of its own."""
+    for seeding in (random.seed, numpy.random.seed, torch.manual_seed):
+        seeding(1 + int(os.environ.get("RANK", "0")))
+
+
+def stop(how):
+    if how == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    raise Crash
+
+
+def digest(model):
+    parts = (getattr(each, "qdata", each) for each in model.state_dict().values())
+    return hashlib.sha256(b"".join(each.numpy().tobytes() for each in parts)).hexdigest()
+
+
+def files_outside_the_store():
+    paths = (each for each in Path().rglob("*") if not each.is_dir())
+    return [str(each) for each in paths if each.parts[0] not in ("store", "authority")]
+
+
+def run_ranks(job, count, status=0, **options):
+    """Runs the job in new processes, and returns what each printed last."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    if count > 1:
+        environment |= {
+            "WORLD_SIZE": str(count),
+            "LOCAL_WORLD_SIZE": str(count),
+            "GLOO_SOCKET_IFNAME": "lo",
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": "1",
+            "MEETING": Path(tempfile.mkdtemp(dir=".."), "meeting").resolve().as_uri(),
+        }
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, __file__, job, json.dumps(options)],
+            env=environment | ({"RANK": str(rank), "LOCAL_RANK": str(rank)} if count > 1 else {}),
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for rank in range(count)
+    ]
+    try:
+        printed = [each.communicate(timeout=600)[0] for each in ranks]
+    finally:
+        for each in ranks:
+            each.kill()
+    assert ranks[0].returncode == status
+    return [each.splitlines()[-1:] for each in printed]
+
+
+if __name__ == "__main__":
+    if "MEETING" in os.environ:
+        torch.distributed.init_process_group(
+            "gloo",
+            os.environ["MEETING"],
+            rank=int(os.environ["RANK"]),
+            world_size=int(os.environ["WORLD_SIZE"]),
+        )
+    print(*__import__(sys.argv[1]).train(**json.loads(sys.argv[2]))[:2])
