@@ -113,6 +113,20 @@ bool tree_has_descriptor(pid_t pid, const char *prefix)
     return is_found;
 }
 
+bool tree_has_pending(pid_t pid, int signal)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return false;
+    char entry[16], status[16384];
+    snprintf(entry, sizeof entry, "%d", pid);
+    const char *line = read_text(folder, entry, "status", status, sizeof status)
+                           ? strstr(status, "\nShdPnd:")
+                           : NULL;
+    closedir(folder);
+    return line && (strtoull(line + strlen("\nShdPnd:"), NULL, 16) >> (signal - 1) & 1);
+}
+
 pid_t tree_find_thread(pid_t pid, const char *name)
 {
     DIR *threads = tree_open_folder(pid, "task");

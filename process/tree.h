@@ -34,6 +34,9 @@ int tree_next_descriptor(DIR *descriptors, const char *prefix);
 
 bool tree_has_descriptor(pid_t pid, const char *prefix);
 
+/* Whether that signal was sent to the process, which has not taken it. */
+bool tree_has_pending(pid_t pid, int signal);
+
 /* The id of the process's thread of that name, or 0. */
 pid_t tree_find_thread(pid_t pid, const char *name);
 

@@ -9,7 +9,8 @@
  *
  * On the socket LINK it sends one int: 0 when it is ready, or an errno. It then reads ints, which
  * are signals for COMMAND or, if negative, for its process group. It ends with COMMAND's exit
- * status, or when LINK is closed, and leaves no process behind.
+ * status, or when LINK is closed, and leaves no process behind. Signals that are sent to init
+ * itself stay pending, where the supervisor can see them.
  *
  *     helper trace ROOT
  *

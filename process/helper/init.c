@@ -163,9 +163,12 @@ static void kill_descendants(void)
     }
 }
 
-static int watch(int link, pid_t root, const sigset_t *all)
+static int watch(int link, pid_t root)
 {
-    struct pollfd events[] = {{link, POLLIN, 0}, {signalfd(-1, all, SFD_CLOEXEC), POLLIN, 0}};
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGCHLD);
+    struct pollfd events[] = {{link, POLLIN, 0}, {signalfd(-1, &endings, SFD_CLOEXEC), POLLIN, 0}};
     int status, number;
     while ((status = reap(root)) < 0) {
         if (poll(events, 2, -1) < 0)
@@ -198,7 +201,7 @@ int be_init(int link, pid_t root, char **command)
     leave_streams();
     int status = EXIT_FAILURE;
     if (write(link, &error, sizeof error) == sizeof error && !error)
-        status = watch(link, root, &all);
+        status = watch(link, root);
     if (!has_namespace)
         kill_descendants();
     return status;

@@ -78,6 +78,7 @@ static flashstore_status precopy(checkpointer *self)
     await_background(self, true);
     if (owner->is_interrupted)
         return FAIL(FLASHSTORE_CANCELLED, "the program was told to end");
+    TRY(signals_check_broadcast(owner));
     TRY(flashstore_checkpoint_end_precopy(self->checkpoint));
     return look_ahead(self);
 }
@@ -91,6 +92,7 @@ static flashstore_status dump(checkpointer *self)
     self->gpus = gpu_describe(owner->gpu);
     end_step(self, STEP_DRIVER_CHECKPOINT);
     TRY(criu_advance(&self->criu, AFTER_DUMP));
+    TRY(signals_check_broadcast(owner));
     TRY(tree_list(&owner->tree, owner->program.init));
     TRY(gpu_confirm_clients(owner->gpu, &owner->tree));
     TRY(shared_memory_save(&owner->tree, self->image.folder));

@@ -44,6 +44,9 @@ MUST_CHECK flashstore_status signals_catch(supervisor *self);
 /* Passes on those that have come, but for SIGTERM. */
 void signals_pass_on(supervisor *self);
 
+/* Fails if the program has got a signal to end past the supervisor, and so may be shutting down. */
+MUST_CHECK flashstore_status signals_check_broadcast(const supervisor *self);
+
 /* Once the program has ended, they end the supervisor as they would any program. */
 void signals_release(supervisor *self);
 

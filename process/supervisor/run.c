@@ -136,14 +136,15 @@ static void supervise(supervisor *self, int listener)
         } else if (self->is_interrupted) {
             self->is_interrupted = false;
             wake_or_kill(self);
-        } else if (events[0].revents) {
-            answer(self, listener);
         } else if (every > 0 && seconds_now() >= last + every && !self->is_suspended) {
             if (self->is_ending)
                 self->options->note("no timed checkpoint, since the program was told to end");
             else
                 checkpoint_unasked(self);
             last = seconds_now();
+        } else if (events[0].revents) {
+            /* This comes last, since any user can keep a connection waiting. */
+            answer(self, listener);
         }
     }
 }

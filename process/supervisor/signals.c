@@ -34,6 +34,22 @@ void signals_pass_on(supervisor *self)
     }
 }
 
+/* The supervisor sends init no signal, so one that both have got was sent to every process. */
+flashstore_status signals_check_broadcast(const supervisor *self)
+{
+    const int numbers[] = {SIGINT, SIGQUIT, SIGTERM};
+    sigset_t waiting;
+    sigpending(&waiting);
+    if (self->is_terminating)
+        sigaddset(&waiting, SIGTERM);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (sigismember(&waiting, numbers[i]) && tree_has_pending(self->program.init, numbers[i]))
+            return FAIL(FLASHSTORE_CANCELLED,
+                        "all its processes were told to end, so it may be shutting down: signal "
+                        "only flashstore run, as systemd does with KillMode=mixed");
+    return FLASHSTORE_OK;
+}
+
 void signals_release(supervisor *self)
 {
     while (read(self->signals, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0)

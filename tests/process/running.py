@@ -1,5 +1,6 @@
 """Programs under `flashstore run`, and the requests to them."""
 
+import contextlib
 import glob
 import json
 import os
@@ -103,6 +104,15 @@ class Run:
 
     def errors(self):
         return os.pread(self.log.fileno(), MIB, 0).decode()
+
+    def control_address(self):
+        own = set()
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                own.add(os.readlink(link))
+        rows = [line.split() for line in read("/proc/net/unix").splitlines()]
+        (name,) = (row[7] for row in rows if f"socket:[{row[6]}]" in own and row[3] == "00010000")
+        return "\0" + name[1:]
 
     def has_answer(self, seconds):
         return bool(select.select([self.process.stdout], [], [], seconds)[0])

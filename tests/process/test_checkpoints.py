@@ -1,5 +1,6 @@
 """Checkpoints and resumes of programs without a GPU, with the real CRIU."""
 
+import contextlib
 import os
 import pty
 import re
@@ -16,6 +17,7 @@ from running import (
     FLASHSTORE,
     MIB,
     PYTHON_PROGRAM,
+    TIMEOUT_SECONDS,
     Run,
     ask,
     descendants,
@@ -68,6 +70,18 @@ def test_checkpoints_on_time_and_keeps_the_last():
     Run(PYTHON_PROGRAM, "--every", "1s", "--keep", "1")
     wait_until(lambda: generations() not in ([], [1]))
     assert len(generations()) == 1
+
+
+def test_waiting_connections_do_not_put_off_a_timed_checkpoint():
+    program = Run(PYTHON_PROGRAM, "--every", "1s")
+    address = program.control_address()
+    with contextlib.ExitStack() as links:
+        # Each that asks for nothing holds the supervisor for a second.
+        for _ in range(2 * TIMEOUT_SECONDS):
+            link = links.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            link.connect(address)
+        saved = program.errors().count("saved")
+        wait_until(lambda: program.errors().count("saved") > saved + 1)
 
 
 def test_checkpoints_before_it_passes_on_a_sigterm(program):
@@ -199,12 +213,13 @@ def test_shared_memory_and_semaphores_come_back_on_a_machine_that_lacks_them(pro
             path.unlink(missing_ok=True)
 
 
-def test_a_log_that_has_grown_is_written_on_from_where_it_was(program):
-    program.say("log = open('log', 'w', 1); log.write('one\\n')")
+@pytest.mark.parametrize(("mode", "kept"), [("w", "one\n"), ("a", "one\ntwo\n")])
+def test_a_log_that_has_grown_is_written_on(program, mode, kept):
+    program.say(f"log = open('log', '{mode}', 1); log.write('one\\n')")
     ask("checkpoint")
     program.say("log.write('two\\n')")
     program.resumed().say("log.write('TWO\\nthree\\n')")
-    assert Path("log").read_text() == "one\nTWO\nthree\n"
+    assert Path("log").read_text() == kept + "TWO\nthree\n"
 
 
 def test_a_log_that_has_shrunk_is_named(program):
@@ -396,6 +411,26 @@ def test_a_sigterm_does_not_stop_criu(program):
     os.kill(criu, signal.SIGCONT)
     assert request.communicate()[1] == b""
     assert request.returncode == 0
+
+
+@pytest.mark.parametrize("is_in_the_pause", [False, True])
+def test_a_sigterm_to_every_process_keeps_the_last_good_snapshot(program, is_in_the_pause):
+    ask("checkpoint")
+    program.say("signal.signal(signal.SIGTERM, lambda *_: globals().update(x='shutting down'))")
+    others = descendants(program.process.pid)
+    if is_in_the_pause:
+        request, criu = catch_criu_copying(program)
+    before = generations()
+    for pid in [*others, program.process.pid]:
+        os.kill(pid, signal.SIGTERM)
+    if is_in_the_pause:
+        os.kill(criu, signal.SIGCONT)
+        assert b"told to end" in request.communicate()[1]
+    wait_until(lambda: "job: " in program.errors() or "saved" in program.errors())
+    assert "KillMode=mixed" in program.errors()
+    assert program.say("x") == "shutting down"
+    assert generations() == before
+    assert ask("checkpoint")["generation"] == max(before) + 1
 
 
 def test_a_supervisor_that_is_killed_in_the_pause_leaves_nothing_frozen_or_in_the_way(program):

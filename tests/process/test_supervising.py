@@ -138,12 +138,10 @@ def test_only_the_same_user_can_ask():
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
 def test_a_socket_of_another_user_is_not_in_the_way():
     first = Run(PYTHON_PROGRAM)
-    own = {os.readlink(link) for link in Path(f"/proc/{first.process.pid}/fd").iterdir()}
-    rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
-    (name,) = (row[7] for row in rows if f"socket:[{row[6]}]" in own and row[3] == "00010000")
+    address = first.control_address()
     first.kill()
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
-        other.bind("\0" + name[1:])
+        other.bind(address)
         os.seteuid(65534)
         try:
             other.listen()
