@@ -10,14 +10,14 @@ import socket
 import subprocess
 import sys
 import time
-import tomllib
 import urllib.request
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-ROOT = Path(__file__).parents[1]
+from plug_in import PRIVATE, environment_with_plug_in
+
 START_SECONDS = 900
 
 # The makers' wheel is for a GPU. The CPU needs a build of its own.
@@ -27,14 +27,10 @@ ON_GPU = os.environ.get("VLLM_TARGET_DEVICE") != "cpu" and not any(
 
 ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
     "VLLM_LOGGING_LEVEL": "INFO",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "1",
     "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-}
+} | PRIVATE
 if not ON_GPU:
     ENVIRONMENT |= {
         "VLLM_TARGET_DEVICE": "cpu",
@@ -45,25 +41,9 @@ if not ON_GPU:
     }
 
 
-def declare_plug_in(folder: Path) -> None:
-    """Gives a folder of the Python path the entry point that installing the package would."""
-    group = "vllm.general_plugins"
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    record = folder / "flashstore-0.dist-info"
-    record.mkdir(parents=True, exist_ok=True)
-    (record / "METADATA").write_text("Name: flashstore\nVersion: 0\n")
-    target = project["entry-points"][group]["flashstore"]
-    (record / "entry_points.txt").write_text(f"[{group}]\nflashstore = {target}\n")
-
-
 def environment_for(folder: Path) -> dict[str, str]:
     """That of a process in which vLLM finds this build of flashstore. It writes to `folder`."""
-    declare_plug_in(folder / "site")
-    build = Path(os.environ.get("FLASHSTORE_BUILD", ROOT / "build")).resolve()
-    path = [str(folder / "site"), str(build / "python"), os.environ.get("PYTHONPATH", "")]
-    environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    return environment
+    return environment_with_plug_in(folder) | ENVIRONMENT
 
 
 def connector(**settings: object) -> dict[str, Any]:

@@ -15,7 +15,8 @@ import model
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from vllm_server import ROOT, Server
+from plug_in import ROOT
+from vllm_server import Server
 
 FLASHSTORE = Path(os.environ.get("FLASHSTORE_BUILD", ROOT / "build")).resolve() / "bin/flashstore"
 AS_IDS = {"return_tokens_as_token_ids": True}  # the model has no tokenizer
