@@ -28,6 +28,7 @@ struct lineage_uses {
     counted_region *regions; /* of the newest, by name */
     size_t region_count;
     resolved_snapshot newest; /* or empty */
+    bool is_pinned;
     uint32_t rank;
     char lineage[];
 };
@@ -42,6 +43,7 @@ flashstore_status lineage_uses_create(const flashstore *store, const listed_rank
     if (!self)
         return FAIL_NO_MEMORY();
     memcpy(self->lineage, member->entry->info.lineage, name_bytes);
+    self->is_pinned = member->entry->info.is_pinned;
     self->rank = member->rank;
     self->newest = resolved_snapshot_empty(store);
     *created = self;
@@ -72,8 +74,25 @@ void lineage_uses_free(lineage_uses *self)
     free(self);
 }
 
+flashstore_status lineage_uses_order(listed_rank *members, size_t count)
+{
+    listed_rank *pinned = calloc(count + 1, sizeof *pinned);
+    if (!pinned)
+        return FAIL_NO_MEMORY();
+    size_t others = 0, pinned_count = 0;
+    for (size_t i = 0; i < count; i++)
+        *(members[i].entry->info.is_pinned ? &pinned[pinned_count++] : &members[others++]) =
+            members[i];
+    if (pinned_count > 0)
+        memcpy(members + others, pinned, pinned_count * sizeof *pinned);
+    free(pinned);
+    return FLASHSTORE_OK;
+}
+
 int lineage_uses_compare(const lineage_uses *self, const listed_rank *member)
 {
+    if (self->is_pinned != member->entry->info.is_pinned)
+        return self->is_pinned ? 1 : -1;
     int order = strcmp(self->lineage, member->entry->info.lineage);
     return order ? order : self->rank < member->rank ? -1 : self->rank > member->rank;
 }

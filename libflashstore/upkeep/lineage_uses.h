@@ -1,6 +1,7 @@
 /* Counts the uses of pages and manifests by one rank of one lineage. A page at one position in a
  * region counts once for each unbroken run of generations that has it there. So adding a snapshot,
- * or forgetting the oldest, costs only what it changed. For one thread. */
+ * or forgetting the oldest, costs only what it changed. Pinned snapshots count as a lineage of
+ * their own, so that retention still forgets the oldest of the others. For one thread. */
 #ifndef LIBFLASHSTORE_UPKEEP_LINEAGE_USES_H
 #define LIBFLASHSTORE_UPKEEP_LINEAGE_USES_H
 
@@ -28,7 +29,10 @@ MUST_CHECK flashstore_status lineage_uses_create(const flashstore *store, const 
 /* Does not subtract the lineage's uses from the totals. */
 void lineage_uses_free(lineage_uses *self);
 
-/* Compares in the order of catalog_list_ranks(), ignoring the generation. */
+/* Moves the pinned ones among the result of catalog_list_ranks() to its end. */
+MUST_CHECK flashstore_status lineage_uses_order(listed_rank *members, size_t count);
+
+/* Compares in the order of lineage_uses_order(), ignoring the generation. */
 int lineage_uses_compare(const lineage_uses *self, const listed_rank *member);
 
 /* Sets the lineage's snapshots to `members`, oldest first, skipping any that was forgotten and

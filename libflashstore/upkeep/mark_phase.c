@@ -197,12 +197,14 @@ static flashstore_status count_snapshots(mark_phase *self)
     size_t count = 0, next_count = 0;
     TRY(catalog_list_ranks(&self->list, &ranks, &count));
     lineage_uses **next = calloc(self->lineage_count + count + 1, sizeof(lineage_uses *));
-    flashstore_status status =
-        next ? read_ahead_and_merge(self, ranks, count, next, &next_count) : FAIL_NO_MEMORY();
-    if (next) {
+    flashstore_status status = next ? lineage_uses_order(ranks, count) : FAIL_NO_MEMORY();
+    if (status == FLASHSTORE_OK) {
+        status = read_ahead_and_merge(self, ranks, count, next, &next_count);
         free(self->lineages);
         self->lineages = next;
         self->lineage_count = next_count;
+    } else {
+        free(next);
     }
     free(ranks);
     return status;

@@ -1,5 +1,6 @@
 /* Retention frees the space, beside neighbours and readers, and so does a writer that lacks room.
  */
+#include <flashstore/label.h>
 #include <ftw.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -182,6 +183,29 @@ static void freeing_costs_a_running_writer_the_same_beside_a_long_history(void *
     assert_in_range(reads_of_ten_saves(test, "b"), 1, alone + 60);
 }
 
+static long reads_of_saves_that_keep_many(fixture *test, const char *name, bool pins)
+{
+    uint64_t value = (uint64_t)*name << 32;
+    flashstore *store = open_store(test);
+    flashstore_lineage *lineage = open_keeping(test, name, 30, &value, sizeof value);
+    for (int step = 0; step < 45; step++, value++) {
+        if (step == 35)
+            test->reads = 0;
+        save(lineage);
+        if (step == 0 && pins)
+            assert_ok(flashstore_pin(store, name, 1, true));
+    }
+    flashstore_lineage_close(lineage);
+    flashstore_close(store);
+    return test->reads;
+}
+
+static void an_old_pinned_snapshot_does_not_make_each_save_read_all_that_are_kept(void **state)
+{
+    long unpinned = reads_of_saves_that_keep_many(*state, "a", false);
+    assert_in_range(reads_of_saves_that_keep_many(*state, "b", true), 1, unpinned + 60);
+}
+
 /* Lineages that take their pages from a small stock, so that they share, lose and revive them. */
 enum {
     WRITERS = 3,
@@ -254,6 +278,9 @@ static void retention_takes_no_page_that_any_snapshot_uses_and_leaves_few(void *
         take_step(test, each, name, &seed);
         if (each->generation > 2 && seeded_below(&seed, 8) == 0)
             IGNORE(flashstore_forget(store, name, each->generation - seeded_below(&seed, 2), NULL));
+        if (each->generation > 2 && seeded_below(&seed, 4) == 0)
+            IGNORE(flashstore_pin(store, name, each->generation - seeded_below(&seed, 3),
+                                  seeded_below(&seed, 2) == 0));
         if (seeded_below(&seed, 40) == 0)
             collect(test, true);
         assert_all_restore(store, writers, pages);
@@ -605,6 +632,7 @@ int main(void)
         FIXTURE_TEST(keeping_n_snapshots_never_takes_more_than_n_plus_two_states),
         FIXTURE_TEST(groups_copies_and_retain_free_their_space_too),
         FIXTURE_TEST(freeing_costs_a_running_writer_the_same_beside_a_long_history),
+        FIXTURE_TEST(an_old_pinned_snapshot_does_not_make_each_save_read_all_that_are_kept),
         FIXTURE_TEST(retention_takes_no_page_that_any_snapshot_uses_and_leaves_few),
         FIXTURE_TEST(a_checkpoint_that_uses_a_neighbours_pages_outlasts_their_retention),
         FIXTURE_TEST(checkpoints_of_a_state_that_goes_back_and_forth_all_commit),
