@@ -11,7 +11,7 @@ enum {
     /* Of the regions whose changes are dense, one page in so many is still tried as a delta, but
      * on one device no more than the next. */
     DENSE_SAMPLE_PAGES = 64,
-    MOST_DENSE_SAMPLES = 256,
+    MOST_DENSE_SAMPLES = 64,
     CHECKED_BYTES = 16 << 20, /* of the bases that a snapshot reads although it has them cached */
     LEAST_SLICE_BYTES = 16 << 20,
     /* A region's score: deltas pay as long as one page in four is sparse. */
@@ -218,7 +218,6 @@ static void choose_encodings(const capture *self, const span *holder, span_page 
     if (!page_id_equal(&history->bases[at.page], &page->id))
         page->base = history->bases[at.page];
     page->cache_entry = history->first_entry + at.page;
-    page->renewal_turn = renewal_turn_of(self, page);
     if (!is_dense(self, history)) {
         page->is_cached = !options->bases_from_store && !is_streamed(&holder->memory);
         return;
@@ -242,6 +241,8 @@ flashstore_status page_encoder_add(capture *self, const span_list *spans, span_p
     if (!has_work(&page))
         return add_plain(self, holder->space, &page);
 
+    if (page.owner->deltas.bases)
+        page.renewal_turn = renewal_turn_of(self, &page);
     page.trusts_cache = page.is_cached && !checks_base(self, &page, is_paused);
     encoding_queue *queue = NULL;
     TRY(find_queue(self, holder->space, &queue));

@@ -51,6 +51,7 @@ static flashstore_status fetch_links(prefetched_packs *self, const page_locator 
                       .spaces = &store->spaces,
                       .progress = &fetched,
                       .on_damage = on_damage,
+                      .is_urgent = true,
                       .written = written};
     flashstore_status status = repacker_run(&mover, links);
     self->read_bytes += fetched.done_bytes;

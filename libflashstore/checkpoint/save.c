@@ -22,6 +22,18 @@ static flashstore_status attempt(capture *snapshot, flashstore_part *part, uint6
     return part ? capture_hand_over(snapshot, part) : capture_commit(snapshot, generation);
 }
 
+/* After a small step of a large state, following every chain of deltas would take as long as the
+ * save. So it is left to a thread, for which the next save waits. */
+static void reclaim_forgotten(const flashstore_lineage *lineage)
+{
+    const flashstore_stats *stats = &lineage->stats;
+    if (lineage->encoding.options.deltas && stats->changed_bytes >= LARGE_SAVE_BYTES &&
+        stats->moved_bytes < stats->changed_bytes / 2)
+        reclaim_in_background(lineage->store, "", (former_leases){0}, stats->storage_bytes);
+    else
+        reclaim_now(lineage->store, stats->storage_bytes);
+}
+
 /* This is done now, so that a small save after this one does not pay for its pages. On tmpfs it
  * would be a noticeable part of a large save, so there it is left to a thread. */
 static void index_new_pages(flashstore_lineage *lineage, index_effort effort)
@@ -69,7 +81,7 @@ static flashstore_status save(flashstore_lineage *lineage, const flashstore_save
         if (status == FLASHSTORE_NO_SPACE && ++no_space_failures <= MAX_NO_SPACE_RETRIES)
             tries_again = reclaim_room(store, lineage_former_leases(lineage), no_space_failures);
         if (has_forgotten)
-            reclaim_now(store, lineage->stats.storage_bytes);
+            reclaim_forgotten(lineage);
         if (status == FLASHSTORE_OK && !part)
             index_new_pages(lineage, indexing);
         progress_leave(&reports);

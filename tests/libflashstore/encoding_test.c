@@ -368,6 +368,26 @@ static void an_update_writes_nothing_before_its_pause_and_needs_no_storage_after
     trainer_close(&self);
 }
 
+static void an_update_that_meets_a_damaged_page_anywhere_never_pauses(void **state)
+{
+    skip_unless_in_files();
+    fixture *test = *state;
+    for (size_t page = 0; page <= 40; page += 10) {
+        start_afresh(test);
+        trainer self = trainer_open(test, "model", size, (flashstore_encoding){0});
+        trainer_save(&self);
+        file_list *packs = list_files(test, "packs");
+        flip_bit(packs->paths[0], (long)(page * PAGE));
+        free(packs);
+        server serving = {&self, memset(self.data, 1, size), 0, false};
+        flashstore_restore_options options = {.before_writing = pause_server, .context = &serving};
+        assert_fails(flashstore_restore(self.lineage, 1, &options), FLASHSTORE_DAMAGED,
+                     "fails authentication");
+        assert_int_equal(serving.pauses, 0);
+        trainer_close(&self);
+    }
+}
+
 static void regions_with_deltas_can_come_and_go_before_the_cut(void **state)
 {
     trainer self = trainer_open(*state, "model", size, deltas);
@@ -428,6 +448,7 @@ int main(void)
         FIXTURE_TEST(checkpoints_store_deltas_on_their_parent_whatever_pre_copy_has_stored),
         FIXTURE_TEST(a_page_that_changes_after_its_scan_fails_a_save_and_not_a_restore),
         FIXTURE_TEST(an_update_writes_nothing_before_its_pause_and_needs_no_storage_after_it),
+        FIXTURE_TEST(an_update_that_meets_a_damaged_page_anywhere_never_pauses),
         FIXTURE_TEST(regions_with_deltas_can_come_and_go_before_the_cut),
         FIXTURE_TEST(an_unknown_element_and_a_change_during_a_checkpoint_are_refused),
     };
