@@ -35,6 +35,17 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT FLASHSTORE_SANITIZE)
   install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
+find_package(Python 3.11 QUIET COMPONENTS Interpreter)
+if(Python_FOUND)
+  set(reference ${PROJECT_BINARY_DIR}/reference.html)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/*.h)
+  add_custom_command(OUTPUT ${reference} DEPENDS docs/reference.py ${headers} VERBATIM
+                     COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/docs/reference.py
+                             ${reference} ${PROJECT_SOURCE_DIR}/include)
+  add_custom_target(flashstore_reference ALL DEPENDS ${reference})
+  install(FILES ${reference} TYPE DOC OPTIONAL)
+endif()
+
 # Sets `flags` to what links `dependency`, which is an imported target or a library's name.
 function(flashstore_link_flags dependency)
   if(dependency MATCHES "^-")

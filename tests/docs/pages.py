@@ -1,10 +1,13 @@
 """The README and the docs, their blocks of code, and how to run one."""
 
+import json
 import os
 import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["FLASHSTORE_BUILD"])
@@ -12,6 +15,7 @@ PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
     for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
+TUTORIAL = "docs/tutorial.md"
 FENCED = re.compile(r"^```(\S*)\n(.*?)^```$", re.M | re.S)
 
 
@@ -57,3 +61,18 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def python_with_torch():
+    python = BUILD / "environments/pytorch/bin/python"
+    if not python.exists():
+        assert os.environ.get("CI") != "true", "PyTorch is not installed"
+        pytest.skip("PyTorch is not installed: run scripts/setup pytorch")
+    return python
+
+
+def manifest(kind):
+    """The Kubernetes object of that kind. PyTorch's environment has the parser of YAML."""
+    (text,) = [block.text for block in blocks("yaml") if f"\nkind: {kind}\n" in block.text]
+    convert = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)"
+    return json.loads(run(python_with_torch(), "-c", convert, input=text))

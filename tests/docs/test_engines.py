@@ -6,7 +6,7 @@ import json
 import shlex
 
 import pytest
-from pages import BUILD, PAGES, blocks
+from pages import BUILD, PAGES, blocks, manifest
 
 
 @pytest.fixture
@@ -20,9 +20,18 @@ def json_after(option, page):
     return json.loads(words[words.index(option) + 1])
 
 
-def test_vllm_s_connector_takes_the_example(settings_of):
-    given = json_after("--kv-transfer-config", "docs/vllm.md")["kv_connector_extra_config"]
+@pytest.mark.parametrize("page", ["README.md", "docs/vllm.md"])
+def test_vllm_s_connector_takes_the_example(page, settings_of):
+    given = json_after("--kv-transfer-config", page)["kv_connector_extra_config"]
     assert settings_of("vllm").parse(given).writes_tier
+
+
+def test_vllm_s_connector_takes_the_serving_pod_s_settings(settings_of):
+    (container,) = manifest("Pod")["spec"]["containers"]
+    options = dict(word.split("=", 1) for word in container["command"] if word.startswith("--"))
+    given = json.loads(options["--kv-transfer-config"])["kv_connector_extra_config"]
+    assert settings_of("vllm").parse(given).writes_tier
+    assert json.loads(options["--model-loader-extra-config"]) == {"store": given["store"]}
 
 
 def test_sglang_s_tier_takes_the_example(settings_of):

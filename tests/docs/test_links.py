@@ -62,5 +62,7 @@ def test_functions_constants_and_variables_are_in_the_source():
 
 
 def test_all_code_is_in_a_language_that_is_tested():
-    """Blocks with no language are diagrams, formulas and output; ini is a profile of AWS's."""
-    assert {block.language for block in BLOCKS} <= {"c", "cuda", "python", "sh", "ini", ""}
+    """All but blocks with no language, which are diagrams, formulas and output; ini, which is a
+    profile of AWS's; and the Dockerfile, which nothing here can build."""
+    languages = {"c", "cuda", "python", "sh", "yaml", "dockerfile", "ini", ""}
+    assert {block.language for block in BLOCKS} <= languages

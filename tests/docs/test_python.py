@@ -1,10 +1,9 @@
 """A page's blocks of Python are run in order, after what they take for granted."""
 
-import os
 import sys
 
 import pytest
-from pages import BUILD, blocks, relocate, run
+from pages import BUILD, TUTORIAL, blocks, python_with_torch, relocate, run
 
 CONTEXT = {
     "README.md": "",
@@ -42,15 +41,7 @@ train_step()
 }
 
 
-def python_with_torch():
-    python = BUILD / "environments/pytorch/bin/python"
-    if not python.exists():
-        assert os.environ.get("CI") != "true", "PyTorch is not installed"
-        pytest.skip("PyTorch is not installed: run scripts/setup pytorch")
-    return python
-
-
-@pytest.mark.parametrize("page", sorted({block.page for block in blocks("python")}))
+@pytest.mark.parametrize("page", sorted({block.page for block in blocks("python")} - {TUTORIAL}))
 def test_runs(page, home, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"))
     code = relocate("".join(block.text for block in blocks("python", page)), home)

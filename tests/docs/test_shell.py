@@ -1,15 +1,20 @@
 """Shell blocks that call flashstore or the compiler are run, with folders for S3 and Vault.
 
 The others install, test or start an engine, and are only parsed. But the tests of Vault run the
-blocks that set it up, and test_engines.py reads the engines' settings.
+blocks that set it up, test_engines.py reads the engines' settings, and test_tutorial.py follows the
+tutorial.
 """
 
 import re
 
 import pytest
-from pages import PAGES, ROOT, blocks, relocate, run
+from pages import PAGES, ROOT, TUTORIAL, blocks, relocate, run
 
-RUNNABLE = [block for block in blocks("sh") if re.search("^(flashstore|cc) ", block.text, re.M)]
+RUNNABLE = [
+    block
+    for block in blocks("sh")
+    if block.page != TUTORIAL and re.search("^(flashstore|cc) ", block.text, re.M)
+]
 
 
 def make_files(home):
@@ -49,7 +54,7 @@ def test_runs(block, home, installed):
         (home / "example.c").write_text(relocate(program_before(block).text, home))
         promised = program_before(block).promised_output
     # -e alone lets a command fail if it stands before &&.
-    script = "vault() { :; }\n" + script.replace(" && ", "\n")
+    script = "vault() { :; }\nkubectl() { :; }\n" + script.replace(" && ", "\n")
     output = run("sh", "-euc", script).splitlines()
     assert [line for line in promised + block.promised_output if line not in output] == []
 
