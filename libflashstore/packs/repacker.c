@@ -168,9 +168,9 @@ static flashstore_status keep_good_pages(repacking *self, const pack_read *read,
 static flashstore_status fill_draft(repacking *self, pack_draft *draft)
 {
     uint32_t key_numbers[MAX_PACK_KEYS];
-    self->table.summary = (pack_summary){.key_count = 0};
-    free(self->table.forms);
-    self->table.forms = NULL;
+    page_form *former = self->table.forms;
+    self->table = (pack_table){.keys = self->table.keys, .entries = self->entries};
+    free(former);
     TRY(check_tags(self));
     const fetched_page *pages = self->fetched;
     const pack_read *reads = self->oldest->reads;
