@@ -3,6 +3,8 @@
 Its CPU platform needs kernels that are published only as source, for AVX-512 and AMX.
 """
 
+import time
+
 import torch
 from sglang.srt.platforms.cpu import CpuSRTPlatform
 from sglang.srt.platforms.device_mixin import PlatformEnum
@@ -18,6 +20,19 @@ class Unpinned(TorchFunctionMode):
             return arguments[0]
         options = {name: value for name, value in (options or {}).items() if name != "pin_memory"}
         return function(*arguments, **options)
+
+
+def slow_to_fail(function):
+    """Gives the other ranks the time to send a token, if nothing holds them back."""
+
+    def call(*arguments):
+        try:
+            return function(*arguments)
+        except Exception:
+            time.sleep(3)
+            raise
+
+    return call
 
 
 class PlainCpu(CpuSRTPlatform):
@@ -48,6 +63,9 @@ class PlainCpu(CpuSRTPlatform):
         from sglang.srt.mem_cache.pool_host import base
         from sglang.srt.models.deepseek_common import attention_backend_handler as handlers
 
+        from flashstore.sglang._slots import Slots
+
+        Slots.check_loads = slow_to_fail(Slots.check_loads)
         # Or a pool of 2 MB would need 10 GiB free.
         base.HICACHE_HOST_MEMORY_RESERVE_BYTES = 0
         # By default a first prefill expands MLA's vectors, which torch_native then fails to use.

@@ -22,6 +22,7 @@ SEALED = ["--enable-hierarchical-cache", "--radix-cache-backend", "flashstore"]
 ADMIN_KEY = "for-tests"
 START_SECONDS = 900
 DEVICE_TOKENS = 256
+TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|0"}
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["sglang.srt.entrypoints.http_server", "sglang.srt.models.registry"])

@@ -7,6 +7,7 @@ import re
 import models
 import pytest
 from servers import (
+    TWO_RANKS,
     Server,
     flush,
     packs,
@@ -25,7 +26,8 @@ def tokens(seed, count=150):
 
 def start(options, *more):
     dtype = "float16" if "float16" in options else "float32"
-    return Server("model", *options, *more, environment={"SGLANG_MAMBA_CONV_DTYPE": dtype})
+    environment = {"SGLANG_MAMBA_CONV_DTYPE": dtype} | (TWO_RANKS if "--tp-size" in options else {})
+    return Server("model", *options, *more, environment=environment)
 
 
 @dataclasses.dataclass
@@ -134,6 +136,20 @@ def test_a_bad_or_misplaced_window_or_state_never_yields_another_token(make):
         assert ask(server, second).places == {"storage"}
         evict(server)
         stops_after_tampering(server, [side], so_far + tokens(2, 9))
+
+
+def test_two_ranks_each_keep_their_own_state_in_pools_of_a_given_size():
+    options = [*models.convolutions(), *tier(), "--tp-size", 2, "--hicache-size", 1]
+    with start(options) as server:
+        so_far = first_turn(server)
+        second = so_far + tokens(1, 9)
+        expected = ask(server, second)
+        flush(server)
+        from_tier = ask(server, so_far + tokens(2, 9))
+        evict(server)
+        again = ask(server, second)
+    assert (expected.places, from_tier.places, again.places) == ({"device"}, {"storage"}, {"host"})
+    assert again == expected
 
 
 def test_another_drafter_misses():

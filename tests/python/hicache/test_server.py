@@ -21,6 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from servers import (
     ADMIN_KEY,
     SEALED,
+    TWO_RANKS,
     Server,
     flush,
     packs,
@@ -34,7 +35,6 @@ from servers import (
 HELD = 144  # of a prompt's tokens, in whole pages
 NOTHING = {"device": 0, "host": 0, "storage": 0}
 FROM_HOST, FROM_STORAGE = NOTHING | {"host": HELD}, NOTHING | {"storage": HELD}
-TWO_RANKS = {"SGLANG_CPU_OMP_THREADS_BIND": "0|0"}
 
 
 def random_model(kind="mha", seed=1):
@@ -150,7 +150,9 @@ def test_a_page_tampered_in_storage_is_computed_again():
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_page_tampered_in_the_pool_stops_the_server_before_a_token_leaves(ranks):
-    with Server(random_model(), *tier(), "--tp-size", ranks, environment=TWO_RANKS) as server:
+    # With this option the first rank sends a batch's tokens before it next meets the others.
+    split = ["--tp-size", 2, "--disable-overlap-schedule"] if ranks == 2 else []
+    with Server(random_model(), *tier(), *split, environment=TWO_RANKS) as server:
         first_answer(server)
         stored = packs()
         assert server.generate(prompt()).cached == FROM_STORAGE
