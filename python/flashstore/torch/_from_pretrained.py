@@ -12,6 +12,7 @@ from flashstore.torch._description import SavedTensor
 from flashstore.torch._modules import dotted
 from flashstore.torch._selection import leaves_of, name_within
 from flashstore.torch._sources import Source, read_from
+from flashstore.torch._values import walk
 
 
 def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
@@ -54,6 +55,12 @@ def _weights_under(source: Source, key: str) -> dict[str, SavedTensor]:
 def _config_of(model_class: Any, settings: dict[str, Any]) -> Any:
     import transformers
 
+    # torchao's names functions to call, and others make transformers fetch kernels.
+    if any(isinstance(each, dict) and each.get("quantization_config") for each in walk(settings)):
+        raise InvalidError(
+            "the snapshot's config.json has a quantization_config, which can name code to run: if "
+            "you trust it, restore that file, and give it as `config`"
+        )
     if issubclass(model_class, transformers.PreTrainedModel):
         return model_class.config_class.from_dict(settings)
     if settings.get("model_type") not in transformers.CONFIG_MAPPING:
@@ -77,7 +84,8 @@ def from_pretrained(
     auto class. The model is built on the meta device, and takes tensors that were decrypted on
     `device`. `key` is the model's path in a state that has several.
 
-    `options` go to the class's own from_pretrained(). Give `config` if the snapshot has none."""
+    `options` go to the class's own from_pretrained(). Give `config` if the snapshot has none, or if
+    its model is quantized."""
     import transformers
 
     def read(source: Source) -> tuple[str, dict[str, Any], dict[str, Any]]:

@@ -158,6 +158,16 @@ def test_a_snapshots_config_chooses_no_code():
     program("save", "store", "run", "folder")
     loaded = from_pretrained(AUTO, "store", "run").config
     assert loaded._attn_implementation == "sdpa" and not hasattr(loaded, "auto_map")
+    call = {"_type": "quantize_", "_data": {}}
+    quantized = {
+        "quantization_config": {"quant_method": "torchao", "quant_type": {"default": call}}
+    }
+    for more in (quantized, {"text_config": quantized}):
+        config.write_text(json.dumps(settings | more))
+        program("save", "store", "run", "folder")
+        with pytest.raises(InvalidError, match="can name code to run"):
+            from_pretrained(AUTO, "store", "run")
+    assert from_pretrained(AUTO, "store", "run", config=loaded).config.vocab_size
     config.write_text(json.dumps(settings | {"model_type": "absent"}))
     program("save", "store", "run", "folder")
     with pytest.raises(InvalidError, match="no model of type 'absent'"):
