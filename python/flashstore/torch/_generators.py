@@ -117,3 +117,18 @@ class RandomGenerators:
                 each.load_state_dict(state[name])
         for device, text in enumerate(state["cuda"][: torch.cuda.device_count()]):
             torch.cuda.set_rng_state(_to_tensor(text), device)
+
+
+def _with_those_of(holders: list[Any]) -> list[Any]:
+    found = (getattr(each, "generator", None) for each in holders)
+    return [RandomGenerators(), *(GeneratorState(it) for it in found if generator_kind(it))]
+
+
+def capture_generators(holders: list[Any]) -> list[Any]:
+    """The states of the process's generators, and of the `generator` of each holder with one."""
+    return [each.state_dict() for each in _with_those_of(holders)]
+
+
+def restore_generators(holders: list[Any], captured: list[Any] | None) -> None:
+    for each, state in zip(_with_those_of(holders), captured or (), strict=False):
+        each.load_state_dict(state)

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from flashstore.torch._generators import GeneratorState, RandomGenerators, generator_kind
+from flashstore.torch._generators import capture_generators, restore_generators
 from flashstore.torch._steps import wait_for_reads
 from flashstore.torch._training import wrap
 
@@ -39,17 +39,14 @@ class Position:
     def _loaders(self) -> list[Any]:
         return list(getattr(self._epochs._combined_loader, "flattened", ()))
 
-    def _generators(self) -> list[Any]:
-        holders = [*self._loaders(), *(getattr(each, "sampler", None) for each in self._loaders())]
-        found = (getattr(each, "generator", None) for each in holders)
-        return [RandomGenerators(), *(GeneratorState(it) for it in found if generator_kind(it))]
+    def _holders(self) -> list[Any]:
+        return [*self._loaders(), *(getattr(each, "sampler", None) for each in self._loaders())]
 
     def _capture(self) -> list[Any]:
-        return [each.state_dict() for each in self._generators()]
+        return capture_generators(self._holders())
 
     def _go_to(self, captured: list[Any] | None) -> None:
-        for each, state in zip(self._generators(), captured or (), strict=False):
-            each.load_state_dict(state)
+        restore_generators(self._holders(), captured)
 
     def _last_finished(self) -> str | None:
         """What the checkpoint is being taken at the end of, if it is one of these."""

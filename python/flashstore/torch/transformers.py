@@ -15,8 +15,9 @@ from transformers.trainer_callback import ExportableState
 from flashstore._convert import Location
 from flashstore._errors import NotFoundError, UnsupportedError
 from flashstore._store import Store
-from flashstore.torch import RandomGenerators, load, wait_for_reads
+from flashstore.torch import load, wait_for_reads
 from flashstore.torch._training import TrainerLineage, of_each_rank, rank, wrap
+from flashstore.torch._transformers_position import Position
 
 __all__ = ["attach"]
 
@@ -62,12 +63,13 @@ class _Adapter(TrainerCallback):
         # Of the snapshot that train() is resuming from.
         self._folder: str | None = None
         self._generation = 0
-        self._generators: list[Any] = []
+        self._best_step: int | None = None  # of this job's best that was saved
+        self._position = Position(trainer)
         wrap(trainer, "train", self._train)
         wrap(trainer, "_save_checkpoint", self._save)
         wrap(trainer, "_load_from_checkpoint", self._in_place_of(lambda: None))
         wrap(trainer, "_load_optimizer_and_scheduler", self._in_place_of(self._load))
-        wrap(trainer, "_load_rng_state", self._in_place_of(self._load_generators))
+        wrap(trainer, "_load_rng_state", self._in_place_of(lambda: None))
         wrap(trainer, "_run_epoch", self._run_epoch)
         wrap(trainer, "_evaluate", self._evaluate)
 
@@ -89,6 +91,8 @@ class _Adapter(TrainerCallback):
     ) -> Any:
         if trial is not None:
             raise UnsupportedError("the trials of a search cannot share one lineage")
+        self._best_step = None
+        self._position.load_state_dict(None)
         try:
             listed = self._lineage.snapshots() if resume_from_checkpoint in (None, True) else None
             self._lineage.require_agreement(listed[-1].generation if listed else None)
@@ -96,9 +100,10 @@ class _Adapter(TrainerCallback):
                 return train(
                     resume_from_checkpoint if listed is None else None, None, *arguments, **options
                 )
-            self._generation, keys = listed[-1].generation, ["trainer", "generators"]
+            self._generation, keys = listed[-1].generation, ["trainer", "positions", "best_step"]
             saved = load(self._lineage.store, self._lineage.name, self._generation, keys=keys)
-            self._generators = saved["generators"]
+            self._best_step, positions = saved["best_step"], saved["positions"]
+            self._position.load_state_dict(positions[rank()] if rank() < len(positions) else None)
             with _folder_with_state(vars(saved["trainer"])) as self._folder:
                 return train(self._folder, None, *arguments, **options)
         finally:
@@ -114,12 +119,8 @@ class _Adapter(TrainerCallback):
         }
 
     def _load(self) -> None:
-        state = self._training_state() | {"trainer": None, "generators": None}
+        state = self._training_state() | {"trainer": None, "positions": None, "best_step": None}
         self._lineage.load_into(state, self._generation)
-
-    def _load_generators(self) -> None:
-        if rank() < len(self._generators):
-            RandomGenerators().load_state_dict(self._generators[rank()])
 
     def _run_epoch(self, run: Method, *arguments: Any, **options: Any) -> None:
         """The Trainer would take one more step after resuming a job that had ended."""
@@ -129,14 +130,8 @@ class _Adapter(TrainerCallback):
             self._trainer.control.should_training_stop = True
 
     def _evaluate(self, evaluate: Method, *arguments: Any, **options: Any) -> Any:
-        """A resumed job skips an evaluation that came just after its checkpoint, and may add one at
-        its start. So none may move the generators."""
         wait_for_reads()  # a schedule-free optimizer changes the weights for it
-        before = RandomGenerators().state_dict()
-        try:
-            return evaluate(*arguments, **options)
-        finally:
-            RandomGenerators().load_state_dict(before)
+        return evaluate(*arguments, **options)
 
     def _note_callbacks(self) -> None:
         found: dict[str, list[Any]] = {}
@@ -150,11 +145,13 @@ class _Adapter(TrainerCallback):
     def _save(self, *_: object, **__: object) -> None:
         trainer, state = self._trainer, self._trainer.state
         trainer.store_flos()
-        generators = of_each_rank(RandomGenerators().state_dict())
+        positions = of_each_rank(self._position.state_dict())
+        step, is_best = state.global_step, state.best_global_step == state.global_step
+        if is_best:
+            self._best_step = step
         if rank() > 0:
             return
         self._note_callbacks()
-        step, is_best = state.global_step, state.best_global_step == state.global_step
         labels = {"step": step, "epoch": f"{state.epoch:.6g}"}
         for logged in (each for each in state.log_history[-2:] if each.get("step") == step):
             labels |= {
@@ -163,7 +160,8 @@ class _Adapter(TrainerCallback):
         if is_best:
             labels["best"] = f"{state.best_metric:.6g}"
         self._lineage.save(
-            self._training_state() | {"trainer": state, "generators": generators},
+            self._training_state()
+            | {"trainer": state, "positions": positions, "best_step": self._best_step},
             labels,
             is_best,
             trainer.args.save_total_limit or None,
@@ -175,12 +173,17 @@ class _Adapter(TrainerCallback):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         """This runs before the other callbacks, so that they find the last snapshot durable, and
-        the best model loaded."""
+        the best model loaded. As with the Trainer's files, a best that fell between two checkpoints
+        is passed over."""
         self._lineage.close()
-        if not (args.load_best_model_at_end and state.best_global_step):
+        if not (args.load_best_model_at_end and self._best_step):
             return
         of_each_rank(None)  # the others wait for the first rank's commit
-        best = [each for each in self._lineage.snapshots() if "best" in each.labels]
+        best = [
+            each
+            for each in self._lineage.snapshots()
+            if "best" in each.labels and each.labels.get("step") == str(self._best_step)
+        ]
         if not best:
             raise NotFoundError(f"{self._lineage.name!r} has no snapshot of the best model")
         self._lineage.load_into({"model": self._trainer.model}, best[-1].generation, strict=False)

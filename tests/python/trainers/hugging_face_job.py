@@ -1,6 +1,7 @@
 import random
 
 import numpy
+import tokenizers
 import transformers
 from jobs import digest, samples, seed, stop, tiny_model
 
@@ -21,7 +22,15 @@ def add_noise(module, inputs, output):
     return output * (1 + random.random() + numpy.random.rand())
 
 
-def trainer_of(lineage, lora=False, callbacks=(), **arguments):
+def masking_collator(**options):
+    words = tokenizers.models.WordLevel({str(each): each for each in range(64)}, "2")
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(words), pad_token="0", mask_token="1"
+    )
+    return transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.7, **options)
+
+
+def trainer_of(lineage, lora=False, callbacks=(), masking=None, **arguments):
     """An epoch has 4 steps on one rank."""
     defaults = {
         "max_steps": 10,
@@ -36,6 +45,7 @@ def trainer_of(lineage, lora=False, callbacks=(), **arguments):
     trainer = transformers.Trainer(
         tiny_model(lora),
         transformers.TrainingArguments("output", report_to=[], **defaults | arguments),
+        data_collator=None if masking is None else masking_collator(**masking),
         train_dataset=samples(16),
         eval_dataset=samples(4),
         callbacks=list(callbacks),

@@ -21,7 +21,7 @@ BEST = {"eval_strategy": "steps", "eval_steps": 2, "load_best_model_at_end": Tru
 
 @pytest.mark.parametrize(("ranks", "lora"), [(1, False), (2, True)])
 def test_a_killed_job_resumes_bit_for_bit(ranks, lora):
-    options = {"lora": lora, "save_steps": 3, "ddp_find_unused_parameters": False}
+    options = {"lora": lora, "save_steps": 3, "ddp_find_unused_parameters": False, "masking": {}}
     expected = run_ranks("hugging_face_job", ranks, lineage="whole", **options)
     run_ranks("hugging_face_job", ranks, -signal.SIGKILL, stop_at=7, how="kill", **options)
     resumed = run_ranks("hugging_face_job", ranks, **options)
@@ -48,6 +48,24 @@ def test_it_resumes_within_an_epoch_and_at_its_end(options, stop_at):
     assert next(losses) == next(losses)
     assert train(**options)[:2] == (expected, 0)
     assert files_outside_the_store() == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"masking": {}, "gradient_accumulation_steps": 1, "per_device_train_batch_size": 4},
+        {"masking": {}, "train_sampling_strategy": "group_by_length"},
+        {"masking": {"seed": 7}},
+    ],
+    ids=str,
+)
+def test_a_collators_random_numbers_are_those_of_a_job_that_never_stopped(options):
+    options = options | {"save_steps": 1, "max_steps": 7}
+    expected = train(None, **options)[0]
+    for stop_at in range(2, 8):
+        with pytest.raises(Crash):
+            train(stop_at=stop_at, **options)
+    assert train(**options)[:2] == (expected, 1)
 
 
 def test_it_trains_as_without_flashstore_and_takes_over_from_files():
@@ -90,6 +108,18 @@ def test_the_best_is_pinned_across_a_restart_and_loaded_at_the_end(store, monkey
         transformers.AutoModelForCausalLM, store, "run", best.generation, device=torch.device("cpu")
     )
     assert digest(model) == found
+
+
+def test_a_best_that_was_never_saved_leaves_the_last_model(monkeypatch):
+    def evaluate(trainer, *_, **__):
+        trainer.control.should_evaluate = False
+        return {"eval_loss": trainer.state.global_step}
+
+    monkeypatch.setattr(transformers.Trainer, "evaluate", evaluate)
+    expected, options = train(None)[0], BEST | {"save_steps": 4}
+    assert train(**options)[0] == expected
+    assert train(resume=False, **BEST)[0] != expected
+    assert train(resume=False, **options)[0] == expected  # and not the earlier job's best
 
 
 def test_callbacks_get_their_state_back():

@@ -1,0 +1,104 @@
+"""Where a job of Hugging Face's Trainer is in its random numbers.
+
+The Trainer's own resume restores the generators only after it has fetched the next step's batches.
+And its loader works one batch ahead, so that the first of those was made before the checkpoint.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+from accelerate import skip_first_batches
+
+from flashstore.torch._generators import capture_generators, restore_generators
+from flashstore.torch._training import wrap
+
+Method = Callable[..., Any]
+
+
+class Position:
+    """One rank's. An epoch's order follows from the generators as they were at its start, and the
+    batch ahead from how they were at the last fetch. A resumed job goes through both again."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer = trainer
+        self._at_epoch: Any = None
+        self._at_last_fetch: Any = None
+        self._resumed: dict[str, Any] | None = None
+        self._resumed_batches: Iterator[Any] | None = None  # in place of the Trainer's own
+        wrap(trainer, "_run_epoch", self._run_epoch)
+        wrap(trainer, "get_batch_samples", self._fetch_step)
+        wrap(trainer, "_evaluate", self._evaluate)
+
+    def _holders(self) -> list[Any]:
+        collator = self._trainer.data_collator
+        # One with a seed would make its generator only at its first call. Workers make their own.
+        is_due = getattr(collator, "seed", None) and getattr(collator, "generator", True) is None
+        if is_due and not self._trainer.args.dataloader_num_workers:
+            getattr(collator, "create_rng", tuple)()
+        return [collator, self._trainer.train_dataset]
+
+    def _capture(self) -> list[Any]:
+        return capture_generators(self._holders())
+
+    def _go_to(self, captured: list[Any] | None) -> None:
+        restore_generators(self._holders(), captured)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epoch": self._at_epoch, "fetch": self._at_last_fetch, "now": self._capture()}
+
+    def load_state_dict(self, state: dict[str, Any] | None) -> None:
+        self._resumed = state
+
+    def _run_epoch(self, run: Method, **options: Any) -> None:
+        resumed = self._resumed if options["epoch"] == options["epochs_trained"] else None
+        done = options["steps_trained_in_current_epoch"]
+        if resumed and done:
+            self._catch_up(options["train_dataloader"], options["epoch"], done, resumed)
+        else:
+            self._go_to(resumed["now"] if resumed else None)
+            self._at_epoch = self._capture()
+        try:
+            run(**options)
+        finally:
+            self._resumed_batches = None
+
+    def _catch_up(self, loader: Any, epoch: int, done: int, resumed: dict[str, Any]) -> None:
+        """The first fetch makes two batches, so the one that is to be repeated must follow it."""
+
+        def batches() -> Iterator[Any]:
+            rest = skip_first_batches(loader, max(done - 2, 0))
+            if hasattr(rest, "set_epoch"):
+                rest.set_epoch(epoch)
+            self._go_to(resumed["epoch"])
+            iterator = iter(rest)
+            if done > 1:
+                next(iterator, None)
+            self._go_to(resumed["fetch"])
+            next(iterator, None)
+            self._go_to(resumed["now"])
+            self._at_last_fetch = resumed["now"]  # for the fetch that is under way
+            yield from iterator
+
+        self._at_epoch, self._resumed_batches = resumed["epoch"], batches()
+
+    def _fetch_step(self, fetch: Method, iterator: Any, wanted: int, *arguments: Any) -> Any:
+        def batches() -> Iterator[Any]:
+            for number in count(1):
+                if number >= wanted:
+                    self._at_last_fetch = self._capture()
+                try:
+                    yield next(self._resumed_batches or iterator)
+                except StopIteration:
+                    return
+
+        return fetch(batches(), wanted, *arguments)
+
+    def _evaluate(self, evaluate: Method, *arguments: Any, **options: Any) -> Any:
+        """A resumed job skips an evaluation that came just after its checkpoint, and may add one at
+        its start. So none may move the generators."""
+        before = self._capture()
+        try:
+            return evaluate(*arguments, **options)
+        finally:
+            self._go_to(before)
