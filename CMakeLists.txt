@@ -12,6 +12,7 @@ set(FLASHSTORE_ROCKSDB AUTO CACHE STRING "Build rocksdb://: ON, OFF, or AUTO for
 set(FLASHSTORE_VAULT AUTO CACHE STRING "Build vault://: ON, OFF, or AUTO for where libcurl is found")
 set(FLASHSTORE_TESTS AUTO CACHE STRING "Build the tests: ON, OFF, or AUTO for where cmocka is found")
 set(FLASHSTORE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+option(FLASHSTORE_BUNDLED_CURL "Load the libcurl that scripts/wheel puts in the wheel" OFF)
 option(FLASHSTORE_WERROR "Make warnings errors" OFF)
 
 include(GNUInstallDirs)

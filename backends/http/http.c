@@ -88,6 +88,10 @@ static CURLcode set_strings(CURL *handle, const http_request *request)
         code = libcurl.easy_setopt(handle, CURLOPT_USERAGENT, "flashstore/" FLASHSTORE_VERSION);
     if (code == CURLE_OK && (request->direct || http_host_is_loopback(request->server->host)))
         code = libcurl.easy_setopt(handle, CURLOPT_PROXY, "");
+    if (code == CURLE_OK && libcurl.system_ca_file)
+        code = libcurl.easy_setopt(handle, CURLOPT_CAINFO, libcurl.system_ca_file);
+    if (code == CURLE_OK && libcurl.system_ca_file)
+        code = libcurl.easy_setopt(handle, CURLOPT_PROXY_CAINFO, libcurl.system_ca_file);
     if (code == CURLE_OK && request->ca_file && *request->ca_file) {
         libcurl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
         code = libcurl.easy_setopt(handle, CURLOPT_CAINFO, request->ca_file);

@@ -20,6 +20,9 @@
 /* Filled once libcurl_load() has succeeded. */
 extern struct libcurl {
     LIBCURL_FUNCTIONS(LIBCURL_POINTER)
+    /* The system's certificate authorities, or NULL if this is the system's libcurl, which knows.
+     */
+    const char *system_ca_file;
 } libcurl;
 
 /* Thread-safe, and quick after the first call. */

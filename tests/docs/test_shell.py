@@ -70,5 +70,5 @@ def test_parses():
 
 
 def test_scripts_that_the_pages_name_explain_themselves():
-    for script in set(re.findall(r"\bscripts/\w+\b(?!\.)", "\n".join(PAGES.values()))):
+    for script in set(re.findall(r"\bscripts/[\w-]+\b(?![.-])", "\n".join(PAGES.values()))):
         assert run(ROOT / script, "--help").startswith(f"Usage: {script}")

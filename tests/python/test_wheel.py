@@ -1,4 +1,4 @@
-"""Installs the package as a user would, and uses it with the sources gone."""
+"""Installs the package from source as a user would, and uses it with the sources gone."""
 
 import shutil
 import sys
@@ -38,7 +38,10 @@ def checkout(monkeypatch):
     return folder
 
 
-def check_the_installation(checkout):
+def test_from_a_git_url(checkout, monkeypatch):
+    # This is about the packaging. The kernels and the optimiser would only add minutes.
+    monkeypatch.setenv("CMAKE_ARGS", "-DFLASHSTORE_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE=-O0")
+    run("venv/bin/pip", "install", f"git+{checkout.as_uri()}")
     shutil.rmtree(checkout)
     Path("data").write_bytes(noise(300_000))
     run("venv/bin/python", "-c", PROGRAM)
@@ -47,17 +50,3 @@ def check_the_installation(checkout):
     run("venv/bin/flashstore", "run", "store", "job", "--", "touch", "ran")
     assert Path("ran").exists()
     run("venv/bin/python", "-m", "flashstore", "no-such-command", status=2)
-
-
-def test_from_a_wheel(checkout):
-    run("venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", "wheels", checkout)
-    (wheel,) = Path("wheels").iterdir()
-    run("venv/bin/pip", "install", "--no-index", wheel)
-    check_the_installation(checkout)
-
-
-def test_from_a_git_url(checkout, monkeypatch):
-    # The other test has compiled everything, with the optimiser.
-    monkeypatch.setenv("CMAKE_ARGS", "-DFLASHSTORE_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE=-O0")
-    run("venv/bin/pip", "install", f"git+{checkout.as_uri()}")
-    check_the_installation(checkout)
