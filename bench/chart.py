@@ -48,9 +48,6 @@ class Report:
     def ceiling(self, name: str) -> float:
         return float(self.row(name)["ceiling"]["median"])
 
-    def best_ceiling(self, name: str) -> float:
-        return float(max(self.row(name)["ceiling"]["runs"]))
-
     def size(self, name: str) -> str:
         return f"{rounded(self.row(name)['bytes'] / 1e9)} GB"
 
@@ -82,7 +79,7 @@ def checkpoint_panel(report: Report) -> Panel:
             f"Save {report.size('save-steady')} again and again", report.figure("save-steady"), OURS
         ),
         Bar("Restore", report.figure("restore-cold"), OURS),
-        Bar("A pinned copy to the GPU", report.best_ceiling("restore-cold"), OTHERS),
+        Bar("A pinned copy to the GPU", report.ceiling("restore-cold"), OTHERS),
     ]
     return Panel(f"Save and restore {report.size('save-cold')}", "GB/s", bars)
 
@@ -118,6 +115,7 @@ def weights_panel(report: Report) -> Panel:
     bars = [
         Bar(label, report.figure(f"{name}-load-cold"), OURS if name == "flashstore" else OTHERS)
         for name, label in labels.items()
+        if name == "flashstore" or "unit" in report.rows.get(f"{name}-load-cold", {})
     ]
     bars.sort(key=lambda bar: -bar.value)
     return Panel(f"First load of a {rounded(report.figure('weights'))} GB model", "GB/s", bars)
@@ -155,7 +153,7 @@ def draw_panel(panel: Panel, left: int, top: int) -> Iterator[str]:
 
 
 def draw_legend(baseline: int, devices: list[str]) -> Iterator[str]:
-    entries = [("flashstore, encrypted", OURS), ("not encrypted, in the same run", OTHERS)]
+    entries = [("flashstore, encrypted", OURS), ("not encrypted", OTHERS)]
     for left, (words, colour) in zip((0, LABEL_WIDTH), entries, strict=True):
         yield draw_box(left, baseline, BAR_HEIGHT, colour)
         yield draw_text(left + BAR_HEIGHT + 6, baseline, words)
