@@ -45,7 +45,12 @@ flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode
     options.mode = mode;
     flashstore *store;
     flashstore_status status = flashstore_open(invocation->operands[0], &options, &store);
-    if (status == FLASHSTORE_NO_KEY || status == FLASHSTORE_ROLLED_BACK)
+    if (status == FLASHSTORE_ROLLED_BACK)
+        invocation->hint =
+            "if the storage was put back to an older state, bring the newest back; if the "
+            "store's keys are elsewhere, add --authority DIR; if it was moved, --known-as "
+            "OLD_PATH, or --known-as 'OLD_PATH#ID' if init has since made another there";
+    if (status == FLASHSTORE_NO_KEY)
         invocation->hint =
             "if the store's keys are elsewhere, add --authority DIR; if it was "
             "moved, --known-as OLD_PATH; if init has since made another there, "

@@ -135,3 +135,13 @@ def test_an_unreadable_object_is_not_called_damaged(model, store, command):
     result = run_json(command, store, status=1)
     assert result["status"] == "io" and "1 object could not be read" in result["message"]
     assert result["problems"] and result["objects"] and "hint" not in result
+
+
+def test_the_hint_after_a_rollback_is_to_bring_the_newest_back(model, store):
+    run("save", store, "model", model)
+    shutil.copytree(store, "older")
+    run("save", store, "model", model)
+    shutil.rmtree(store)
+    shutil.move("older", store)
+    hint = run_json("list", store, status=4)["hint"]
+    assert hint.startswith("if the storage was put back") and "takeover" not in hint
