@@ -40,9 +40,10 @@ FLASHSTORE_CHECKED flashstore_status flashstore_retain(flashstore *store, const 
                                                        flashstore_listing **forgotten);
 
 /* Makes each later commit through this handle do that too. It forgets in the same swap of the root.
- * A save then frees the space before it returns; a checkpoint leaves that to a thread, for which
- * closing the store waits unless the storage is silent for a second. NULL turns it off. Like every
- * call on a lineage, it is for one thread at a time. */
+ * A save then frees the space before it returns. A checkpoint, or a large save of deltas, leaves
+ * that to a thread, for which the next save waits. So does closing the store, unless the storage is
+ * silent for a second. NULL turns it off. Like every call on a lineage, it is for one thread at a
+ * time. */
 FLASHSTORE_CHECKED flashstore_status
 flashstore_lineage_retain(flashstore_lineage *lineage, const flashstore_retention *retention);
 

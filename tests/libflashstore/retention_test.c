@@ -1,5 +1,6 @@
 /* Retention frees the space, beside neighbours and readers, and so does a writer that lacks room.
  */
+#include <flashstore/encoding.h>
 #include <flashstore/label.h>
 #include <ftw.h>
 #include <pthread.h>
@@ -625,6 +626,25 @@ static void on_tmpfs_a_save_writes_over_the_files_that_the_last_one_freed(void *
     free(data);
 }
 
+static void a_large_step_of_deltas_has_freed_its_space_once_the_store_is_closed(void **state)
+{
+    fixture *test = *state;
+    const size_t bytes = 256 * MIB, dropped_bytes = 64 * MIB;
+    uint8_t *data = seeded_bytes(bytes + dropped_bytes, 1);
+    flashstore_lineage *lineage = open_keeping(test, "model", 1, data, bytes);
+    assert_ok(flashstore_lineage_encode(lineage, &(flashstore_encoding){.deltas = true}));
+    add_region(lineage, "dropped", data + bytes, dropped_bytes);
+    save(lineage);
+    assert_ok(flashstore_region_remove(lineage, "dropped"));
+    for (size_t at = 0; at < bytes; at += PAGE)
+        data[at]++;
+    save(lineage);
+    flashstore_lineage_close(lineage);
+    assert_in_range(bytes_in_storage(test), bytes, bytes + dropped_bytes / 2);
+    assert_ok(restore_data(test, "model", 2, data, bytes));
+    free(data);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -645,6 +665,7 @@ int main(void)
         FIXTURE_TEST(what_precopy_stores_in_vain_does_not_add_up),
         FIXTURE_TEST(a_group_that_was_killed_and_started_again_finds_room),
         FIXTURE_TEST(a_reader_gets_past_the_manifests_of_a_quicker_writer),
+        FIXTURE_TEST(a_large_step_of_deltas_has_freed_its_space_once_the_store_is_closed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
