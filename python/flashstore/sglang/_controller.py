@@ -51,12 +51,14 @@ class Controller(HybridCacheController):
         """Windows and states go first, or the first layer would wait behind all of the KV."""
         return list(reversed(super()._l2_load_transfers(*arguments)))
 
-    def run_and_check(self, run_batch: Any, *arguments: Any, **options: Any) -> Any:
+    def run_and_check(self, run_batch: Any, scheduler: Any, *arguments: Any, **options: Any) -> Any:
         """Wraps the scheduler's run_batch(). A batch's tokens leave only after that has returned,
         so its layers may run while its pages are loaded and checked."""
         shared = self.storage_host_pool.shared
-        shared.slots.loads_overlap = True  # only now, when it is sure that batches come this way
-        result = run_batch(*arguments, **options)
+        # Only now is it sure that batches come this way. SGLang does not make the layers of an
+        # embedding or reward model wait for their loads.
+        shared.slots.loads_overlap = scheduler.is_generation
+        result = run_batch(scheduler, *arguments, **options)
         shared.slots.check_loads()
         # The rank that sends the tokens must not be ahead of one that finds a bad tag.
         if shared.has_loaded and torch.distributed.get_world_size(self.tp_group) > 1:

@@ -127,6 +127,25 @@ def test_rows_that_were_handed_out_again_do_not_load(is_cleared, monkeypatch):
         controller.start_loading()
 
 
+@pytest.mark.parametrize("is_generation", [True, False])
+def test_loads_overlap_only_layers_that_wait_for_them(is_generation, monkeypatch):
+    monkeypatch.setattr(torch.cpu.Stream, "synchronize", lambda _: None, raising=False)
+    controller = controller_of(device_pool(LAYOUTS["mha"]))
+    scheduler, ran = SimpleNamespace(is_generation=is_generation), []
+
+    def step(batch):
+        controller.start_loading()
+        controller.run_and_check(lambda _, batch: ran.append(batch), scheduler, batch)
+
+    step("first")
+    rows = controller.write(controller.mem_pool_device_allocator.alloc(16))
+    controller.mem_pool_host.free(rows)
+    controller.load(rows)
+    with pytest.raises(NotFoundError):
+        step("loading")
+    assert ran == (["first", "loading"] if is_generation else ["first"])
+
+
 def test_the_host_pool_has_no_plaintext_to_give():
     host = controller_of(device_pool(LAYOUTS["mha"])).storage_host_pool
     assert host.kv_buffer is None
