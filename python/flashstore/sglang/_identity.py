@@ -155,7 +155,7 @@ class Identity:
         return self._name if own == self._own and not self._was_updated else None
 
     def _weights(self) -> str:
-        prints = [fingerprint(each.model.named_parameters()) for each in self._runners]
+        prints = [fingerprint(_weights_of(each.model)) for each in self._runners]
         return _digest([*prints, self._first_adapters])
 
     def _adapters(self) -> str:
@@ -190,6 +190,16 @@ def _settings() -> str:
     names = (name for name in ModelSettings.__struct_fields__ if not _IDLE.fullmatch(name))
     scales = given.quantization_param_path and Path(given.quantization_param_path).read_text()
     return _digest([{name: getattr(given, name) for name in names}, scales])
+
+
+def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
+    """Gemma 4 and others load some of their weights into buffers. The buffers that no checkpoint
+    holds, such as RoPE's tables, may vary with settings that decide no KV."""
+    yield from model.named_parameters()
+    for path, module in model.named_modules():
+        for name, buffer in module.named_buffers(recurse=False):
+            if name not in module._non_persistent_buffers_set:
+                yield f"{path}.{name}", buffer
 
 
 def _hides_weights(model: torch.nn.Module) -> bool:

@@ -209,6 +209,16 @@ def test_experts_outside_the_parameters_are_noticed(where):
     assert _hides_weights(torch.nn.Sequential(experts)) == (where != "parameters")
 
 
+@pytest.mark.parametrize("is_persistent", [True, False])
+def test_buffers_count_as_weights_if_a_checkpoint_holds_them(is_persistent):
+    layer = torch.nn.Linear(2, 2)
+    layer.register_buffer("layer_scalar", torch.ones(()), persistent=is_persistent)
+    identity = Identity([SimpleNamespace(model=torch.nn.Sequential(layer))], lambda: True)
+    before = identity._weights()
+    layer.layer_scalar += 1
+    assert (identity._weights() != before) == is_persistent
+
+
 def test_all_else_that_is_unsupported_is_named_at_once():
     given = context(disable_radix_cache=True)
     get_context().override("test", enable_unified_memory=True, disaggregation_mode="prefill")
