@@ -1,5 +1,5 @@
 /* An encoding, the page's length in three bytes, and then the encoded page. The host's decoders and
- * the GPU's, whose source runs here in one simulated warp, must agree on it. */
+ * the GPU's, whose source runs here in one simulated block, must agree on it. */
 #include "gpu/host/codec.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/gpu/cuda/simulator/threads.h"
@@ -11,17 +11,17 @@ enum {
     MOST_PAGE_BYTES = 1 << 19 /* two blocks of the widest elements */
 };
 
-typedef struct warp_job {
+typedef struct block_job {
     coding_arguments arguments;
     batch_page link;
     uint8_t *page;
     uint32_t length;
     bool *is_good;
-} warp_job;
+} block_job;
 
-static void decode_in_warp(const void *argument)
+static void decode_in_block(const void *argument)
 {
-    const warp_job *job = argument;
+    const block_job *job = argument;
     job->is_good[threadIdx.x] = decode_link(&job->arguments, &job->link, job->page, job->length);
 }
 
@@ -37,14 +37,14 @@ bool fuzz_one(fuzz_bytes input)
     const uint32_t size = (uint32_t)input.size - HEADING_BYTES;
     uint8_t *coded = memcpy(fuzz_allocate(size), input.data + HEADING_BYTES, size);
 
-    bool is_good[WARP_THREADS];
-    warp_job job = {{.buffer = coded},
-                    {.length = size, .encoding = encoding},
-                    fuzz_allocate(length),
-                    length,
-                    is_good};
-    run_grid(decode_in_warp, &job, 1, WARP_THREADS);
-    for (size_t i = 0; i < WARP_THREADS; i++)
+    bool is_good[CODING_THREADS];
+    block_job job = {{.buffer = coded},
+                     {.length = size, .encoding = encoding},
+                     fuzz_allocate(length),
+                     length,
+                     is_good};
+    run_grid(decode_in_block, &job, 1, CODING_THREADS);
+    for (size_t i = 0; i < CODING_THREADS; i++)
         require(is_good[i] == is_good[0]);
     for (int best = 0; best < 2; best++) {
         uint8_t *page = fuzz_allocate(length);
