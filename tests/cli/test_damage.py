@@ -68,13 +68,23 @@ def test_a_restore_from_a_tampered_store_leaves_the_folder_as_it_was(model, stor
     assert os.listdir("out") == ["model"]
 
 
-@pytest.mark.parametrize("arguments", EVERY_KEYED_COMMAND, ids=lambda arguments: arguments[0])
-def test_a_rolled_back_store_is_refused(model, store, arguments):
+def roll_back(store, model):
     shutil.copytree(store, "earlier")
     run("save", store, "model", model)
     shutil.rmtree(store)
     os.rename("earlier", store)
+
+
+@pytest.mark.parametrize("arguments", EVERY_KEYED_COMMAND, ids=lambda arguments: arguments[0])
+def test_a_rolled_back_store_is_refused(model, store, arguments):
+    roll_back(store, model)
     assert run_json(*arguments, status=4)["status"] == "rolled_back"
+
+
+def test_the_hint_after_a_rollback_is_to_bring_the_newest_back(model, store):
+    roll_back(store, model)
+    hint = run_json("list", store, status=4)["hint"]
+    assert hint.startswith("if the storage was put back") and "takeover" not in hint
 
 
 @pytest.mark.parametrize("arguments", EVERY_KEYED_COMMAND, ids=lambda arguments: arguments[0])
@@ -135,13 +145,3 @@ def test_an_unreadable_object_is_not_called_damaged(model, store, command):
     result = run_json(command, store, status=1)
     assert result["status"] == "io" and "1 object could not be read" in result["message"]
     assert result["problems"] and result["objects"] and "hint" not in result
-
-
-def test_the_hint_after_a_rollback_is_to_bring_the_newest_back(model, store):
-    run("save", store, "model", model)
-    shutil.copytree(store, "older")
-    run("save", store, "model", model)
-    shutil.rmtree(store)
-    shutil.move("older", store)
-    hint = run_json("list", store, status=4)["hint"]
-    assert hint.startswith("if the storage was put back") and "takeover" not in hint
