@@ -4,7 +4,7 @@
 
 #include <flashstore/status.h>
 
-#define FLASHSTORE_VERSION "0.1.0"
+#define FLASHSTORE_VERSION "0.2.0"
 
 #ifdef __cplusplus
 extern "C" {

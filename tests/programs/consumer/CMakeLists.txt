@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES C)
 
-find_package(flashstore 0.1 REQUIRED COMPONENTS static)
+find_package(flashstore 0.2 REQUIRED COMPONENTS static)
 
 add_executable(shared host.c)
 target_link_libraries(shared PRIVATE flashstore::flashstore)
