@@ -11,8 +11,8 @@
  * too short to be renewed in its turn waits for the next. */
 enum {
     LEAST_RENEWED_DEPTH = 8,
-    MOST_DEPTH = LEAST_RENEWED_DEPTH + RENEWAL_TURNS - 1,
-    CHAIN_64THS = 48,         /* of the page's length, for all its deltas; less one for each turn */
+    MOST_DEPTH = LEAST_RENEWED_DEPTH + RENEWAL_STEPS - 1,
+    CHAIN_32NDS = 30, /* of the page's length, for all its deltas; less its slice's number */
     LINK_OVERHEAD_BYTES = 120 /* in the pack's table, and padding */
 };
 
@@ -33,7 +33,8 @@ static page_location plan_delta(encoding_batch *self, chain_finder *finder, uint
     const encoding_page *page = &self->pages[number];
     page_base *base = &self->bases[number];
     const uint32_t length = page->source.length;
-    const bool is_turn = self->snapshot->last_generation % RENEWAL_TURNS == page->renewal_turn;
+    const bool is_turn = self->snapshot->last_generation % RENEWAL_STEPS ==
+                         (uint64_t)page->slice * STEPS_PER_RENEWAL;
     page_chain chain;
     base->most_delta_bytes = 0;
     if (page_id_is_zero(&page->base) ||
@@ -44,7 +45,7 @@ static page_location plan_delta(encoding_batch *self, chain_finder *finder, uint
     uint64_t used = (uint64_t)chain.length * LINK_OVERHEAD_BYTES;
     for (uint32_t i = 0; i + 1 < chain.length; i++)
         used += stored_page_entry(chain.links[i])->length;
-    uint64_t allowed = (uint64_t)length * (CHAIN_64THS - page->renewal_turn) / 64;
+    uint64_t allowed = (uint64_t)length * (CHAIN_32NDS - page->slice) / 32;
     base->most_delta_bytes =
         (uint32_t)min_u64(allowed - min_u64(allowed, used), sparse_delta_bytes(length));
     base->depth = (uint8_t)(stored_page_form(chain.links[0])->depth + 1);

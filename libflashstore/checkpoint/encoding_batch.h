@@ -7,8 +7,11 @@
 #include "libflashstore/checkpoint/capture.h"
 
 enum {
-    /* A large state has so many slices. They take turns to renew their chains, one in each step. */
-    RENEWAL_TURNS = 17
+    /* A large state has so many slices. They take turns to renew their chains, one in every few
+     * steps, so most steps store only deltas and none stores as much as a first save. */
+    RENEWAL_SLICES = 8,
+    STEPS_PER_RENEWAL = 4,
+    RENEWAL_STEPS = RENEWAL_SLICES * STEPS_PER_RENEWAL
 };
 
 typedef struct encoding_page {
@@ -18,7 +21,7 @@ typedef struct encoding_page {
     uint64_t cache_entry;
     page_id base;           /* or zeros, for no delta */
     uint8_t float_encoding; /* or ENCODING_PLAIN */
-    uint8_t renewal_turn;
+    uint8_t slice;
     bool trusts_cache; /* for its base, which otherwise is read from the store */
     bool is_cached;    /* it is to be the base of the next snapshot's page */
     bool is_probe;     /* it is the first to show how its region changes */

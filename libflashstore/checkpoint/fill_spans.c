@@ -3,9 +3,8 @@
 #include <stdlib.h>
 
 #include "format/extents.h"
-#include "libflashstore/checkpoint/prefetch.h"
 #include "libflashstore/dirty/marks.h"
-#include "libflashstore/packs/page_reader.h"
+#include "libflashstore/packs/prefetch.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/page_locator.h"
@@ -14,7 +13,6 @@
 
 enum {
     PAGES_AT_ONCE = 512,
-    PAUSE_SLOTS = 8,     /* of the ring, for pages that come from memory */
     SCATTERED_SHARE = 16 /* pages are scattered if fewer than one in so many differ */
 };
 
@@ -25,8 +23,7 @@ typedef struct filler {
     progress *reports;
     flashstore_stats *stats;
     page_id **held; /* if the store has encoded pages: what the scan found in the differing pages */
-    prefetched_packs prefetched;
-    bool reads_prefetched;
+    prefetched_pages *prefetched; /* or NULL; it has the wanted pages as they are located now */
     workspace_loads loads;
     page_locator pages;
     uint64_t scattered_bytes;
@@ -52,7 +49,10 @@ static flashstore_status want_pages(filler *self, size_t load, const span_page *
         self->stats->changed_bytes += span_fragment(self->list, pages[i]).length;
         TRY(wanted_pages_add(wanted, UNLOCATED, pages[i]));
     }
-    return locator_find_known(&self->pages, &wanted->pages[wanted->count - count], count);
+    /* Chains are followed afterwards, by all the cores at once. */
+    return pack_index_has_deltas(self->pages.index)
+               ? FLASHSTORE_OK
+               : locator_find_known(&self->pages, &wanted->pages[wanted->count - count], count);
 }
 
 /* Scattered pages will take the ring, so it is pinned while the scan goes on. */
@@ -141,21 +141,25 @@ static flashstore_status take_miss(void *context, const wanted_page *page, flash
     return fail_in_region(self->list, page->destination, cause);
 }
 
+static page_reader reader_of(filler *self)
+{
+    return (page_reader){.storage = &self->store->storage,
+                         .index = self->pages.index,
+                         .spans = self->list,
+                         .progress = self->reports,
+                         .on_damage = {take_miss, self},
+                         .filter = store_suspect_packs(self->store, true),
+                         .held = self->held,
+                         .again = &self->missed,
+                         .prefetched = self->prefetched};
+}
+
 static flashstore_status read_pages(filler *self, size_t load, wanted_pages *wanted)
 {
-    page_reader reader = {.storage = self->reads_prefetched ? &self->prefetched.storage
-                                                            : &self->store->storage,
-                          .index = self->pages.index,
-                          .spans = self->list,
-                          .progress = self->reports,
-                          .on_damage = {take_miss, self},
-                          .filter = store_suspect_packs(self->store, true),
-                          .held = self->held,
-                          .again = &self->missed,
-                          .most_slots = self->reads_prefetched ? PAUSE_SLOTS : 0};
+    page_reader reader = reader_of(self);
     flashstore_status status = page_reader_run(&reader, self->loads.items[load].space, wanted);
     self->stats->moved_bytes += reader.opened_bytes;
-    self->stats->storage_bytes += self->reads_prefetched ? 0 : reader.read_bytes;
+    self->stats->storage_bytes += reader.read_bytes;
     return status;
 }
 
@@ -166,7 +170,8 @@ static flashstore_status locate_again(filler *self, size_t load, const wanted_pa
     size_t count = self->loads.count - load;
     memcpy(lists + 1, self->wanted + load + 1, (count - 1) * sizeof *lists);
     self->dropped_pack = NULL;
-    self->reads_prefetched = false;
+    prefetched_free(self->prefetched);
+    self->prefetched = NULL;
     self->has_every_table = self->has_met_damage;
     return locator_find_again(&self->pages, lists, count);
 }
@@ -185,15 +190,18 @@ static flashstore_status follow_pages(filler *self, size_t load)
     return status;
 }
 
-/* Makes the lanes and slots that the pause will use, since making them stalls the GPU's calls. */
-static flashstore_status prepare_pause(const filler *self)
+/* Makes the lanes and slots that the pause will use, since making them stalls the GPU's calls, and
+ * puts the pages in the reader's order. */
+static flashstore_status prepare_pause(filler *self)
 {
     for (size_t load = 0; load < self->loads.count; load++) {
         workspace *space = self->loads.items[load].space;
         /* A batch that is decoded takes room for its pages both as stored and as decoded. */
         uint64_t bytes = 2 * (uint64_t)self->wanted[load].count * self->list->page_bytes;
-        TRY(workspace_prepare(space, min_u64(bytes, (PAUSE_SLOTS - 2UL) * space->shape.slot_bytes),
-                              THROUGH_RING));
+        /* One slot is filled while each lane has another. */
+        uint64_t most_bytes = (space->lane_count - 1) * (uint64_t)space->shape.slot_bytes;
+        TRY(workspace_prepare(space, min_u64(bytes, most_bytes), THROUGH_RING));
+        wanted_pages_sort(&self->wanted[load]);
     }
     return FLASHSTORE_OK;
 }
@@ -202,15 +210,15 @@ static flashstore_status prepare_pause(const filler *self)
 static flashstore_status prefetch_and_pause(filler *self)
 {
     for (;; self->missed.count = 0) {
-        TRY(prefetch_pages(&self->prefetched, &self->pages, self->wanted, self->loads.count,
-                           (damage_handler){take_miss, self}, &self->missed));
+        page_reader reader = reader_of(self);
+        TRY(prefetch_pages(&reader, self->store->objects.workers, self->wanted, self->loads.count,
+                           &self->prefetched));
+        self->stats->storage_bytes += reader.read_bytes;
         if (self->missed.count == 0)
             break;
         TRY(locate_again(self, 0, &self->wanted[0]));
     }
     TRY(prepare_pause(self));
-    self->reads_prefetched = true;
-    self->stats->storage_bytes += self->prefetched.read_bytes;
     TRY(progress_report(self->reports));
     /* The pause must end with every page written, so nothing can cancel the rest. */
     self->reports->callback = NULL;
@@ -303,7 +311,7 @@ flashstore_status fill_spans(flashstore *store, const snapshot_map *map, const s
     for (size_t i = 0; self.held && i < list->count; i++)
         free(self.held[i]);
     free((void *)self.held);
+    prefetched_free(self.prefetched);
     pack_index_release(self.pages.index);
-    prefetched_packs_free(&self.prefetched);
     return status;
 }

@@ -198,11 +198,11 @@ static bool checks_base(const capture *self, const encoding_page *page, bool is_
 }
 
 /* Neighbours renew together, so that retention frees whole packs. */
-static uint8_t renewal_turn_of(const capture *self, const encoding_page *page)
+static uint8_t slice_of(const capture *self, const encoding_page *page)
 {
-    uint64_t slice_pages = max_u64(divide_up(page->owner->deltas.entry_count, RENEWAL_TURNS),
+    uint64_t slice_pages = max_u64(divide_up(page->owner->deltas.entry_count, RENEWAL_SLICES),
                                    LEAST_SLICE_BYTES / self->regions.spans.page_bytes);
-    return (uint8_t)(page->cache_entry / slice_pages % RENEWAL_TURNS);
+    return (uint8_t)(page->cache_entry / slice_pages % RENEWAL_SLICES);
 }
 
 /* The sample moves on with each snapshot, so that short regions get their turn too. */
@@ -242,7 +242,7 @@ flashstore_status page_encoder_add(capture *self, const span_list *spans, span_p
         return add_plain(self, holder->space, &page);
 
     if (page.owner->deltas.bases)
-        page.renewal_turn = renewal_turn_of(self, &page);
+        page.slice = slice_of(self, &page);
     page.trusts_cache = page.is_cached && !checks_base(self, &page, is_paused);
     encoding_queue *queue = NULL;
     TRY(find_queue(self, holder->space, &queue));

@@ -27,8 +27,8 @@ static flashstore_status attempt(capture *snapshot, flashstore_part *part, uint6
 static void reclaim_forgotten(const flashstore_lineage *lineage)
 {
     const flashstore_stats *stats = &lineage->stats;
-    if (lineage->encoding.options.deltas && stats->changed_bytes >= LARGE_SAVE_BYTES &&
-        stats->moved_bytes < stats->changed_bytes / 2)
+    if (lineage->encoding.options.deltas && stats->logical_bytes >= LARGE_SAVE_BYTES &&
+        stats->moved_bytes < stats->logical_bytes / 2)
         reclaim_in_background(lineage->store, "", (former_leases){0}, stats->storage_bytes);
     else
         reclaim_now(lineage->store, stats->storage_bytes);

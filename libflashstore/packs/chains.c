@@ -5,7 +5,7 @@
 enum {
     /* Remembering them keeps a search through duplicates short. It gives up after so many. */
     MOST_DEAD_ENDS = 16 * MAX_CHAIN_LINKS,
-    NEIGHBOURS_AHEAD = 3
+    NEIGHBOURS_AHEAD = 4
 };
 
 typedef struct chain_search {
@@ -74,6 +74,7 @@ static void prefetch_neighbour(stored_page page)
     page.at.entry += NEIGHBOURS_AHEAD;
     if (page.at.entry < page.table->summary.page_count) {
         __builtin_prefetch(&stored_page_entry(page)->id);
+        __builtin_prefetch(&stored_page_entry(page)->offset);
         __builtin_prefetch(stored_page_form(page));
     }
 }
@@ -95,10 +96,41 @@ static bool extend(chain_search *self, const page_id *id, uint32_t most_depth, s
     return false;
 }
 
+/* The usual case, without a lookup or the lock: each link follows that of the last chain. It finds
+ * what search() would, and otherwise changes no guess. */
+static bool follow_guesses(chain_finder *finder, const page_id *id, stored_page first,
+                           uint32_t most_depth, const page_id *held, page_chain *chain)
+{
+    stored_page link = first.table ? first : finder->guesses[0];
+    if (finder->filter.avoids || (!first.table && !next_page_is(&link, id)))
+        return false;
+    stored_page *guesses[MAX_CHAIN_LINKS];
+    guesses[0] = first.table ? &first : finder->guesses;
+    uint32_t length = 0;
+    for (;;) {
+        const page_form *form = stored_page_form(link);
+        if (form->depth > most_depth)
+            return false;
+        chain->links[length++] = link;
+        if (form->depth == 0 || (held && page_id_equal(held, &form->base)))
+            break;
+        most_depth = form->depth - 1U;
+        link = *(guesses[length] = &finder->guesses[form->depth]);
+        if (!next_page_is(&link, &form->base))
+            return false;
+    }
+    chain->length = length;
+    for (uint32_t i = 0; i < length; i++)
+        prefetch_neighbour(*guesses[i] = chain->links[i]);
+    return true;
+}
+
 /* `first` has no table if any copy will do. */
 static bool search(chain_finder *finder, const page_id *id, stored_page first, uint32_t most_depth,
                    const page_id *held, page_chain *chain)
 {
+    if (follow_guesses(finder, id, first, most_depth, held, chain))
+        return true;
     chain_search self; /* an initializer would clear the dead ends each time */
     self.finder = finder;
     self.held = held;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/packs/prefetch.h"
 #include "support/array.h"
 
 #define NOT_IN_BATCH UINT32_MAX
@@ -66,7 +67,10 @@ static void find_chain(const decoding *self, chain_finder *finder, decoded_page 
 {
     span_page at = page->wanted->destination;
     page_id *held = is_only_checked(page) ? NULL : held_page(self->reader->held, at.span, at.page);
-    if (chain_find_from(finder, page->stored, held, chain)) {
+    const prefetched_pages *prefetched = self->reader->prefetched;
+    if (prefetched)
+        prefetched_chain(prefetched, page->stored, at, chain);
+    if (prefetched || chain_find_from(finder, page->stored, held, chain)) {
         page->held = stored_page_form(chain->links[chain->length - 1])->depth > 0 ? held : NULL;
     } else if ((page->lacks_base = is_only_checked(page))) {
         chain->links[0] = page->stored;

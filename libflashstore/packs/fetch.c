@@ -18,20 +18,63 @@ static int compare_locations(const void *a, const void *b)
                                  ((const wanted_page *)b)->location);
 }
 
+static bool is_in_order(const wanted_page *a, const wanted_page *b)
+{
+    return page_location_compare(a->location, b->location) <= 0;
+}
+
+static size_t end_of_run(const wanted_page *pages, size_t start, size_t count)
+{
+    while (++start < count && is_in_order(&pages[start - 1], &pages[start]))
+        continue;
+    return min_u64(start, count);
+}
+
+/* Merges each two sorted runs. Returns whether that has left only one. */
+static bool merge_runs(const wanted_page *from, wanted_page *to, size_t count)
+{
+    size_t merged = 0;
+    for (size_t left = 0; left < count; merged++) {
+        const size_t middle = end_of_run(from, left, count), end = end_of_run(from, middle, count);
+        for (size_t right = middle; left < middle || right < end;)
+            *to++ = right == end || (left < middle && is_in_order(&from[left], &from[right]))
+                        ? from[left++]
+                        : from[right++];
+        left = end;
+    }
+    return merged == 1;
+}
+
+/* Pages come in a few long runs, of which qsort() makes no use. */
 void wanted_pages_sort(wanted_pages *wanted)
 {
-    size_t sorted = 1;
-    while (sorted < wanted->count &&
-           compare_locations(&wanted->pages[sorted - 1], &wanted->pages[sorted]) <= 0)
-        sorted++;
-    if (sorted < wanted->count)
-        qsort(wanted->pages, wanted->count, sizeof *wanted->pages, compare_locations);
+    const size_t count = wanted->count;
+    if (end_of_run(wanted->pages, 0, count) == count)
+        return;
+    wanted_page *spare = malloc(count * sizeof *spare);
+    if (!spare)
+        qsort(wanted->pages, count, sizeof *wanted->pages, compare_locations);
+    for (bool is_sorted = !spare; !is_sorted;) {
+        merge_runs(wanted->pages, spare, count);
+        is_sorted = merge_runs(spare, wanted->pages, count);
+    }
+    free(spare);
 }
 
 void wanted_pages_sort_unique(wanted_pages *wanted)
 {
-    wanted->count =
-        array_sort_unique(wanted->pages, wanted->count, sizeof *wanted->pages, compare_locations);
+    wanted_pages_sort(wanted);
+    size_t kept = 0;
+    for (size_t i = 0; i < wanted->count; i++)
+        if (kept == 0 || compare_locations(&wanted->pages[kept - 1], &wanted->pages[i]) != 0)
+            wanted->pages[kept++] = wanted->pages[i];
+    wanted->count = kept;
+}
+
+const wanted_page *wanted_pages_find(const wanted_pages *wanted, page_location location)
+{
+    return bsearch(&(wanted_page){.location = location}, wanted->pages, wanted->count,
+                   sizeof *wanted->pages, compare_locations);
 }
 
 /* Pages that are neighbours in their pack share a piece. */

@@ -39,6 +39,9 @@ void wanted_pages_sort(wanted_pages *wanted);
 /* The same, and keeps only one page for each location. */
 void wanted_pages_sort_unique(wanted_pages *wanted);
 
+/* The pages must be sorted, and there must be some. NULL if none has that location. */
+const wanted_page *wanted_pages_find(const wanted_pages *wanted, page_location location);
+
 /* A reader or repacker calls this for each wanted page that did not arrive whole. `cause` is
  * FLASHSTORE_DAMAGED or _IO, with this thread's error message. `page_is_lost` is false if only the
  * page's padding was changed. Return FLASHSTORE_OK to go on. */

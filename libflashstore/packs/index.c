@@ -8,6 +8,10 @@
 #include "support/array.h"
 #include "support/bitmap.h"
 
+enum {
+    STEP_PAGES = 4096 /* whose chains are worth a thread */
+};
+
 pack_index *pack_index_hold(pack_index *index)
 {
     atomic_fetch_add(&index->holders, 1);
@@ -153,33 +157,68 @@ void pack_index_drop_found(pack_index *index, page_query *query)
     query->count = kept;
 }
 
-static void mark_chains(pack_index *index, const table_set *own, const snapshot_map *map,
-                        page_choice choice, uint64_t *used, uint32_t pack_count)
+typedef struct chain_marking {
+    pack_index *index;
+    const table_set *own;
+    const snapshot_map *map;
+    page_choice choice;
+    uint64_t *used;
+    uint32_t pack_count;
+    size_t steps; /* each takes a share of every region */
+} chain_marking;
+
+static void mark_chain(const chain_marking *self, const page_chain *chain)
 {
-    chain_finder finder = {.index = index};
-    page_location at = NOWHERE;
-    for (size_t i = 0; i < map->count; i++) {
-        const region_map *region = map->regions[i];
-        for (uint64_t page = 0; (page = next_chosen(region, choice, page)) < region->page_count;
-             page++) {
-            const page_id *id = &region->ids[page];
-            if (own && table_set_find_next(own, id, &at) && table_set_is_delta(own, at))
-                id = &own->packs[at.pack]->forms[at.entry].base;
-            page_chain chain;
-            chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, &chain);
-            for (uint32_t j = 0; j < chain.length; j++)
-                if (chain.links[j].at.pack < pack_count)
-                    bitmap_set(used, chain.links[j].at.pack);
-        }
+    for (uint32_t i = 0; i < chain->length; i++) {
+        const uint32_t pack = chain->links[i].at.pack;
+        const uint64_t bit = UINT64_C(1) << pack % 64;
+        if (pack < self->pack_count &&
+            !(__atomic_load_n(&self->used[pack / 64], __ATOMIC_RELAXED) & bit))
+            __atomic_fetch_or(&self->used[pack / 64], bit, __ATOMIC_RELAXED);
     }
 }
 
-void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
-                          const table_set *own, uint64_t *used, uint32_t pack_count)
+static flashstore_status mark_chains(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    const chain_marking *self = context;
+    const table_set *own = self->own;
+    chain_finder finder = {.index = self->index};
+    page_location at = NOWHERE;
+    for (size_t i = 0; i < self->map->count; i++) {
+        const region_map *region = self->map->regions[i];
+        const uint64_t end = region->page_count * (step + 1) / self->steps;
+        for (uint64_t page = region->page_count * step / self->steps;
+             (page = next_chosen(region, self->choice, page)) < end; page++) {
+            const page_id *id = &region->ids[page];
+            if (own && table_set_find_next(own, id, &at)) {
+                if (!table_set_is_delta(own, at))
+                    continue;
+                id = &own->packs[at.pack]->forms[at.entry].base;
+            }
+            page_chain chain;
+            chain_find(&finder, id, MAX_DELTA_DEPTH, NULL, &chain);
+            mark_chain(self, &chain);
+        }
+    }
+    return FLASHSTORE_OK;
+}
+
+flashstore_status pack_index_mark_used(pack_index *index, const snapshot_map *map,
+                                       page_choice choice, const table_set *own, uint64_t *used,
+                                       uint32_t pack_count)
 {
     if (pack_index_has_deltas(index) || (own && own->has_deltas)) {
-        mark_chains(index, own, map, choice, used, pack_count);
-        return;
+        workers *threads = index->objects->workers;
+        chain_marking marking = {index,
+                                 own,
+                                 map,
+                                 choice,
+                                 used,
+                                 pack_count,
+                                 min_u64(workers_limit(threads), map->page_count / STEP_PAGES + 1)};
+        return marking.steps == 1 ? mark_chains(&marking, 0, 0)
+                                  : workers_run(threads, marking.steps, mark_chains, &marking);
     }
     page_location at = NOWHERE, own_at = NOWHERE;
     pthread_rwlock_rdlock(&index->lock);
@@ -196,6 +235,7 @@ void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choic
         }
     }
     pthread_rwlock_unlock(&index->lock);
+    return FLASHSTORE_OK;
 }
 
 flashstore_status pack_index_add_hints(pack_index *index, const snapshot_map *map,
@@ -205,8 +245,7 @@ flashstore_status pack_index_add_hints(pack_index *index, const snapshot_map *ma
     uint64_t *used = calloc(bitmap_words(count), sizeof *used);
     if (!used)
         return FAIL_NO_MEMORY();
-    pack_index_mark_used(index, map, choice, own, used, count);
-    flashstore_status status = FLASHSTORE_OK;
+    flashstore_status status = pack_index_mark_used(index, map, choice, own, used, count);
     for (size_t i = 0; status == FLASHSTORE_OK && own && i < own->pack_count; i++)
         status = short_ids_add(hints, short_id_of(&own->packs[i]->summary.reference.id));
     for (uint64_t pack = 0;

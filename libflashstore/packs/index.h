@@ -186,7 +186,8 @@ MUST_CHECK flashstore_status pack_index_add_hints(pack_index *index, const snaps
 
 /* Sets in a bitmap the packs, below `pack_count`, in which the map's pages and their bases are
  * found. `own`, which may be NULL, has pages that need not be found, though their bases must. */
-void pack_index_mark_used(pack_index *index, const snapshot_map *map, page_choice choice,
-                          const table_set *own, uint64_t *used, uint32_t pack_count);
+MUST_CHECK flashstore_status pack_index_mark_used(pack_index *index, const snapshot_map *map,
+                                                  page_choice choice, const table_set *own,
+                                                  uint64_t *used, uint32_t pack_count);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "backends/storage/uring/uring_storage.h"
 #include "libflashstore/packs/decoding.h"
+#include "libflashstore/packs/prefetch.h"
 #include "libflashstore/pipeline/lane_queue.h"
 #include "support/array.h"
 
@@ -12,7 +13,8 @@ enum {
     /* Each read through a window makes CUDA calls of its own, so scattered pages take the ring. */
     MIN_WINDOW_READ_BYTES = 1 << 20,
     /* A batch takes four threads. With smaller reads, the threads wait for each other's mmap(). */
-    WINDOW_READ_BYTES = 16 << 20
+    WINDOW_READ_BYTES = 16 << 20,
+    PREFETCHED_READ_BYTES = 1 << 20 /* each is copied by one thread */
 };
 
 /* One call of page_reader_run(). */
@@ -20,8 +22,7 @@ typedef struct reading {
     page_reader *reader;
     workspace *space;
     route way;
-    pool *slots;       /* through windows, a plan's slot is the lane that opens it */
-    size_t slot_count; /* that its plans have */
+    pool *slots; /* through windows, a plan's slot is the lane that opens it */
     const wanted_page *next;
     const wanted_page *zeros; /* the first page of zeros; those sort last */
     const wanted_page *end;
@@ -32,7 +33,6 @@ typedef struct reading {
 static void release(reading *self, fetch_plan *plan)
 {
     pool_give(self->slots, plan->slot);
-    self->slot_count--;
     decoding_free(plan->decoding);
     free(plan);
 }
@@ -134,10 +134,11 @@ static flashstore_status start_opening(reading *self, fetch_plan *plan)
 {
     pool *home = &self->space->cipher_lanes;
     void *borrowed = plan->slot;
-    flashstore_status status = FLASHSTORE_OK;
+    const prefetched_pages *prefetched = self->reader->prefetched;
+    flashstore_status status = prefetched ? prefetched_fill(prefetched, plan) : FLASHSTORE_OK;
     if (plan->windows)
         pool_share(home, borrowed);
-    else
+    else if (status == FLASHSTORE_OK)
         status = lane_queue_borrow(&self->lanes, home, &borrowed);
     if (status != FLASHSTORE_OK) {
         release(self, plan);
@@ -187,6 +188,8 @@ static flashstore_status start_reading(reading *self, void *slot)
         limits.windows = &self->space->windows;
     }
     page_reader *reader = self->reader;
+    if (reader->prefetched)
+        limits.read_bytes = PREFETCHED_READ_BYTES;
     size_t left = (size_t)(self->zeros - self->next), taken = 0;
     flashstore_status status =
         pack_index_table(reader->index, self->next->location.pack)->forms
@@ -196,11 +199,10 @@ static flashstore_status start_reading(reading *self, void *slot)
         pool_give(self->slots, slot);
         return status;
     }
-    self->slot_count++;
     self->next += plan->decoding ? taken : plan->wanted_count;
-    reader->read_bytes += plan->slot_bytes;
-    if (plan->read_count == 0)
+    if (plan->read_count == 0 || reader->prefetched)
         return start_opening(self, plan);
+    reader->read_bytes += plan->slot_bytes;
     fetch_start(plan, &self->reads, SIZE_MAX);
     return FLASHSTORE_OK;
 }
@@ -226,9 +228,7 @@ static flashstore_status take_read(reading *self, transfer *ended, flashstore_st
 static flashstore_status step(reading *self)
 {
     pool *slots = self->slots;
-    const size_t most = self->reader->most_slots;
-    bool wants_slot = self->next < self->zeros && (most == 0 || self->slot_count < most);
-    void *slot = wants_slot ? pool_try_take(slots) : NULL;
+    void *slot = self->next < self->zeros ? pool_try_take(slots) : NULL;
     if (slot)
         return start_reading(self, slot);
 
@@ -266,8 +266,7 @@ static void choose_route(reading *self)
     workspace *space = self->space;
     uint64_t count = (uint64_t)(self->zeros - self->next), packs = 0;
     self->slots = &space->ring->slots;
-    if (!space->reads_through_windows || count == 0 ||
-        !uring_storage_takes_windows(self->reader->storage))
+    if (!space->reads_through_windows || count == 0 || self->reader->prefetched)
         return;
     for (const wanted_page *page = self->next; page < self->zeros; page++)
         packs += page == self->next || page->location.pack != page[-1].location.pack;

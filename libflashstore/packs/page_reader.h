@@ -21,7 +21,8 @@ typedef struct page_reader {
     pack_filter filter;
     held_pages held;
     wanted_pages *again;
-    size_t most_slots;     /* of the ring, at once; or 0 for as many as there may be */
+    /* Optional: it has every wanted page, and takes the place of the storage. */
+    const struct prefetched_pages *prefetched;
     uint64_t opened_bytes; /* these two add up over the calls */
     uint64_t read_bytes;
 } page_reader;

@@ -10,24 +10,14 @@
 enum {
     MOST_PAGES = 1 << 14,      /* in a new pack */
     MOST_READ_BYTES = 8 << 20, /* from a local storage */
-    READS_AT_ONCE = 128,
-    CHECKING_STEPS = 16,
-    LEAST_STEP_BYTES = 256 << 10
+    READS_AT_ONCE = 128
 };
-
-typedef struct fetched_page {
-    const pack_entry *entry;
-    const secret_key *key;
-    const uint8_t *bytes;
-    bool holds;
-} fetched_page;
 
 /* One call of repacker_run(). Each plan fills the slot of one new pack. */
 typedef struct repacking {
     repacker *task;
     ring *ring;
-    tag_checker *checkers[CHECKING_STEPS]; /* each is made by its step */
-    size_t step_count;
+    tag_checker *checker;
     const wanted_pages *pages;
     size_t planned_pages;
     fetch_plan *oldest, *newest; /* a list of those that are being read */
@@ -36,19 +26,16 @@ typedef struct repacking {
     event request_ended;
     pack_table table; /* of the oldest */
     pack_entry entries[MOST_PAGES];
-    fetched_page fetched[MOST_PAGES];
-    size_t fetched_count;
 } repacking;
 
-/* Plans one more pack, if it can have a slot. Unless it is urgent, a local storage is read one pack
- * at a time. */
+/* Plans one more pack, if it can have a slot. A local storage is read one pack at a time. */
 static flashstore_status add_plan(repacking *self)
 {
     bool is_remote = storage_is_remote(self->task->source);
     void *slot = NULL;
     if (!self->oldest)
         TRY(pool_take(&self->ring->slots, &slot));
-    else if (!(is_remote || self->task->is_urgent) || !(slot = pool_try_take(&self->ring->slots)))
+    else if (!is_remote || !(slot = pool_try_take(&self->ring->slots)))
         return FLASHSTORE_OK;
     fetch_limits limits = {.pages = MOST_PAGES,
                            .keys = MAX_PACK_KEYS,
@@ -105,61 +92,27 @@ static void keep_page(pack_draft *draft, uint8_t *slot, const pack_entry *entry,
     memset(place + entry->length, 0, padded_length(entry->length) - entry->length);
 }
 
-static flashstore_status check_share(void *context, size_t step, uint32_t worker)
-{
-    (void)worker;
-    repacking *self = context;
-    if (!self->checkers[step])
-        TRY(tag_checker_create(&self->checkers[step]));
-    const size_t end = self->fetched_count * (step + 1) / self->step_count;
-    for (size_t i = self->fetched_count * step / self->step_count; i < end; i++) {
-        fetched_page *page = &self->fetched[i];
-        TRY(tag_checker_check(self->checkers[step], page->key, page->entry, page->bytes,
-                              &page->holds));
-    }
-    return FLASHSTORE_OK;
-}
-
-/* Lists the pages of the oldest plan's good reads, and checks their tags. */
-static flashstore_status check_tags(repacking *self)
-{
-    const fetch_plan *plan = self->oldest;
-    self->fetched_count = 0;
-    for (const pack_read *read = plan->reads; read < plan->reads + plan->read_count; read++) {
-        const uint8_t *bytes = read->transfer.request.pieces->data;
-        for (size_t i = 0; !read->failed && i < read->wanted_count; i++) {
-            const pack_entry *entry = &read->table->entries[read->wanted[i].location.entry];
-            self->fetched[self->fetched_count++] =
-                (fetched_page){entry, &read->table->keys[entry->key], bytes, false};
-            bytes += padded_length(entry->length);
-        }
-    }
-    self->step_count = self->task->is_urgent
-                           ? min_u64(CHECKING_STEPS, 1 + plan->slot_bytes / LEAST_STEP_BYTES)
-                           : 1;
-    return self->step_count == 1
-               ? check_share(self, 0, 0)
-               : workers_run(self->task->spaces->workers, self->step_count, check_share, self);
-}
-
 /* `key_numbers` has, for each key of the read's pack, its number in the draft plus one, or 0. */
-static flashstore_status keep_good_pages(repacking *self, const pack_read *read,
-                                         const fetched_page *pages, pack_draft *draft,
+static flashstore_status keep_good_pages(repacking *self, const pack_read *read, pack_draft *draft,
                                          uint32_t *key_numbers)
 {
     const repacker *task = self->task;
+    const uint8_t *bytes = read->transfer.request.pieces->data;
     for (size_t i = 0; i < read->wanted_count; i++) {
-        const pack_entry *entry = pages[i].entry;
-        const bool holds = pages[i].holds;
+        const pack_entry *entry = &read->table->entries[read->wanted[i].location.entry];
+        const secret_key *key = &read->table->keys[entry->key];
+        bool holds = false;
+        TRY(tag_checker_check(self->checker, key, entry, bytes, &holds));
         if (holds && key_numbers[entry->key] == 0)
-            key_numbers[entry->key] = pack_draft_add_key(draft, pages[i].key) + 1;
+            key_numbers[entry->key] = pack_draft_add_key(draft, key) + 1;
         if (holds) {
             TRY(pack_draft_set_next_form(
                 draft, pack_table_form(read->table, read->wanted[i].location.entry), MOST_PAGES));
-            keep_page(draft, read->plan->slot, entry, pages[i].bytes, key_numbers[entry->key] - 1);
+            keep_page(draft, read->plan->slot, entry, bytes, key_numbers[entry->key] - 1);
         } else {
             TRY(fetch_report_page(read, i, "fails authentication", true, &task->on_damage));
         }
+        bytes += padded_length(entry->length);
         task->progress->done_bytes += padded_length(entry->length);
     }
     return FLASHSTORE_OK;
@@ -171,16 +124,12 @@ static flashstore_status fill_draft(repacking *self, pack_draft *draft)
     page_form *former = self->table.forms;
     self->table = (pack_table){.keys = self->table.keys, .entries = self->entries};
     free(former);
-    TRY(check_tags(self));
-    const fetched_page *pages = self->fetched;
     const pack_read *reads = self->oldest->reads;
     for (const pack_read *read = reads; read < reads + self->oldest->read_count; read++) {
         if (read == reads || read->table != read[-1].table)
             memset(key_numbers, 0, read->table->summary.key_count * sizeof *key_numbers);
-        if (read->failed)
-            continue;
-        TRY(keep_good_pages(self, read, pages, draft, key_numbers));
-        pages += read->wanted_count;
+        if (!read->failed)
+            TRY(keep_good_pages(self, read, draft, key_numbers));
     }
     return FLASHSTORE_OK;
 }
@@ -233,6 +182,7 @@ static flashstore_status step(repacking *self)
 
 static flashstore_status move_all(repacking *self)
 {
+    TRY(tag_checker_create(&self->checker));
     TRY(pause_between_packs(self));
     while (has_work(self))
         TRY(step(self));
@@ -269,8 +219,7 @@ flashstore_status repacker_run(repacker *task, const wanted_pages *pages)
         drop_oldest(self);
     transfer_queue_free(&self->reads);
     event_free(&self->request_ended);
-    for (size_t i = 0; i < CHECKING_STEPS; i++)
-        tag_checker_free(self->checkers[i]);
+    tag_checker_free(self->checker);
     secret_free(self->table.keys, MAX_PACK_KEYS * sizeof(secret_key));
     free(self->table.forms);
     free(self);

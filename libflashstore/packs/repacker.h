@@ -17,7 +17,6 @@ typedef struct repacker {
     workspaces *spaces;       /* of the store whose storage has more connections */
     progress *progress;       /* advanced by the pages that were read */
     damage_handler on_damage; /* called for each page that is left out */
-    bool is_urgent; /* it reads a local storage ahead too, and checks tags on every core */
     /* Optional: called between packs. It may empty `written`, and raise `sequence`. */
     flashstore_status (*on_pause)(void *context);
     void *context;      /* for `on_pause` */

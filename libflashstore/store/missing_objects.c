@@ -65,8 +65,9 @@ static flashstore_status expect_packs(search *self, pack_index *index, const tab
     uint64_t *used = calloc(bitmap_words(count), sizeof *used);
     if (!used)
         return FAIL_NO_MEMORY();
+    flashstore_status status = FLASHSTORE_OK;
     if ((uint64_t)count * LOOKUPS_PER_LISTED > map->page_count) {
-        pack_index_mark_used(index, map, EVERY_PAGE, own, used, count);
+        status = pack_index_mark_used(index, map, EVERY_PAGE, own, used, count);
         uint64_t used_count = bitmap_count(used, count);
         self->skips_packs =
             used_count < count &&
@@ -74,7 +75,6 @@ static flashstore_status expect_packs(search *self, pack_index *index, const tab
     }
     if (!self->skips_packs)
         bitmap_set_range(used, 0, count);
-    flashstore_status status = FLASHSTORE_OK;
     for (uint64_t pack = 0;
          status == FLASHSTORE_OK && (pack = bitmap_next(used, pack, count)) < count; pack++) {
         catalog_pack listed = pack_index_pack(index, (uint32_t)pack).listed;

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "support/array.h"
+
 enum {
     /* A search through very many duplicates may find a chain that a lookup gives up on. */
     MOST_SEARCHES = 1000,
-    PAGES_AT_ONCE = 512
+    PAGES_AT_ONCE = 512,
+    STEP_PAGES = 2048 /* that one thread follows the chains of */
 };
 
 flashstore_status fail_in_region(const span_list *spans, span_page at, flashstore_status cause)
@@ -60,7 +63,7 @@ static flashstore_status take_found(const page_locator *self, wanted_page *page,
     return FLASHSTORE_OK;
 }
 
-flashstore_status locator_find_known(const page_locator *self, wanted_page *pages, size_t count)
+static flashstore_status find_known(const page_locator *self, wanted_page *pages, size_t count)
 {
     chain_finder finder = {.index = self->index, .filter = store_suspect_packs(self->store, true)};
     for (size_t next = 0; next < count;) {
@@ -79,6 +82,29 @@ flashstore_status locator_find_known(const page_locator *self, wanted_page *page
                            choose_copy(self, &finder, taken[i]->destination, found[i])));
     }
     return FLASHSTORE_OK;
+}
+
+typedef struct shared_search {
+    const page_locator *locator;
+    wanted_page *pages;
+    size_t count;
+} shared_search;
+
+static flashstore_status find_share(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    const shared_search *search = context;
+    const size_t first = step * STEP_PAGES;
+    return find_known(search->locator, search->pages + first,
+                      min_u64(search->count - first, STEP_PAGES));
+}
+
+flashstore_status locator_find_known(const page_locator *self, wanted_page *pages, size_t count)
+{
+    if (count <= STEP_PAGES || !pack_index_has_deltas(self->index))
+        return find_known(self, pages, count);
+    return workers_run(self->store->objects.workers, divide_up(count, STEP_PAGES), find_share,
+                       &(shared_search){self, pages, count});
 }
 
 static void forget_locations(const wanted_pages *lists, size_t list_count)
@@ -135,18 +161,6 @@ flashstore_status locator_find_all(page_locator *self, const wanted_pages *lists
 {
     page_query query = {.hints = &self->map->hints};
     flashstore_status status = find_all(self, lists, list_count, &query);
-    free((void *)query.ids);
-    return status;
-}
-
-flashstore_status locator_find_in_memory(const page_locator *self, const wanted_pages *lists,
-                                         size_t list_count)
-{
-    forget_locations(lists, list_count);
-    page_query query = {0};
-    flashstore_status status = list_unlocated(self, lists, list_count, &query);
-    if (status == FLASHSTORE_OK && query.count > 0)
-        status = fail_on_id(self, lists, query.ids[0]);
     free((void *)query.ids);
     return status;
 }

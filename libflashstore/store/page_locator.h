@@ -30,10 +30,6 @@ MUST_CHECK flashstore_status locator_find_all(page_locator *self, const wanted_p
 MUST_CHECK flashstore_status locator_find_again(page_locator *self, const wanted_pages *lists,
                                                 size_t list_count);
 
-/* Locates every page of the lists in the locator's index, which must have read its tables. */
-MUST_CHECK flashstore_status locator_find_in_memory(const page_locator *self,
-                                                    const wanted_pages *lists, size_t list_count);
-
 /* Puts a page's region and offset before this thread's message. */
 MUST_CHECK flashstore_status fail_in_region(const span_list *spans, span_page at,
                                             flashstore_status cause);

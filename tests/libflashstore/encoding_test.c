@@ -106,7 +106,7 @@ static void a_new_reader_never_reads_twice_the_bytes_and_one_that_follows_only_d
         trainer reader = trainer_open(test, self.name, size, (flashstore_encoding){0});
         self.seed += changes;
         uint64_t renewals = 0;
-        for (uint64_t generation = 1; generation <= 22; generation++) {
+        for (uint64_t generation = 1; generation <= 36; generation++) {
             for (size_t i = 0; i < changes; i++)
                 trainer_step(&self);
             uint64_t stored = trainer_save(&self);
@@ -138,14 +138,14 @@ static void the_slices_of_a_large_state_renew_their_chains_in_different_steps(vo
     flashstore_lineage *lineage = open_lineage(*state, "model");
     assert_ok(flashstore_lineage_encode(lineage, &deltas));
     add_region(lineage, "data", data, all);
-    for (uint64_t generation = 1; generation <= 21; generation++) {
+    for (uint64_t generation = 1; generation <= 42; generation++) {
         for (size_t i = 0; i < slices; i++)
             data[i * slice + generation] = (uint8_t)(1 + i);
         save(lineage);
         assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes / PAGE,
-                         generation == 1 ? slices : generation >= 18 && generation <= 20);
+                         generation == 1 ? slices : generation >= 33 && generation % 4 == 1);
     }
-    assert_ok(restore_data(*state, "model", 21, data, all));
+    assert_ok(restore_data(*state, "model", 42, data, all));
     flashstore_lineage_close(lineage);
     free(data);
 }
@@ -172,14 +172,14 @@ static void the_longest_chain_of_the_largest_pages_fits_in_the_smallest_lane(voi
         weights_change(self.data, self.size, 2, self.size / 27, generation);
         is_renewed = trainer_save(&self) > self.size && generation > 0;
     }
-    assert_int_equal(generation, 7);
+    assert_int_equal(generation, 8);
     trainer_restart(&self);
     take_smallest_lanes(self.lineage->store);
     assert_ok(
-        flashstore_restore(self.lineage, 6, &(flashstore_restore_options){.overwrite = true}));
-    assert_in_range(flashstore_lineage_stats(self.lineage)->storage_bytes, self.size * 17 / 10,
-                    self.size * 7 / 4);
-    assert_memory_equal(self.data, self.saved[6], self.size);
+        flashstore_restore(self.lineage, 7, &(flashstore_restore_options){.overwrite = true}));
+    assert_in_range(flashstore_lineage_stats(self.lineage)->storage_bytes, self.size * 18 / 10,
+                    self.size * 31 / 16);
+    assert_memory_equal(self.data, self.saved[7], self.size);
     trainer_close(&self);
 }
 
@@ -368,6 +368,42 @@ static void an_update_writes_nothing_before_its_pause_and_needs_no_storage_after
     trainer_close(&self);
 }
 
+static bool collect_and_cut_off(void *context)
+{
+    trainer *reader = context;
+    flashstore *store = reader->lineage->store;
+    assert_ok(flashstore_forget(store, "model", 1, NULL));
+    assert_ok(flashstore_gc(store, &(flashstore_gc_options){.now = true}, NULL));
+    reader->test->requests_left = 0;
+    return true;
+}
+
+/* Its pages are enough for several threads to follow their chains, which end at three depths. */
+static void an_update_keeps_its_chains_when_its_own_handle_collects_in_the_pause(void **state)
+{
+    skip_unless_in_files();
+    fixture *test = *state;
+    const size_t third = 12 * MIB;
+    test->options.page_bytes = 4 * KIB;
+    trainer self = trainer_open(test, "model", 3 * third, deltas);
+    trainer_save(&self);
+    for (int step = 0; step < 3; step++)
+        trainer_step_and_save(&self);
+    trainer reader = trainer_open(test, "model", 3 * third, (flashstore_encoding){0});
+    memset(reader.data, 1, third);
+    memcpy(reader.data + 2 * third, self.saved[3] + 2 * third, third);
+    const long plenty = test->requests_left;
+    test->failure = FLASHSTORE_IO;
+    flashstore_restore_options options = {.before_writing = collect_and_cut_off,
+                                          .context = &reader};
+    assert_ok(flashstore_restore(reader.lineage, 4, &options));
+    test->requests_left = plenty;
+    assert_memory_equal(reader.data, self.data, 3 * third);
+    assert_in_range(flashstore_lineage_stats(reader.lineage)->storage_bytes, third, third * 5 / 4);
+    trainer_close(&reader);
+    trainer_close(&self);
+}
+
 static void an_update_that_meets_a_damaged_page_anywhere_never_pauses(void **state)
 {
     skip_unless_in_files();
@@ -448,6 +484,7 @@ int main(void)
         FIXTURE_TEST(checkpoints_store_deltas_on_their_parent_whatever_pre_copy_has_stored),
         FIXTURE_TEST(a_page_that_changes_after_its_scan_fails_a_save_and_not_a_restore),
         FIXTURE_TEST(an_update_writes_nothing_before_its_pause_and_needs_no_storage_after_it),
+        FIXTURE_TEST(an_update_keeps_its_chains_when_its_own_handle_collects_in_the_pause),
         FIXTURE_TEST(an_update_that_meets_a_damaged_page_anywhere_never_pauses),
         FIXTURE_TEST(regions_with_deltas_can_come_and_go_before_the_cut),
         FIXTURE_TEST(an_unknown_element_and_a_change_during_a_checkpoint_are_refused),
