@@ -3,22 +3,7 @@
 #ifndef CLI_FAILURE_H
 #define CLI_FAILURE_H
 
-#include <flashstore/flashstore.h>
-
-#define MUST_CHECK __attribute__((warn_unused_result))
-
-/* Returns from the calling function if `call` fails. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        flashstore_status tried = (call);                                                          \
-        if (tried != FLASHSTORE_OK)                                                                \
-            return tried;                                                                          \
-    } while (0)
-
-/* flashstore_fail() for a constant `status`, in a form that shows analysers what it returns. */
-#define FAIL(status, ...) (flashstore_fail(status, __VA_ARGS__), status)
-
-#define FAIL_NO_MEMORY() FAIL(FLASHSTORE_NO_MEMORY, "out of host memory")
+#include "process/failure.h"
 
 /* Fails because the command line is wrong, which has an exit status of its own. */
 #define FAIL_USAGE(...) (failure_blame_usage(), FAIL(FLASHSTORE_INVALID, __VA_ARGS__))

@@ -4,7 +4,7 @@
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_library(flashstore_process OBJECT
-  failure.c protocol.c task.c tree.c
+  failure.c protocol.c random.c task.c tree.c
   image/digest.c image/entries.c image/file.c image/image.c image/libraries.c image/lists.c
   image/open_files.c image/page_copier.c image/shared_memory.c
   supervisor/checkpoint.c supervisor/control.c supervisor/criu.c supervisor/descriptors.c
@@ -43,9 +43,9 @@ if(TARGET flashstore_preload AND TARGET CUDA::cuda_driver)
   file(GENERATE OUTPUT driver_exports.h CONTENT "#define DRIVER_EXPORTS(X)${names}\n")
 
   target_sources(flashstore_preload PRIVATE
-    cuda_driver.c protocol.c preload/agent.c preload/blocks.c preload/contexts.c
-    preload/entry_points.c preload/forks.c preload/gate.c preload/loans.c preload/obstacles.c
-    preload/plain_memory.c preload/state.c preload/virtual_memory.c)
+    cuda_driver.c protocol.c preload/agent.c preload/blocks.c preload/connections.c
+    preload/contexts.c preload/entry_points.c preload/forks.c preload/gate.c preload/loans.c
+    preload/obstacles.c preload/plain_memory.c preload/state.c preload/virtual_memory.c)
   target_include_directories(flashstore_preload PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(flashstore_preload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   foreach(target flashstore_process flashstore_preload)

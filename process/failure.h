@@ -1,4 +1,5 @@
-/* Failing with a message, which is kept where the library keeps its own. */
+/* Failing with a message, which is kept where the library keeps its own. The command line uses this
+ * too. */
 #ifndef PROCESS_FAILURE_H
 #define PROCESS_FAILURE_H
 
@@ -6,6 +7,7 @@
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 
+/* Returns from the calling function if `call` fails. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         flashstore_status outcome = (call);                                                        \

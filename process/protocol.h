@@ -50,7 +50,8 @@ typedef struct agent_message {
     bool has_failed; /* `text` says why */
     bool is_lent;    /* with this message */
     bool is_for_rdma;
-    uint64_t id; /* from 1 */
+    bool suspends; /* an AGENT_STOP is for a suspend, and not for a checkpoint */
+    uint64_t id;   /* from 1 */
     uint64_t size;
     uint64_t token;
     uint8_t gpu[UUID_BYTES];

@@ -2,11 +2,11 @@
 
 #include "interrupt.h"
 #include "output/text.h"
+#include "process/task.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define REDRAW_SECONDS 0.1
@@ -17,25 +17,18 @@ enum {
     DEFAULT_TERMINAL_COLUMNS = 80
 };
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 progress_bar progress_start(const char *label)
 {
     const char *terminal = getenv("TERM");
     bool is_dumb = terminal && strcmp(terminal, "dumb") == 0;
     return (progress_bar){.label = label,
                           .enabled = isatty(STDERR_FILENO) && !is_dumb,
-                          .started_seconds = now_seconds()};
+                          .started_seconds = seconds_now()};
 }
 
 double progress_seconds(const progress_bar *bar)
 {
-    return now_seconds() - bar->started_seconds;
+    return seconds_now() - bar->started_seconds;
 }
 
 static int terminal_columns(void)

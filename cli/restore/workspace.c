@@ -1,6 +1,7 @@
 #include "restore/workspace.h"
 
 #include "output/text.h"
+#include "process/random.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -108,8 +108,7 @@ flashstore_status workspace_create(int parent, const char *parent_path, locked_w
     remove_abandoned(parent, parent_path);
 
     uint64_t random;
-    if (getrandom(&random, sizeof random, 0) != sizeof random)
-        return fail_system(errno, "cannot draw a random name");
+    TRY(random_draw(&random));
     char name[sizeof PREFIX + 16];
     snprintf(name, sizeof name, PREFIX "%016" PRIx64, random);
 

@@ -1,10 +1,11 @@
 #include <errno.h>
 #include <poll.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "process/gpu/internal.h"
+#include "process/random.h"
+#include "process/task.h"
 
 enum {
     ANSWER_SECONDS = STOP_SECONDS + 5,
@@ -15,8 +16,8 @@ enum {
 
 flashstore_status link_bind(int type, uint64_t *token, int *bound)
 {
-    if (getrandom(token, sizeof *token, 0) != sizeof *token ||
-        (*bound = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0)
+    TRY(random_draw(token));
+    if ((*bound = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) < 0)
         return FAIL(FLASHSTORE_IO, "cannot make a socket: %m");
     struct sockaddr_un address;
     socklen_t length = token_address(*token, &address);
@@ -46,7 +47,8 @@ static flashstore_status fail_silent(const client *self)
 
 static flashstore_status accept_agent(const client *self, int listener, int seconds, int *link)
 {
-    for (int polls = 0; polls < seconds * 1000 / POLL_MS && client_is_alive(self); polls++) {
+    /* Any user can connect too, so it is the clock that counts, and not the tries. */
+    for (double end = seconds_now() + seconds; seconds_now() < end && client_is_alive(self);) {
         poll(&(struct pollfd){listener, POLLIN, 0}, 1, POLL_MS);
         if ((*link = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) < 0)
             continue;

@@ -5,6 +5,10 @@
 
 #include "process/gpu/internal.h"
 
+enum {
+    RECALLS_AT_ONCE = 512 /* any user can send more without end */
+};
+
 flashstore_status gpu_open(flashstore_lineage *lineage, gpu_state **state)
 {
     if (!(*state = calloc(1, sizeof **state)))
@@ -171,7 +175,7 @@ flashstore_status gpu_borrow(gpu_state *state)
 void gpu_return_freed(gpu_state *state)
 {
     bool was_recalled = false;
-    while (recv(state->recalls, &(char){0}, 1, 0) >= 0)
+    for (int i = 0; i < RECALLS_AT_ONCE && recv(state->recalls, &(char){0}, 1, 0) >= 0; i++)
         was_recalled = true;
     remove_former_clients(state);
     was_recalled |= state->owes_blocks;

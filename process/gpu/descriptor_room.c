@@ -1,5 +1,5 @@
 /* The driver closes a client's descriptors as it saves the context, and needs as many again to
- * restore it. Meanwhile a server goes on accepting connections. */
+ * restore it. Meanwhile a server goes on accepting connections; see preload/connections.c too. */
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -47,7 +47,7 @@ MUST_CHECK flashstore_status gpu_borrow(gpu_state *state);
 MUST_CHECK flashstore_status gpu_confirm_clients(const gpu_state *state, const process_tree *tree);
 
 /* The steps into a pause, in order. After a failure too, the three that follow undo them. */
-MUST_CHECK flashstore_status gpu_stop(gpu_state *state);
+MUST_CHECK flashstore_status gpu_stop(gpu_state *state, bool suspends);
 MUST_CHECK flashstore_status gpu_detach(gpu_state *state);
 MUST_CHECK flashstore_status gpu_save_contexts(gpu_state *state);
 

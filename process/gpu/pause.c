@@ -15,11 +15,11 @@ typedef union checkpoint_options {
     };
 } checkpoint_options;
 
-flashstore_status gpu_stop(gpu_state *state)
+flashstore_status gpu_stop(gpu_state *state, bool suspends)
 {
     for (client *each = state->clients; each; each = each->next) {
         if (each->agent)
-            TRY(link_ask(each, &(agent_message){.kind = AGENT_STOP}));
+            TRY(link_ask(each, &(agent_message){.kind = AGENT_STOP, .suspends = suspends}));
         each->is_stopped = each->agent;
     }
     return FLASHSTORE_OK;

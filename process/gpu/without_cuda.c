@@ -13,7 +13,7 @@
 SUCCEEDS(gpu_open, flashstore_lineage *lineage, gpu_state **state)
 SUCCEEDS(gpu_borrow, gpu_state *state)
 SUCCEEDS(gpu_confirm_clients, const gpu_state *state, const process_tree *tree)
-SUCCEEDS(gpu_stop, gpu_state *state)
+SUCCEEDS(gpu_stop, gpu_state *state, bool suspends)
 SUCCEEDS(gpu_detach, gpu_state *state)
 SUCCEEDS(gpu_save_contexts, gpu_state *state)
 SUCCEEDS(gpu_restore_contexts, gpu_state *state)

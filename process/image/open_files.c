@@ -37,6 +37,13 @@ enum {
     POLL_MS = 20
 };
 
+/* CRIU's table of open files, in an image. */
+typedef struct file_table {
+    image_file files;
+    int folder;
+    const shared_staging *staging; /* for redirect() */
+} file_table;
+
 typedef struct connection {
     byte_range socket;
     uint64_t port;
@@ -77,8 +84,9 @@ static void close_outside_connections(const connection *all, size_t count)
     }
 }
 
-static flashstore_status prepare(const image_file *files)
+static flashstore_status prepare(const file_table *table)
 {
+    const image_file *files = &table->files;
     size_t count = 0;
     for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry); count++)
         TRY(prepare_file(entry_find(entry, ENTRY_FILE).bytes));
@@ -150,8 +158,9 @@ static bool find_file(byte_range file, char path[PATH_MAX], struct stat *status)
            stat(path, status) == 0 && S_ISREG(status->st_mode);
 }
 
-static flashstore_status sync_written(const image_file *files)
+static flashstore_status sync_written(const file_table *table)
 {
+    const image_file *files = &table->files;
     for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry);) {
         byte_range file = entry_find(entry, ENTRY_FILE).bytes;
         char path[PATH_MAX];
@@ -168,8 +177,9 @@ static flashstore_status sync_written(const image_file *files)
     return FLASHSTORE_OK;
 }
 
-static flashstore_status check(const image_file *files)
+static flashstore_status check(const file_table *table)
 {
+    const image_file *files = &table->files;
     for (byte_range entries = entries_of(files), entry; entries_next(&entries, &entry);) {
         byte_range file = entry_find(entry, ENTRY_FILE).bytes;
         uint64_t least_size = entry_find(file, FILE_LEAST_SIZE).number;
@@ -181,44 +191,19 @@ static flashstore_status check(const image_file *files)
     return await_ports(files);
 }
 
-static flashstore_status with_files(int folder, flashstore_status (*work)(const image_file *))
-{
-    image_file files;
-    flashstore_status status = image_file_open(&files, folder, FILES_NAME, -1);
-    if (status == FLASHSTORE_OK)
-        status = work(&files);
-    image_file_close(&files);
-    return status;
-}
-
-flashstore_status open_files_prepare(int folder)
-{
-    return with_files(folder, prepare);
-}
-
-flashstore_status open_files_sync(int folder)
-{
-    return with_files(folder, sync_written);
-}
-
-flashstore_status open_files_check(int folder)
-{
-    return with_files(folder, check);
-}
-
 /* The old file stays mapped while the new one is written. */
-static flashstore_status redirect(const image_file *files, int folder,
-                                  const shared_staging *staging)
+static flashstore_status redirect(const file_table *table)
 {
+    const image_file *files = &table->files;
     FILE *anew;
-    unlinkat(folder, FILES_NAME, 0);
-    TRY(list_open(folder, FILES_NAME, true, &anew));
+    unlinkat(table->folder, FILES_NAME, 0);
+    TRY(list_open(table->folder, FILES_NAME, true, &anew));
     byte_range entries = entries_of(files);
     fwrite(files->bytes, files->size - (size_t)(entries.end - entries.start), 1, anew);
     for (byte_range entry; entries_next(&entries, &entry);) {
         byte_range name = entry_find(entry_find(entry, ENTRY_FILE).bytes, FILE_NAME).bytes;
         char staged[PATH_MAX];
-        if (shared_memory_find_staged(staging, (const char *)name.start,
+        if (shared_memory_find_staged(table->staging, (const char *)name.start,
                                       (size_t)(name.end - name.start), staged))
             entry_write_with(anew, entry, ENTRY_FILE, FILE_NAME, staged);
         else
@@ -227,12 +212,31 @@ static flashstore_status redirect(const image_file *files, int folder,
     return list_close(anew, FLASHSTORE_OK);
 }
 
+static flashstore_status with_table(file_table table, flashstore_status (*work)(const file_table *))
+{
+    flashstore_status status = image_file_open(&table.files, table.folder, FILES_NAME, -1);
+    if (status == FLASHSTORE_OK)
+        status = work(&table);
+    image_file_close(&table.files);
+    return status;
+}
+
+flashstore_status open_files_prepare(int folder)
+{
+    return with_table((file_table){.folder = folder}, prepare);
+}
+
+flashstore_status open_files_sync(int folder)
+{
+    return with_table((file_table){.folder = folder}, sync_written);
+}
+
+flashstore_status open_files_check(int folder)
+{
+    return with_table((file_table){.folder = folder}, check);
+}
+
 flashstore_status open_files_redirect(int folder, const shared_staging *staging)
 {
-    image_file files;
-    flashstore_status status = image_file_open(&files, folder, FILES_NAME, -1);
-    if (status == FLASHSTORE_OK)
-        status = redirect(&files, folder, staging);
-    image_file_close(&files);
-    return status;
+    return with_table((file_table){.folder = folder, .staging = staging}, redirect);
 }

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "process/image/lists.h"
+#include "process/random.h"
 
 #define LOCK_PATH "/run/flashstore-criu.lock"
 #define LIST_NAME "shared"
@@ -167,8 +167,7 @@ static flashstore_status stage_name(void *context, const char *line)
 
 flashstore_status shared_memory_stage(shared_staging *self, int folder)
 {
-    if (getrandom(&self->token, sizeof self->token, 0) != sizeof self->token)
-        return FAIL(FLASHSTORE_IO, "cannot get random bytes: %m");
+    TRY(random_draw(&self->token));
     self->folder = folder;
     self->token |= 1;
     return list_visit(folder, LIST_NAME, stage_name, &(stager){.staging = self});

@@ -60,12 +60,13 @@ static void list(int link, const agent_message *request, agent_message *reply)
     blocks_unlock();
 }
 
-static void stop(agent_message *reply)
+static void stop(const agent_message *request, agent_message *reply)
 {
     if (!gate_close(STOP_SECONDS))
         fail(reply, "it did not stop in time",
              gate_has_captures() ? "it is capturing a CUDA graph" : "a CUDA call does not return");
-    else if (check(contexts_wait_for_all(), reply, "its work on the GPU failed") && !gate_lock())
+    else if (check(contexts_wait_for_all(), reply, "its work on the GPU failed") &&
+             !gate_lock(request->suspends))
         fail(reply, "it did not stop in time", "its work on the GPU does not end");
     if (reply->has_failed)
         gate_open();
@@ -101,7 +102,7 @@ static void serve(int link)
     } else if (request.kind == AGENT_RETURNED) {
         loans_set_returned_bytes(request.size);
     } else if (request.kind == AGENT_STOP) {
-        stop(&reply);
+        stop(&request, &reply);
     } else if (request.kind == AGENT_DETACH) {
         blocks_lock();
         check(blocks_detach(), &reply, "cannot unmap its GPU memory");

@@ -16,7 +16,8 @@ enum {
     ONE_CAPTURE = 1 << 16,
     CAPTURES = 0xfff << 16,
     CLOSED = 1 << 28,
-    LOCKED = 1 << 29
+    LOCKED = 1 << 29,
+    SUSPENDED = 1 << 30
 };
 
 static _Atomic uint32_t state;
@@ -97,11 +98,15 @@ bool gate_close(int seconds)
     return true;
 }
 
-bool gate_lock(void)
+bool gate_lock(bool suspends)
 {
-    uint32_t expected = CLOSED;
-    return now_ms() < opens_at_ms &&
-           atomic_compare_exchange_strong(&state, &expected, CLOSED | LOCKED);
+    uint32_t expected = CLOSED, locked = CLOSED | LOCKED | (suspends ? SUSPENDED : 0);
+    return now_ms() < opens_at_ms && atomic_compare_exchange_strong(&state, &expected, locked);
+}
+
+bool gate_is_suspended(void)
+{
+    return state & SUSPENDED;
 }
 
 void gate_open(void)

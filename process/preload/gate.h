@@ -19,7 +19,10 @@ bool gate_has_captures(void);
 bool gate_close(int seconds);
 
 /* Keeps the gate closed until gate_open(). False if it has opened by itself. */
-bool gate_lock(void);
+bool gate_lock(bool suspends);
+
+/* Whether it is locked for a suspend. */
+bool gate_is_suspended(void);
 
 void gate_open(void);
 

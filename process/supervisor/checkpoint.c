@@ -86,7 +86,7 @@ static flashstore_status precopy(checkpointer *self)
 static flashstore_status dump(checkpointer *self)
 {
     supervisor *owner = self->owner;
-    TRY(pause_begin(owner, self->report));
+    TRY(pause_begin(owner, false, self->report));
     self->step_start = seconds_now();
     TRY(gpu_save_contexts(owner->gpu));
     self->gpus = gpu_describe(owner->gpu);

@@ -1,20 +1,30 @@
 #include "process/supervisor/control.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "process/random.h"
+#include "process/task.h"
+
 #define SOCKET_LIST "/proc/net/unix"
 #define NAME_START "flashstore-%016" PRIx64 "-"
 #define NO_USER ((uid_t)-1)
+
+enum {
+    CROWDED_SECONDS = 5, /* for which a socket with a full backlog is tried again */
+    RETRY_MICROSECONDS = 1000
+};
 
 typedef struct answer {
     kept_failure failure;
@@ -62,6 +72,7 @@ typedef struct search {
     uint64_t own_token; /* is passed over */
     int link;           /* to this user's supervisor, or -1 */
     uid_t other_user;   /* who has such a socket, or NO_USER */
+    bool is_crowded;    /* one had a full backlog */
 } search;
 
 static void try_socket(search *self, uint64_t token)
@@ -69,7 +80,9 @@ static void try_socket(search *self, uint64_t token)
     struct sockaddr_un address;
     socklen_t length = address_of(self->hash, token, &address);
     int link = make_socket();
-    uid_t user = connect(link, (struct sockaddr *)&address, length) == 0 ? user_of(link) : NO_USER;
+    bool is_connected = connect(link, (struct sockaddr *)&address, length) == 0;
+    self->is_crowded |= !is_connected && errno == EAGAIN;
+    uid_t user = is_connected ? user_of(link) : NO_USER;
     if (user == geteuid()) {
         self->link = link;
         return;
@@ -79,10 +92,11 @@ static void try_socket(search *self, uint64_t token)
     close(link);
 }
 
-static flashstore_status find_supervisor(search *self)
+static flashstore_status try_sockets(search *self)
 {
     self->link = -1;
     self->other_user = NO_USER;
+    self->is_crowded = false;
     FILE *sockets = fopen(SOCKET_LIST, "re");
     if (!sockets)
         return FAIL(FLASHSTORE_IO, "cannot read " SOCKET_LIST ": %m");
@@ -98,17 +112,54 @@ static flashstore_status find_supervisor(search *self)
     return FLASHSTORE_OK;
 }
 
+static flashstore_status find_supervisor(search *self)
+{
+    for (double end = seconds_now() + CROWDED_SECONDS;; usleep(RETRY_MICROSECONDS)) {
+        TRY(try_sockets(self));
+        if (self->link >= 0 || !self->is_crowded || seconds_now() >= end)
+            return FLASHSTORE_OK;
+    }
+}
+
+/* Keeps the backlog empty, also during a checkpoint, since any user can fill it. It ends when the
+ * pipe has lost its reader. */
+static void *admit(void *argument)
+{
+    const control *self = argument;
+    struct pollfd events[] = {{self->listener, POLLIN, 0}, {self->admitted[1], 0, 0}};
+    while (poll(events, 2, -1) < 0 || !events[1].revents) {
+        int link = accept4(self->listener, NULL, NULL, SOCK_CLOEXEC);
+        if (link < 0)
+            usleep(RETRY_MICROSECONDS);
+        else if (user_of(link) != geteuid() || write(self->admitted[1], &link, sizeof link) < 0)
+            close(link);
+    }
+    return NULL;
+}
+
+static bool start_admitting(control *self)
+{
+    if (pipe2(self->admitted, O_CLOEXEC | O_NONBLOCK) != 0)
+        return false;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&self->thread, NULL, admit, self);
+    self->has_thread = errno == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return self->has_thread;
+}
+
 /* It listens before it looks, so of two that start at once, at least one finds the other. */
-flashstore_status control_listen(const char *location, const char *lineage, int *listener)
+flashstore_status control_listen(control *self, const char *location, const char *lineage)
 {
     search rival = {.hash = hash_of(location, lineage)};
-    if (getrandom(&rival.own_token, sizeof rival.own_token, 0) != sizeof rival.own_token)
-        return FAIL(FLASHSTORE_IO, "cannot get random bytes: %m");
+    TRY(random_draw(&rival.own_token));
     struct sockaddr_un address;
     socklen_t length = address_of(rival.hash, rival.own_token, &address);
-    if ((*listener = make_socket()) < 0 ||
-        bind(*listener, (struct sockaddr *)&address, length) != 0 ||
-        listen(*listener, SOMAXCONN) != 0)
+    if ((self->listener = make_socket()) < 0 ||
+        bind(self->listener, (struct sockaddr *)&address, length) != 0 ||
+        listen(self->listener, SOMAXCONN) != 0 || !start_admitting(self))
         return FAIL(FLASHSTORE_IO, "cannot listen for requests: %m");
     TRY(find_supervisor(&rival));
     if (rival.link < 0)
@@ -117,15 +168,24 @@ flashstore_status control_listen(const char *location, const char *lineage, int 
     return FAIL(FLASHSTORE_EXISTS, "a program is already running as '%s' of %s", lineage, location);
 }
 
-int control_accept(int listener, process_request *request)
+void control_close(control *self)
 {
-    int link = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (link < 0)
+    close(self->admitted[0]);
+    if (self->has_thread)
+        pthread_join(self->thread, NULL);
+    close(self->admitted[1]);
+    close(self->listener);
+}
+
+int control_accept(const control *self, process_request *request)
+{
+    int link;
+    if (read(self->admitted[0], &link, sizeof link) != sizeof link)
         return -1;
     setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1},
                sizeof(struct timeval));
     uint8_t asked;
-    if (user_of(link) == geteuid() && recv(link, &asked, 1, 0) == 1 && asked <= PROCESS_WAKE) {
+    if (recv(link, &asked, 1, 0) == 1 && asked <= PROCESS_WAKE) {
         *request = asked;
         return link;
     }
@@ -159,6 +219,8 @@ flashstore_status process_ask(const char *location, const char *lineage, process
 {
     search found = {.hash = hash_of(location, lineage)};
     TRY(find_supervisor(&found));
+    if (found.link < 0 && found.is_crowded)
+        return FAIL(FLASHSTORE_TIMED_OUT, "'%s' takes no requests: it may be stopped", lineage);
     if (found.link < 0 && found.other_user != NO_USER)
         return FAIL(FLASHSTORE_READ_ONLY, "'%s' is run by user %u, and only that user can ask it",
                     lineage, found.other_user);

@@ -59,7 +59,7 @@ bool signals_allow_progress(void *context, uint64_t done_bytes, uint64_t total_b
 MUST_CHECK flashstore_status pause_survey(supervisor *self);
 
 /* Stops the GPUs' clients, and takes their blocks out of the driver's sight. */
-MUST_CHECK flashstore_status pause_begin(supervisor *self, process_report *report);
+MUST_CHECK flashstore_status pause_begin(supervisor *self, bool suspends, process_report *report);
 
 /* Brings the contexts back, and maps the blocks. It is a task's function, for a supervisor. */
 MUST_CHECK flashstore_status pause_bring_back(void *context);

@@ -6,10 +6,10 @@ flashstore_status pause_survey(supervisor *self)
     return gpu_find_clients(self->gpu, &self->tree);
 }
 
-flashstore_status pause_begin(supervisor *self, process_report *report)
+flashstore_status pause_begin(supervisor *self, bool suspends, process_report *report)
 {
     double start = seconds_now();
-    TRY(gpu_stop(self->gpu));
+    TRY(gpu_stop(self->gpu, suspends));
     TRY(gpu_borrow(self->gpu));
     double stopped = seconds_now();
     TRY(gpu_detach(self->gpu));

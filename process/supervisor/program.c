@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "process/random.h"
 #include "process/supervisor/tools.h"
 
 enum {
@@ -22,9 +22,9 @@ enum {
  * apart. The ids below are left for CRIU. */
 pid_t program_choose_root(void)
 {
-    unsigned choice;
-    if (getrandom(&choice, sizeof choice, 0) != sizeof choice)
-        choice = (unsigned)getpid();
+    uint64_t choice;
+    if (random_draw(&choice) != FLASHSTORE_OK)
+        choice = (uint64_t)getpid();
     return (pid_t)(FIRST_ROOT + choice % ROOT_CHOICES);
 }
 

@@ -98,7 +98,7 @@ static void terminate(supervisor *self)
     program_signal(&self->program, SIGTERM, false);
 }
 
-static void answer(supervisor *self, int listener)
+static void answer(supervisor *self, const control *listener)
 {
     static const struct {
         const char *verb;
@@ -120,11 +120,11 @@ static void answer(supervisor *self, int listener)
         supervisor_forget_suspends(self, true);
 }
 
-static void supervise(supervisor *self, int listener)
+static void supervise(supervisor *self, const control *listener)
 {
     double every = (double)self->options->every_seconds, last = seconds_now();
     while (!program_has_ended(&self->program)) {
-        struct pollfd events[] = {{listener, POLLIN, 0},
+        struct pollfd events[] = {{listener->admitted[0], POLLIN, 0},
                                   {self->signals, POLLIN, 0},
                                   {self->program.link, POLLIN, 0},
                                   {gpu_recall_descriptor(self->gpu), POLLIN, 0}};
@@ -143,13 +143,12 @@ static void supervise(supervisor *self, int listener)
                 checkpoint_unasked(self);
             last = seconds_now();
         } else if (events[0].revents) {
-            /* This comes last, since any user can keep a connection waiting. */
             answer(self, listener);
         }
     }
 }
 
-static flashstore_status prepare(supervisor *self, int *listener)
+static flashstore_status prepare(supervisor *self, control *listener)
 {
     const process_options *options = self->options;
     flashstore_store_info store = {0};
@@ -159,7 +158,7 @@ static flashstore_status prepare(supervisor *self, int *listener)
     TRY(flashstore_lineage_retain(self->lineage, &options->retention));
     snprintf(self->suspended_name, sizeof self->suspended_name, "%s" SUSPENDED_SUFFIX,
              options->lineage);
-    TRY(control_listen(options->location, options->lineage, listener));
+    TRY(control_listen(listener, options->location, options->lineage));
     TRY(gpu_open(self->lineage, &self->gpu));
     return signals_catch(self);
 }
@@ -170,11 +169,11 @@ flashstore_status process_run(flashstore *store, const process_options *options,
                        .store = store,
                        .command_hash = hash_command(options->command),
                        .signals = -1};
-    int listener = -1;
+    control listener = CONTROL_CLOSED;
     kept_failure failure = {0};
     if (failure_keep(&failure, prepare(&self, &listener)) && failure_keep(&failure, start(&self))) {
         streams_hand_over(self.program.streams);
-        supervise(&self, listener);
+        supervise(&self, &listener);
     }
     signals_release(&self);
     *exit_status = program_end(&self.program);
@@ -186,6 +185,6 @@ flashstore_status process_run(flashstore *store, const process_options *options,
     libraries_free(&self.libraries);
     process_tree_free(&self.tree);
     close(self.signals);
-    close(listener);
+    control_close(&listener);
     return failure_raise(&failure);
 }

@@ -14,7 +14,7 @@ static flashstore_status restore_contexts(void *context)
 
 static flashstore_status save(supervisor *self, process_report *report)
 {
-    TRY(pause_begin(self, report));
+    TRY(pause_begin(self, true, report));
     gpu_reserve_descriptors(self->gpu);
     task saving;
     task_start(&saving, save_contexts, self->gpu);

@@ -3,9 +3,10 @@
  * allocating more, and checks each time that the GPU holds what it wrote last.
  *
  * It answers each line of its input: "check", "capture", "end capture", "managed", "free managed",
- * "swap", "share", "share small", "rest", "hoard", "let go" or "exit". */
+ * "swap", "share", "share small", "rest", "hoard", "let go", "serve" or "exit". */
 #include <cuda.h>
 #include <dlfcn.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -130,6 +131,28 @@ static void hoard(int takes)
         close(taken[--count]);
 }
 
+static void *accept_all(void *listener)
+{
+    for (;;)
+        if (accept((int)(intptr_t)listener, NULL, NULL) < 0)
+            usleep(1000);
+    return NULL;
+}
+
+/* Prints its port on loopback, and keeps every connection that it gets there. */
+static void serve(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof address;
+    intptr_t listener = socket(AF_INET, SOCK_STREAM, 0);
+    must(bind((int)listener, (struct sockaddr *)&address, length) == 0 &&
+             listen((int)listener, 512) == 0 &&
+             getsockname((int)listener, (struct sockaddr *)&address, &length) == 0 &&
+             pthread_create(&(pthread_t){0}, NULL, accept_all, (void *)listener) == 0,
+         "listening");
+    printf("%d\n", ntohs(address.sin_port));
+}
+
 static void answer(const char *line, CUstream stream)
 {
     static CUdeviceptr managed;
@@ -151,6 +174,8 @@ static void answer(const char *line, CUstream stream)
         MUST(cuIpcGetMemHandle(&(CUipcMemHandle){{0}}, buffers[SMALL].address));
     } else if (strcmp(line, "hoard\n") == 0 || strcmp(line, "let go\n") == 0) {
         hoard(*line == 'h');
+    } else if (strcmp(line, "serve\n") == 0) {
+        serve();
     } else {
         pthread_mutex_lock(&lock);
         is_resting |= strcmp(line, "rest\n") == 0;

@@ -1,13 +1,16 @@
 """The preloaded library and the supervisor, on the simulated CUDA driver."""
 
+import contextlib
 import os
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -20,6 +23,7 @@ from running import (
     Run,
     ask,
     descendants,
+    flashstore,
     generations,
     needs_criu,
     refusal,
@@ -28,6 +32,13 @@ from running import (
 )
 
 PROGRAM = [BUILD / "tests/bin/driver_program"]
+CROWD = """
+import os, socket, sys
+os.setuid(65534)
+for _ in range(2 * socket.SOMAXCONN):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as link:
+        link.connect_ex("\\0" + sys.argv[1])
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -106,6 +117,48 @@ def test_wakes_a_program_that_has_taken_every_descriptor_meanwhile(soft):
     program.say("let go")
     assert program.say("check") == "ok"
     assert resource.prlimit(pid, resource.RLIMIT_NOFILE) == (soft, 256)
+
+
+def test_a_servers_backlog_leaves_the_driver_its_descriptors_during_a_wake(gpu):
+    program = Run(["prlimit", "--nofile=256", *PROGRAM], prefix=WITHOUT_ROOT)
+    pid = descendants(program.process.pid)[-1]
+    program.say("rest")
+    port = int(program.say("serve"))
+    program.hear()
+    ask("suspend")
+    with contextlib.ExitStack() as stack:
+        for _ in range(300):
+            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+        wait_until(lambda: len(os.listdir(f"/proc/{pid}/fd")) == 128)
+        (gpu / "holdRestore").touch()
+        waking = stack.enter_context(ThreadPoolExecutor()).submit(ask, "wake")
+        wait_until(lambda: resource.prlimit(pid, resource.RLIMIT_NOFILE) == (256, 256))
+        time.sleep(0.3)
+        taken = len(os.listdir(f"/proc/{pid}/fd"))
+        (gpu / "holdRestore").unlink()
+        assert taken <= 129
+        waking.result()
+        wait_until(lambda: len(os.listdir(f"/proc/{pid}/fd")) > 240)
+        assert program.say("check") == "ok"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+def test_connections_of_another_user_keep_no_request_out(gpu):
+    """They come while the supervisor is busy, and are more than its backlog holds."""
+    program = Run(["prlimit", "--nofile=256", *PROGRAM])
+    address = program.control_address()
+    pid = descendants(program.process.pid)[-1]
+    (gpu / "holdCheckpoint").touch()
+    with ThreadPoolExecutor() as threads:
+        suspending = threads.submit(ask, "suspend")
+        wait_until(lambda: resource.prlimit(pid, resource.RLIMIT_NOFILE)[0] < 256)
+        subprocess.run([sys.executable, "-c", CROWD, address[1:]], check=True)
+        try:
+            second = flashstore("run", "store", "job", "--", "true", status=1)
+        finally:
+            (gpu / "holdCheckpoint").unlink()
+        assert "already running" in second.stderr and not suspending.result()["was_so_already"]
+    assert not ask("wake")["was_so_already"]
 
 
 def test_too_few_descriptors_for_a_wake_are_named_and_nothing_is_lost():

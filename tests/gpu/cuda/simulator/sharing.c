@@ -2,7 +2,8 @@
  *
  * Each physical allocation is a file in $SIMULATOR_FOLDER, which counts as used while anyone has it
  * open or mapped. A file there with the name of a checkpoint function, or "Import", makes that
- * function fail. */
+ * function fail. With "hold" before the name, a checkpoint function waits until the file has gone.
+ */
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -210,6 +211,8 @@ CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuin
     EXPORTED CUresult simulate##step(int pid, void *options) __asm__("cuCheckpointProcess" #step); \
     CUresult simulate##step(int pid, void *options)                                                \
     {                                                                                              \
+        while (outcome_of("hold" #step) != CUDA_SUCCESS)                                           \
+            usleep(1000);                                                                          \
         return outcome_of(#step);                                                                  \
     }
 
