@@ -33,6 +33,12 @@ static const char *storage_backends(void)
 
 flashstore_status flashstore_describe_system(flashstore_system_info *info)
 {
+    return flashstore_describe_system_with(NULL, info);
+}
+
+flashstore_status flashstore_describe_system_with(const char *authority,
+                                                  flashstore_system_info *info)
+{
     REQUIRE(info);
     flashstore_system_info found = {
         .storage_backends = storage_backends(),
@@ -46,7 +52,7 @@ flashstore_status flashstore_describe_system(flashstore_system_info *info)
     if (found.confidential_mode != FLASHSTORE_CONFIDENTIAL_ON)
         note_problem(FLASHSTORE_GPU, found.confidential_problem, sizeof found.confidential_problem);
     location keys;
-    flashstore_status status = locate_authority(NULL, &keys);
+    flashstore_status status = locate_authority(authority, &keys);
     if (status == FLASHSTORE_OK) {
         snprintf(found.default_authority, sizeof found.default_authority, "%s",
                  location_real(&keys));

@@ -70,8 +70,11 @@ bool command_keeps_nothing(const cli_invocation *invocation);
 void command_note_effect(cli_invocation *invocation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Opens the store that the first operand names, runs `work` on it, and closes it. Warns if the
- * authority is behind the store. */
+/* Opens the store that the first operand names. Warns if the authority is behind the store. */
+MUST_CHECK flashstore_status command_open_store(cli_invocation *invocation, flashstore_mode mode,
+                                                flashstore **store);
+
+/* Opens that store, runs `work` on it, and closes it. */
 MUST_CHECK flashstore_status command_with_store(cli_invocation *invocation, flashstore_mode mode,
                                                 flashstore_status (*work)(cli_invocation *,
                                                                           flashstore *));

@@ -4,9 +4,7 @@
 #include "output/text.h"
 #include "process/process.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -141,12 +139,8 @@ static void print(const flashstore_system_info *system, const process_problems *
 
 static flashstore_status run(cli_invocation *invocation)
 {
-    /* The library examines the default authority, so the option becomes that. */
-    const char *named = invocation->store_options.authority;
-    if (named && *named && setenv("FLASHSTORE_AUTHORITY", named, 1) != 0)
-        return fail_system(errno, "cannot examine the authority");
     flashstore_system_info system = {.struct_size = sizeof system};
-    TRY(flashstore_describe_system(&system));
+    TRY(flashstore_describe_system_with(invocation->store_options.authority, &system));
     const char *authority = *system.default_authority ? system.default_authority : NULL;
     process_problems lacks;
     process_examine_machine(&lacks);

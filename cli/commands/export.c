@@ -110,16 +110,10 @@ static flashstore_status write_files(restore_job *job)
     return status;
 }
 
-static flashstore_status export_from(cli_invocation *invocation, flashstore *store)
-{
-    return restore_job_run(invocation, store,
-                           &(restore_method){"Exporting", "Exported", "exported", write_files});
-}
-
 static flashstore_status run(cli_invocation *invocation)
 {
-    TRY(restore_job_check_folder(invocation));
-    return command_with_store(invocation, FLASHSTORE_OPEN_READ_ONLY, export_from);
+    return restore_job_run(invocation,
+                           &(restore_method){"Exporting", "Exported", "exported", write_files});
 }
 
 const cli_command export_command = {
@@ -129,9 +123,8 @@ const cli_command export_command = {
     .max_operands = 3,
     .summary = "write PyTorch's weights as safetensors",
     .description =
-        "Writes the model of a PyTorch or distributed snapshot, by default the newest, into DIR "
-        "as\n"
-        "model.safetensors, with its config.json if it is a model of transformers. A PEFT model\n"
-        "gives its adapter. The files are not encrypted. --force replaces files that exist.",
+        "Writes the model of a PyTorch or distributed snapshot, by default the newest, into DIR\n"
+        "as model.safetensors, with its config.json if it is a model of transformers. A PEFT\n"
+        "model gives its adapter. The files are not encrypted. --force replaces files that exist.",
     .run = run,
 };

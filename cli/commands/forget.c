@@ -63,9 +63,8 @@ const cli_command forget_command = {
     .summary = "unlist snapshots",
     .description =
         "Forgets one snapshot or, with --keep or --keep-within, all of a lineage's that neither\n"
-        "keeps. The newest then stays, unless --keep is 0, and a pinned one always does. The "
-        "others\n"
-        "stay whole, and no generation is used again. --keep and --keep-within free the space;\n"
-        "otherwise gc does.",
+        "keeps. The newest then stays, unless --keep is 0, and a pinned one always does. The\n"
+        "others stay whole, and no generation is used again. --keep and --keep-within free the\n"
+        "space; otherwise gc does.",
     .run = run,
 };

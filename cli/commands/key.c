@@ -101,9 +101,8 @@ const cli_command key_import_command = {
     .summary = "read another machine's store",
     .description =
         "Puts an exported key, from FILE or standard input, in this authority. The store can then\n"
-        "be read here, as the storage shows it: never older than the export, but the storage "
-        "could\n"
-        "hide later snapshots.",
+        "be read here, as the storage shows it: never older than the export, but the storage\n"
+        "could hide later snapshots.",
     .run = run_import,
 };
 

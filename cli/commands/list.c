@@ -152,8 +152,8 @@ const cli_command list_command = {
     .min_operands = 1,
     .max_operands = 2,
     .summary = "list snapshots, or one's files",
-    .description = "Lists the snapshots of the store or of one lineage, with their labels. With a\n"
-                   "generation, or @latest, lists that snapshot's files and folders, or its "
-                   "regions and blobs.",
+    .description =
+        "Lists the snapshots of the store or of one lineage, with their labels. With a generation\n"
+        "or @latest, it lists that snapshot's files and folders, or its regions and blobs.",
     .run = run,
 };

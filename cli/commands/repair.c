@@ -86,11 +86,9 @@ const cli_command repair_command = {
     .max_operands = 1,
     .summary = "set damage aside",
     .description =
-        "Verifies the store, rescues the good pages of damaged packs, writes the catalog afresh "
-        "and\n"
-        "names the snapshots that stay affected. The next save of a lost page heals them.\n"
-        "--force also gives up what cannot be read, and rebuilds a lost catalog from the packs "
-        "and\n"
-        "manifests.",
+        "Verifies the store, rescues the good pages of damaged packs, writes the catalog afresh\n"
+        "and names the snapshots that stay affected. The next save of a lost page heals them.\n"
+        "--force also gives up what cannot be read, and rebuilds a lost catalog from the packs\n"
+        "and manifests.",
     .run = run,
 };

@@ -22,16 +22,10 @@ static flashstore_status write_files(restore_job *job)
     return status;
 }
 
-static flashstore_status restore_from(cli_invocation *invocation, flashstore *store)
-{
-    return restore_job_run(invocation, store,
-                           &(restore_method){"Restoring", "Restored", "restored", write_files});
-}
-
 static flashstore_status run(cli_invocation *invocation)
 {
-    TRY(restore_job_check_folder(invocation));
-    return command_with_store(invocation, FLASHSTORE_OPEN_READ_ONLY, restore_from);
+    return restore_job_run(invocation,
+                           &(restore_method){"Restoring", "Restored", "restored", write_files});
 }
 
 const cli_command restore_command = {

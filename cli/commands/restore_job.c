@@ -105,23 +105,19 @@ static flashstore_status write_files(const restore_method *method, restore_job *
     return destination_publish(job->destination);
 }
 
-flashstore_status restore_job_run(cli_invocation *invocation, flashstore *store,
-                                  const restore_method *method)
-{
-    restore_job job = {
-        .invocation = invocation, .store = store, .bar = progress_start(method->doing)};
-    flashstore_status status = write_files(method, &job);
-    if (status == FLASHSTORE_OK)
-        report(invocation, method, &job);
-    discard(&job);
-    return status;
-}
-
-flashstore_status restore_job_check_folder(const cli_invocation *invocation)
+flashstore_status restore_job_run(cli_invocation *invocation, const restore_method *method)
 {
     if (path_was_url(invocation->operands[2]))
         return FAIL_USAGE("DIR reads as a URL, but %s writes to a local folder: name one "
                           "or, if a folder does have such a name, go into it and write \".\"",
                           invocation->command->name);
-    return FLASHSTORE_OK;
+    restore_job job = {.invocation = invocation};
+    TRY(command_open_store(invocation, FLASHSTORE_OPEN_READ_ONLY, &job.store));
+    job.bar = progress_start(method->doing);
+    flashstore_status status = write_files(method, &job);
+    if (status == FLASHSTORE_OK)
+        report(invocation, method, &job);
+    discard(&job);
+    flashstore_close(job.store);
+    return status;
 }

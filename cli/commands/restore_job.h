@@ -27,10 +27,8 @@ struct restore_job {
 
 MUST_CHECK flashstore_status restore_job_open_destination(restore_job *job);
 
-/* Refuses a DIR that reads as a URL. Call it before opening the store. */
-MUST_CHECK flashstore_status restore_job_check_folder(const cli_invocation *invocation);
-
-MUST_CHECK flashstore_status restore_job_run(cli_invocation *invocation, flashstore *store,
+/* Does the whole command, from opening the store to the report. */
+MUST_CHECK flashstore_status restore_job_run(cli_invocation *invocation,
                                              const restore_method *method);
 
 #endif

@@ -40,6 +40,10 @@ typedef struct flashstore_system_info {
 /* Starts the CUDA driver and NVML, if they are there. */
 FLASHSTORE_CHECKED flashstore_status flashstore_describe_system(flashstore_system_info *info);
 
+/* The same, with `authority` in place of the default. It is written as in flashstore_options. */
+FLASHSTORE_CHECKED flashstore_status flashstore_describe_system_with(const char *authority,
+                                                                     flashstore_system_info *info);
+
 typedef struct flashstore_gpu_info {
     size_t struct_size;
     char name[256];
@@ -64,6 +68,10 @@ FLASHSTORE_CHECKED flashstore_status flashstore_describe_gpu(uint32_t gpu,
 FLASHSTORE_WRAP(flashstore_describe_system, (flashstore_system_info *info),
     (info), FLASHSTORE_OUTPUT(info))
 #define flashstore_describe_system flashstore_describe_system_sized
+FLASHSTORE_WRAP(flashstore_describe_system_with,
+    (const char *authority, flashstore_system_info *info),
+    (authority, info), FLASHSTORE_OUTPUT(info))
+#define flashstore_describe_system_with flashstore_describe_system_with_sized
 FLASHSTORE_WRAP(flashstore_describe_gpu, (uint32_t gpu, flashstore_gpu_info *info),
     (gpu, info), FLASHSTORE_OUTPUT(info))
 #define flashstore_describe_gpu flashstore_describe_gpu_sized

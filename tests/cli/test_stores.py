@@ -109,6 +109,13 @@ def test_doctor_reports_the_machine_and_its_limits():
         assert part in text
 
 
+def test_doctor_examines_the_authority_that_is_named(tmp_path):
+    (tmp_path / "weak").write_text("password")
+    report = run_json("doctor", "--authority", f"secret://{tmp_path}/weak")
+    assert report["authority"].endswith("/weak") and "is weak" in report["authority_problem"]
+    assert run_json("doctor")["authority_problem"] is None
+
+
 def test_a_store_that_init_replaced_opens_under_its_id(model, store):
     name = f"{store}#{run_json('stat', store)['id']}"
     shutil.move(store, "moved")
