@@ -35,6 +35,15 @@ int folder_create(const char *path, folder_access access)
     return 0;
 }
 
+DIR *folder_list(int folder)
+{
+    int own = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
+    DIR *listing = own < 0 ? NULL : fdopendir(own);
+    if (!listing && own >= 0)
+        close(own);
+    return listing;
+}
+
 int file_write_all(int file, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -3,6 +3,8 @@
 #ifndef BACKENDS_FOLDER_FOLDER_H
 #define BACKENDS_FOLDER_FOLDER_H
 
+#include <dirent.h>
+
 #include "support/error.h"
 
 typedef enum folder_access {
@@ -13,6 +15,10 @@ typedef enum folder_access {
 /* Creates the absolute `path` and its missing parents, and leaves what exists as it is. Other
  * processes may do the same at once. The folders are not durable before folder_sync_ancestors(). */
 MUST_CHECK int folder_create(const char *path, folder_access access);
+
+/* Starts a listing of an open folder, through a descriptor of its own. NULL, with errno set, on a
+ * failure. */
+DIR *folder_list(int folder);
 
 /* Makes the entries of an open folder durable, where its file system has a way to. */
 MUST_CHECK int folder_sync(int folder);

@@ -240,12 +240,12 @@ void http_response_free(http_response *response)
     response->body = NULL;
 }
 
-flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
+flashstore_status http_fetch(const http_request *request, retry tries,
                              http_answer_test *is_transient, http_response *response)
 {
     *response = (http_response){0};
     http_request next = *request;
-    retry tries = {.limit_ms = limit_ms, .cancelled = request->limits.cancelled};
+    tries.cancelled = request->limits.cancelled;
     do {
         http_response_free(response);
         http_connection *connection;

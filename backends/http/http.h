@@ -72,10 +72,10 @@ void http_response_free(http_response *response);
 
 typedef bool http_answer_test(const http_response *response);
 
-/* Makes a request, and retries it for `limit_ms`, each time on a new connection. It retries
+/* Makes a request, and retries it as `tries` allows, each time on a new connection. It retries
  * transient failures, and the answers that `is_transient` picks unless that is NULL. It succeeds if
  * the last try was answered, whatever the status. Free `response` after a failure too. */
-MUST_CHECK flashstore_status http_fetch(const http_request *request, uint64_t limit_ms,
+MUST_CHECK flashstore_status http_fetch(const http_request *request, retry tries,
                                         http_answer_test *is_transient, http_response *response);
 
 #endif

@@ -24,6 +24,8 @@ bool http_is_transient(http_failure failure, int status)
 
 static uint64_t time_left_ms(const retry *tries, uint64_t limit_ms)
 {
+    if (tries->max_tries > 0)
+        return tries->failures < tries->max_tries ? limit_ms : 0;
     return limit_ms - min_u64(limit_ms, tries->failures ? clock_now_ms() - tries->since_ms : 0);
 }
 

@@ -16,9 +16,10 @@ typedef enum http_failure {
 /* Whether the same request may fare better later. */
 bool http_is_transient(http_failure failure, int status);
 
-/* The tries of one request. Set `limit_ms` and maybe `cancelled`, and zero the rest. */
+/* The tries of one request. Set `limit_ms`, maybe the next two, and zero the rest. */
 typedef struct retry {
-    uint64_t limit_ms; /* from when the first try that failed last made progress */
+    uint64_t limit_ms;  /* from when the first try that failed last made progress */
+    uint32_t max_tries; /* if it is not 0, so many tries are made, however long they take */
     const bool *cancelled;
     uint64_t since_ms;
     uint32_t failures;
@@ -28,8 +29,8 @@ typedef struct retry {
 uint64_t retry_stall_timeout_ms(const retry *tries);
 
 /* Counts a failure, sleeps for a random time whose bound doubles each time, and returns true; or
- * returns false if the time is up or it is cancelled. A server that is not `known` to be there and
- * cannot be reached is most likely misnamed, and gets three seconds. */
+ * returns false if the time or the tries are used up, or it is cancelled. A server that is not
+ * `known` to be there and cannot be reached is most likely misnamed, and gets three seconds. */
 bool retry_after(retry *tries, http_failure failure, bool known);
 
 /* What ends a try early. It then counts as stalled. */

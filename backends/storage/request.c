@@ -52,12 +52,6 @@ flashstore_status request_check_read(const flashstore_request *request, uint64_t
     return check_pieces(request, true, end);
 }
 
-const bool *request_cancel_flag(const flashstore_request *request)
-{
-    return request->struct_size > offsetof(flashstore_request, cancelled) ? request->cancelled
-                                                                          : NULL;
-}
-
 void request_finish(flashstore_request *request, flashstore_status status)
 {
     request->done(request, status, status == FLASHSTORE_OK ? "" : flashstore_error_message());

@@ -14,9 +14,6 @@ MUST_CHECK flashstore_status request_check_name(const flashstore_request *reques
 MUST_CHECK flashstore_status request_check_put(const flashstore_request *request, uint64_t *end);
 MUST_CHECK flashstore_status request_check_read(const flashstore_request *request, uint64_t *end);
 
-/* NULL if the request has none, or its `struct_size` ends before that field. */
-const bool *request_cancel_flag(const flashstore_request *request);
-
 /* Calls `done`, on a failure with this thread's message. The request may then be gone. */
 void request_finish(flashstore_request *request, flashstore_status status);
 

@@ -67,7 +67,7 @@ static void run_oldest(request_pool *pool, request_thread *thread)
     thread->cores = (uint32_t)max_u64(pool->cores / pool->in_flight, 1);
     pthread_mutex_unlock(&pool->lock);
 
-    flashstore_status status = cancel_flag_check(request_cancel_flag(oldest->request));
+    flashstore_status status = cancel_flag_check(oldest->request->cancelled);
     if (status == FLASHSTORE_OK)
         status = oldest->run(pool->context, oldest->request, thread);
     request_finish(oldest->request, status);
@@ -101,7 +101,7 @@ static void end_cancelled(request_pool *pool)
     STAILQ_CONCAT(&all, &pool->queue);
     for (waiting_request *each; (each = STAILQ_FIRST(&all));) {
         STAILQ_REMOVE_HEAD(&all, link);
-        bool is_cancelled = cancel_flag_is_set(request_cancel_flag(each->request));
+        bool is_cancelled = cancel_flag_is_set(each->request->cancelled);
         request_queue *place = is_cancelled ? &ended : &pool->queue;
         STAILQ_INSERT_TAIL(place, each, link);
         pool->in_flight -= is_cancelled;
@@ -109,7 +109,7 @@ static void end_cancelled(request_pool *pool)
     pthread_mutex_unlock(&pool->lock);
     for (waiting_request *each; (each = STAILQ_FIRST(&ended));) {
         STAILQ_REMOVE_HEAD(&ended, link);
-        request_finish(each->request, cancel_flag_check(request_cancel_flag(each->request)));
+        request_finish(each->request, cancel_flag_check(each->request->cancelled));
         free(each);
     }
     pthread_mutex_lock(&pool->lock);
@@ -211,7 +211,7 @@ static flashstore_status enqueue(request_pool *pool, request_fn *run, flashstore
     if (status == FLASHSTORE_OK) {
         STAILQ_INSERT_TAIL(&pool->queue, waiting, link);
         pool->in_flight++;
-        if (pool->in_flight > pool->thread_count && request_cancel_flag(request))
+        if (pool->in_flight > pool->thread_count && request->cancelled)
             wake_canceller(pool);
         /* Under the lock, because once the request has ended the pool may be destroyed. */
         pthread_cond_signal(&pool->changed);

@@ -43,7 +43,7 @@ typedef struct range_request {
 
 static s3_call call_for(const s3_storage *storage, s3_verb verb, const flashstore_request *request)
 {
-    s3_call call = {.verb = verb, .cancelled = request_cancel_flag(request)};
+    s3_call call = {.verb = verb, .cancelled = request->cancelled};
     snprintf(call.key, sizeof call.key, "%s%s", storage->url.prefix,
              request->name ? request->name : "");
     return call;

@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "backends/folder/folder.h"
 #include "support/secret.h"
 
 #define PREFIX ".flashstore-"
@@ -43,13 +44,9 @@ bool hidden_file_delete_if_idle(int folder, const char *name, int seconds)
 
 bool hidden_files_delete_idle(int folder, int seconds)
 {
-    int own = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
-    DIR *entries = own < 0 ? NULL : fdopendir(own);
-    if (!entries) {
-        if (own >= 0)
-            close(own);
+    DIR *entries = folder_list(folder);
+    if (!entries)
         return false;
-    }
     bool has_deleted = false;
     for (const struct dirent *entry; (entry = readdir(entries));)
         has_deleted |= hidden_file_delete_if_idle(folder, entry->d_name, seconds);

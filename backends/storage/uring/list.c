@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "backends/folder/folder.h"
 #include "backends/storage/request.h"
 #include "backends/storage/uring/hidden_files.h"
 #include "support/array.h"
@@ -87,15 +88,11 @@ static flashstore_status list_folder(listing *list, entry_name name)
     if (status == FLASHSTORE_NOT_FOUND || status == FLASHSTORE_DAMAGED)
         return FLASHSTORE_OK;
     TRY(status);
-    int folder = openat(found, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
-    DIR *entries = folder < 0 ? NULL : fdopendir(folder);
+    DIR *entries = folder_list(found);
     int error = errno;
     close(found);
-    if (!entries) {
-        if (folder >= 0)
-            close(folder);
+    if (!entries)
         return error == ENOENT ? FLASHSTORE_OK : fail_listing(list, name.text, error);
-    }
     status = visit_entries(list, entries, &name);
     closedir(entries);
     return status;

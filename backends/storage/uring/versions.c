@@ -54,15 +54,6 @@ static flashstore_status check(const versions *self, const char *step, int error
                  : FLASHSTORE_OK;
 }
 
-static DIR *open_listing(const versions *self)
-{
-    int folder = openat(self->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
-    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
-    if (!listing && folder >= 0)
-        close(folder);
-    return listing;
-}
-
 /* Returns false at the end, with errno set or 0. */
 static bool next_file(DIR *listing, listed_file *file)
 {
@@ -81,7 +72,7 @@ static bool next_file(DIR *listing, listed_file *file)
 static flashstore_status find_highest(const versions *self, uint64_t *highest)
 {
     *highest = 0;
-    DIR *listing = open_listing(self);
+    DIR *listing = folder_list(self->folder);
     if (!listing)
         return check(self, "list", errno);
     for (listed_file file; next_file(listing, &file);)
@@ -225,7 +216,7 @@ static flashstore_status publish(const versions *self, const file_name *draft, u
 /* Deletes the drafts, or the versions, up to a number. Returns whether they are all gone. */
 static bool remove_up_to(const versions *self, uint64_t number, bool drafts)
 {
-    DIR *listing = open_listing(self);
+    DIR *listing = folder_list(self->folder);
     if (!listing)
         return false;
     bool are_gone = true;

@@ -46,7 +46,8 @@ static flashstore_status ask(const credential_source *source, text token, const 
                             .direct = !source->server.tls,
                             .limits.cancelled = cancelled};
     http_response answer;
-    flashstore_status status = http_fetch(&request, s3_timeout_ms(source->settings), NULL, &answer);
+    flashstore_status status =
+        http_fetch(&request, (retry){.limit_ms = s3_timeout_ms(source->settings)}, NULL, &answer);
     secret_wipe(header, sizeof header);
     if (status == FLASHSTORE_OK)
         status = take_answer(&answer, fetched);

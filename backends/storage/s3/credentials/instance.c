@@ -2,6 +2,7 @@
  * gives credentials. Here a setting must ask for it, so that a pod whose own identity is missing
  * fails, and does not act as its node. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "backends/http/http.h"
@@ -10,6 +11,8 @@
 
 #define DISABLED "AWS_EC2_METADATA_DISABLED"
 #define ENDPOINT "AWS_EC2_METADATA_SERVICE_ENDPOINT"
+#define TIMEOUT "AWS_METADATA_SERVICE_TIMEOUT"
+#define ATTEMPTS "AWS_METADATA_SERVICE_NUM_ATTEMPTS"
 #define ROLES_PATH "latest/meta-data/iam/security-credentials/"
 #define TOKEN_HEADER "x-aws-ec2-metadata-token"
 
@@ -22,10 +25,15 @@ enum {
 typedef struct instance_call {
     const credential_source *source;
     const bool *cancelled;
-    uint64_t limit_ms;
+    retry tries;
     char token_header[1024]; /* empty in version 1, which has no token */
     http_response answer;
 } instance_call;
+
+static bool lacks_answer(const http_response *answer)
+{
+    return answer->status != 200 || answer->body_bytes == 0;
+}
 
 static flashstore_status ask(instance_call *call, const char *method, const char *path,
                              const char *header)
@@ -41,7 +49,9 @@ static flashstore_status ask(instance_call *call, const char *method, const char
                             .direct = true,
                             .limits.cancelled = call->cancelled};
     http_response_free(&call->answer);
-    return http_fetch(&request, call->limit_ms, NULL, &call->answer);
+    /* As in botocore, counted tries of a GET go on after any answer that is of no use. */
+    bool insists = call->tries.max_tries > 0 && strcmp(method, "GET") == 0;
+    return http_fetch(&request, call->tries, insists ? lacks_answer : NULL, &call->answer);
 }
 
 static text body_of(const instance_call *call)
@@ -61,7 +71,8 @@ static flashstore_status get_token(instance_call *call)
     TRY(status);
     if (code != 200 || !text_fits_header(body_of(call)))
         return FAIL(FLASHSTORE_IO, "it answered %d, with no token", code);
-    call->limit_ms = s3_timeout_ms(call->source->settings);
+    if (call->tries.max_tries == 0)
+        call->tries.limit_ms = s3_timeout_ms(call->source->settings);
     char *value = stpcpy(call->token_header, TOKEN_HEADER ": ");
     return text_copy(value, sizeof call->token_header - strlen(call->token_header), body_of(call),
                      "its token");
@@ -93,7 +104,8 @@ static flashstore_status get_credentials(instance_call *call, s3_credentials *fe
 static flashstore_status fetch(const credential_source *source, const bool *cancelled,
                                s3_credentials *fetched)
 {
-    instance_call call = {.source = source, .cancelled = cancelled, .limit_ms = SILENCE_MS};
+    instance_call call = {
+        .source = source, .cancelled = cancelled, .tries = source->metadata_tries};
     flashstore_status status = get_credentials(&call, fetched);
     http_response_free(&call.answer);
     secret_wipe(call.token_header, sizeof call.token_header);
@@ -115,6 +127,31 @@ static flashstore_status locate(text endpoint, text mode, http_url *server)
     return FLASHSTORE_OK;
 }
 
+/* A setting that is not there counts as 1. */
+static flashstore_status read_count(text typed, const char *what, uint32_t *count)
+{
+    char digits[7], *end;
+    text_show(digits, sizeof digits, typed.length ? typed : text_of("1"));
+    long number = strtol(digits, &end, 10);
+    if (number < 1 || *end || typed.length >= sizeof digits)
+        return FAIL(FLASHSTORE_INVALID, "%s must be a whole number from 1 to 999999", what);
+    *count = (uint32_t)number;
+    return FLASHSTORE_OK;
+}
+
+static flashstore_status read_tries(const profile *chosen, retry *tries)
+{
+    text timeout = profile_setting(chosen, TIMEOUT, "metadata_service_timeout");
+    text attempts = profile_setting(chosen, ATTEMPTS, "metadata_service_num_attempts");
+    *tries = (retry){.limit_ms = SILENCE_MS};
+    if (!timeout.length && !attempts.length)
+        return FLASHSTORE_OK;
+    uint32_t seconds;
+    TRY(read_count(timeout, TIMEOUT ", or its key in the profile,", &seconds));
+    tries->limit_ms = seconds * UINT64_C(2000); /* a try may stall for half of it */
+    return read_count(attempts, ATTEMPTS ", or its key in the profile,", &tries->max_tries);
+}
+
 flashstore_status credentials_use_instance(const profile *chosen, bool is_named,
                                            credential_source *source)
 {
@@ -128,6 +165,7 @@ flashstore_status credentials_use_instance(const profile *chosen, bool is_named,
     if (!is_wanted || text_is_word(disabled, "true"))
         return FLASHSTORE_OK;
     TRY(locate(endpoint, mode, &source->server));
+    TRY(read_tries(chosen, &source->metadata_tries));
     source->needs_metadata_token = text_is_word(
         profile_setting(chosen, "AWS_EC2_METADATA_V1_DISABLED", "ec2_metadata_v1_disabled"),
         "true");

@@ -4,6 +4,7 @@
 
 #include <flashstore/sys/s3.h>
 
+#include "backends/http/retry.h"
 #include "backends/storage/s3/settings.h"
 
 typedef flashstore_s3_credentials s3_credentials;
@@ -35,6 +36,7 @@ struct credential_source {
     http_url server;
     char token_path[PATH_MAX];
     bool needs_metadata_token; /* version 1 of the instance metadata service is not to be used */
+    retry metadata_tries;
     sts_role web_role;
     http_url sts;
     /* A chain of roles, assumed from last to first. The credentials from `fetch` assume the last.

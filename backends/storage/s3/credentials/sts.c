@@ -103,8 +103,8 @@ static flashstore_status post(sts_call *call, int64_t *refused_at)
                             .ca_file = source->settings->ca_file,
                             .limits.cancelled = call->cancelled};
     http_response answer;
-    flashstore_status status =
-        http_fetch(&request, s3_timeout_ms(source->settings), is_transient, &answer);
+    flashstore_status status = http_fetch(
+        &request, (retry){.limit_ms = s3_timeout_ms(source->settings)}, is_transient, &answer);
     *refused_at = answer.status / 100 == 4 ? answer.date : 0;
     if (status == FLASHSTORE_OK)
         status = take_answer(call, &answer);

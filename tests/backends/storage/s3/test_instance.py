@@ -1,5 +1,7 @@
 """Instance metadata, from a mock on loopback that each test names. settings.c has the defaults."""
 
+import time
+
 import pytest
 from driver import Failure
 from issuers import ROLES, Instance
@@ -53,3 +55,35 @@ def test_a_failure_is_explained(open_bare, instance, proxy, path, answer, words)
     with pytest.raises(Failure, match=f"io: .*instance metadata at 127.0.0.1.*{words}"):
         open_bare(**instance.variables).count()
     assert not proxy.requests and not any("../" in each.target for each in instance.requests)
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_a_request_is_tried_as_often_as_the_settings_say(open_bare, instance, home, status):
+    instance.answers[Instance.ROLE_FOLDER] = Answer(status)
+    (home / ".aws/config").write_text("[default]\nmetadata_service_num_attempts = 2\n")
+    for variable, tries in (None, 2), ("4", 4):
+        instance.requests.clear()
+        with pytest.raises(Failure, match="io: cannot get credentials from the instance metadata"):
+            open_bare(**instance.variables, AWS_METADATA_SERVICE_NUM_ATTEMPTS=variable).count()
+        assert [each.method for each in instance.requests] == ["PUT"] + ["GET"] * tries
+
+
+def test_a_slow_service_gets_the_time_that_the_settings_give(open_bare, instance, key_used):
+    def answer_slowly(request):
+        time.sleep(2.5 if request.method == "PUT" else 0)
+        return instance.decide(request)
+
+    instance.answer = answer_slowly
+    variables = instance.variables | {"AWS_EC2_METADATA_V1_DISABLED": "true"}
+    with pytest.raises(Failure, match="stalled"):
+        open_bare(**variables, AWS_METADATA_SERVICE_TIMEOUT=1).count()
+    assert len(instance.requests) == 1
+    assert key_used(open_bare(**variables, AWS_METADATA_SERVICE_TIMEOUT=30)) == "instance"
+
+
+@pytest.mark.parametrize("name", ["TIMEOUT", "NUM_ATTEMPTS"])
+@pytest.mark.parametrize("value", ["0", "-1", "1.5", "5s", "1" * 30])
+def test_a_wrong_number_is_refused_by_name(open_bare, instance, name, value):
+    with pytest.raises(Failure, match=f"invalid: AWS_METADATA_SERVICE_{name}.* whole number"):
+        open_bare(**instance.variables, **{f"AWS_METADATA_SERVICE_{name}": value})
+    assert not instance.connections
