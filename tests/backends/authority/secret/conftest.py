@@ -1,6 +1,5 @@
 """Pods that have a secret, and a folder or a real S3 server on loopback."""
 
-import itertools
 import os
 import sys
 import uuid
@@ -49,14 +48,12 @@ def settings():
 @pytest.fixture
 def pod(secret, settings, tmp_path):
     """Makes a machine that remembers nothing. Keywords set variables, or unset them."""
-    numbers = itertools.count()
+    usual = {"SECRET": secret, "FLASHSTORE_AUTHORITY": "secret://SECRET"}
 
     def make(**variables):
-        home = tmp_path / f"home{next(numbers)}"
-        home.mkdir()
-        usual = {"HOME": home, "XDG_STATE_HOME": None, "SECRET": secret}
-        usual["FLASHSTORE_AUTHORITY"] = "secret://SECRET"
-        return Host(home, s3_server.isolated_environment(home) | settings | usual | variables)
+        return Host(
+            tmp_path, s3_server.isolated_environment(tmp_path) | settings | usual, variables
+        )
 
     return make
 

@@ -17,7 +17,7 @@ def test_hosts_that_race_lose_no_snapshot(pod, place, weights):
     fresh = pod()
     assert sorted(fresh.generations(place)) == sorted([1, 2, 3] * 4)
     fresh.run("verify", place)
-    fresh.run("restore", place, "home3", "out")
+    fresh.run("restore", place, machines[3].home.name, "out")
     assert (fresh.home / "out/weights").read_bytes() == weights.read_bytes()
 
 

@@ -1,7 +1,6 @@
 """One real Vault, set up by the commands in docs/vault.md. Every address here is on loopback."""
 
 import contextlib
-import itertools
 import os
 import re
 import subprocess
@@ -65,16 +64,12 @@ def folder():
 @pytest.fixture
 def host(vault, folder, tmp_path):
     """Makes a fresh machine with a writer's token. Keywords set variables, or unset them."""
-    numbers = itertools.count()
     with contextlib.ExitStack() as stack:
 
         def make(**variables):
-            home = tmp_path / f"home{next(numbers)}"
-            home.mkdir()
-            usual = {"HOME": home, "XDG_STATE_HOME": None}
-            usual["FLASHSTORE_AUTHORITY"] = f"vault://flashstore/{folder}"
+            usual = {"FLASHSTORE_AUTHORITY": f"vault://flashstore/{folder}"}
             usual["VAULT_TOKEN"] = vault.token("flashstore-writer")
-            machine = Host(home, vault.environment() | usual | variables)
+            machine = Host(tmp_path, vault.environment() | usual, variables)
             return stack.enter_context(contextlib.closing(machine))
 
         yield make

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 BUILD = Path(os.environ["FLASHSTORE_BUILD"])
@@ -48,9 +49,12 @@ class Authority:
 
 
 class Host:
-    def __init__(self, home, environment):
-        self.home = home
-        self.environment = {name: str(value) for name, value in environment.items() if value}
+    """Has a new home under `parent`. `variables` come last, and one without a value is unset."""
+
+    def __init__(self, parent, environment, variables):
+        self.home = Path(tempfile.mkdtemp(prefix="home", dir=parent))
+        whole = environment | {"HOME": self.home, "XDG_STATE_HOME": None} | variables
+        self.environment = {name: str(value) for name, value in whole.items() if value}
         self.drivers = []
 
     def spawn(self, *command):
