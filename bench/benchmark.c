@@ -18,6 +18,13 @@ bool bench_wants(const bench *self, const series *measured)
     return options_select(&self->options, measured->name);
 }
 
+bool bench_wants_any(const bench *self, const char *const *rows)
+{
+    while (*rows && !options_select(&self->options, *rows))
+        rows++;
+    return *rows;
+}
+
 static void add_row(bench *self, json_t *object)
 {
     json_array_append_new(self->rows, object);

@@ -40,6 +40,9 @@ span bench_allocate_ring(const bench *self);
 /* Whether the user asked for the row that `measured` names. */
 bool bench_wants(const bench *self, const series *measured);
 
+/* `rows` ends with NULL. */
+bool bench_wants_any(const bench *self, const char *const *rows);
+
 /* Adds the row to the report, if it is wanted and could be measured here. */
 void bench_report(bench *self, row result);
 

@@ -42,22 +42,13 @@ static uint64_t parse_size(const char *text)
     options_refuse("--size takes a size from 8M to 10000G, not", text);
 }
 
-static unsigned parse_runs(const char *text)
+static unsigned parse_count(const char *text, long least, long most, const char *problem)
 {
     char *end;
-    long runs = strtol(text, &end, 10);
-    if (*end || runs < 1 || runs > MAX_RUNS)
-        options_refuse("--runs takes a number from 1 to 100, not", text);
-    return (unsigned)runs;
-}
-
-static unsigned parse_generations(const char *text)
-{
-    char *end;
-    long generations = strtol(text, &end, 10);
-    if (*end || generations < 10 || generations > 100000)
-        options_refuse("--generations takes a number from 10 to 100000, not", text);
-    return (unsigned)generations;
+    long count = strtol(text, &end, 10);
+    if (*end || count < least || count > most)
+        options_refuse(problem, text);
+    return (unsigned)count;
 }
 
 options options_parse(int count, char **arguments)
@@ -90,13 +81,15 @@ options options_parse(int count, char **arguments)
             given.disk = optarg;
             break;
         case 'r':
-            given.runs = parse_runs(optarg);
+            given.runs =
+                parse_count(optarg, 1, MAX_RUNS, "--runs takes a number from 1 to 100, not");
             break;
         case 'o':
             given.only = optarg;
             break;
         case 'g':
-            given.generations = parse_generations(optarg);
+            given.generations = parse_count(optarg, 10, 100000,
+                                            "--generations takes a number from 10 to 100000, not");
             break;
         case 'S':
             if (strcmp(optarg, "seaweedfs") != 0 && strcmp(optarg, "minio") != 0)

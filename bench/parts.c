@@ -32,7 +32,7 @@ void parts_serve(const part *parts)
 {
     answer = process_message(sizeof *answer);
     bench self = {.options = answer->options,
-                  .platform = answer->on_gpu ? platform_gpu() : platform_host(),
+                  .platform = process_platform(answer->on_gpu),
                   .scratch = answer->scratch,
                   .rows = json_array(),
                   .table = fmemopen(answer->table, sizeof answer->table - 1, "w"),
@@ -40,8 +40,6 @@ void parts_serve(const part *parts)
     self.options.benchmark = answer->benchmark;
     self.options.directory = answer->scratch.root;
     self.options.only = answer->only[0] ? answer->only : NULL;
-    if (!self.platform)
-        fatal("a second process cannot use the GPU");
     if (!self.rows || !self.table)
         fatal("out of memory");
     parts[answer->index].measure(&self);
@@ -84,14 +82,6 @@ static bool is_reported(const bench *self, const char *name)
     return false;
 }
 
-static bool is_wanted(const bench *self, const part *candidate)
-{
-    for (const char *const *name = candidate->rows; *name; name++)
-        if (options_select(&self->options, *name))
-            return true;
-    return false;
-}
-
 static void note_failure(bench *self, const part *failed)
 {
     self->has_failed_rows |= !failed->skip_reason;
@@ -108,6 +98,6 @@ static void note_failure(bench *self, const part *failed)
 void parts_run(bench *self, const part *parts)
 {
     for (size_t i = 0; parts[i].measure; i++)
-        if (is_wanted(self, &parts[i]) && !parts_call(self, i))
+        if (bench_wants_any(self, parts[i].rows) && !parts_call(self, i))
             note_failure(self, &parts[i]);
 }

@@ -98,6 +98,14 @@ void *process_message(size_t size)
     return message;
 }
 
+const platform *process_platform(bool on_gpu)
+{
+    const platform *on = on_gpu ? platform_gpu() : platform_host();
+    if (!on)
+        fatal("a second process cannot use the GPU");
+    return on;
+}
+
 /* 0 if the kernel has no such field. */
 static uint64_t status_bytes(const char *field)
 {

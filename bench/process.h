@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "platform/platform.h"
+
 /* Runs `work` in a forked process, and returns an exit status once that and all its children have
  * ended, so that the caller can clean up even after a crash. Passes on SIGINT, SIGTERM and SIGHUP.
  * Call it before any thread or CUDA is started. */
@@ -21,6 +23,9 @@ bool process_try(const char *benchmark, void *message, size_t size);
 
 /* In the child: the message, which it answers by writing to it. */
 void *process_message(size_t size);
+
+/* In the child: the platform that its parent uses. */
+const platform *process_platform(bool on_gpu);
 
 uint64_t process_resident_bytes(void);
 uint64_t process_peak_resident_bytes(void);

@@ -140,12 +140,10 @@ static void restore(trial *self)
 void trial_serve(void)
 {
     message *call = process_message(sizeof *call);
-    trial self = {.platform = call->on_gpu ? platform_gpu() : platform_host(),
+    trial self = {.platform = process_platform(call->on_gpu),
                   .scratch = &call->scratch,
                   .plan = &call->plan,
                   .result = &call->result};
-    if (!self.platform)
-        fatal("a second process cannot use the GPU");
     self.state = self.platform->allocate(call->plan.size_bytes);
     /* Even before a restore: the state's memory and our own kernels must not count as the
      * library's. */

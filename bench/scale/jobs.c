@@ -86,9 +86,7 @@ static void restore_whole(const job *self, flashstore *store, span state)
 
 void job_of_pages(job *self)
 {
-    const platform *on = self->on_gpu ? platform_gpu() : platform_host();
-    if (!on)
-        fatal("a second process cannot use the GPU");
+    const platform *on = process_platform(self->on_gpu);
     there_and_back(self, on, self->count * SMALL_PAGE_BYTES, save_whole, restore_whole);
 }
 

@@ -12,7 +12,7 @@ typedef struct figures {
 void measure_connections(remote *s3)
 {
     bench *self = s3->bench;
-    if (!storage_wants_any(self, (const char *[]){CONNECTION_ROWS, NULL}))
+    if (!bench_wants_any(self, (const char *[]){CONNECTION_ROWS, NULL}))
         return;
     uint64_t size = 2 * self->options.size_bytes;
     figures ways[] = {{.kind = STEP_SAVE,

@@ -54,7 +54,7 @@ static void save_and_restore_a_little(const remote *s3, sample *store, unsigned 
 void measure_many_packs(remote *s3)
 {
     bench *self = s3->bench;
-    if (!storage_wants_any(self, (const char *[]){MANY_PACKS_ROWS, NULL}))
+    if (!bench_wants_any(self, (const char *[]){MANY_PACKS_ROWS, NULL}))
         return;
     uint64_t packs = remote_scaled(s3, PACKS, 1);
     sample store = SAMPLE("packs-save", "packs-restore");
@@ -117,7 +117,7 @@ static void save_new_pages(const remote *s3, long_text url, unsigned run, series
 void measure_many_pages(remote *s3)
 {
     bench *self = s3->bench;
-    if (!storage_wants_any(self, (const char *[]){MANY_PAGES_ROWS, NULL}))
+    if (!bench_wants_any(self, (const char *[]){MANY_PAGES_ROWS, NULL}))
         return;
     remote_make_room(s3);
     uint64_t pages_a_save = remote_scaled(s3, SMALLER_STORE_PAGES / SMALLER_STORE_SAVES, 1);
@@ -155,7 +155,7 @@ void measure_many_pages(remote *s3)
 void measure_upkeep(remote *s3)
 {
     bench *self = s3->bench;
-    if (!storage_wants_any(self, (const char *[]){UPKEEP_ROWS, NULL}))
+    if (!bench_wants_any(self, (const char *[]){UPKEEP_ROWS, NULL}))
         return;
     uint64_t snapshots = remote_scaled(s3, SNAPSHOTS, 1);
     const step_kind kinds[] = {STEP_VERIFY, STEP_GC};

@@ -39,7 +39,7 @@ void measure_remote_stores(bench *parent)
 {
     static const char *const rows[] = {REMOTE_ROWS, NULL};
     remote self = {.bench = parent};
-    if (!storage_wants_any(parent, rows))
+    if (!bench_wants_any(parent, rows))
         return;
     if (!start(&self)) {
         storage_skip_all(parent, rows, self.server.skip_reason.text);

@@ -56,7 +56,7 @@ static void count_requests(bench *self, const char *url, relay *counter)
 void measure_requests(remote *s3)
 {
     bench *self = s3->bench;
-    if (!storage_wants_any(self, (const char *[]){"requests-commit", NULL}))
+    if (!bench_wants_any(self, (const char *[]){"requests-commit", NULL}))
         return;
     count_requests(self, remote_create_store(s3, "requests", 0).text, s3->relay);
 }

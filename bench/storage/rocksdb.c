@@ -35,7 +35,7 @@ static void write_afresh(const bench *self, series *rates, step_kind kind, serie
 
 void measure_rocksdb(bench *self)
 {
-    if (!storage_wants_any(self, rocksdb_rows))
+    if (!bench_wants_any(self, rocksdb_rows))
         return;
     const char *skip_reason =
         storage_why_unavailable(text_of("rocksdb://%s", self->scratch.files).text);

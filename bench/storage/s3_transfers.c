@@ -176,7 +176,7 @@ static void report(const comparison *self)
 
 void measure_s3_transfers(bench *parent)
 {
-    if (!storage_wants_any(parent, s3_transfer_rows))
+    if (!bench_wants_any(parent, s3_transfer_rows))
         return;
     comparison self = {.bench = parent,
                        .folder = parent->scratch.files,

@@ -80,9 +80,7 @@ void step_serve(void)
     step_kind kind = plan->kind;
     bool gets = kind == STEP_PLAIN_GET || kind == STEP_UNCHECKED_GET;
     bool puts = kind == STEP_PLAIN_PUT || kind == STEP_UNLOGGED_PUT;
-    const platform *on = plan->on_gpu ? platform_gpu() : platform_host();
-    if (!on)
-        fatal("a second process cannot use the GPU");
+    const platform *on = process_platform(plan->on_gpu);
     span state = on->allocate(plan->size_bytes);
     if (gets || kind == STEP_RESTORE)
         state_erase(on, state, plan->seed);

@@ -9,13 +9,6 @@
 #include "storage/step.h"
 #include "units.h"
 
-bool storage_wants_any(const bench *self, const char *const *rows)
-{
-    while (*rows && !options_select(&self->options, *rows))
-        rows++;
-    return *rows;
-}
-
 void storage_skip_all(bench *self, const char *const *rows, const char *reason)
 {
     for (; *rows; rows++)

@@ -30,7 +30,6 @@ void measure_rocksdb(bench *self);
 void measure_gc(bench *self);
 
 /* `rows` ends with NULL. */
-bool storage_wants_any(const bench *self, const char *const *rows);
 void storage_skip_all(bench *self, const char *const *rows, const char *reason);
 
 /* Why a storage at this location cannot be opened in this build, or NULL. It sends nothing. */

@@ -94,7 +94,7 @@ static step_result run_writers(const remote *s3, long_text url, unsigned count)
 void measure_writers(remote *s3)
 {
     bench *self = s3->bench;
-    if (!storage_wants_any(self, (const char *[]){WRITER_ROWS, NULL}))
+    if (!bench_wants_any(self, (const char *[]){WRITER_ROWS, NULL}))
         return;
     unsigned count = (unsigned)remote_scaled(s3, WRITERS, 3);
     series slowest = {"writers-slowest", "s", 0, {0}}, saves = {"in all", "saves", 0, {0}};
