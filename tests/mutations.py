@@ -223,6 +223,27 @@ MUTATIONS = [
         "authority_local_faults",
     ),
     Mutation(
+        "fsync of a wrapped record",
+        "backends/storage/uring/versions.c",
+        "error = file_sync(file);",
+        "error = 0;",
+        "sweep_power_cuts forget",
+    ),
+    Mutation(
+        "fsync of a wrapped record's folder",
+        "backends/storage/uring/versions.c",
+        "folder_sync(self->folder)",
+        "0",
+        "sweep_power_cuts forget",
+    ),
+    Mutation(
+        "fsync of a wrapped record's folder, before a read",
+        "backends/storage/uring/versions.c",
+        "status = make_durable(&self);",
+        "status = FLASHSTORE_OK;",
+        "sweep_power_cuts forget",
+    ),
+    Mutation(
         "rename that decides a swap",
         "backends/authority/local/local_authority.c",
         "TRY(resolve_failed_rename(self, errno));",

@@ -1,5 +1,5 @@
 add_library(test_sweeps STATIC contents.c facts.c failure.c image.c kv_engine.c memory_authority.c
-                               operations.c sample.c scene.c site.c trials.c)
+                               operations.c sample.c scene.c site.c trials.c wrapping_authority.c)
 target_link_libraries(test_sweeps PUBLIC test_fixture test_devices)
 target_link_options(test_sweeps INTERFACE LINKER:--wrap=secret_free)
 
@@ -12,7 +12,8 @@ endforeach()
 flashstore_test(sweep_failed_calls SOURCES failed_calls.c LINK test_sweep_calls LABELS slow)
 
 flashstore_test(sweep_power_cuts SOURCES power_cuts.c disk.c LINK test_sweeps LABELS slow no-tsan)
-target_link_options(test_sweep_power_cuts PRIVATE LINKER:--wrap=fsync,--wrap=openat,--wrap=rename)
+target_link_options(test_sweep_power_cuts PRIVATE
+                    LINKER:--wrap=fsync,--wrap=linkat,--wrap=openat,--wrap=rename)
 
 flashstore_test(sweep_tampering SOURCES tampering.c LINK test_sweeps LABELS slow)
 

@@ -14,6 +14,7 @@
 #include "tests/libflashstore/sweeps/trials.h"
 
 __typeof__(fsync) __real_fsync, __wrap_fsync;
+__typeof__(linkat) __real_linkat, __wrap_linkat;
 __typeof__(openat) __real_openat, __wrap_openat;
 __typeof__(rename) __real_rename, __wrap_rename;
 
@@ -284,14 +285,20 @@ static bool is_above(int file)
     return S_ISDIR(about.st_mode);
 }
 
-/* A process that is killed in a swap has got as far as its rename. Failing the sync that follows
- * ends the swap there. */
+/* A process that is killed in a swap has got as far as its rename or its link. Failing the sync
+ * that follows ends the swap there. */
 static _Thread_local bool is_killed;
 
 int __wrap_rename(const char *from, const char *to)
 {
     is_killed = swap_is_doomed;
     return __real_rename(from, to);
+}
+
+int __wrap_linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
+{
+    is_killed = swap_is_doomed;
+    return __real_linkat(from_folder, from, to_folder, to, flags);
 }
 
 int __wrap_fsync(int file)

@@ -1,5 +1,5 @@
-/* Simulates a power cut at every step of every operation, in directories with the local authority.
- */
+/* Simulates a power cut at every step of every operation, in directories, with the local authority
+ * and with a secret's. */
 #include "tests/libflashstore/sweeps/disk.h"
 #include "tests/libflashstore/sweeps/failure.h"
 #include "tests/libflashstore/sweeps/trials.h"
@@ -52,11 +52,16 @@ static void check_state(const operation *cut, size_t index, const facts *before,
     scratch_remove(folder);
 }
 
+static const char *under_which_authority(void)
+{
+    return site_wraps_records ? " under a secret" : "";
+}
+
 /* Returns whether the operation was killed in that swap, and so run a second time. */
 static bool survives_cuts(const operation *cut, const image *start, const facts *before,
                           long fatal_swap)
 {
-    trial_begin("running it, with swap %ld fatal", fatal_swap);
+    trial_begin("running it%s, with swap %ld fatal", under_which_authority(), fatal_swap);
     char *folder = scratch_create("/dev/shm");
     site where;
     site_open(&where, folder);
@@ -84,11 +89,24 @@ static bool survives_cuts(const operation *cut, const image *start, const facts 
     for (size_t i = 0; i < disk_state_count(); i++) {
         if (i % stride != 0 && !(disk_state_is_last(i) && cut->effect))
             continue;
-        trial_begin("with swap %ld fatal, %s", fatal_swap, disk_state_describe(i));
+        trial_begin("with swap %ld fatal%s, %s", fatal_swap, under_which_authority(),
+                    disk_state_describe(i));
         check_state(cut, i, before, &last_known);
     }
     disk_clear();
     return was_killed;
+}
+
+static void cut_with_each_swap_fatal(const operation *cut, const image *start, const facts *before)
+{
+    for (long fatal_swap = 1; survives_cuts(cut, start, before, fatal_swap); fatal_swap++)
+        continue;
+}
+
+/* To a secret's authority, every swap is either a store's first or a later one. */
+static bool is_worth_a_secret(const operation *cut)
+{
+    return is_thorough() || strcmp(cut->name, "create") == 0 || strcmp(cut->name, "forget") == 0;
 }
 
 static void a_power_cut_loses_nothing_that_was_acknowledged(void **state)
@@ -96,8 +114,11 @@ static void a_power_cut_loses_nothing_that_was_acknowledged(void **state)
     const operation *cut = *state;
     facts before;
     image *start = operation_arrange(cut, &before);
-    for (long fatal_swap = 1; survives_cuts(cut, start, &before, fatal_swap); fatal_swap++)
-        continue;
+    cut_with_each_swap_fatal(cut, start, &before);
+    site_wraps_records = true;
+    if (is_worth_a_secret(cut))
+        cut_with_each_swap_fatal(cut, start, &before);
+    site_wraps_records = false;
     disk_lacks_tmpfile = true;
     if (is_thorough() || strcmp(cut->name, "save") == 0)
         survives_cuts(cut, start, &before, LONG_MAX);

@@ -6,12 +6,14 @@
 #include "libflashstore/pipeline/transfer.h"
 #include "tests/libflashstore/sweeps/failure.h"
 #include "tests/libflashstore/sweeps/memory_authority.h"
+#include "tests/libflashstore/sweeps/wrapping_authority.h"
 
 #define CAUSE "a planted failure"
 
 const char *const store_names[STORE_COUNT] = {"original", "replica", "unrelated"};
 atomic_long site_writes, site_swaps;
 _Thread_local bool swap_is_doomed;
+bool site_wraps_records;
 
 static void pass_on(const flashstore_storage *real, unsigned kind, storage_operation *start,
                     flashstore_request *request)
@@ -92,12 +94,14 @@ void site_open(site *self, const char *folder)
                                                  .remove = remove_object};
     }
     for (int i = 0; i < AUTHORITY_COUNT; i++) {
-        if (folder) {
+        if (folder)
             snprintf(path, sizeof path, "%s/keys/%s", folder, i == HOME ? "home" : "away");
-            assert_ok(flashstore_authority_open(path, &self->real_authorities[i]));
-        } else {
+        if (!folder)
             self->real_authorities[i] = memory_authority_open();
-        }
+        else if (i == HOME && site_wraps_records)
+            self->real_authorities[i] = wrapping_authority_open(self->real_storages, path);
+        else
+            assert_ok(flashstore_authority_open(path, &self->real_authorities[i]));
         self->authorities[i] = (flashstore_authority){
             .context = &self->real_authorities[i], .read = read_record, .swap = swap_record};
     }

@@ -28,6 +28,9 @@ typedef struct site {
     flashstore_authority real_authorities[AUTHORITY_COUNT], authorities[AUTHORITY_COUNT];
 } site;
 
+/* Set before opening a site in a folder: its HOME then wraps the records with a secret. */
+extern bool site_wraps_records;
+
 /* In memory, if `folder` is NULL. It must not move while it is open. */
 void site_open(site *self, const char *folder);
 void site_close(site *self);
