@@ -1,9 +1,11 @@
 #include "format/cursor.h"
 
 #include <endian.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/array.h"
+#include "support/secret.h"
 
 bool decode_require(decoder *in, bool condition)
 {
@@ -133,6 +135,13 @@ void encode_u32_at(encoder *out, size_t position, uint32_t value)
     value = htole32(value);
     if (!out->failed)
         memcpy(out->bytes + position, &value, sizeof value);
+}
+
+void encoder_wipe_and_free(encoder *out)
+{
+    if (out->bytes)
+        secret_wipe(out->bytes, out->size);
+    free(out->bytes);
 }
 
 flashstore_status encode_finish(const encoder *out)

@@ -57,6 +57,9 @@ void encode_name(encoder *out, const char *name);
 /* Replaces the u32 that was encoded when `out->size` was `position`. */
 void encode_u32_at(encoder *out, size_t position, uint32_t value);
 
+/* For an encoder that has held keys: wipes its bytes and frees them. */
+void encoder_wipe_and_free(encoder *out);
+
 /* FLASHSTORE_NO_MEMORY unless every write succeeded. */
 MUST_CHECK flashstore_status encode_finish(const encoder *out);
 

@@ -39,9 +39,7 @@ flashstore_status key_text_encode(const keyring *keys, const store_root *root, c
     encoder record = {0};
     record_encode(&record, keys, root);
     flashstore_status status = write_text(&record, text);
-    if (record.bytes)
-        secret_wipe(record.bytes, record.size);
-    free(record.bytes);
+    encoder_wipe_and_free(&record);
     return status;
 }
 

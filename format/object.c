@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "format/hex.h"
+#include "support/array.h"
 
 _Static_assert(sizeof(object_reference) == REFERENCE_BYTES, "padding would upset memcmp()");
 
@@ -43,13 +44,6 @@ object_name object_name_after(const char *prefix, const object_id *id)
 object_name object_name_of(object_kind kind, const object_id *id, unsigned copy)
 {
     return name_between(object_folder(kind), id, copy ? ".copy" : "");
-}
-
-object_name object_name_prefix(object_kind kind, const object_id *id)
-{
-    object_name name = object_name_of(kind, id, 0);
-    name.text[strlen(name.text) - 2 * sizeof id->random] = '\0';
-    return name;
 }
 
 bool object_name_matches(const char *name, const object_name *pattern)
@@ -98,6 +92,11 @@ bool catalog_id_is_blank(const object_id *id)
     return id->sequence == 0 || memcmp(id->random, blank_prefix, sizeof blank_prefix) == 0;
 }
 
+int compare_object_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(object_id));
+}
+
 bool object_id_equal(const object_id *a, const object_id *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
@@ -141,4 +140,11 @@ object_reference reference_decode(decoder *in)
     decode_require(in, reference.data_bytes < MAX_SECTION_BYTES &&
                            reference.tail_bytes < MAX_SECTION_BYTES);
     return reference;
+}
+
+flashstore_status reference_list_add(reference_list *list, const object_reference *reference)
+{
+    TRY(ARRAY_RESERVE(list->items, list->capacity, list->count + 1));
+    list->items[list->count++] = *reference;
+    return FLASHSTORE_OK;
 }

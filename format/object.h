@@ -61,10 +61,6 @@ bool object_name_matches(const char *name, const object_name *pattern);
 
 object_name object_name_of(object_kind kind, const object_id *id, unsigned copy);
 
-/* Returns the common prefix of the names that are written from one root. The random part of `id` is
- * ignored. */
-object_name object_name_prefix(object_kind kind, const object_id *id);
-
 /* Whether object_name_of() could have made `name`, for this kind. */
 bool object_name_is_ours(object_kind kind, const char *name);
 
@@ -89,6 +85,9 @@ static inline uint64_t reference_object_bytes(const object_reference *reference)
     return reference->data_bytes + reference->tail_bytes;
 }
 
+/* For sorting and searching ids, or structs that start with one. */
+int compare_object_ids(const void *a, const void *b);
+
 bool object_id_equal(const object_id *a, const object_id *b);
 bool reference_equal(const object_reference *a, const object_reference *b);
 void reference_encode(encoder *out, const object_reference *reference);
@@ -100,5 +99,8 @@ typedef struct reference_list {
     size_t count;
     size_t capacity;
 } reference_list;
+
+MUST_CHECK flashstore_status reference_list_add(reference_list *list,
+                                                const object_reference *reference);
 
 #endif

@@ -31,8 +31,7 @@ uint64_t clock_wall_ns(void)
 bool clock_is_within(int64_t time_ns, int64_t other_ns, uint64_t seconds)
 {
     uint64_t difference_ns = (uint64_t)time_ns - (uint64_t)other_ns;
-    return (time_ns < other_ns ? -difference_ns : difference_ns) / (1000 * MILLISECOND_NS) <
-           seconds;
+    return (time_ns < other_ns ? -difference_ns : difference_ns) / SECOND_NS < seconds;
 }
 
 uint64_t deadline_after_ms(int timeout_ms)
@@ -40,7 +39,7 @@ uint64_t deadline_after_ms(int timeout_ms)
     return timeout_ms < 0 ? NO_DEADLINE : clock_now_ns() + (uint64_t)timeout_ms * MILLISECOND_NS;
 }
 
-static struct timespec timespec_of(uint64_t time_ns)
+struct timespec timespec_of(uint64_t time_ns)
 {
     return (struct timespec){(time_t)(time_ns / SECOND_NS), (long)(time_ns % SECOND_NS)};
 }
@@ -61,7 +60,6 @@ bool condition_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint
 
 bool mutex_lock_within(pthread_mutex_t *lock, uint64_t duration_ns)
 {
-    uint64_t deadline_ns = clock_wall_ns() + duration_ns, second_ns = 1000 * MILLISECOND_NS;
-    struct timespec deadline = {(time_t)(deadline_ns / second_ns), (long)(deadline_ns % second_ns)};
+    struct timespec deadline = timespec_of(clock_wall_ns() + duration_ns);
     return pthread_mutex_timedlock(lock, &deadline) == 0;
 }

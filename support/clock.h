@@ -22,6 +22,8 @@ bool clock_is_within(int64_t time_ns, int64_t other_ns, uint64_t seconds);
 /* NO_DEADLINE for a negative time. */
 uint64_t deadline_after_ms(int timeout_ms);
 
+struct timespec timespec_of(uint64_t time_ns);
+
 /* Signals do not cut it short. */
 void sleep_ns(uint64_t duration_ns);
 

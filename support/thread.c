@@ -55,9 +55,7 @@ flashstore_status thread_run(const char *name, void *(*run)(void *), void *argum
 void thread_join(pthread_t thread)
 {
     for (;; cancel_poll()) {
-        uint64_t deadline_ns = clock_wall_ns() + CANCEL_POLL_MS * MILLISECOND_NS;
-        struct timespec deadline = {(time_t)(deadline_ns / 1000000000),
-                                    (long)(deadline_ns % 1000000000)};
+        struct timespec deadline = timespec_of(clock_wall_ns() + CANCEL_POLL_MS * MILLISECOND_NS);
         if (pthread_timedjoin_np(thread, NULL, &deadline) != ETIMEDOUT)
             return;
     }

@@ -1,13 +1,13 @@
 #include "libflashstore/checkpoint/classify.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 #include "libflashstore/checkpoint/dependencies.h"
 #include "libflashstore/checkpoint/page_encoder.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/page_lookup.h"
 #include "support/bitmap.h"
+#include "support/clock.h"
 
 enum {
     QUICK_PAGES = 8,
@@ -42,7 +42,7 @@ flashstore_status pass_limit_bandwidth(const pass *now, uint64_t stored_bytes)
         TRY(check_interruption(now));
         TRY(progress_report(&self->progress)); /* lets the caller cancel a waiting commit */
         TRY(page_writer_poll(&self->writer));
-        nanosleep(&(struct timespec){.tv_nsec = (long)(pace_seconds * 1e9)}, NULL);
+        sleep_ns((uint64_t)(pace_seconds * 1e9));
     }
     return check_interruption(now);
 }

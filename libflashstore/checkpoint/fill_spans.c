@@ -235,7 +235,7 @@ static flashstore_status take_index(filler *self)
     TRY(store_update_index(self->store, &pages->index));
     if (2 * self->reports->total_bytes < pages->map->page_count * self->list->page_bytes)
         return FLASHSTORE_OK;
-    return store_read_hinted_tables(self->store, &pages->index, pages->map);
+    return store_read_hinted_tables(self->store, &pages->index, &pages->map->hints);
 }
 
 static flashstore_status fill(filler *self)

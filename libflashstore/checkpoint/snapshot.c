@@ -42,7 +42,6 @@ static void clear(flashstore_snapshot *self)
     if (!store_is_inherited(self->store))
         leases_release(self->store, &self->leases);
     joined_regions_free(&self->regions);
-    self->regions = (joined_regions){0};
     resolved_snapshot_clear(&self->resolved);
 }
 

@@ -125,8 +125,7 @@ static flashstore_status check_target(copier *self)
 {
     copy_target *out = &self->out;
     uint64_t damage_seen = store_damage_count(out->to);
-    TRY(store_check_objects(out->to, out->index, &(table_set){0},
-                            &(resolved_snapshot){.map = self->copy.map}, &(object_reference){0}));
+    TRY(store_check_objects(out->to, out->index, &self->copy.map));
     if (out->builds_on_bases)
         TRY(store_check_all_packs(out->to, NULL, 0));
     out->can_retry = store_damage_count(out->to) != damage_seen;

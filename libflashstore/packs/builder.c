@@ -15,7 +15,7 @@ typedef struct pack_put {
     flashstore_piece pieces[2];
 } pack_put;
 
-flashstore_status pack_list_add(pack_list *list, const pack_summary *pack)
+static flashstore_status pack_list_add(pack_list *list, const pack_summary *pack)
 {
     TRY(ARRAY_RESERVE(list->items, list->capacity, list->count + 1));
     list->items[list->count++] = *pack;

@@ -15,8 +15,6 @@ typedef struct pack_list {
     size_t capacity;
 } pack_list;
 
-MUST_CHECK flashstore_status pack_list_add(pack_list *list, const pack_summary *pack);
-
 /* Deletes the packs, ignoring failures, and empties the list. No root may refer to them. */
 void pack_list_abandon(pack_list *list, const flashstore_storage *storage);
 

@@ -240,16 +240,13 @@ flashstore_status objects_list_with_index(const flashstore_storage *storage, obj
 }
 
 flashstore_status objects_remove(const flashstore_storage *storage, const listed_object *objects,
-                                 size_t count, uint64_t *removed_objects, uint64_t *removed_bytes)
+                                 size_t count)
 {
     remover unwanted;
     remover_begin(&unwanted, storage);
     for (size_t i = 0; i < count; i++)
         remover_add_name(&unwanted, &objects[i].name, objects[i].size);
-    flashstore_status status = remover_end(&unwanted);
-    *removed_objects += unwanted.removed_objects;
-    *removed_bytes += unwanted.removed_bytes;
-    return status;
+    return remover_end(&unwanted);
 }
 
 /* A later blank catalog may be that of a takeover, beside the former owner's reserve. */

@@ -61,11 +61,9 @@ MUST_CHECK flashstore_status objects_list(const flashstore_storage *storage, obj
 MUST_CHECK flashstore_status objects_list_with_index(const flashstore_storage *storage,
                                                      object_list *list);
 
-/* Deletes the first `count` of `objects`, many at a time, and adds the deleted ones to the two
- * counts. It goes on after a failure. */
+/* Deletes the first `count` of `objects`, many at a time. It goes on after a failure. */
 MUST_CHECK flashstore_status objects_remove(const flashstore_storage *storage,
-                                            const listed_object *objects, size_t count,
-                                            uint64_t *removed_objects, uint64_t *removed_bytes);
+                                            const listed_object *objects, size_t count);
 
 /* Wipes the body and frees it. */
 void loaded_object_free(loaded_object *loaded);

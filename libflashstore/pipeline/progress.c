@@ -1,8 +1,7 @@
 #include "libflashstore/pipeline/progress.h"
 
-#include <time.h>
-
 #include "support/array.h"
+#include "support/clock.h"
 
 static flashstore_status call_back(progress *self, uint64_t done_bytes, uint64_t total_bytes)
 {
@@ -56,7 +55,5 @@ flashstore_status progress_finish(progress *self)
 
 double seconds_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+    return (double)clock_now_ns() * 1e-9;
 }

@@ -183,23 +183,16 @@ static int compare_names(const void *a, const void *b)
     return strcmp(((const object_name *)a)->text, ((const object_name *)b)->text);
 }
 
-flashstore_status storage_list_prefix(const flashstore_storage *storage, object_kind kind,
-                                      const object_name *prefix, object_list *list)
+flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
+                               object_list *list)
 {
     lister self = {.kind = kind, .list = list};
-    transfer listing = {.request = {.found = on_found, .owner = &self}, .name = *prefix};
+    transfer listing = {.request = {.found = on_found, .owner = &self}};
+    memcpy(listing.name.text, object_folder(kind), strlen(object_folder(kind)));
     TRY(storage_run(storage, storage->list, &listing));
     if (list->count)
         qsort(list->objects, list->count, sizeof *list->objects, compare_names);
     return self.out_of_memory ? FAIL_NO_MEMORY() : FLASHSTORE_OK;
-}
-
-flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
-                               object_list *list)
-{
-    object_name folder = {{0}};
-    memcpy(folder.text, object_folder(kind), strlen(object_folder(kind)));
-    return storage_list_prefix(storage, kind, &folder, list);
 }
 
 const listed_object *object_list_find(const object_list *list, const object_name *name)

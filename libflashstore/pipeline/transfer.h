@@ -96,11 +96,6 @@ typedef struct object_list {
 MUST_CHECK flashstore_status storage_list(const flashstore_storage *storage, object_kind kind,
                                           object_list *list);
 
-/* The same for the objects whose names start with `prefix`. */
-MUST_CHECK flashstore_status storage_list_prefix(const flashstore_storage *storage,
-                                                 object_kind kind, const object_name *prefix,
-                                                 object_list *list);
-
 /* NULL if it is not listed. */
 const listed_object *object_list_find(const object_list *list, const object_name *name);
 

@@ -130,7 +130,7 @@ static flashstore_status remove_claims(claim *self, object_kind kind, bool ours)
             objects[count++] = object;
         }
     }
-    return objects_remove(&self->store->storage, objects, count, &(uint64_t){0}, &(uint64_t){0});
+    return objects_remove(&self->store->storage, objects, count);
 }
 
 static flashstore_status write_blank_catalog(flashstore *store, store_root *root)

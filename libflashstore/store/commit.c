@@ -1,7 +1,6 @@
 #include "libflashstore/store/commit.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "format/segment.h"
 #include "libflashstore/pipeline/objects.h"
@@ -157,10 +156,8 @@ static flashstore_status note_forgotten(committer *self)
         if (list->removals[i].is_pack)
             continue;
         const catalog_entry *entry = &list->entries[list->removals[i].position];
-        TRY(ARRAY_RESERVE(forgotten->items, forgotten->capacity,
-                          forgotten->count + entry->info.rank_count));
         for (uint32_t rank = 0; rank < entry->info.rank_count; rank++)
-            forgotten->items[forgotten->count++] = entry->ranks[rank].manifest;
+            TRY(reference_list_add(forgotten, &entry->ranks[rank].manifest));
         self->change->has_forgotten |= entry->info.rank_count > 0;
     }
     return FLASHSTORE_OK;
@@ -203,16 +200,14 @@ static flashstore_status back_off(int attempts)
     TRY(random_fill(&random, sizeof random));
     uint64_t limit =
         min_u64(MAX_PAUSE_MICROSECONDS, UINT64_C(500) << min_u64((uint64_t)attempts, 10));
-    nanosleep(&(struct timespec){.tv_nsec = (long)(random % limit) * 1000}, NULL);
+    sleep_ns(random % limit * 1000);
     return cancel_check();
 }
 
 static flashstore_status note_lost_race(committer *self)
 {
-    reference_list *lost = &self->lost_segments;
-    TRY(ARRAY_RESERVE(lost->items, lost->capacity, lost->count + 1));
-    lost->items[lost->count++] = self->change->root.catalog;
-    return lost->count > 1 ? back_off(self->attempts) : FLASHSTORE_OK;
+    TRY(reference_list_add(&self->lost_segments, &self->change->root.catalog));
+    return self->lost_segments.count > 1 ? back_off(self->attempts) : FLASHSTORE_OK;
 }
 
 /* Deletes the segments of lost swaps, which no root can refer to after this commit. The catalog

@@ -21,19 +21,19 @@ static void add_page(flashstore_encoded_usage *usage, stored_page page)
 }
 
 static flashstore_status read_encoded_tables(flashstore *store, pack_index **index,
-                                             snapshot_map *hinting)
+                                             short_ids *hints)
 {
     TRY(store_refresh(store));
     TRY(store_hold_index(store, index));
     for (uint32_t pack = 0; pack < pack_index_count(*index); pack++) {
         catalog_pack listed = pack_index_pack(*index, pack).listed;
         if (!listed.is_removed && pack_has_forms(&listed.summary))
-            TRY(short_ids_add(&hinting->hints, short_id_of(&listed.summary.reference.id)));
+            TRY(short_ids_add(hints, short_id_of(&listed.summary.reference.id)));
     }
-    if (hinting->hints.count == 0)
+    if (hints->count == 0)
         return FLASHSTORE_OK;
-    short_ids_sort(&hinting->hints);
-    TRY(store_read_hinted_tables(store, index, hinting));
+    short_ids_sort(hints);
+    TRY(store_read_hinted_tables(store, index, hints));
     return pack_index_require_reached(*index);
 }
 
@@ -43,15 +43,15 @@ flashstore_status flashstore_usage_encoded(flashstore *store, flashstore_encoded
     TRY(store_enter(store));
     flashstore_encoded_usage found = {0};
     pack_index *index = NULL;
-    snapshot_map hinting = {0};
-    flashstore_status status = read_encoded_tables(store, &index, &hinting);
+    short_ids hints = {0};
+    flashstore_status status = read_encoded_tables(store, &index, &hints);
     for (uint32_t pack = 0; status == FLASHSTORE_OK && pack < pack_index_count(index); pack++) {
         const pack_table *table = pack_index_pack(index, pack).table;
         for (uint32_t entry = 0; table && table->forms && entry < table->summary.page_count;
              entry++)
             add_page(&found, (stored_page){table, {pack, entry}});
     }
-    free(hinting.hints.items);
+    free(hints.items);
     pack_index_release(index);
     TRY(status);
     return STRUCT_OUT(usage, &found);

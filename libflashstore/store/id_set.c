@@ -4,18 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int compare_ids(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(object_id));
-}
-
 flashstore_status id_set_add(id_set *set, const object_id *id)
 {
     object_id *copy = malloc(sizeof *copy);
     if (!copy)
         return FAIL_NO_MEMORY();
     *copy = *id;
-    object_id **place = tsearch(copy, &set->tree, compare_ids);
+    object_id **place = tsearch(copy, &set->tree, compare_object_ids);
     if (!place || *place != copy)
         free(copy);
     return place ? FLASHSTORE_OK : FAIL_NO_MEMORY();
@@ -23,7 +18,7 @@ flashstore_status id_set_add(id_set *set, const object_id *id)
 
 bool id_set_has(const id_set *set, const object_id *id)
 {
-    return tfind(id, &set->tree, compare_ids);
+    return tfind(id, &set->tree, compare_object_ids);
 }
 
 void id_set_clear(id_set *set)

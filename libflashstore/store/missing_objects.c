@@ -197,12 +197,12 @@ flashstore_status store_check_objects_of(flashstore *store, object_kind kind, pa
     return end_search(&self, status);
 }
 
-flashstore_status store_check_objects(flashstore *store, pack_index *index, const table_set *own,
-                                      const resolved_snapshot *snapshot,
-                                      const object_reference *manifest)
+flashstore_status store_check_objects(flashstore *store, pack_index *index, const snapshot_map *map)
 {
     for (object_kind kind = OBJECT_PACK; kind <= OBJECT_CATALOG; kind++)
-        TRY(store_check_objects_of(store, kind, index, own, snapshot, manifest, &(bool){false}));
+        TRY(store_check_objects_of(store, kind, index, &(table_set){0},
+                                   &(resolved_snapshot){.map = *map}, &(object_reference){0},
+                                   &(bool){false}));
     return FLASHSTORE_OK;
 }
 

@@ -87,9 +87,9 @@ flashstore_status store_read_all_tables(flashstore *store, pack_index **held)
 }
 
 flashstore_status store_read_hinted_tables(flashstore *store, pack_index **held,
-                                           const snapshot_map *map)
+                                           const short_ids *hints)
 {
-    return read_tables(store, held, read_hinted, (void *)&map->hints);
+    return read_tables(store, held, read_hinted, (void *)hints);
 }
 
 flashstore_status store_update_index(flashstore *store, pack_index **held)

@@ -36,9 +36,9 @@ MUST_CHECK flashstore_status store_search_map(flashstore *store, pack_index **he
 MUST_CHECK flashstore_status store_search_new_pages(flashstore *store, pack_index **held,
                                                     page_query *query);
 
-/* Reads the tables that the map's hints name. */
+/* Reads the tables that the sorted hints name. */
 MUST_CHECK flashstore_status store_read_hinted_tables(flashstore *store, pack_index **held,
-                                                      const snapshot_map *map);
+                                                      const short_ids *hints);
 
 /* See pack_index_preload(). */
 MUST_CHECK flashstore_status store_preload_index(flashstore *store, pack_index **held);

@@ -34,12 +34,10 @@ flashstore_status record_swap(flashstore *store, const keyring *keys, const stor
     encoder record = {0};
     record_encode(&record, keys, root);
     flashstore_status status = encode_finish(&record);
-    if (status == FLASHSTORE_OK) {
+    if (status == FLASHSTORE_OK)
         status = store->record.authority.swap(store->record.authority.context, store->record.name,
                                               store->record.version, record.bytes, record.size);
-        secret_wipe(record.bytes, record.size);
-    }
-    free(record.bytes);
+    encoder_wipe_and_free(&record);
     return status;
 }
 

@@ -30,10 +30,8 @@ void reserve_replenish(const flashstore *store, uint64_t sequence)
 /* No root can refer to such a catalog again, and a reader that misses it reads the root anew. */
 static bool is_superseded(const flashstore *store, const object_id *id)
 {
-    for (size_t i = 0; i < store->state->catalog.segment_count; i++)
-        if (memcmp(&store->state->catalog.segments[i].reference.id, id, sizeof *id) == 0)
-            return false;
-    return id->sequence < store->state->root.sequence;
+    return id->sequence < store->state->root.sequence &&
+           !catalog_refers_to(&store->state->catalog, OBJECT_CATALOG, id);
 }
 
 static flashstore_status remove_superseded(flashstore *store, bool with_reserve, object_list *found)
@@ -53,7 +51,7 @@ static flashstore_status remove_superseded(flashstore *store, bool with_reserve,
     }
     store_unlock(store);
     TRY(status);
-    return objects_remove(&store->storage, found->objects, count, &(uint64_t){0}, &(uint64_t){0});
+    return objects_remove(&store->storage, found->objects, count);
 }
 
 flashstore_status store_remove_superseded(flashstore *store, bool with_reserve)

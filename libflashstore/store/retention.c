@@ -1,11 +1,12 @@
 #include "libflashstore/store/retention.h"
 
+#include "support/clock.h"
+
 static bool is_recent(const flashstore_retention *policy, int64_t time_ns, int64_t now_ns)
 {
     /* A snapshot from a clock that runs ahead counts as recent. */
     return policy->keep_seconds > 0 &&
-           (time_ns >= now_ns ||
-            ((uint64_t)now_ns - (uint64_t)time_ns) / 1000000000 < policy->keep_seconds);
+           (time_ns >= now_ns || clock_is_within(time_ns, now_ns, policy->keep_seconds));
 }
 
 flashstore_status retention_apply(catalog *list, const char *lineage,

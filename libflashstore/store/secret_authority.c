@@ -210,9 +210,7 @@ static flashstore_status swap_record(void *context, const char *name, uint64_t v
         return fail_conflict(name);
     encoder wrapped = {0};
     flashstore_status status = write_next(self, name, record, size, &wrapped);
-    if (wrapped.bytes)
-        secret_wipe(wrapped.bytes, wrapped.size);
-    free(wrapped.bytes);
+    encoder_wipe_and_free(&wrapped);
     return status;
 }
 

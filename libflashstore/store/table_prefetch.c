@@ -12,7 +12,7 @@ enum {
 
 typedef struct pack_choice {
     const object_reference *manifest;
-    snapshot_map hinting;
+    short_ids hints;
 } pack_choice;
 
 /* A writer gives all of a snapshot's objects one sequence. Other writers may have used it too, so
@@ -28,9 +28,9 @@ static flashstore_status choose_packs(void *context, const catalog *list, const 
             continue;
         if ((pages += pack->summary.page_count) > choice->manifest->tail_bytes / sizeof(page_id))
             break;
-        TRY(short_ids_add(&choice->hinting.hints, short_id_of(id)));
+        TRY(short_ids_add(&choice->hints, short_id_of(id)));
     }
-    short_ids_sort(&choice->hinting.hints);
+    short_ids_sort(&choice->hints);
     return FLASHSTORE_OK;
 }
 
@@ -42,9 +42,9 @@ static void *read_tables(void *argument)
     pack_index *index = NULL;
     if (store_read_catalog(self->store, AS_LAST_SEEN, choose_packs, &choice) == FLASHSTORE_OK &&
         store_update_index(self->store, &index) == FLASHSTORE_OK)
-        IGNORE(store_read_hinted_tables(self->store, &index, &choice.hinting));
+        IGNORE(store_read_hinted_tables(self->store, &index, &choice.hints));
     pack_index_release(index);
-    snapshot_map_clear(&choice.hinting);
+    free(choice.hints.items);
     return NULL;
 }
 

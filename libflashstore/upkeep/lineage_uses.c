@@ -199,12 +199,8 @@ static flashstore_status append(lineage_uses *self, use_totals *total, const lis
     if (is_loss(status) &&
         store_has_dropped(total->store, OBJECT_MANIFEST, &listed_rank_manifest(member)->id))
         return FLASHSTORE_OK;
-    if (status == FLASHSTORE_DAMAGED && total->skips_damaged) {
-        reference_list *damaged = &total->damaged;
-        TRY(ARRAY_RESERVE(damaged->items, damaged->capacity, damaged->count + 1));
-        damaged->items[damaged->count++] = *listed_rank_manifest(member);
-        return FLASHSTORE_OK;
-    }
+    if (status == FLASHSTORE_DAMAGED && total->skips_damaged)
+        return reference_list_add(&total->damaged, listed_rank_manifest(member));
     if (status == FLASHSTORE_DAMAGED)
         status = FAIL(FLASHSTORE_DAMAGED, "%s: bring it back, or forget that snapshot",
                       flashstore_error_message());

@@ -5,15 +5,9 @@
 
 #include "libflashstore/store/manifest_reader.h"
 
-/* A use starts with its id. */
-static int compare_ids(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(object_id));
-}
-
 static manifest_use *find(const manifest_uses *uses, const object_id *id)
 {
-    manifest_use **found = tfind(id, &uses->tree, compare_ids);
+    manifest_use **found = tfind(id, &uses->tree, compare_object_ids);
     return found ? *found : NULL;
 }
 
@@ -34,7 +28,7 @@ static flashstore_status find_or_add(manifest_uses *uses, const object_reference
     manifest_use *added = calloc(1, sizeof *added);
     if (added)
         added->reference = *manifest;
-    if (!added || !tsearch(added, &uses->tree, compare_ids)) {
+    if (!added || !tsearch(added, &uses->tree, compare_object_ids)) {
         free(added);
         return FAIL_NO_MEMORY();
     }
@@ -107,7 +101,7 @@ void manifest_uses_remove_unused(manifest_uses *uses, uint64_t kept_below, remov
         if (use->holders > 0)
             continue;
         remover_add(unwanted, OBJECT_MANIFEST, &use->reference);
-        tdelete(use, &uses->tree, compare_ids);
+        tdelete(use, &uses->tree, compare_object_ids);
         free(use);
     }
 }

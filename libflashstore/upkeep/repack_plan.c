@@ -32,11 +32,6 @@ static int compare_positions(const void *a, const void *b)
     return ((const candidate *)a)->pack < ((const candidate *)b)->pack ? -1 : 1;
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(object_id));
-}
-
 /* Pre-copy leaves unused pages in the packs of a snapshot. A lineage may keep half a snapshot's
  * size of them. */
 typedef struct allowance {
@@ -153,7 +148,7 @@ static flashstore_status add_packs(repack_plan *plan, const mark_phase *marked, 
     qsort(chosen, taken, sizeof *chosen, compare_positions);
     for (size_t i = 0; i < taken; i++)
         TRY(add_pack(plan, marked, &chosen[i]));
-    qsort(plan->packs, plan->pack_count, sizeof *plan->packs, compare_ids);
+    qsort(plan->packs, plan->pack_count, sizeof *plan->packs, compare_object_ids);
     return FLASHSTORE_OK;
 }
 
@@ -186,7 +181,7 @@ bool repack_plan_empties(const repack_plan *plan, const pack_use *use)
         return true;
     const emptied_pack *emptied = plan->pack_count
                                       ? bsearch(&pack->reference.id, plan->packs, plan->pack_count,
-                                                sizeof *plan->packs, compare_ids)
+                                                sizeof *plan->packs, compare_object_ids)
                                       : NULL;
     for (size_t i = 0; emptied && i < bitmap_words(pack->page_count); i++)
         if (use->pages[i] & ~emptied->pages[i])

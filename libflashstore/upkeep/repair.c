@@ -228,8 +228,7 @@ static flashstore_status remove_damaged(repairer *self)
     }
     TRY(store_remove_superseded(store, false));
     const object_list *strays = &self->check.strays;
-    TRY(objects_remove(&store->storage, strays->objects, self->deletes_strays ? strays->count : 0,
-                       &(uint64_t){0}, &(uint64_t){0}));
+    TRY(objects_remove(&store->storage, strays->objects, self->deletes_strays ? strays->count : 0));
     reserve_replenish(store, self->change.root.sequence);
     return FLASHSTORE_OK;
 }

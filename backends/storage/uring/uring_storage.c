@@ -18,6 +18,12 @@ enum {
     DESCRIPTORS_PER_THREAD = 4 /* an operation's three, and a ring */
 };
 
+enum medium {
+    MEDIUM_UNKNOWN, /* until the folder exists */
+    MEDIUM_TMPFS,
+    MEDIUM_OTHER
+};
+
 typedef struct uring_storage {
     directory root;
     request_pool *pool;
@@ -25,7 +31,7 @@ typedef struct uring_storage {
      * each other, and the kernel would then queue them on busy cores while a fifth stood idle. */
     request_pool *window_pool;
     bool uses_rings;
-    bool was_on_tmpfs; /* when it was opened */
+    _Atomic enum medium medium;
 } uring_storage;
 
 static flashstore_status run_put(void *context, flashstore_request *request, request_thread *thread)
@@ -132,7 +138,6 @@ flashstore_status uring_storage_open(const char *path, flashstore_storage *stora
         .description = opened->uses_rings ? "files, io_uring" : "files, threads",
         .close = close_storage,
     };
-    opened->was_on_tmpfs = uring_storage_is_on_tmpfs(storage);
     return FLASHSTORE_OK;
 }
 
@@ -157,7 +162,7 @@ bool uring_storage_as_conditional(const flashstore_storage *storage, conditional
 bool uring_storage_read_here(const flashstore_storage *storage, const flashstore_request *request,
                              flashstore_status *outcome)
 {
-    if (!directory_of(storage) || !((uring_storage *)storage->context)->was_on_tmpfs)
+    if (!uring_storage_is_on_tmpfs(storage))
         return false;
     *outcome = file_read(directory_of(storage), request, NULL);
     return true;
@@ -171,13 +176,17 @@ bool uring_storage_has_cached(const flashstore_storage *storage, const char *nam
 
 bool uring_storage_is_on_tmpfs(const flashstore_storage *storage)
 {
-    const directory *root = directory_of(storage);
-    int folder = root ? open(root->path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (folder < 0)
+    if (!directory_of(storage))
         return false;
-    bool is_in_memory = is_on_tmpfs(folder);
-    close(folder);
-    return is_in_memory;
+    uring_storage *self = storage->context;
+    int folder = self->medium == MEDIUM_UNKNOWN
+                     ? open(self->root.path, O_PATH | O_DIRECTORY | O_CLOEXEC)
+                     : -1;
+    if (folder >= 0) {
+        self->medium = is_on_tmpfs(folder) ? MEDIUM_TMPFS : MEDIUM_OTHER;
+        close(folder);
+    }
+    return self->medium == MEDIUM_TMPFS;
 }
 
 void uring_storage_start_keeping_spares(const flashstore_storage *storage, uint64_t bytes)

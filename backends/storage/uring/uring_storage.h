@@ -24,6 +24,7 @@ bool uring_storage_takes_windows(const flashstore_storage *storage);
 
 bool uring_storage_as_conditional(const flashstore_storage *storage, conditional_storage *found);
 
+/* The file system is asked once, as soon as the folder exists. */
 bool uring_storage_is_on_tmpfs(const flashstore_storage *storage);
 
 /* On tmpfs, where no read can hang and a small one costs less than waking a thread, does the read

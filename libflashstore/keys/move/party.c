@@ -49,10 +49,8 @@ flashstore_status party_write_note(party *self, const char *name, const move_not
     encoder out = {0};
     move_note_encode(&out, note);
     flashstore_status status = encode_finish(&out);
-    if (status == FLASHSTORE_OK) {
+    if (status == FLASHSTORE_OK)
         status = party_write(self, name, out.bytes, out.size);
-        secret_wipe(out.bytes, out.size);
-    }
-    free(out.bytes);
+    encoder_wipe_and_free(&out);
     return status;
 }

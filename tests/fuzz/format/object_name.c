@@ -15,8 +15,6 @@ static bool parse(object_kind kind, const char *text)
     snprintf(name.text, sizeof name.text, "%s", text);
     object_id id = object_id_of(kind, &name);
     require(strcmp(object_name_of(kind, &id, strchr(text, '.') != NULL).text, text) == 0);
-    object_name prefix = object_name_prefix(kind, &id);
-    require(strncmp(prefix.text, text, strlen(prefix.text)) == 0);
     return true;
 }
 
