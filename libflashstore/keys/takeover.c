@@ -145,6 +145,8 @@ static flashstore_status become_owner(takeover *self)
             note_owner(keys, &list->entries[i].ranks[rank].manifest);
     keyring_add_former_authority(keys, keys->authority_id);
     keys->is_imported = false;
+    /* The key may be from before the migration, and the catalog have labels by now. */
+    keys->format_version = FORMAT_VERSION;
     return random_fill(keys->authority_id, sizeof keys->authority_id);
 }
 
