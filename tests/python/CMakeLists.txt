@@ -43,6 +43,7 @@ foreach(part hugging_face lightning)
   set_property(TEST trainers_${part} APPEND PROPERTY ENVIRONMENT
                HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 TORCHDYNAMO_DISABLE=1)
 endforeach()
+flashstore_pytest_in(trainers trainers_on_gpu trainers NEEDS lightning LABELS gpu)
 flashstore_pytest_in(pytorch vllm_transfer vllm_transfer NEEDS torch)
 flashstore_pytest_in(pytorch vllm_transfer_on_gpu vllm_transfer NEEDS torch LABELS gpu)
 # A process for each, since an engine leaves settings behind in vLLM's globals.

@@ -11,12 +11,17 @@ import tempfile
 from pathlib import Path
 
 import numpy
+import pytest
 import torch
 import transformers
 
 
 class Crash(Exception):
     pass
+
+
+def on_gpu(*values):
+    return pytest.param(*values, marks=pytest.mark.gpu)
 
 
 def tiny_model(lora=False):
@@ -65,7 +70,7 @@ def stop(how):
 
 def digest(model):
     parts = (getattr(each, "qdata", each) for each in model.state_dict().values())
-    return hashlib.sha256(b"".join(each.numpy().tobytes() for each in parts)).hexdigest()
+    return hashlib.sha256(b"".join(each.cpu().numpy().tobytes() for each in parts)).hexdigest()
 
 
 def files_outside_the_store():

@@ -94,10 +94,9 @@ def train(
         options |= {"strategy": "ddp", "plugins": [TorchElasticEnvironment()]}
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     trainer = lightning.Trainer(
-        accelerator="cpu",
         devices=ranks,
         callbacks=[watcher, *(ModelCheckpoint(**each) for each in saving)],
-        **{"max_epochs": 3} | quiet | options,
+        **{"accelerator": "cpu", "max_epochs": 3} | quiet | options,
     )
     if lineage:
         attach(trainer, "store", lineage)

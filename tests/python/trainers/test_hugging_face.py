@@ -9,7 +9,7 @@ import torch
 import transformers
 from helpers import run
 from hugging_face_job import train, trainer_of
-from jobs import Crash, digest, files_outside_the_store, run_ranks, tiny_model
+from jobs import Crash, digest, files_outside_the_store, on_gpu, run_ranks, tiny_model
 
 import flashstore.torch
 from flashstore.torch import _steps
@@ -17,11 +17,14 @@ from flashstore.torch import _steps
 pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
 
 BEST = {"eval_strategy": "steps", "eval_steps": 2, "load_best_model_at_end": True}
+GPU = {"use_cpu": False}
 
 
-@pytest.mark.parametrize(("ranks", "lora"), [(1, False), (2, True)])
-def test_a_killed_job_resumes_bit_for_bit(ranks, lora):
-    options = {"lora": lora, "save_steps": 3, "ddp_find_unused_parameters": False, "masking": {}}
+@pytest.mark.parametrize(
+    ("ranks", "options"), [(1, {}), (2, {"lora": True}), on_gpu(1, GPU)], ids=str
+)
+def test_a_killed_job_resumes_bit_for_bit(ranks, options):
+    options = options | {"save_steps": 3, "ddp_find_unused_parameters": False, "masking": {}}
     expected = run_ranks("hugging_face_job", ranks, lineage="whole", **options)
     run_ranks("hugging_face_job", ranks, -signal.SIGKILL, stop_at=7, how="kill", **options)
     resumed = run_ranks("hugging_face_job", ranks, **options)
@@ -33,7 +36,11 @@ def test_a_killed_job_resumes_bit_for_bit(ranks, lora):
 @pytest.mark.parametrize("stop_at", [3, 5])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"lora": True}, {"eval_strategy": "epoch"}, {"optim": "adamw_torch_8bit"}, {"bf16": True}],
+    [
+        *({}, {"lora": True}, {"eval_strategy": "epoch"}, {"optim": "adamw_torch_8bit"}),
+        {"bf16": True},
+        *(on_gpu(GPU | each) for each in ({}, {"lora": True}, {"bf16": True}, {"fp16": True})),
+    ],
     ids=str,
 )
 def test_it_resumes_within_an_epoch_and_at_its_end(options, stop_at):

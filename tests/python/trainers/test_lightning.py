@@ -7,7 +7,7 @@ import lightning
 import pytest
 import transformers
 from helpers import run
-from jobs import Crash, digest, files_outside_the_store, run_ranks
+from jobs import Crash, digest, files_outside_the_store, on_gpu, run_ranks
 from lightning_job import train
 
 import flashstore.torch
@@ -17,15 +17,14 @@ from flashstore.torch.lightning import attach
 pytestmark = pytest.mark.filterwarnings("ignore:.*(many workers|no `val_dataloader`|LeafSpec)")
 
 EVERY_STEP = [{"every_n_train_steps": 1}]
+GPU = {"accelerator": "cuda"}
 
 
-@pytest.mark.parametrize(("ranks", "lora"), [(1, False), (2, True)])
-def test_a_killed_job_resumes_bit_for_bit(ranks, lora):
-    options = {
-        "lora": lora,
-        "saving": [{"every_n_train_steps": 3}],
-        "max_epochs": 5 if ranks > 1 else 3,
-    }
+@pytest.mark.parametrize(
+    ("ranks", "options"), [(1, {}), (2, {"lora": True, "max_epochs": 5}), on_gpu(1, GPU)], ids=str
+)
+def test_a_killed_job_resumes_bit_for_bit(ranks, options):
+    options = options | {"saving": [{"every_n_train_steps": 3}]}
     expected = run_ranks("lightning_job", ranks, lineage="whole", **options)
     run_ranks("lightning_job", ranks, -signal.SIGKILL, stop_at=7, how="kill", **options)
     resumed = run_ranks("lightning_job", ranks, **options)
@@ -53,6 +52,9 @@ def test_a_killed_job_resumes_bit_for_bit(ranks, lora):
             "reload_dataloaders_every_n_epochs": 1,
         },
         {"saving": EVERY_STEP, "loading": {"generator": True}},
+        on_gpu(GPU | {"saving": []}),
+        on_gpu(GPU | {"saving": EVERY_STEP, "lora": True}),
+        on_gpu(GPU | {"saving": EVERY_STEP, "precision": "16-mixed"}),
     ],
     ids=str,
 )
