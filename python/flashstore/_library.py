@@ -1,7 +1,7 @@
 """Loads the C library.
 
 `c.save` is flashstore_save(), `c.options` is flashstore_options, and `c.KV_DONE` is
-FLASHSTORE_KV_DONE. A call releases the GIL, and raises if its status is a failure.
+FLASHSTORE_KV_DONE. A call raises if its status is a failure, and most release the GIL.
 """
 
 import ctypes
@@ -13,6 +13,14 @@ from typing import Any
 from flashstore._errors import BY_STATUS, Error
 
 LIBRARIES = Path(__file__).parent / "lib"
+
+# An engine's scheduler makes these short calls, which do no I/O, in every step. To get the GIL back
+# from a busy thread would take it 5 ms each time.
+_KEEP_THE_GIL = (
+    *("flashstore_kv_directory_" + each for each in ("lookup", "reserve", "commit", "release")),
+    *(f"flashstore_kv_{part}_stat" for part in ("directory", "pool", "tier")),
+    *("flashstore_kv_tier_lookup", "flashstore_kv_request_poll"),
+)
 
 
 def failure(status: int) -> Error:
@@ -35,9 +43,9 @@ def _load() -> Any:
             f"flashstore cannot load its C library ({error}): install the package with pip, or "
             "build with CMake and put build/python on PYTHONPATH"
         ) from error
-    names = dict(vars(declarations))
+    names, with_the_gil = dict(vars(declarations)), ctypes.PyDLL(library._name)
     for name, (is_checked, result, *parameters) in declarations.FUNCTIONS.items():
-        function = names[name] = library[name]
+        function = names[name] = (with_the_gil if name in _KEEP_THE_GIL else library)[name]
         function.restype, function.argtypes = result, parameters
         if is_checked:
             function.errcheck = _raise_on_failure

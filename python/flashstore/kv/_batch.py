@@ -19,6 +19,7 @@ from flashstore._memory import Stream, stream_handle
 HASH_BYTES: int = c.KV_HASH_BYTES
 _PAGE_BYTES = ctypes.sizeof(c.kv_page)
 _HASHES = struct.Struct(f"{HASH_BYTES}s{HASH_BYTES}s{_PAGE_BYTES - 2 * HASH_BYTES}x")
+_NAME = struct.Struct(f"{HASH_BYTES}s{HASH_BYTES}xI{_PAGE_BYTES - 2 * HASH_BYTES - 4}x")
 
 Numbers = int | Iterable[int]
 """A number for each page, or one number for all pages."""
@@ -156,6 +157,10 @@ class Batch:
         batch = Batch.__new__(Batch)
         batch.namespace, batch._pages = namespace, pages
         return batch
+
+    @staticmethod
+    def _of_one(namespace: Namespace, group: int, name: bytes) -> "Batch":
+        return Batch._of(namespace, bytearray(_NAME.pack(name, group)))
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":

@@ -52,6 +52,8 @@ class Blocks:
             )
             for number, (kind, group) in enumerate(zip(kinds, cache.kv_cache_groups, strict=True))
         ]
+        # Whether a request loses blocks of attention as it goes on.
+        self.has_windows = any(not s.is_state and s.skipped_tokens(1 << 40) for s in self.spans)
         self._allocated: list[Any] = []
         self._watch_allocations()
 

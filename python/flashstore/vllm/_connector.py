@@ -28,6 +28,7 @@ from flashstore.vllm._layout import Layout
 from flashstore.vllm._metrics import Exported, Report
 from flashstore.vllm._mover import Mover
 from flashstore.vllm._planner import Conversation, Planner
+from flashstore.vllm._renewals import FEW_TOKENS, Renewals
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import require_offloadable
 from flashstore.vllm._tracker import Tracker
@@ -212,6 +213,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         super().bind_kv_cache_manager(kv_cache_manager)
         self._blocks = Blocks(kv_cache_manager, self._kv_cache_config)
         self._conversations: dict[str, Conversation] = {}
+        self._renewals = Renewals()
         self._tier_share, self._meters = 0.0, [Meter(POOL_GAUGES)]
         self._has_events = bool(kv_cache_manager.block_pool.enable_kv_cache_events)
         self._lookahead_tokens: int = self._config.num_prefill_lookahead_tokens
@@ -283,6 +285,24 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
             if end <= limit and self._blocks.holds_state(block, conversation, end):
                 self._planner.store_state(conversation, group, end, block)
 
+    def _set_prefix_aside(self, conversation: Conversation, tokens: int) -> None:
+        """Leaves the tokens that were cached or loaded out of the request's first store, unless
+        their renewal is due and cannot wait."""
+        if not (count := tokens // self._blocks.hash_tokens):
+            return
+        if self._renewals.is_due((conversation.variant, conversation.hashes[count - 1])):
+            if self._blocks.has_windows or conversation.request.max_tokens <= FEW_TOKENS:
+                return
+            conversation.unrenewed_tokens = tokens
+        conversation.stored_tokens = tokens
+
+    def _renew(self, conversation: Conversation) -> None:
+        tokens, blocks = conversation.unrenewed_tokens, self._blocks
+        if self._renewals.take_turn(tokens // blocks.hash_tokens):
+            conversation.unrenewed_tokens = 0
+            if self._tracker.is_current(conversation.id):
+                self._planner.offer(conversation, 0, tokens, blocks.tables(conversation.id))
+
     def _store(self, conversation: Conversation, end: int) -> None:
         request, is_first = conversation.request, not conversation.offered_tokens
         # Draft tokens, and those that are still being sampled, have no hashes yet. A drafter's KV
@@ -293,14 +313,19 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         ):
             end = min(end, _identity.hashed_tokens(self._config, request))
             tables = self._blocks.tables(conversation.id)
+            if is_first:
+                self._set_prefix_aside(conversation, min(request.num_computed_tokens, end))
             self._planner.store(conversation, end, tables)
             if is_first and (states := self._blocks.states_at(tables, conversation.hit_tokens)):
                 self._store_states(conversation, states)
 
     def _store_step(self, output: SchedulerOutput) -> None:
         conversations, has_new_blocks = self._conversations, self._planner.has_new_blocks
+        self._renewals.begin_step(output.total_num_scheduled_tokens)
         for request_id, tokens in output.num_scheduled_tokens.items():
             if conversation := conversations.get(request_id):
+                if conversation.unrenewed_tokens:
+                    self._renew(conversation)
                 end = conversation.request.num_computed_tokens + tokens
                 if has_new_blocks(conversation, end):
                     self._store(conversation, end)

@@ -5,7 +5,6 @@ blocks, and loops over single pages in Python only after a failure or when the p
 """
 
 import itertools
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,10 +17,6 @@ from flashstore.vllm._spans import Gap, Span, alignment, longest
 from flashstore.vllm._versions import Adapter
 
 NULL_BLOCK = 0  # stands in a block table for what has left a sliding window
-
-# A prefix that hits in vLLM's own cache is stored again, to count it as used and to replace pages
-# that were lost. Once in this time is enough.
-RENEWAL_SECONDS = 1
 
 # A slot has the same number on every rank, so the directory needs none of their namespaces.
 _ALL_RANKS = Namespace("all ranks")
@@ -48,6 +43,7 @@ class Conversation:
     shared_tokens: int = 0
     stored_tokens: int = 0
     offered_tokens: int = 0  # more than stored_tokens if some found no slot
+    unrenewed_tokens: int = 0  # of a prefix that waits for its renewal
 
 
 class Run(NamedTuple):
@@ -138,8 +134,6 @@ class Planner:
         self._offer: _Offer | None = None
         self._loads: list[Job] = []
         self._unstored: dict[tuple[str, Adapter | None], _Unstored] = defaultdict(_Unstored)
-        self._renewed: set[tuple[str, bytes]] = set()  # prefixes, by their last hashes
-        self._renewals_expire = 0.0
 
     def hashes_of(self, run: Run) -> tuple[bytes, Sequence[bytes]]:
         """Returns the hash of the block before the run, and those of its blocks."""
@@ -181,6 +175,23 @@ class Planner:
                     tier.lookup(in_tier, "each")
                 yield from map(absent.part, in_tier.runs(Place.NOWHERE)) if tier else [absent]
 
+    def _lacks_the_next_block(self, conversation: Conversation, start: int, end: int) -> bool:
+        """Most requests find nothing, and one page of full attention is enough to tell."""
+        for group, span in enumerate(self._spans):
+            if span.is_state or span.skipped_tokens(end):
+                continue
+            variant, count = conversation.variant, start // span.block_tokens + 1
+            name = conversation.hashes[count * self._scale(group) - 1]
+            page = Batch._of_one(with_variant(_ALL_RANKS, variant), group, name)
+            if self.directory.lookup(page):
+                return False
+            for namespace, opener in self._shard_openers:
+                page.namespace = with_variant(namespace, variant)
+                if not (tier := opener.tier) or not tier.lookup(page):
+                    return True
+            return not self._shard_openers
+        return False
+
     def _as_gaps(self, runs: Iterable[Run]) -> list[Gap]:
         return [(self._spans[run.group], run.indices) for run in runs]
 
@@ -208,6 +219,8 @@ class Planner:
         end = min(end, len(conversation.hashes) * self._hash_tokens)
         end -= end % self._alignment
         if conversation.has_failed or end <= start:
+            return 0
+        if self._lacks_the_next_block(conversation, start, end):
             return 0
         gaps = self._gaps(conversation, start, end)
         if len({span.is_state for span in self._spans}) > 1:
@@ -264,31 +277,23 @@ class Planner:
         unstored.runs.append(run)
         unstored.blocks += blocks
 
-    def _was_just_renewed(self, conversation: Conversation) -> bool:
-        """Whether the request's hit in vLLM's own cache was stored a moment ago. If not, it counts
-        as stored now."""
-        if not (count := conversation.hit_tokens // self._hash_tokens):
-            return False
-        if (now := time.monotonic()) > self._renewals_expire:
-            self._renewed, self._renewals_expire = set(), now + RENEWAL_SECONDS
-        name = conversation.variant, conversation.hashes[count - 1]
-        was_renewed = name in self._renewed
-        self._renewed.add(name)
-        return was_renewed
-
-    def store(self, conversation: Conversation, end: int, tables: Sequence[BlockTable]) -> None:
-        """Offloads the whole blocks of attention before `end`, once this step has computed them."""
-        if not conversation.offered_tokens and self._was_just_renewed(conversation):
-            conversation.stored_tokens = conversation.hit_tokens
-        end = min(end, len(conversation.hashes) * self._hash_tokens)
+    def offer(
+        self, conversation: Conversation, start: int, end: int, tables: Sequence[BlockTable]
+    ) -> None:
+        """Offloads the whole blocks of attention between these tokens, after this step."""
         for group, span in enumerate(self._spans):
             if span.is_state:
                 continue
-            indices = span.blocks(conversation.stored_tokens, end)
+            indices = span.blocks(start, end)
             blocks = tables[group][indices.start : indices.stop]
             gone = len(blocks) - blocks[::-1].index(NULL_BLOCK) if NULL_BLOCK in blocks else 0
             if gone < len(indices):
                 self._add_to_step(Run(conversation, group, indices[gone:]), blocks[gone:])
+
+    def store(self, conversation: Conversation, end: int, tables: Sequence[BlockTable]) -> None:
+        """Offers the blocks from where the request's last store ended."""
+        end = min(end, len(conversation.hashes) * self._hash_tokens)
+        self.offer(conversation, conversation.stored_tokens, end, tables)
         conversation.stored_tokens = conversation.offered_tokens = end
 
     def store_state(self, conversation: Conversation, group: int, end: int, block: int) -> None:

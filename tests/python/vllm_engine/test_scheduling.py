@@ -18,7 +18,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorTransfe
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT
 
-from flashstore.vllm import FlashstoreConnector
+from flashstore.vllm import FlashstoreConnector, _renewals
 
 try:
     from vllm.v1.worker.cpu.kv_connector import ActiveKVConnector
@@ -153,3 +153,22 @@ def test_a_load_that_ends_during_a_step_joins_the_next():
         assert finished[0].num_cached_tokens == 3 * BLOCK
         running.drain()
         assert not scheduler.connector._planner._pending
+
+
+@pytest.mark.parametrize(("count", "first_step_blocks"), [(1, 4), (8, 1)])
+def test_a_hit_in_the_engine_s_own_cache_replaces_lost_pages(count, first_step_blocks, monkeypatch):
+    """Only a request that is about to end does so before its first token."""
+    monkeypatch.setattr(_renewals, "RENEWAL_SECONDS", 0)
+    model, prefix = make_model(), tokens(1, 3 * BLOCK)
+    with engine({}) as running:
+        planner = running.core.scheduler.connector._planner
+        running.ask([*prefix, 1])
+        planner.directory.clear()
+
+        running.add(prompt := prefix + tokens(2, BLOCK + 1), count)
+        mover = get_kv_transfer_group()._mover
+        with mock.patch.object(mover, "store", wraps=mover.store) as store:
+            running.drain()
+        blocks = [sum(len(job.pages) for job in call.args[0]) for call in store.call_args_list]
+        assert (blocks[0], sum(blocks)) == (first_step_blocks, 4)
+        assert running.cached_tokens(model, prompt) == 4 * BLOCK

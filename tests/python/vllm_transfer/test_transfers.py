@@ -1,5 +1,6 @@
 """The connector's transfers, on tensors of the CPU or a GPU, without vLLM."""
 
+import itertools
 import os
 import sys
 import time
@@ -11,7 +12,7 @@ from helpers import flip_a_bit_in_the_largest_file
 from rig import BLOCKS, STATE, TIER, Rig, conversation
 from vllm_layouts import SHAPES, Shape
 
-from flashstore.vllm import _planner
+from flashstore.vllm._renewals import BLOCKS_IN_ANY_STEP, RENEWAL_SECONDS, Renewals
 
 SOURCE, TARGET = [7, 3, 39, 12, 1, 20], [5, 38, 2, 30, 9, 21]
 LARGE = Shape("LBNHC", heads=8, tokens=128)  # 4 MiB in eight layers
@@ -198,20 +199,27 @@ def test_a_load_of_another_length_than_was_found_fails():
         assert rig.load(conversation("b", 6), TARGET) == 6
 
 
-def test_a_hit_in_the_engine_s_own_cache_is_stored_again_only_now_and_then(monkeypatch):
-    def pages_stored_by_a_hit():
-        talk = conversation("a", 6)
-        talk.hit_tokens = 5
-        rig.planner.store(talk, 6, [SOURCE])
-        return sum(len(job.pages) for job in rig.step().stores)
+def test_a_prefix_is_renewed_only_now_and_then(monkeypatch):
+    renewals, now = Renewals(), time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    assert [renewals.is_due(each) for each in "aab"] == [True, False, True]
+    now += 2 * RENEWAL_SECONDS
+    assert renewals.is_due("a")
 
-    monkeypatch.setattr(_planner, "RENEWAL_SECONDS", 3600)
-    with Rig("cpu", **TIER) as rig:
-        assert pages_stored_by_a_hit() == 6
-        rig.run_until_idle()
-        assert pages_stored_by_a_hit() == 1
-        rig.planner._renewals_expire = 0
-        assert pages_stored_by_a_hit() == 6
+
+def test_a_renewal_waits_for_enough_steps_or_a_large_one():
+    def steps_until_renewed(blocks, first_step_tokens):
+        renewals.begin_step(first_step_tokens)
+        for count in itertools.count(1):
+            renewals.begin_step(1)
+            if renewals.take_turn(blocks):
+                return count
+
+    renewals = Renewals()
+    for _ in range(100):  # with no renewal waiting, these save nothing up
+        renewals.begin_step(1000)
+    assert steps_until_renewed(4 * BLOCKS_IN_ANY_STEP, 1) == 4
+    assert steps_until_renewed(4 * BLOCKS_IN_ANY_STEP, 4 * BLOCKS_IN_ANY_STEP) == 1
 
 
 def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks():
