@@ -14,6 +14,7 @@ import torch
 from flashstore.torch._generators import capture_generators, restore_generators
 from flashstore.torch._steps import wait_for_reads
 from flashstore.torch._training import wrap
+from flashstore.torch._workers import Workers
 
 Method = Callable[..., Any]
 
@@ -27,6 +28,7 @@ class Position:
         self._batches = self._epochs.epoch_loop
         self._at_iterator: Any = None
         self._at_first_batch: Any = None
+        self._workers: dict[int, Workers] = {}  # by the number of a loader whose workers persist
         self._resumed: dict[str, Any] | None = None  # until the loops have caught up
         # The first epoch's iterator is made right after this call.
         wrap(self._epochs, "_load_combined_loader_states", self._before_first_iterator)
@@ -67,6 +69,8 @@ class Position:
             "iterator": self._at_iterator,
             "first_batch": self._at_first_batch,
             "now": self._capture(),
+            "workers_at_epoch": {at: each.at_epoch for at, each in self._workers.items()},
+            "workers_after": {at: each.for_next_epoch() for at, each in self._workers.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
@@ -74,7 +78,16 @@ class Position:
 
     def _before_first_iterator(self, method: Method) -> None:
         method()
-        self._at_iterator = self._capture()
+        self._at_iterator, self._workers = self._capture(), {}
+        for number, loader in enumerate(self._loaders()):
+            if getattr(loader, "persistent_workers", False):
+                self._workers[number] = Workers([loader.collate_fn])
+                self._workers[number].watch(loader)
+
+    def _restart_workers(self, saved: dict[int, Any]) -> None:
+        for number, each in self._workers.items():
+            each.at_epoch = saved.get(number)
+            each.restart(each.at_epoch, were_running=bool(each.at_epoch))
 
     def _reset_epochs(self, reset: Method) -> None:
         if self._resumed:
@@ -105,11 +118,14 @@ class Position:
         resumed = self._resumed
         if resumed or self._trainer.current_epoch > 0:
             self._at_iterator = self._capture()
+            for each in self._workers.values():
+                each.begin_epoch()
         start(fetcher)
         if resumed and self._batches.batch_progress.current.ready:
             self._skip_batches(fetcher, resumed)
             return
         if resumed:
+            self._restart_workers(resumed["workers_after"])
             iter(fetcher)  # the one that Lightning has made knows neither the epoch nor the seed
         self._at_first_batch = self._capture()
 
@@ -117,7 +133,10 @@ class Position:
         self._at_iterator, self._at_first_batch = resumed["iterator"], resumed["first_batch"]
         # Lightning has given their state to loaders that keep their own.
         has_state = any(hasattr(each, "load_state_dict") for each in self._loaders())
-        if not (has_state or self._batches._num_ready_batches_reached()):
+        if self._batches._num_ready_batches_reached():
+            self._restart_workers(resumed["workers_after"])
+        elif not has_state:
+            self._restart_workers(resumed["workers_at_epoch"])
             self._go_to(self._at_iterator)
             iter(fetcher)
             self._go_to(self._at_first_batch)

@@ -12,6 +12,7 @@ from accelerate import skip_first_batches
 
 from flashstore.torch._generators import capture_generators, restore_generators
 from flashstore.torch._training import wrap
+from flashstore.torch._workers import Workers
 
 Method = Callable[..., Any]
 
@@ -24,6 +25,8 @@ class Position:
         self._trainer = trainer
         self._at_epoch: Any = None
         self._at_last_fetch: Any = None
+        self._fetched = 0  # of this epoch's batches
+        self._workers = Workers([])
         self._resumed: dict[str, Any] | None = None
         self._resumed_batches: Iterator[Any] | None = None  # in place of the Trainer's own
         wrap(trainer, "_run_epoch", self._run_epoch)
@@ -45,18 +48,31 @@ class Position:
         restore_generators(self._holders(), captured)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"epoch": self._at_epoch, "fetch": self._at_last_fetch, "now": self._capture()}
+        return {
+            "epoch": self._at_epoch,
+            "fetch": self._at_last_fetch,
+            "now": self._capture(),
+            "workers_at_epoch": self._workers.at_epoch,
+            # The first fetch makes two batches, so the one that is to be repeated must follow it.
+            "workers_within": self._workers.within_epoch(max(self._fetched - 2, 0)),
+            "workers_after": self._workers.for_next_epoch(),
+        }
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
-        self._resumed = state
+        self._resumed, self._workers = state, Workers([self._trainer.data_collator])
 
     def _run_epoch(self, run: Method, **options: Any) -> None:
         resumed = self._resumed if options["epoch"] == options["epochs_trained"] else None
-        done = options["steps_trained_in_current_epoch"]
-        if resumed and done:
-            self._catch_up(options["train_dataloader"], options["epoch"], done, resumed)
+        loader = options["train_dataloader"]
+        self._fetched = options["steps_trained_in_current_epoch"] if resumed else 0
+        self._workers.watch(getattr(loader, "base_dataloader", loader))
+        if resumed and self._fetched:
+            self._catch_up(loader, options["epoch"], self._fetched, resumed)
         else:
-            self._go_to(resumed["now"] if resumed else None)
+            if resumed:
+                self._go_to(resumed["now"])
+                self._workers.restart(resumed["workers_after"], bool(resumed["workers_after"]))
+            self._workers.begin_epoch()
             self._at_epoch = self._capture()
         try:
             run(**options)
@@ -64,15 +80,19 @@ class Position:
             self._resumed_batches = None
 
     def _catch_up(self, loader: Any, epoch: int, done: int, resumed: dict[str, Any]) -> None:
-        """The first fetch makes two batches, so the one that is to be repeated must follow it."""
+        skipped, states = resumed["workers_within"]
+        skipped = min(skipped, max(done - 2, 0))  # the size of a step may have changed
+        self._workers.at_epoch = resumed["workers_at_epoch"]
 
         def batches() -> Iterator[Any]:
-            rest = skip_first_batches(loader, max(done - 2, 0))
+            rest = skip_first_batches(loader, skipped)
+            self._workers.watch(getattr(rest, "base_dataloader", rest))
+            self._workers.restart(states, bool(self._workers.at_epoch), skipped)
             if hasattr(rest, "set_epoch"):
                 rest.set_epoch(epoch)
             self._go_to(resumed["epoch"])
             iterator = iter(rest)
-            if done > 1:
+            for _ in range(done - skipped - 1):
                 next(iterator, None)
             self._go_to(resumed["fetch"])
             next(iterator, None)
@@ -88,9 +108,11 @@ class Position:
                 if number >= wanted:
                     self._at_last_fetch = self._capture()
                 try:
-                    yield next(self._resumed_batches or iterator)
+                    batch = next(self._resumed_batches or iterator)
                 except StopIteration:
                     return
+                self._fetched += 1
+                yield batch
 
         return fetch(batches(), wanted, *arguments)
 

@@ -3,7 +3,7 @@ import random
 import numpy
 import tokenizers
 import transformers
-from jobs import digest, samples, seed, stop, tiny_model
+from jobs import Augmented, digest, samples, seed, stop, tiny_model
 
 from flashstore.torch.transformers import attach
 
@@ -46,7 +46,7 @@ def trainer_of(lineage, lora=False, callbacks=(), masking=None, **arguments):
         tiny_model(lora),
         transformers.TrainingArguments("output", report_to=[], **defaults | arguments),
         data_collator=None if masking is None else masking_collator(**masking),
-        train_dataset=samples(16),
+        train_dataset=Augmented(16, True) if "dataloader_num_workers" in arguments else samples(16),
         eval_dataset=samples(4),
         callbacks=list(callbacks),
     )

@@ -56,6 +56,22 @@ def samples(count):
     return [{"input_ids": each, "labels": each} for each in tokens]
 
 
+class Augmented(torch.utils.data.Dataset):
+    """Each sample draws from the process's generators, and from one of its own."""
+
+    def __init__(self, count, owns_generator=False):
+        self.samples = samples(count)
+        self.noise = numpy.random.default_rng(3) if owns_generator else None
+
+    def __len__(self):
+        return len(self.samples)
+
+    def __getitem__(self, index):
+        shift = random.randrange(64) + numpy.random.randint(64)
+        shift += int(self.noise.integers(64)) if self.noise else 0
+        return self.samples[index] | {"labels": (torch.randint(64, (6,)) + shift) % 64}
+
+
 def seed():
     """Each rank has random numbers of its own."""
     for seeding in (random.seed, numpy.random.seed, torch.manual_seed):

@@ -8,7 +8,7 @@ from pathlib import Path
 import lightning
 import numpy
 import torch
-from jobs import digest, samples, seed, stop, tiny_model
+from jobs import Augmented, digest, samples, seed, stop, tiny_model
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import TorchElasticEnvironment
 
@@ -38,11 +38,6 @@ class Watcher(lightning.Callback):
     def load_state_dict(self, state):
         assert type(state["record"]) is Record
         self.record = state["record"]
-
-
-class Augmented(list):
-    def __getitem__(self, index):
-        return super().__getitem__(index) | {"labels": torch.randint(64, (6,))}
 
 
 class Module(lightning.LightningModule):
@@ -106,7 +101,8 @@ def train(
     )
     if loading.get("generator"):
         loading["generator"] = torch.Generator().manual_seed(5)
-    data = torch.utils.data.DataLoader(Augmented(samples(8)), 2, shuffle=True, **loading)
+    augmented = Augmented(8, owns_generator="num_workers" in loading)
+    data = torch.utils.data.DataLoader(augmented, 2, shuffle=True, **loading)
     seed()
     validation = torch.utils.data.DataLoader(samples(2)) if validates else None
     trainer.fit(module, data, validation, ckpt_path=resume, weights_only=False)

@@ -14,7 +14,7 @@ from jobs import Crash, digest, files_outside_the_store, on_gpu, run_ranks, tiny
 import flashstore.torch
 from flashstore.torch import _steps
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*pin_memory")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(pin_memory|worker processes)")
 
 BEST = {"eval_strategy": "steps", "eval_steps": 2, "load_best_model_at_end": True}
 GPU = {"use_cpu": False}
@@ -73,6 +73,25 @@ def test_a_collators_random_numbers_are_those_of_a_job_that_never_stopped(option
         with pytest.raises(Crash):
             train(stop_at=stop_at, **options)
     assert train(**options)[:2] == (expected, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dataloader_num_workers": 2},
+        {"dataloader_num_workers": 3, "masking": {"seed": 7}},
+        {"dataloader_num_workers": 3, "dataloader_persistent_workers": True},
+        on_gpu(GPU | {"dataloader_num_workers": 2, "dataloader_persistent_workers": True}),
+    ],
+    ids=str,
+)
+def test_the_workers_random_numbers_are_those_of_a_job_that_never_stopped(options):
+    options = options | {"save_steps": 1, "max_steps": 14}
+    expected = train(None, **options)[0]
+    for stop_at in (2, 4, 5, 8, 11):
+        with pytest.raises(Crash):
+            train(stop_at=stop_at, **options)
+    assert train(**options)[:2] == (expected, 4)
 
 
 def test_it_trains_as_without_flashstore_and_takes_over_from_files():

@@ -17,6 +17,7 @@ from flashstore.torch.lightning import attach
 pytestmark = pytest.mark.filterwarnings("ignore:.*(many workers|no `val_dataloader`|LeafSpec)")
 
 EVERY_STEP = [{"every_n_train_steps": 1}]
+PERSISTENT = {"num_workers": 2, "persistent_workers": True}
 GPU = {"accelerator": "cuda"}
 
 
@@ -52,6 +53,8 @@ def test_a_killed_job_resumes_bit_for_bit(ranks, options):
             "reload_dataloaders_every_n_epochs": 1,
         },
         {"saving": EVERY_STEP, "loading": {"generator": True}},
+        {"saving": EVERY_STEP, "loading": PERSISTENT},
+        {"saving": [], "loading": PERSISTENT},
         on_gpu(GPU | {"saving": []}),
         on_gpu(GPU | {"saving": EVERY_STEP, "lora": True}),
         on_gpu(GPU | {"saving": EVERY_STEP, "precision": "16-mixed"}),
@@ -76,6 +79,10 @@ def test_torchaos_weights_and_optimizer_resume():
     assert (found, steps) == (expected, 8)
     kinds = {type(each["exp_avg"]).__name__ for each in trainer.optimizers[0].state.values()}
     assert "OptimState8bit" in kinds
+
+
+def test_persistent_workers_draw_as_without_flashstore():
+    assert train(loading=PERSISTENT)[0] == train(None, loading=PERSISTENT)[0]
 
 
 def test_it_trains_as_without_flashstore_and_takes_over_from_files():
