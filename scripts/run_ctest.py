@@ -40,6 +40,11 @@ def select_tests(build: Path, gpu: bool, without_pytest: bool, engines: list[str
     ]
 
 
+def cost(test: Test) -> float:
+    """A rank for ctest, which starts the highest first, so that no long test ends a pass alone."""
+    return 1 if "quick" in labels(test) else float(properties(test).get("TIMEOUT", 1))
+
+
 def cmake_argument(value: object) -> str:
     return f"[==[{';'.join(value) if isinstance(value, list) else value}]==]"
 
@@ -48,7 +53,8 @@ def declare(test: Test, launcher: list[str]) -> str:
     """The test as ctest reads it: before 3.29, ctest has no way to put a launcher in front."""
     name = cmake_argument(test["name"])
     command = " ".join(map(cmake_argument, launcher + test["command"]))
-    settings = " ".join(f"{key} {cmake_argument(value)}" for key, value in properties(test).items())
+    wanted = properties(test) | {"COST": cost(test)}
+    settings = " ".join(f"{key} {cmake_argument(value)}" for key, value in wanted.items())
     return f"add_test({name} {command})\nset_tests_properties({name} PROPERTIES {settings})\n"
 
 
@@ -104,8 +110,9 @@ def main() -> None:
     tests = [test for test in tests if arguments.without_label not in labels(test)]
     if not tests:
         raise SystemExit(f"{arguments.build} has no tests for the pass {arguments.name}")
-    # Tests that measure or exhaust the GPU's memory must have it to themselves.
-    jobs = 1 if arguments.gpu or arguments.engines else len(os.sched_getaffinity(0))
+    # Tests that measure or exhaust the GPU's memory must have it to themselves. Of the others, many
+    # wait for a server or a timeout, so there are more at once than cores.
+    jobs = 1 if arguments.gpu or arguments.engines else len(os.sched_getaffinity(0)) * 3 // 2
     with arguments.outcomes.open("a") as lines:
         for program in run_tests(tests, arguments.under, jobs).iter("testcase"):
             for outcome, reason in outcomes(program):
