@@ -72,12 +72,27 @@ static bool is_locked(void *secret, size_t size)
     return msync(secret, size, MS_INVALIDATE) != 0 && errno == EBUSY;
 }
 
+/* Large secrets are often hardly touched. Wiping a page that is not in memory would only have the
+ * kernel allocate it. */
+static void wipe_resident_pages(uint8_t *secret, size_t size)
+{
+    unsigned char resident[256];
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE), pages = divide_up(size, page_bytes);
+    for (size_t first = 0; first < pages; first += sizeof resident) {
+        size_t count = min_u64(pages - first, sizeof resident);
+        bool is_known = mincore(secret + first * page_bytes, count * page_bytes, resident) == 0;
+        for (size_t i = 0; i < count; i++)
+            if (!is_known || resident[i] & 1)
+                secret_wipe(secret + (first + i) * page_bytes, page_bytes);
+    }
+}
+
 void secret_free(void *secret, size_t size)
 {
     if (!secret)
         return;
-    secret_wipe(secret, size);
     int error = errno;
+    wipe_resident_pages(secret, size);
     if (is_locked(secret, size))
         locked_bytes -= mapped_bytes(size);
     munmap(secret, size);

@@ -1,5 +1,7 @@
 #include <linux/capability.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -7,6 +9,21 @@
 
 #include "support/secret.h"
 #include "tests/harness/harness.h"
+
+static bool keeps_mappings, refuses_mincore;
+
+__typeof__(mincore) __wrap_mincore, __real_mincore;
+__typeof__(munmap) __wrap_munmap, __real_munmap;
+
+int __wrap_mincore(void *start, size_t size, unsigned char *resident)
+{
+    return refuses_mincore ? -1 : __real_mincore(start, size, resident);
+}
+
+int __wrap_munmap(void *start, size_t size)
+{
+    return keeps_mappings ? 0 : __real_munmap(start, size);
+}
 
 static void random_bytes_reach_the_end_and_differ(void **state)
 {
@@ -108,6 +125,43 @@ static void wiping_zeroes_just_its_range(void **state)
     secret_free(NULL, 32);
 }
 
+/* Returns how many pages freeing the secret has brought into memory. */
+static size_t free_a_secret_with_every_third_page_written(void)
+{
+    const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE), size = 600 * page_bytes + 1;
+    uint8_t *secret = secret_allocate(size);
+    require(secret);
+    for (size_t offset = 0; offset < size; offset += 3 * page_bytes)
+        memset(secret + offset, 7, offset + 1 < size ? page_bytes : 1);
+    unsigned char before[601], after[601];
+    require(__real_mincore(secret, size, before) == 0);
+    keeps_mappings = true;
+    secret_free(secret, size);
+    keeps_mappings = false;
+    require(__real_mincore(secret, size, after) == 0);
+    assert_null(memchr(secret, 7, size));
+    require(munmap(secret, size) == 0);
+    size_t added = 0;
+    for (size_t page = 0; page < sizeof before; page++)
+        added += after[page] & ~before[page] & 1;
+    return added;
+}
+
+static void freeing_wipes_every_written_page_and_touches_no_other(void **state)
+{
+    (void)state;
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    assert_int_equal(free_a_secret_with_every_third_page_written(), 0);
+}
+
+static void freeing_wipes_also_where_mincore_is_refused(void **state)
+{
+    (void)state;
+    refuses_mincore = true;
+    free_a_secret_with_every_third_page_written();
+    refuses_mincore = false;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +169,8 @@ int main(void)
         cmocka_unit_test(a_forked_child_sees_zeros),
         cmocka_unit_test(core_dumps_leave_a_secret_out),
         cmocka_unit_test(wiping_zeroes_just_its_range),
+        cmocka_unit_test(freeing_wipes_every_written_page_and_touches_no_other),
+        cmocka_unit_test(freeing_wipes_also_where_mincore_is_refused),
         cmocka_unit_test(keys_may_lock_all_of_the_limit_and_other_secrets_half),
         cmocka_unit_test(a_limit_of_zero_is_no_failure),
     };

@@ -1,7 +1,6 @@
 add_library(test_sweeps STATIC contents.c facts.c failure.c image.c kv_engine.c memory_authority.c
                                operations.c sample.c scene.c site.c trials.c wrapping_authority.c)
 target_link_libraries(test_sweeps PUBLIC test_fixture test_devices)
-target_link_options(test_sweeps INTERFACE LINKER:--wrap=secret_free)
 
 add_library(test_sweep_calls STATIC openssl.c resources.c sweep.c)
 target_link_libraries(test_sweep_calls PUBLIC test_sweeps)

@@ -3,12 +3,10 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "support/array.h"
-#include "support/secret.h"
 
 enum {
     MOST_TESTS = 64,
@@ -18,15 +16,6 @@ enum {
 static char current[512];
 static long trials;
 static bool has_passed;
-
-__typeof__(secret_free) __wrap_secret_free;
-
-/* Wiping buffers that were hardly touched would take a third of the time. */
-void __wrap_secret_free(void *secret, size_t size)
-{
-    if (secret)
-        munmap(secret, size);
-}
 
 void trial_begin(const char *format, ...)
 {
