@@ -2,23 +2,33 @@
 lineage with a copy of the trainer's tensors, and hands them to the others.
 
 update_weights brings that copy to a generation, and finish_weight_update loads it. So the storage
-has no part in the only step that writes the model.
+has no part in the only step that writes the model, and that step begins only once every rank has
+found the memory for it.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import torch
-from vllm.distributed import get_pp_group, get_tp_group
+from vllm.distributed import GroupCoordinator, get_pp_group, get_tp_group
 from vllm.distributed.weight_transfer.base import WeightTransferEngine
 from vllm.model_executor.model_loader import reload
 
-from flashstore._errors import Error, InvalidError
+from flashstore._errors import Error, InvalidError, NoMemoryError
 from flashstore._store import Store
-from flashstore.vllm._weight_copies import DeviceCopy, SealedCopy, Weights
+from flashstore.vllm._weight_copies import (
+    PART_BYTES,
+    DeviceCopy,
+    Part,
+    SealedCopy,
+    Weights,
+    bytes_of,
+)
 
 COPIES: dict[str, type[SealedCopy | DeviceCopy]] = {"cpu": SealedCopy, "gpu": DeviceCopy}
 
@@ -40,31 +50,45 @@ class Update:
             raise InvalidError(f"generation must be a number from 1, not {self.generation!r}")
 
 
-def _shared_weights(parts: Iterator[Weights] | None) -> Iterator[tuple[str, torch.Tensor]]:
-    """Every rank of the group must run this to its end. Only the first has `parts`. An empty part
-    ends them, so a failure of that rank leaves no other waiting."""
-    group = get_tp_group()
-    if parts is None:
-        while part := group.broadcast_tensor_dict():
-            yield from part.items()
-        return
+def _first_failure(step: Callable[[], object], *groups: GroupCoordinator) -> Exception | None:
+    """Of any rank of the groups, all of which must call this."""
+    own = None
     try:
-        for part in filter(None, parts):
-            contiguous = {name: tensor.contiguous() for name, tensor in part.items()}
-            yield from group.broadcast_tensor_dict(contiguous).items()
-    finally:
-        group.broadcast_tensor_dict({})
-
-
-def _first_failure(own: Exception | None) -> Exception | None:
-    """Of any rank. Every rank must call this."""
+        step()
+    except Exception as error:
+        own = error
     first = own and f"{type(own).__name__}: {own}"
-    for group in (get_tp_group(), get_pp_group()):
+    for group in groups:
         if group.world_size > 1:
             failures = [None] * group.world_size
             torch.distributed.all_gather_object(failures, first, group.cpu_group)
             first = next(filter(None, failures), None)
     return own or (Error(f"another rank failed with {first}") if first else None)
+
+
+def _shared_weights(
+    layout: list[Part], parts: Iterator[Weights] | None, device: torch.device
+) -> Iterator[tuple[str, torch.Tensor]]:
+    """Every rank of the group must run this to its end. Only the first has `parts`. No broadcast
+    starts until each has its tensors, so if one cannot get them, all raise and none waits."""
+    group = get_tp_group()
+    weights: Weights = {}
+
+    def take(part: Part) -> None:
+        if parts:
+            weights.update((name, each.contiguous()) for name, each in next(parts).items())
+            return
+        for name, saved in part.items():
+            weights[name] = torch.empty(saved.shape, dtype=saved.dtype, device=device)
+
+    for part in layout:
+        if failure := _first_failure(partial(take, part), group):
+            raise failure
+        for name in part:
+            if weights[name].numel():
+                group.broadcast(weights[name])
+        for name in part:
+            yield name, weights.pop(name)
 
 
 class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
@@ -74,19 +98,14 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
 
     _opened: ExitStack | None = None
     _copy: SealedCopy | DeviceCopy | None = None  # in the group's first rank
-    _is_fetched = False
+    _fetched: list[Part] | None = None  # the layout of the weights that are ready to be loaded
 
-    def _run_in_every_rank(self, step: Callable[[], None]) -> bool:
+    def _run_in_every_rank(self, step: Callable[[], object]) -> bool:
         """Returns whether all have succeeded, so that none goes on to new weights alone.
 
         vLLM's "mp" executor stops reading replies at the first error, and would take the rest for
         those of later calls. So with it, only the last rank raises."""
-        own = None
-        try:
-            step()
-        except Exception as error:
-            own = error
-        failure = _first_failure(own)
+        failure = _first_failure(step, get_tp_group(), get_pp_group())
         is_last = get_tp_group().is_last_rank and get_pp_group().is_last_rank
         if failure and (is_last or self.parallel_config.distributed_executor_backend != "mp"):
             raise failure
@@ -108,13 +127,18 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
         self._run_in_every_rank(open_source)
 
     def start_weight_update(self) -> None:
-        self._is_fetched = False
+        self._fetched = None
 
     def update_weights(self, update_info: dict[str, Any]) -> None:
-        self._is_fetched = False
-        self._is_fetched = self._run_in_every_rank(
-            lambda: self.receive_weights(self.parse_update_info(update_info))
-        )
+        def fetch() -> None:
+            self.receive_weights(self.parse_update_info(update_info))
+
+        self._fetched = None
+        if not self._run_in_every_rank(fetch):
+            return
+        layout = get_tp_group().broadcast_object(self._copy.layout if self._copy else None)
+        if self._run_in_every_rank(partial(self._reserve_memory, layout)):
+            self._fetched = layout
 
     def receive_weights(self, update_info: Update) -> None:
         if not self._opened:
@@ -122,8 +146,22 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
         if self._copy:
             self._copy.fetch(update_info.generation)
 
-    def _load_weights(self) -> None:
-        weights = _shared_weights(self._copy.parts() if self._copy else None)
+    def _reserve_memory(self, layout: list[Part]) -> None:
+        """vLLM keeps a layer's unsharded tensors until it has them all, and then builds the layer
+        beside the old one. On a GPU, PyTorch's cache keeps this block for those tensors."""
+        layer = max(bytes_of(each.parameters(recurse=False)) for each in self.model.modules())
+        sizes = [bytes_of(part.values()) for part in layout]
+        held = max([layer * get_tp_group().world_size, *sizes])
+        size = min(held + PART_BYTES, sum(sizes)) + layer
+        try:
+            torch.empty(size, dtype=torch.uint8, device=self.device)
+        except RuntimeError as error:
+            raise NoMemoryError(
+                f"loading weights takes {size >> 20} MiB, which {self.device} lacks, so the old "
+                "ones stay in service: lower vLLM's gpu_memory_utilization"
+            ) from error
+
+    def _load_weights(self, weights: Iterator[tuple[str, torch.Tensor]]) -> None:
         try:
             reload.initialize_layerwise_reload(self.model)
             # A model that delegates to this generator would close it on a failure.
@@ -135,10 +173,17 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
             torch.cuda.synchronize(self.device)
 
     def finish_weight_update(self) -> None:
-        if self._is_fetched:
-            self._run_in_every_rank(self._load_weights)
+        layout, self._fetched = self._fetched, None
+        if layout is None or not self._run_in_every_rank(partial(self._reserve_memory, layout)):
+            return
+        weights = _shared_weights(layout, self._copy.parts() if self._copy else None, self.device)
+        # The library and the broadcasts make their buffers for the first part.
+        first: list[tuple[str, torch.Tensor]] = []
+        if self._run_in_every_rank(lambda: first.extend(islice(weights, 1))):
+            handed_over = (first.pop() for _ in range(len(first)))
+            self._run_in_every_rank(partial(self._load_weights, chain(handed_over, weights)))
 
     def shutdown(self) -> None:
-        opened, self._opened, self._copy, self._is_fetched = self._opened, None, None, False
+        opened, self._opened, self._copy, self._fetched = self._opened, None, None, None
         if opened:
             opened.close()

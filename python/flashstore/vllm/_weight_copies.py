@@ -1,7 +1,7 @@
 """The two ways to hold a lineage's tensors between updates. The deltas need them as their bases,
 and the model has only what its load_weights() has sharded and fused."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import torch
@@ -15,6 +15,7 @@ from flashstore.torch._loading import Loader
 from flashstore.torch._regions import Regions
 
 Weights = dict[str, torch.Tensor]
+Part = dict[str, SavedTensor]
 
 PART_BYTES = 256 << 20
 RING_BYTES = 512 << 20
@@ -33,16 +34,22 @@ def _describe(store: Store, lineage: str, generation: int) -> dict[str, SavedTen
     return state
 
 
-def _in_parts(tensors: dict[str, SavedTensor]) -> Iterator[dict[str, SavedTensor]]:
-    part: dict[str, SavedTensor] = {}
-    size = 0
+def bytes_of(tensors: Iterable[SavedTensor | torch.Tensor]) -> int:
+    return sum(each.shape.numel() * each.dtype.itemsize for each in tensors)
+
+
+def _in_parts(tensors: dict[str, SavedTensor]) -> list[Part]:
+    """Only a part with a single tensor is larger than PART_BYTES."""
+    parts: list[Part] = []
+    room = 0
     for name, tensor in tensors.items():
-        if size >= PART_BYTES:
-            yield part
-            part, size = {}, 0
-        part[name] = tensor
-        size += tensor.shape.numel() * tensor.dtype.itemsize
-    yield part
+        size = bytes_of([tensor])
+        if not parts or size > room:
+            parts.append({})
+            room = PART_BYTES
+        parts[-1][name] = tensor
+        room -= size
+    return parts
 
 
 class SealedCopy:
@@ -52,7 +59,7 @@ class SealedCopy:
         self._store, self._lineage, self._device = store, lineage, device
         self._replica: Store | None = None
         self._newest_fetched = self._generation = 0
-        self._tensors: dict[str, SavedTensor] = {}
+        self.layout: list[Part] = []
 
     def fetch(self, generation: int) -> None:
         if generation < self._newest_fetched:
@@ -64,18 +71,20 @@ class SealedCopy:
         copied = copy(self._store, self._replica, self._lineage, generation, keep_last=1)
         self._newest_fetched, self._generation = generation, copied.generation
         self._replica.unpin(self._lineage, self._generation)
-        self._tensors = _describe(self._replica, self._lineage, self._generation)
+        self.layout = _in_parts(_describe(self._replica, self._lineage, self._generation))
 
     def parts(self) -> Iterator[Weights]:
         if not self._replica:
             return
         with self._replica.lineage(self._lineage) as source:
             restore = partial(Regions(source).restore, self._generation, overwrite=True)
-            for part in _in_parts(self._tensors):
-                loader = Loader(restore)
-                weights = loader.allocate(part, self._device)
-                loader.run()
-                yield weights
+            for part in self.layout:
+                yield self._open(part, Loader(restore))
+
+    def _open(self, part: Part, loader: Loader) -> Weights:
+        weights: Weights = loader.allocate(part, self._device)
+        loader.run()
+        return weights
 
     def close(self) -> None:
         replica, self._replica, self._newest_fetched = self._replica, None, 0
@@ -89,21 +98,21 @@ class DeviceCopy:
     def __init__(self, store: Store, lineage: str, device: torch.device) -> None:
         self._store, self._lineage, self._device = store, lineage, device
         self._subscriber: flashstore.torch.Subscriber | None = None
-        self._tensors: dict[str, SavedTensor] = {}
+        self.layout: list[Part] = []
         self._weights: Weights = {}
 
     def fetch(self, generation: int) -> None:
         if self._subscriber:
             self._subscriber.update(generation)
             return
-        self._tensors = _describe(self._store, self._lineage, generation)
+        self.layout = _in_parts(_describe(self._store, self._lineage, generation))
         self._weights = flashstore.torch.load(
             self._store, self._lineage, generation, device=self._device
         )
         self._subscriber = flashstore.torch.Subscriber(self._weights, self._store, self._lineage)
 
     def parts(self) -> Iterator[Weights]:
-        for names in _in_parts(self._tensors):
+        for names in self.layout:
             yield {name: self._weights[name] for name in names}
 
     def close(self) -> None:

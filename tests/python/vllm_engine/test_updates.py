@@ -1,6 +1,8 @@
 """Weights that reach vLLM through a lineage."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -74,13 +76,26 @@ def test_two_ranks_shard_the_trainers_tensors_and_fail_together(tmp_path, monkey
     options = {"dtype": "float32", "enforce_eager": True, "skip_tokenizer_init": True}
     options |= {"kv_cache_memory_bytes": 4 << 20, "max_model_len": 4 * BLOCK}
     options |= {"tensor_parallel_size": 2, "weight_transfer_config": BACKEND}
+    options |= {"worker_extension_cls": "shortage.Shortage"}
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+
+    def fetch(info):
+        server.call("/update_weights", {"update_info": info})
+
+    def finish():
+        server.call("/pause?mode=wait", {})
+        try:
+            server.call("/finish_weight_update", {})
+        finally:
+            server.call("/resume", {})
 
     def update(info):
         server.call("/start_weight_update", {})
-        server.call("/update_weights", {"update_info": info})
-        server.call("/pause?mode=wait", {})
-        server.call("/finish_weight_update", {})
-        server.call("/resume", {})
+        fetch(info)
+        finish()
+
+    def refuse_allocation(rank, number):
+        server.call("/collective_rpc", {"method": "refuse_allocation", "args": [rank, number]})
 
     def assert_serves(model):
         with torch.inference_mode():
@@ -104,4 +119,25 @@ def test_two_ranks_shard_the_trainers_tensors_and_fail_together(tmp_path, monkey
         assert_serves(model)
         take_step(model)
         update({"generation": 2})
+        assert_serves(model)
+
+        # A rank's first allocation in either call reserves the memory, and its next is a tensor.
+        refuse_allocation(0, 1)
+        with pytest.raises(OSError, match="500"):
+            update({"generation": 3})
+        with pytest.raises(OSError, match="500"):
+            finish()
+        assert_serves(model)
+        server.call("/start_weight_update", {})
+        for rank, number in ((1, 1), (0, 2), (1, 2)):
+            fetch({"generation": 3})
+            refuse_allocation(rank, number)
+            with pytest.raises(OSError, match="500"):
+                finish()
+            assert_serves(model)
+            with pytest.raises(OSError, match="500"):
+                server.call("/start_weight_update", {})
+        fetch({"generation": 3})
+        finish()
+        take_step(model)
         assert_serves(model)

@@ -1,0 +1,22 @@
+"""An extension of vLLM's workers that simulates running out of memory."""
+
+import itertools
+import sys
+
+import torch
+
+
+class Shortage:
+    def refuse_allocation(self, rank, number):
+        """In that rank, flashstore's call of torch.empty() with that number, from 1, fails."""
+        empty, calls = torch.empty, itertools.count(1)
+
+        def refusing(*arguments, **options):
+            caller = sys._getframe(1).f_globals["__name__"]
+            if not caller.startswith("flashstore.") or next(calls) < number:
+                return empty(*arguments, **options)
+            torch.empty = empty
+            raise torch.OutOfMemoryError("simulated")
+
+        if rank == self.rank:
+            torch.empty = refusing
