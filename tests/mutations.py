@@ -311,7 +311,7 @@ MUTATIONS = [
         "libflashstore/packs/chains.c",
         "form->depth > most_depth || ",
         "",
-        "encoding",
+        "bases",
     ),
     Mutation(
         "tag of cached bases",

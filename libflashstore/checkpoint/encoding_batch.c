@@ -12,8 +12,7 @@
 enum {
     LEAST_RENEWED_DEPTH = 8,
     MOST_DEPTH = LEAST_RENEWED_DEPTH + RENEWAL_STEPS - 1,
-    CHAIN_32NDS = 30, /* of the page's length, for all its deltas; less its slice's number */
-    LINK_OVERHEAD_BYTES = 120 /* in the pack's table, and padding */
+    CHAIN_32NDS = 30 /* of the page's length, for all its deltas; less its slice's number */
 };
 
 static lane_queue *lanes_of(const encoding_batch *self)
@@ -26,30 +25,31 @@ static chain_finder finder_of(const encoding_batch *self)
     return store_chain_finder(self->snapshot->lineage->store, self->snapshot->index);
 }
 
-/* Returns where the base is stored. A page whose base is lost, or whose chain is full, starts a new
- * chain. The slices differ in when that is, so that no step stores them all. */
-static page_location plan_delta(encoding_batch *self, chain_finder *finder, uint32_t number)
+/* A page whose base is lost, or whose chain is full, starts a new chain. The slices differ in when
+ * that is, so that no step stores them all. */
+static void allow_delta(encoding_batch *self, uint32_t number, chain_size size)
 {
     const encoding_page *page = &self->pages[number];
     page_base *base = &self->bases[number];
     const uint32_t length = page->source.length;
     const bool is_turn = self->snapshot->last_generation % RENEWAL_STEPS ==
                          (uint64_t)page->slice * STEPS_PER_RENEWAL;
-    page_chain chain;
     base->most_delta_bytes = 0;
-    if (page_id_is_zero(&page->base) ||
-        !chain_find(finder, &page->base, (is_turn ? LEAST_RENEWED_DEPTH : MOST_DEPTH) - 1, NULL,
-                    &chain) ||
-        pack_table_page_bytes(chain.links->table, chain.links->at.entry) != length)
-        return (page_location){0};
-    uint64_t used = (uint64_t)chain.length * LINK_OVERHEAD_BYTES;
-    for (uint32_t i = 0; i + 1 < chain.length; i++)
-        used += stored_page_entry(chain.links[i])->length;
+    if (size.next_depth == 0 || size.next_depth > (is_turn ? LEAST_RENEWED_DEPTH : MOST_DEPTH))
+        return;
     uint64_t allowed = (uint64_t)length * (CHAIN_32NDS - page->slice) / 32;
     base->most_delta_bytes =
-        (uint32_t)min_u64(allowed - min_u64(allowed, used), sparse_delta_bytes(length));
-    base->depth = (uint8_t)(stored_page_form(chain.links[0])->depth + 1);
-    return chain.links->at;
+        (uint32_t)min_u64(allowed - min_u64(allowed, size.delta_bytes), sparse_delta_bytes(length));
+    base->depth = size.next_depth;
+}
+
+/* Returns where the base is stored. */
+static page_location plan_delta(encoding_batch *self, chain_finder *finder, uint32_t number)
+{
+    const encoding_page *page = &self->pages[number];
+    page_location stored = {0};
+    allow_delta(self, number, chain_size_find(finder, &page->base, page->source.length, &stored));
+    return stored;
 }
 
 static cache_batch *empty_cache_batch(encoding_batch *self)
@@ -76,7 +76,9 @@ flashstore_status encoding_batch_begin(encoding_batch *self, const encoding_page
         const encoding_page *page = &self->pages[i];
         page_base *base = &self->bases[i];
         *base = (page_base){.address = address};
-        if (has_bases)
+        if (has_bases && page->size)
+            allow_delta(self, i, *page->size);
+        else if (has_bases)
             plan_delta(self, &finder, i);
         if (base->most_delta_bytes > 0 && page->trusts_cache)
             loads->pages[loads->count++] = (cached_page){page->cache_entry, &page->base, address,

@@ -4,7 +4,7 @@
 #ifndef LIBFLASHSTORE_CHECKPOINT_ENCODING_BATCH_H
 #define LIBFLASHSTORE_CHECKPOINT_ENCODING_BATCH_H
 
-#include "libflashstore/checkpoint/capture.h"
+#include "libflashstore/checkpoint/chain_sizes.h"
 
 enum {
     /* A large state has so many slices. They take turns to renew their chains, one in every few
@@ -20,6 +20,7 @@ typedef struct encoding_page {
     member *owner;
     uint64_t cache_entry;
     page_id base;           /* or zeros, for no delta */
+    const chain_size *size; /* of the base's chain; NULL if that has yet to be followed */
     uint8_t float_encoding; /* or ENCODING_PLAIN */
     uint8_t slice;
     bool trusts_cache; /* for its base, which otherwise is read from the store */

@@ -24,6 +24,8 @@ typedef struct delta_history {
     uint64_t phase;       /* of the lineage, when it was last tried */
     int score;            /* below 0, its changes are too dense for deltas */
     bool was_tried;
+    bool wants_sizes;         /* in the current capture */
+    struct chain_size *sizes; /* or NULL; of each page's base */
 } delta_history;
 
 /* Finds or makes the workspace's cache, for regions of so many pages. */

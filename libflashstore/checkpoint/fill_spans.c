@@ -4,6 +4,7 @@
 
 #include "format/extents.h"
 #include "libflashstore/dirty/marks.h"
+#include "libflashstore/packs/parallel_reader.h"
 #include "libflashstore/packs/prefetch.h"
 #include "libflashstore/pipeline/scanner.h"
 #include "libflashstore/store/damage.h"
@@ -157,7 +158,8 @@ static page_reader reader_of(filler *self)
 static flashstore_status read_pages(filler *self, size_t load, wanted_pages *wanted)
 {
     page_reader reader = reader_of(self);
-    flashstore_status status = page_reader_run(&reader, self->loads.items[load].space, wanted);
+    flashstore_status status =
+        page_reader_run_parallel(&reader, self->loads.items[load].space, wanted);
     self->stats->moved_bytes += reader.opened_bytes;
     self->stats->storage_bytes += reader.read_bytes;
     return status;
@@ -198,8 +200,8 @@ static flashstore_status prepare_pause(filler *self)
         workspace *space = self->loads.items[load].space;
         /* A batch that is decoded takes room for its pages both as stored and as decoded. */
         uint64_t bytes = 2 * (uint64_t)self->wanted[load].count * self->list->page_bytes;
-        /* One slot is filled while each lane has another. */
-        uint64_t most_bytes = (space->lane_count - 1) * (uint64_t)space->shape.slot_bytes;
+        /* Each lane has a slot, and each reader fills one. Two are added to those that fit. */
+        uint64_t most_bytes = (space->lane_count + PARALLEL_READERS - 2) * space->shape.slot_bytes;
         TRY(workspace_prepare(space, min_u64(bytes, most_bytes), THROUGH_RING));
         wanted_pages_sort(&self->wanted[load]);
     }

@@ -43,6 +43,7 @@ void member_release(member *released)
         free(released->memory.base);
     tracker_free(released->tracker);
     free(released->deltas.bases);
+    free(released->deltas.sizes);
     if (released->source.close)
         released->source.close(released->source.context);
     free(released);

@@ -38,6 +38,24 @@ static void plan_check(encoding_memory *memory, const flashstore *store)
         memory->next_check_ns = now_ns + S3_TRUST_NS;
 }
 
+static bool needs_probe(const capture *self, const delta_history *history)
+{
+    return !history->was_tried ||
+           (history->score < 0 && history->phase != self->lineage->encoding.phase);
+}
+
+static bool is_dense(const capture *self, const delta_history *history)
+{
+    return history->score < 0 && !needs_probe(self, history);
+}
+
+static bool caches_bases(const capture *self, const span *holder)
+{
+    const flashstore_encoding *options = &self->lineage->encoding.options;
+    return options->deltas && !options->bases_from_store && !is_streamed(&holder->memory) &&
+           !is_dense(self, &((const member *)holder->owner)->deltas);
+}
+
 flashstore_status page_encoder_prepare(capture *self)
 {
     const span_list *list = &self->regions.spans;
@@ -46,23 +64,30 @@ flashstore_status page_encoder_prepare(capture *self)
         return FLASHSTORE_OK;
     plan_check(memory, self->lineage->store);
     uint64_t entries[MAX_DEVICES] = {0};
+    uint64_t encoded_bytes[MAX_DEVICES] = {0}; /* at most, apart from samples */
     for (size_t i = 0; i < list->count; i++) {
         const span *each = &list->spans[i];
         delta_history *history = &owner_of(&self->regions, i)->deltas;
         if (!each->space)
             continue;
-        workspace_expect_encoding(each->space);
+        if (memory->options.compress || !is_dense(self, history))
+            encoded_bytes[each->space->gpu + 1] += each->memory.size;
+        history->wants_sizes = caches_bases(self, each) && !self->interrupted;
         if (memory->options.deltas && !history->bases &&
             !(history->bases = calloc(each->region->page_count, sizeof(page_id))))
             return FAIL_NO_MEMORY();
         history->first_entry = entries[each->space->gpu + 1];
         entries[each->space->gpu + 1] += each->region->page_count;
     }
-    for (size_t i = 0; i < list->count; i++)
-        if (list->spans[i].space)
-            owner_of(&self->regions, i)->deltas.entry_count =
-                entries[list->spans[i].space->gpu + 1];
-    return FLASHSTORE_OK;
+    for (size_t i = 0; i < list->count; i++) {
+        workspace *space = list->spans[i].space;
+        if (!space)
+            continue;
+        owner_of(&self->regions, i)->deltas.entry_count = entries[space->gpu + 1];
+        workspace_expect_encoding(space);
+        space->encodes_little = encoded_bytes[space->gpu + 1] <= LITTLE_ENCODING_BYTES / 2;
+    }
+    return chain_sizes_measure(self);
 }
 
 void page_encoder_clear(capture *self)
@@ -73,17 +98,6 @@ void page_encoder_clear(capture *self)
         encoding_pipeline_close(&queue->pipeline);
         free(queue);
     }
-}
-
-static bool needs_probe(const capture *self, const delta_history *history)
-{
-    return !history->was_tried ||
-           (history->score < 0 && history->phase != self->lineage->encoding.phase);
-}
-
-static bool is_dense(const capture *self, const delta_history *history)
-{
-    return history->score < 0 && !needs_probe(self, history);
 }
 
 static void learn_from(capture *self, const encoding_page *page)
@@ -134,6 +148,7 @@ static bool has_work(const encoding_page *page)
 static void give_up_delta(encoding_page *page)
 {
     page->base = (page_id){{0}};
+    page->size = NULL;
     page->is_cached = false;
 }
 
@@ -219,7 +234,7 @@ static void choose_encodings(const capture *self, const span *holder, span_page 
         page->base = history->bases[at.page];
     page->cache_entry = history->first_entry + at.page;
     if (!is_dense(self, history)) {
-        page->is_cached = !options->bases_from_store && !is_streamed(&holder->memory);
+        page->is_cached = caches_bases(self, holder);
         return;
     }
     uint64_t turn = page->owner->stats.snapshots * (holder->region->page_count | 1);
@@ -244,6 +259,8 @@ flashstore_status page_encoder_add(capture *self, const span_list *spans, span_p
     if (page.owner->deltas.bases)
         page.slice = slice_of(self, &page);
     page.trusts_cache = page.is_cached && !checks_base(self, &page, is_paused);
+    if (page.trusts_cache)
+        page.size = chain_sizes_recall(&page.owner->deltas, at.page, &page.base);
     encoding_queue *queue = NULL;
     TRY(find_queue(self, holder->space, &queue));
     uint32_t bytes = padded_length(page.source.length);

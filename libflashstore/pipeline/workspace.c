@@ -195,9 +195,15 @@ flashstore_status workspace_grow_staging(workspace *space, staging_area *area, u
     return grow_area(space->device, area, bytes, most_staging_bytes(space));
 }
 
+static uint64_t most_encoding_bytes(const workspace *space)
+{
+    return space->encodes_little ? min_u64(space->encoding_bytes, LITTLE_ENCODING_BYTES)
+                                 : space->encoding_bytes;
+}
+
 flashstore_status workspace_grow_encoding(workspace *space, staging_area *area, uint64_t bytes)
 {
-    return grow_area(space->device, area, bytes, space->encoding_bytes);
+    return grow_area(space->device, area, bytes, most_encoding_bytes(space));
 }
 
 static uint64_t lane_bytes(const workspace *space)
@@ -210,7 +216,9 @@ void workspace_expect_encoding(workspace *space)
 {
     if (atomic_exchange(&space->has_encoded, true) || space->gpu == NOT_ON_A_GPU)
         return;
-    if (space->spare_bytes >= space->encoding_bytes)
+    const bool fits = space->spare_bytes >= space->encoding_bytes;
+    space->encodes_from_spare = fits;
+    if (fits)
         space->spare_bytes -= space->encoding_bytes;
     else if (space->lane_count > 1)
         space->lane_count--;
@@ -361,11 +369,14 @@ static size_t windows_of(const workspace *space, uint64_t bytes)
 
 void workspace_expect(workspace *space, uint64_t bytes, route way)
 {
+    const uint64_t unused_bytes =
+        space->spare_bytes +
+        (space->encodes_from_spare ? space->encoding_bytes - most_encoding_bytes(space) : 0);
     if (way == THROUGH_WINDOWS && batches_of(space, bytes) >= BATCHES_WORTH_EXTRA_LANES &&
         !space->has_staged && !atomic_exchange(&space->has_extra_lanes, true))
         pool_raise_limit(&space->cipher_lanes,
                          space->lane_count +
-                             min_u64(MAX_EXTRA_LANES, space->spare_bytes / lane_bytes(space)));
+                             min_u64(MAX_EXTRA_LANES, unused_bytes / lane_bytes(space)));
     pool_expect(&space->cipher_lanes, batches_of(space, bytes));
     if (way == THROUGH_WINDOWS)
         pool_expect(&space->windows, windows_of(space, bytes));

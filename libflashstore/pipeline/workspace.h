@@ -12,6 +12,7 @@
 
 enum {
     MIN_BUFFER_BYTES = 64 << 20,
+    LITTLE_ENCODING_BYTES = 32 << 20,
     MAX_DEVICES = 65,      /* the host and its GPUs */
     SCAN_DEPTH = 3,        /* lanes that one scan keeps running on a device */
     STAGE_DEPTH = 2,       /* lanes that a cut keeps copying on a device */
@@ -53,6 +54,8 @@ typedef struct workspace {
     atomic_bool has_extra_lanes;
     atomic_bool has_staged;
     atomic_bool has_encoded;
+    atomic_bool encodes_from_spare; /* the encoding area was taken out of `spare_bytes` */
+    atomic_bool encodes_little;     /* it then shrinks, which leaves room for extra lanes */
     pool windows;
     bool reads_through_windows; /* from packs that are in memory */
     bool is_on_tmpfs;           /* the storage, so puts keep cores busy, and may use windows too */

@@ -67,6 +67,24 @@ static void retention_frees_a_chain_once_it_is_renewed(void **state)
     trainer_close(&self);
 }
 
+/* The first page's chain is looked up, and the others' are guessed from it. */
+static void no_chain_is_found_that_is_deeper_than_asked_for(void **state)
+{
+    trainer self = train(*state, 3);
+    flashstore *store = self.lineage->store;
+    pack_index *index = NULL;
+    assert_ok(store_update_index(store, &index));
+    chain_finder finder = store_chain_finder(store, index);
+    const page_id *ids = self.lineage->baseline.map.regions[0]->ids;
+    for (const page_id *id = ids; id < ids + size / PAGE; id++) {
+        page_chain chain;
+        assert_false(chain_find(&finder, id, 1, NULL, &chain));
+        assert_true(chain_find(&finder, id, 2, NULL, &chain) && chain.length == 3);
+    }
+    pack_index_release(index);
+    trainer_close(&self);
+}
+
 static void forget_and_collect_first(fixture *test)
 {
     forget(test, "model", 1);
@@ -583,6 +601,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(gc_keeps_the_bases_of_forgotten_snapshots_until_no_delta_needs_them),
         FIXTURE_TEST(retention_frees_a_chain_once_it_is_renewed),
+        FIXTURE_TEST(no_chain_is_found_that_is_deeper_than_asked_for),
         FIXTURE_TEST(a_delta_whose_base_is_collected_before_the_commit_is_not_committed),
         FIXTURE_TEST(a_part_that_counts_on_another_lineages_delta_leases_its_bases),
         FIXTURE_TEST(a_part_builds_on_no_base_that_only_forgotten_snapshots_had),

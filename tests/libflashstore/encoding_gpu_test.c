@@ -148,6 +148,34 @@ static void the_encoders_memory_lies_within_any_budget(void **state)
     }
     driver->spares_large_buffers = false;
 }
+
+static void a_save_of_dense_changes_has_as_many_lanes_as_one_without_deltas(void **state)
+{
+    fixture *test = *state;
+    test->options.gpu_buffer_bytes = 512 * MIB;
+    simulator *driver = driver_symbol("simulator_state");
+    driver->spares_large_buffers = true;
+    flashstore *store = open_store(test);
+    workspace *space;
+    assert_ok(workspaces_get(&store->spaces, 0, &space));
+    size_t lanes[3];
+    for (int use = 0; use < 3; use++) {
+        if (use > 0) {
+            workspace_expect_encoding(space);
+            space->encodes_little = use == 2;
+            fill_area(space, &space->encoding_areas, workspace_grow_encoding);
+        }
+        workspace_expect(space, UINT32_MAX, THROUGH_WINDOWS);
+        assert_ok(pool_fill(&space->scan_lanes, SCAN_DEPTH + STAGE_DEPTH));
+        assert_ok(pool_fill(&space->cipher_lanes, SIZE_MAX));
+        lanes[use] = space->cipher_lanes.count;
+        assert_within(driver, 512 * MIB);
+        workspace_free_extra_lanes(space);
+    }
+    assert_true(lanes[1] < lanes[0] && lanes[2] == lanes[0]);
+    flashstore_close(store);
+    driver->spares_large_buffers = false;
+}
 #endif
 
 int main(void)
@@ -158,6 +186,7 @@ int main(void)
         FIXTURE_TEST(an_update_makes_no_windows),
 #ifdef SIMULATOR_PATH
         FIXTURE_TEST(the_encoders_memory_lies_within_any_budget),
+        FIXTURE_TEST(a_save_of_dense_changes_has_as_many_lanes_as_one_without_deltas),
 #endif
     };
 #ifdef SIMULATOR_PATH

@@ -404,6 +404,47 @@ static void an_update_keeps_its_chains_when_its_own_handle_collects_in_the_pause
     trainer_close(&self);
 }
 
+typedef struct watcher {
+    pthread_t thread;
+    uint64_t last_bytes;
+    bool cancels;
+} watcher;
+
+static bool watch(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    watcher *self = context;
+    require(pthread_equal(self->thread, pthread_self()) && done_bytes >= self->last_bytes);
+    self->last_bytes = done_bytes;
+    return !self->cancels || done_bytes < total_bytes / 4;
+}
+
+static void readers_that_share_a_restore_report_progress_and_damage_as_one_does(void **state)
+{
+    skip_unless_in_files();
+    fixture *test = *state;
+    test->options.page_bytes = 4 * KIB;
+    trainer self = trainer_open(test, "model", 36 * MIB, deltas);
+    trainer_save(&self);
+    trainer_step_and_save(&self);
+    trainer_restart(&self);
+    watcher watching = {pthread_self(), 0, true};
+    flashstore_restore_options options = {
+        .overwrite = true, .progress = watch, .context = &watching};
+    assert_fails(flashstore_restore(self.lineage, 2, &options), FLASHSTORE_CANCELLED, "cancelled");
+    watching = (watcher){pthread_self(), 0, false};
+    assert_ok(flashstore_restore(self.lineage, 2, &options));
+    assert_memory_equal(self.data, self.saved[2], self.size);
+    assert_int_equal(watching.last_bytes, self.size);
+    assert_in_range(flashstore_lineage_stats(self.lineage)->storage_bytes, self.size,
+                    self.size * 11 / 10);
+
+    file_list *packs = list_files(test, "packs");
+    flip_bit(packs->paths[0], 10);
+    free(packs);
+    assert_fails(trainer_restore(&self, 2), FLASHSTORE_DAMAGED, "fails authentication");
+    trainer_close(&self);
+}
+
 static void an_update_that_meets_a_damaged_page_anywhere_never_pauses(void **state)
 {
     skip_unless_in_files();
@@ -485,6 +526,7 @@ int main(void)
         FIXTURE_TEST(a_page_that_changes_after_its_scan_fails_a_save_and_not_a_restore),
         FIXTURE_TEST(an_update_writes_nothing_before_its_pause_and_needs_no_storage_after_it),
         FIXTURE_TEST(an_update_keeps_its_chains_when_its_own_handle_collects_in_the_pause),
+        FIXTURE_TEST(readers_that_share_a_restore_report_progress_and_damage_as_one_does),
         FIXTURE_TEST(an_update_that_meets_a_damaged_page_anywhere_never_pauses),
         FIXTURE_TEST(regions_with_deltas_can_come_and_go_before_the_cut),
         FIXTURE_TEST(an_unknown_element_and_a_change_during_a_checkpoint_are_refused),
