@@ -5,6 +5,7 @@ call is profiled, and shows what its kernels and copies took."""
 import mmap
 import multiprocessing
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -23,8 +24,8 @@ import flashstore.torch
 
 Tensors = dict[str, torch.Tensor]
 
-CHAIN_STEPS = 16  # after these, a new reader has the most links to follow
-PURE_STEPS = 8  # each later one also renews a slice of the bases
+CHAIN_STEPS = 35  # after these, a new reader has the most links to follow
+RENEWING_STEPS = range(12, CHAIN_STEPS + 1, 4)  # these also renew a slice of the bases
 FILE_BYTES = 64 << 20
 RAW_THREADS = 16
 DISK_BYTES = 2 << 30
@@ -150,8 +151,6 @@ def follow(settings: Settings, trainer: Connection) -> None:
         yield
         times["pause"].append(time.perf_counter() - start)
 
-    with settings.open_store("deltas") as store:
-        flashstore.torch.load_into(served, store, "run")
     with flashstore.torch.Subscriber(served, settings.open_store("deltas"), "run") as subscriber:
         for seed in range(CHAIN_STEPS + 1):
             rows: list[Row] = []
@@ -200,12 +199,13 @@ def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list
             server.send(None)
             update, in_library, pause, profile = server.recv()
             rows += profile
+            times["apply" if seed else "apply-first"].append(update)
             if seed:
-                times["apply"].append(update)
+                kind = "renewing-" if seed in RENEWING_STEPS else ""
                 times["publish-in-library"].append(publisher.lineage.stats.seconds)
-                times["publish-and-apply"].append(times["publish"][-1] + update)
+                times[f"{kind}publish-and-apply"].append(times["publish"][-1] + update)
                 times["apply-in-library"].append(in_library)
-                times["apply-pause"].append(pause)
+                times[f"{kind}apply-pause"].append(pause)
         server.send(None)
         with times.timing("publish-unchanged"):
             publisher.save()
@@ -216,12 +216,16 @@ def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list
 def measure_steps(settings: Settings, weights: Tensors, times: Times) -> Iterator[Row]:
     details: list[Row] = []
     size, stored = size_of(weights), publish_steps(settings, weights, times, details)
-    share = max(stored[1 : 1 + PURE_STEPS]) / size
-    yield Row("step-size", share, "", "the largest of 8", "at most 0.025", share <= 0.025)
-    yield Row("renewing-step-size", max(stored[1 + PURE_STEPS :]) / size, "", "likewise")
+    steps = [stored[seed] / size for seed in range(1, CHAIN_STEPS + 1)]
+    pure = [share for seed, share in enumerate(steps, 1) if seed not in RENEWING_STEPS]
+    cycles = steps[RENEWING_STEPS.start - 1 :]
+    for name, share, which in (
+        ("step-size", max(pure), f"the largest of {len(pure)} without renewed bases"),
+        ("renewing-step-size", max(steps), "the largest of all"),
+        ("long-run-step-size", statistics.mean(cycles), f"the mean of the last {len(cycles)}"),
+    ):
+        yield Row(name, share, "", which, "at most 0.025", share <= 0.025)
     for name, most in (("publish-and-apply", 1.0), ("apply-pause", 0.2)):
-        times[f"renewing-{name}"] = times[name][PURE_STEPS:]
-        del times[name][PURE_STEPS:]
         for each in (name, f"renewing-{name}"):
             is_met = times.median(each) <= most if settings.device != "cpu" else None
             yield times.row(each, "", f"at most {most} s", is_met)
