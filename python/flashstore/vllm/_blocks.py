@@ -7,22 +7,28 @@ from typing import Any
 from vllm.v1.core.kv_cache_manager import KVCacheManager
 from vllm.v1.kv_cache_interface import KVCacheConfig
 
-from flashstore.vllm._planner import Conversation
+from flashstore.vllm._planner import NULL_BLOCK, Conversation
 from flashstore.vllm._spans import Span
-from flashstore.vllm._support import holds_state, specs_of
+from flashstore.vllm._support import holds_checkpoints, holds_state, specs_of
 
-# vLLM keeps recurrent state only where a prompt ends or requests part. So the pool has one slot for
-# it beside this many blocks of attention.
-BLOCKS_FOR_A_STATE = 4
+# vLLM keeps checkpoints only where a prompt ends or requests part. So the pool has room for one
+# beside this many blocks, or tokens, of attention.
+BLOCKS_FOR_A_STATE, TOKENS_FOR_A_WINDOW = 4, 4096
+
+
+def _tokens_for_a_slot(group: Any) -> int:
+    spec = specs_of(group)[group.layer_names[0]]
+    block_tokens: int = spec.block_size
+    if holds_state(group):
+        return block_tokens * BLOCKS_FOR_A_STATE
+    if holds_checkpoints(group):
+        return block_tokens * math.ceil(TOKENS_FOR_A_WINDOW / int(spec.sliding_window))
+    return block_tokens
 
 
 def shares_of_the_pool(cache: KVCacheConfig) -> list[int]:
     """Gives each group slots for as many tokens."""
-    tokens = [
-        specs_of(group)[group.layer_names[0]].block_size
-        * (BLOCKS_FOR_A_STATE if holds_state(group) else 1)
-        for group in cache.kv_cache_groups
-    ]
+    tokens = list(map(_tokens_for_a_slot, cache.kv_cache_groups))
     return [math.lcm(*tokens) // each for each in tokens]
 
 
@@ -34,6 +40,13 @@ class _Table:
 
     def __getitem__(self, which: slice, /) -> list[int]:
         return [block.block_id for block in self._blocks[which]]
+
+
+class _CheckpointTable(_Table):
+    """Has the null block in place of those that vLLM's own cache does not keep."""
+
+    def __getitem__(self, which: slice, /) -> list[int]:
+        return [block.block_id if block.block_hash else NULL_BLOCK for block in self._blocks[which]]
 
 
 class Blocks:
@@ -48,6 +61,7 @@ class Blocks:
                 kind.block_size,
                 kind.get_num_skipped_tokens,
                 is_state=holds_state(group),
+                is_checkpointed=holds_checkpoints(group),
                 needs_next_block=number in drafting and not holds_state(group),
             )
             for number, (kind, group) in enumerate(zip(kinds, cache.kv_cache_groups, strict=True))
@@ -73,7 +87,8 @@ class Blocks:
         return (block.block_id for block in allocated)
 
     def tables(self, request_id: str) -> list[_Table]:
-        return list(map(_Table, self.manager.get_blocks(request_id).blocks))
+        pairs = zip(self.spans, self.manager.get_blocks(request_id).blocks, strict=True)
+        return [(_CheckpointTable if s.is_checkpointed else _Table)(each) for s, each in pairs]
 
     def states_at(self, tables: Sequence[_Table], end: int) -> list[tuple[int, int, int]]:
         """Returns the blocks that would hold the state after `end` tokens, in the form in which

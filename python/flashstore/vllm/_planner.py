@@ -39,7 +39,7 @@ class Conversation:
     # After a failed load a request gets no second one. vLLM wants room for both loads, and might
     # wait for that for ever.
     has_failed: bool = False
-    # How far find() would have come with all the recurrent state that it wanted.
+    # How far find() would have come with all the checkpoints that it wanted.
     shared_tokens: int = 0
     stored_tokens: int = 0
     offered_tokens: int = 0  # more than stored_tokens if some found no slot
@@ -90,6 +90,14 @@ def _runs_at(place: Place, runs: Sequence[Run], pages: Batch) -> Iterator[Run]:
     for run in runs if pages.runs(place) else ():
         yield from map(run.part, pages[first : first + len(run.indices)].runs(place))
         first += len(run.indices)
+
+
+def _between_nulls(blocks: list[int]) -> Iterator[slice]:
+    first = 0
+    for is_real, alike in itertools.groupby(blocks, NULL_BLOCK.__ne__):
+        part = slice(first, first := first + len(list(alike)))
+        if is_real:
+            yield part
 
 
 class Planner:
@@ -178,7 +186,7 @@ class Planner:
     def _lacks_the_next_block(self, conversation: Conversation, start: int, end: int) -> bool:
         """Most requests find nothing, and one page of full attention is enough to tell."""
         for group, span in enumerate(self._spans):
-            if span.is_state or span.skipped_tokens(end):
+            if span.is_checkpointed or span.skipped_tokens(end):
                 continue
             variant, count = conversation.variant, start // span.block_tokens + 1
             name = conversation.hashes[count * self._scale(group) - 1]
@@ -223,8 +231,8 @@ class Planner:
         if self._lacks_the_next_block(conversation, start, end):
             return 0
         gaps = self._gaps(conversation, start, end)
-        if len({span.is_state for span in self._spans}) > 1:
-            of_attention = [gap for gap in gaps if not gap[0].is_state]
+        if len({span.is_checkpointed for span in self._spans}) > 1:
+            of_attention = [gap for gap in gaps if not gap[0].is_checkpointed]
             conversation.shared_tokens = longest(of_attention, start, end, self._alignment)
         while (end := longest(gaps, start, end, self._alignment)) > start:
             runs = [Run(conversation, g, s.loaded(start, end)) for g, s in enumerate(self._spans)]
@@ -284,11 +292,10 @@ class Planner:
         for group, span in enumerate(self._spans):
             if span.is_state:
                 continue
-            indices = span.blocks(start, end)
+            indices = span.stored(start, end, self._alignment)
             blocks = tables[group][indices.start : indices.stop]
-            gone = len(blocks) - blocks[::-1].index(NULL_BLOCK) if NULL_BLOCK in blocks else 0
-            if gone < len(indices):
-                self._add_to_step(Run(conversation, group, indices[gone:]), blocks[gone:])
+            for part in _between_nulls(blocks):
+                self._add_to_step(Run(conversation, group, indices[part]), blocks[part])
 
     def store(self, conversation: Conversation, end: int, tables: Sequence[BlockTable]) -> None:
         """Offers the blocks from where the request's last store ended."""

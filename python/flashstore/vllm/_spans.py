@@ -12,14 +12,24 @@ class Span:
     block_tokens: int
     # Given a number of tokens, returns how many of them the next token does not attend to.
     skipped_tokens: Callable[[int], int] = lambda _: 0
-    # A block of recurrent state sums up all the tokens before its end. vLLM keeps only a few.
+    # A block of recurrent state sums up all the tokens before its end.
     is_state: bool = False
+    # vLLM keeps only what a request needs to go on from a few places, such as a prompt's end.
+    is_checkpointed: bool = False
     # A drafter's KV for a token depends on the next token. Where the hashes leave that out, a block
     # counts only if the one after it matches too.
     needs_next_block: bool = False
 
     def blocks(self, start: int, end: int) -> range:
         return range(start // self.block_tokens, end // self.block_tokens)
+
+    def stored(self, start: int, end: int, step: int) -> range:
+        """The blocks to store when a request gets from `start` to `end`. vLLM chooses among those
+        of checkpoints only once the request has reached the next multiple of `step`."""
+        if self.is_checkpointed:
+            beyond = self.needs_next_block * self.block_tokens
+            start, end = (min(each, each - each % step + beyond) for each in (start, end))
+        return self.blocks(start, end)
 
     def loaded(self, start: int, end: int) -> range:
         """The blocks that a request needs to go on from `end`, if it has those before `start`."""

@@ -12,7 +12,7 @@ from flashstore._errors import UnsupportedError
 # recurrent state that holds of the blocks that vLLM has given a hash.
 KINDS = {
     *("AttentionSpec", "MLAAttentionSpec", "MambaSpec", "MambaManager"),
-    *("FullAttentionSpec", "SlidingWindowSpec", "ChunkedLocalAttentionSpec"),
+    *("FullAttentionSpec", "SlidingWindowSpec", "SlidingWindowMLASpec", "ChunkedLocalAttentionSpec"),
     *("FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager"),
 }
 
@@ -28,11 +28,16 @@ def holds_state(group: Any) -> bool:
     return any(type(spec).__name__ == "MambaSpec" for spec in specs_of(group).values())
 
 
+def holds_checkpoints(group: Any) -> bool:
+    """Whether the group is stored only at the few places where vLLM's own cache keeps it. The
+    windows of DeepSeek-V4 are, since they take hundreds of times the bytes of its attention."""
+    kinds = {type(spec).__name__ for spec in specs_of(group).values()}
+    return not kinds.isdisjoint(("MambaSpec", "SlidingWindowMLASpec"))
+
+
 def _obstacles_to_state(config: VllmConfig, group: Any) -> Iterator[str]:
     layer = f"the recurrent state of layer {group.layer_names[0]!r}"
     mode = getattr(config.cache_config, "mamba_cache_mode", "align")
-    if not config.cache_config.enable_prefix_caching:
-        yield f"{layer}, of which vLLM keeps no copies: add --enable-prefix-caching"
     if mode != "align":
         yield f"{layer} and --mamba-cache-mode {mode}: use align"
     for option in ("use_replayssm", "use_kda_recoverssm"):
@@ -64,10 +69,11 @@ def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
                 yield f"layer {name!r}, which has a {unknown[0]}"
             elif getattr(spec, "non_causal", False):
                 yield f"layer {name!r}, which attends to later tokens"
-            elif getattr(spec, "cache_role", None) == "indexer":
-                yield f"layer {name!r}, which holds the indices of sparse attention"
             elif name in layers and layers[name].get_attn_backend().get_name() == "CPU_MLA":
                 yield "the attention backend CPU_MLA, which cannot go on from a cached prefix"
+        if holds_checkpoints(group) and not config.cache_config.enable_prefix_caching:
+            name = group.layer_names[0]
+            yield f"layer {name!r}, of which vLLM keeps no copies: add --enable-prefix-caching"
         if holds_state(group):
             yield from _obstacles_to_state(config, group)
     for number, group in enumerate(cache.kv_cache_groups):

@@ -14,7 +14,7 @@ from vllm_server import ENVIRONMENT, ON_GPU, Server, connector
 __all__ = ["ENVIRONMENT", "ON_GPU", "Server", "assert_same", "connector", "story"]
 
 # vLLM would want nearly all of a GPU to be free, however small its cache.
-FRUGAL = {"gpu_memory_utilization": 0.2} if ON_GPU else {}
+FRUGAL = {"gpu_memory_utilization": 0.02} if ON_GPU else {}
 
 
 def require_ranks(count):

@@ -1,12 +1,14 @@
-"""Recurrent state, drafters and latent attention, each against the same engine without us."""
+"""Recurrent state, drafters, latent and sparse attention, against the same engine without us."""
 
 import dataclasses
 import random
 from pathlib import Path
 
+import deepseek
 import pytest
 import torch
 import vllm
+from deepseek import indices_in_order  # noqa: F401
 from safetensors.torch import load_file, save_file
 from serving import ON_GPU
 from small import BLOCK, TIER, engine, make_model, tokens
@@ -118,6 +120,18 @@ def forget_the_pool(running):
 def record_drafts(running):
     """The drafter's own KV shows only in its drafts."""
     scheduler, drafts = running.core.scheduler, []
+    runner = running.core.model_executor.driver_worker.model_runner
+    if speculator := getattr(runner, "speculator", None):  # its drafts stay on the GPU
+        propose = speculator.propose
+
+        def record(*arguments, **options):
+            proposed = propose(*arguments, **options)
+            has_sampled = arguments[5].bool()  # not so before the prompt's last step
+            drafts.extend(proposed[has_sampled].tolist())
+            return proposed
+
+        speculator.propose = record
+        return drafts
     update = scheduler.update_draft_token_ids
     scheduler.update_draft_token_ids = lambda new: (drafts.extend(new.draft_token_ids), update(new))
     return drafts
@@ -126,9 +140,9 @@ def record_drafts(running):
 KINDS = [convolutions, nemotron_h, qwen3_next, qwen3_5, qwen3_5_with_mtp, eagle]
 
 
-@pytest.mark.parametrize("make", KINDS)
+@pytest.mark.parametrize("make", KINDS + deepseek.KINDS)
 def test_the_pool_and_the_tier_answer_as_vllm_s_own_cache_does(make):
-    options = make() | {"enable_prefix_caching": True, "kv_cache_memory_bytes": 16 << 20}
+    options = {"enable_prefix_caching": True, "kv_cache_memory_bytes": 16 << 20} | make()
 
     def ask(prompt, afresh=True):
         drafts.clear()
@@ -143,6 +157,7 @@ def test_the_pool_and_the_tier_answer_as_vllm_s_own_cache_does(make):
         cold, hit = ask(prompt), ask(prompt, afresh=False)
         of_siblings = [ask(each, afresh=False) for each in siblings]
         assert hit[0].cached >= 6 * block
+        assert bool(hit[1]) == ("speculative_config" in options)
         assert of_siblings[1][0].cached >= 2 * block
 
     def assert_same(ours, theirs):
@@ -169,6 +184,30 @@ def test_the_pool_and_the_tier_answer_as_vllm_s_own_cache_does(make):
             assert running.counter("flashstore_put_bytes") > before
             assert_same(ask(prompt), hit)
         assert running.counter("flashstore_failed_tags") > 0
+
+
+@pytest.mark.parametrize(
+    ("make", "caches"),
+    [
+        (deepseek.deepseek_v3_2, ["indexer.k_cache", "self_attn.attn"]),
+        (deepseek.deepseek_v4, ["indexer.k_cache", ".attn", "swa_cache", "state_cache"]),
+    ],
+)
+def test_the_answers_of_sparse_attention_would_show_a_cache_that_was_not_loaded(make, caches):
+    with engine(None, **make()) as running:
+        prompt = tokens(1, 7 * running.core.scheduler.block_size + 9)
+        layers = running.core.vllm_config.compilation_config.static_forward_context
+
+        def hit_without(ending):
+            running.ask_afresh(prompt)
+            with torch.inference_mode():
+                for name in (name for name in layers if ending and name.endswith(ending)):
+                    layers[name].kv_cache.zero_()
+            return Answer.of(running.ask(prompt, 8))
+
+        whole = hit_without(None)
+        assert hit_without(None) == whole
+        assert [each for each in caches if hit_without(each) == whole] == []
 
 
 def rewrite(pack, data):

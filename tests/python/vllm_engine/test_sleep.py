@@ -65,6 +65,10 @@ def intact(memory):
     return [tag for seed, tag in enumerate(SIZES) if memory[tag] == noise(SIZES[tag], seed)]
 
 
+def stored_bytes():
+    return b"".join(each.read_bytes() for each in Path("asleep").rglob("*") if each.is_file())
+
+
 def snapshots():
     with flashstore.Store("asleep") as store:
         return store.snapshots()
@@ -74,8 +78,7 @@ def test_a_sleep_keeps_what_vllm_s_own_would_and_a_second_stores_what_changed(me
     sleeper = backend()
     sleeper.suspend(LEVEL_1)
     assert intact(memory) == []
-    stored = b"".join(each.read_bytes() for each in Path("asleep").rglob("*") if each.is_file())
-    assert noise(PAGE, 0)[:32] not in stored
+    assert noise(PAGE, 0)[:32] not in stored_bytes()
     sleeper.resume(["kv_cache"])
     assert intact(memory) == ["runtime"]
     sleeper.resume(["weights"])
@@ -139,14 +142,36 @@ def test_a_failure_ends_a_rank_that_is_not_alone(memory, monkeypatch):
 
 
 @pytest.mark.skipif(not ON_GPU, reason="vLLM has no sleep on a CPU")
-def test_an_engine_answers_alike_after_two_sleeps():
+def test_an_engine_answers_alike_after_each_kind_of_sleep():
+    """vLLM's allocator serves one engine in a process's life."""
     model, prompt = make_model(), tokens(1, 3 * BLOCK + 1)
-    with engine(enable_sleep_mode=True) as running:
+    options = {"enable_sleep_mode": True, "kv_cache_memory_bytes": 1 << 30, "enforce_eager": False}
+    options["compilation_config"] = {"mode": 0, "cudagraph_mode": "FULL_DECODE_ONLY"}
+    options["kernel_config"] = {"enable_jit_warmup": False}
+    with engine(**options) as running:
+        llm = running.llm
         assert running.cached_tokens(model, prompt) == 0
         records = vllm.device_allocator.get_mem_allocator_instance().pointer_to_data.values()
+        row = model.model.embed_tokens.weight[0].detach().numpy().tobytes()
         for generation in (1, 2):
-            running.llm.sleep(level=1)
+            llm.sleep(level=1)
             assert all(each.is_asleep and each.cpu_backup_tensor is None for each in records)
             assert [each.generation for each in snapshots()] == [generation]
-            running.llm.wake_up()
+            assert row[:32] not in stored_bytes()
+            llm.wake_up()
             assert running.cached_tokens(model, prompt) == 3 * BLOCK
+
+        llm.sleep(level=1)
+        shutil.copytree("asleep", "backup")
+        flip_a_bit_in_the_largest_file("asleep")
+        with pytest.raises(flashstore.DamagedError):
+            llm.wake_up()
+        shutil.copytree("backup", "asleep", dirs_exist_ok=True)
+        llm.wake_up()
+        assert running.cached_tokens(model, prompt) == 3 * BLOCK
+
+        llm.sleep(level=2)
+        llm.wake_up(["weights"])
+        llm.collective_rpc("reload_weights")
+        llm.wake_up()
+        assert running.cached_tokens(model, prompt) == 3 * BLOCK

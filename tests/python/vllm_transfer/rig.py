@@ -72,7 +72,9 @@ class Rig:
             place = len(windows), device, shard, replicated and number > 0
             self.ranks.append(Rank(settings, shape, count, *place))
         spans = [
-            Span(1, lambda end, w=1 if each == STATE else each: max(end - w, 0), each == STATE)
+            Span(1, lambda end: max(end - 1, 0), is_state=True, is_checkpointed=True)
+            if each == STATE
+            else Span(1, lambda end, window=each: max(end - window, 0))
             for each in windows
         ]
         ranks = [sent(rank.mover.rank) for rank in self.ranks]

@@ -39,6 +39,15 @@ def test_the_longest_prefix_is_the_last_that_lacks_no_block():
     assert nonempty > 300
 
 
+@pytest.mark.parametrize("beyond", [0, 1])
+def test_a_checkpoint_is_stored_once_in_the_step_that_reaches_its_end(beyond):
+    span = Span(4, is_checkpointed=True, needs_next_block=bool(beyond))
+    steps = [(0, 15), (15, 16), (16, 21), (21, 31), (31, 50)]
+    ends = [1, 4, 5, 5, 12] if beyond else [0, 4, 4, 4, 12]
+    stored = [span.stored(start, end, 16) for start, end in steps]
+    assert stored == list(map(range, [0, *ends], ends))
+
+
 def test_observations_keep_the_buckets_and_the_sum_of_the_times():
     draw = random.Random(1)
     for _ in range(200):

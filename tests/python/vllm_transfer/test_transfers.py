@@ -132,6 +132,18 @@ def test_a_window_needs_only_its_last_blocks(device):
         assert [rig.planner.find(conversation("a", 6), 0, end) for end in (5, 4)] == [5, 0]
 
 
+def test_a_load_ends_only_where_a_whole_window_was_kept(device):
+    with Rig(device, windows=(BLOCKS, 2)) as rig:
+        rig.scramble()
+        windows = {2: rig.read([31, 32], 1), 5: rig.read([34, 35], 1)}
+        rig.store(conversation("a", 6), SOURCE, [31, 32, 0, 34, 35, 0])
+        for asked, held in {2: 2, 3: 2, 4: 2, 5: 5, 6: 5}.items():
+            rig.scramble()
+            table = [0] * (held - 2) + [10, 11]
+            assert rig.load(conversation("a", 6), TARGET[:asked], table) == held
+            assert torch.equal(rig.read([10, 11], 1), windows[held])
+
+
 def test_a_window_with_a_bad_page_fails_as_a_whole():
     window = [0, 0, 0, 0, 10, 11]
     with Rig("cpu", windows=(2,), **TIER) as rig:
