@@ -11,8 +11,8 @@ from flashstore._errors import UnsupportedError
 # Their blocks never change once they are full, and depend only on the tokens up to their end. For
 # recurrent state that holds of the blocks that vLLM has given a hash.
 KINDS = {
-    *("AttentionSpec", "MLAAttentionSpec", "MambaSpec", "MambaManager"),
-    *("FullAttentionSpec", "SlidingWindowSpec", "SlidingWindowMLASpec", "ChunkedLocalAttentionSpec"),
+    *("AttentionSpec", "MLAAttentionSpec", "SlidingWindowMLASpec", "MambaSpec", "MambaManager"),
+    *("FullAttentionSpec", "SlidingWindowSpec", "ChunkedLocalAttentionSpec"),
     *("FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager"),
 }
 

@@ -14,9 +14,13 @@ from vllm import LLM, SamplingParams
 from vllm.config import KVTransferConfig
 from vllm.distributed import cleanup_dist_env_and_memory
 from vllm.distributed.kv_transfer import ensure_kv_transfer_shutdown
-from vllm.v1.worker import cpu_worker, gpu_worker
 
 from flashstore.vllm import register
+
+if ON_GPU:
+    from vllm.v1.worker.gpu_worker import Worker
+else:  # importing it disables PyTorch's streams and events
+    from vllm.v1.worker.cpu_worker import CPUWorker as Worker  # noqa: F401
 
 BLOCK, VOCABULARY = 32, 256
 TIER = {"store": "store", "tier_bytes": "64MiB", "tier_delay_ms": 1, "tier_refresh_ms": 5}
@@ -32,7 +36,6 @@ SIZES = {
     "max_position_embeddings": 512,
     "initializer_range": 0.1,
 }
-Worker = gpu_worker.Worker if ON_GPU else cpu_worker.CPUWorker
 register()
 
 

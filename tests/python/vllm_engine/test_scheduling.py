@@ -3,12 +3,14 @@ into its slot and checks all those that it attends to. It needs no kernels, so i
 overlap, as they do on a GPU."""
 
 import copy
+import importlib.util
 import random
 import zlib
 from unittest import mock
 
 import pytest
 import torch
+from serving import ON_GPU
 from small import BLOCK, TIER, VOCABULARY, Worker, check, engine, make_model, tokens
 from test_pressure import CASES, damage, until_every_mishap
 from vllm import SamplingParams
@@ -20,9 +22,9 @@ from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT
 
 from flashstore.vllm import FlashstoreConnector, _renewals
 
-try:
+if not ON_GPU and importlib.util.find_spec("vllm.v1.worker.cpu.kv_connector"):
     from vllm.v1.worker.cpu.kv_connector import ActiveKVConnector
-except ImportError:  # before the CPU had a runner of its own
+else:  # also before the CPU had a runner of its own
     from vllm.v1.worker.gpu.kv_connector import ActiveKVConnector
 
 STATE = {"layer_types": ["full_attention", "conv"], "block_dim": 128, "conv_dim": 128}
