@@ -116,7 +116,8 @@ def test_each_gets_its_own_handshake_and_foreign_blocks_are_never_stored(place):
 
 def test_a_store_ends_before_another_connector_may_load_into_its_blocks():
     make_model()
-    with together(OURS, NEIGHBOUR, num_gpu_blocks_override=5, max_model_len=4 * BLOCK) as running:
+    options = {"num_gpu_blocks_override": 5, "max_model_len": 4 * BLOCK, "async_scheduling": False}
+    with together(OURS, NEIGHBOUR, **options) as running:
         mover = get_kv_transfer_group().sub_connectors[0]._mover
         # The scheduler does not hear that the store has ended. The three blocks that it reads are
         # the only cached ones, and a second request takes the fourth.
