@@ -33,7 +33,9 @@ class Switch:
         self._is_set = ctypes.c_bool()
         self._raised: list[BaseException] = []
         function = _go_on_unless_set if progress is None else c.progress_fn(self.guard(progress))
-        self.fields = {"progress": function, "context": ctypes.addressof(self._is_set)}
+        # A struct that is given this pointer keeps the flag alive, for a call that was abandoned.
+        context = ctypes.cast(ctypes.pointer(self._is_set), ctypes.c_void_p)
+        self.fields = {"progress": function, "context": context}
 
     def cancel(self) -> None:
         self._is_set.value = True

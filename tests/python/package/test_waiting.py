@@ -1,16 +1,21 @@
 """Long calls let other threads run, and answer Ctrl-C."""
 
+import gc
 import os
 import signal
 import socket
 import sys
 import threading
 import time
+import weakref
 
 import pytest
 from helpers import noise, run_python
 
 from flashstore import InvalidError, Store, describe_system
+from flashstore._convert import struct
+from flashstore._library import c
+from flashstore._waiting import Switch
 
 
 @pytest.fixture
@@ -71,6 +76,17 @@ def test_ctrl_c_cancels_a_call_that_has_no_progress_function():
         checkpoint.commit()
     assert store.snapshots() == []
     assert lineage.save() == 1
+
+
+def test_a_call_that_was_abandoned_keeps_the_flag_that_cancels_it():
+    """After a second Ctrl-C, only the options that C reads are left of it."""
+    switch = Switch()
+    options, flag = struct(c.save_options, **switch.fields), weakref.ref(switch._is_set)
+    switch.cancel()
+    del switch
+    gc.collect()
+    assert flag() is not None
+    assert not options.progress(options.context, 0, 1)
 
 
 def test_ctrl_c_is_answered_while_a_server_is_silent(monkeypatch):
