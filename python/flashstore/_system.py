@@ -38,7 +38,7 @@ class SystemInfo:
     confidential_problem: str
     io_uring_problem: str
     default_authority: str
-    authority_problem: str = ""
+    authority_problem: str
 
 
 def _describe_gpu(number: int) -> GpuInfo:

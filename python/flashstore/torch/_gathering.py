@@ -10,11 +10,10 @@ from torch.distributed.checkpoint.metadata import MetadataIndex, TensorStorageMe
 from torch.distributed.checkpoint.planner import LoadItemType, ReadItem
 
 from flashstore._errors import InvalidError
-from flashstore._snapshot import SnapshotInfo
 from flashstore._store import Store
-from flashstore.torch._description import SavedTensor, read_description
+from flashstore.torch._description import SavedTensor
 from flashstore.torch._regions import Tensors
-from flashstore.torch._shards import BLOB, Shards, decode_metadata
+from flashstore.torch._shards import Shards
 from flashstore.torch._values import rebuilt, walk
 
 
@@ -31,17 +30,10 @@ def _all_of(index: MetadataIndex, kind: LoadItemType, sizes: torch.Size) -> Read
 
 
 class Gathered:
-    def __init__(self, store: Store, info: SnapshotInfo) -> None:
-        count = info.rank_count
-        with store.lineage(info.lineage, rank=count - 1, rank_count=count) as last:
-            saved = read_description(last, info.generation, BLOB)
-        metadata = decode_metadata(saved)
-        self._name, self.models, self._items = (
-            saved.name,
-            saved.models,
-            metadata.state_dict_metadata,
-        )
-        self._shards = Shards(store, info.lineage, info.generation, count, metadata)
+    def __init__(self, store: Store, lineage: str, generation: int) -> None:
+        self._name, self._shards = f"{lineage}@{generation}", Shards.of(store, lineage, generation)
+        metadata, self.models = self._shards.metadata, self._shards.models
+        self._items = metadata.state_dict_metadata
         cpu = torch.device("cpu")
         flat = {
             key: SavedTensor(key, item.properties.dtype, item.size, None, cpu, False)

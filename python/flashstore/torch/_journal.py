@@ -98,7 +98,7 @@ class Journal:
         return [tensor for tensor, _, _ in self._tensors.values()]
 
     def back_up(self, values: Iterable[object], max_bytes: float = float("inf")) -> float:
-        """Copies tensors and arrays, the smallest first. Returns what is left of `most_bytes`."""
+        """Copies tensors and arrays, the smallest first. Returns what is left of `max_bytes`."""
         tensors = [each for each in map(_memory_of, values) if each is not None]
         wait_for_gpus(tensors)
         for tensor in sorted(tensors, key=lambda each: each.nbytes):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch.distributed.checkpoint.metadata import (
@@ -21,7 +22,7 @@ from flashstore._errors import InvalidError
 from flashstore._lineage import Lineage
 from flashstore._snapshot import Snapshot
 from flashstore._store import Store
-from flashstore.torch._description import Description, Saved
+from flashstore.torch._description import Description, read_description
 from flashstore.torch._loading import Loader, Target
 from flashstore.torch._modules import dotted
 from flashstore.torch._overlaps import can_hold, describe_clash, overlapping
@@ -88,9 +89,8 @@ def encode_metadata(
     return Description(state, models.found_in(items) if models else None).blob
 
 
-def decode_metadata(description: Saved) -> Metadata:
+def _decode_metadata(saved: dict[str, Any]) -> Metadata:
     """Returns the saved metadata. Its `storage_data` has the Shard of each index."""
-    saved = description.state
     metadata = Metadata({}, saved["planner_data"], storage_data={})
     for key, item in saved["items"].items():
         if isinstance(item, int):
@@ -130,6 +130,17 @@ class Shards:
     generation: int
     rank_count: int
     metadata: Metadata
+    models: Models
+
+    @staticmethod
+    def of(store: Store, lineage: str, generation: int) -> "Shards":
+        """Reads the metadata, which the last rank has."""
+        with store.snapshot(lineage, generation, rank=0) as first:
+            count = first.info.rank_count
+        with store.lineage(lineage, rank=count - 1, rank_count=count) as last:
+            saved = read_description(last, generation, BLOB)
+        metadata = _decode_metadata(saved.state)
+        return Shards(store, lineage, generation, count, metadata, saved.models)
 
     def _shard(self, item: ReadItem) -> Shard:
         shard: Shard = self.metadata.storage_data[item.storage_index]

@@ -44,7 +44,7 @@ def _open(store: Store, lineage: str, generation: int, handles: ExitStack) -> So
         if snapshot.info.rank_count > 1:
             from flashstore.torch._gathering import Gathered  # torch.distributed is slow to import
 
-            whole = Gathered(store, snapshot.info)
+            whole = Gathered(store, lineage, generation)
             return Source(name, whole.state, whole.models, whole.restore, whole.with_values)
         folders = SavedFolders(snapshot)
         if not folders.models:

@@ -43,7 +43,6 @@ from flashstore._labels import Labels, labels_as_text
 from flashstore._lineage import Lineage
 from flashstore._options import StoreOptions
 from flashstore._store import Store, using
-from flashstore.torch._description import read_description
 from flashstore.torch._history import MAX_ATTEMPTS, History, hand_off, take_over
 from flashstore.torch._mismatches import raise_mismatches
 from flashstore.torch._regions import Regions, Tensors
@@ -53,7 +52,6 @@ from flashstore.torch._shards import (
     Reads,
     Shard,
     Shards,
-    decode_metadata,
     encode_metadata,
     region_name,
 )
@@ -72,9 +70,16 @@ def _done(value: Value) -> Future[Value]:
     return future
 
 
-def _refuse_checkpoint_id(checkpoint_id: object) -> None:
-    if checkpoint_id is not None:
-        raise InvalidError("checkpoint_id is not used: a lineage and a generation name a snapshot")
+class _WithoutCheckpointIds:
+    def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
+        if checkpoint_id is not None:
+            raise InvalidError(
+                "checkpoint_id is not used: a lineage and a generation name a snapshot"
+            )
+
+    @classmethod
+    def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ def _resolve(item: WriteItem, planner: SavePlanner) -> torch.Tensor | io.BytesIO
     return data
 
 
-class Writer(StorageWriter, AsyncStager):
+class Writer(_WithoutCheckpointIds, StorageWriter, AsyncStager):
     """Each save is the lineage's next generation. Keep the writer, and it keeps its buffers.
 
     A save raises ConflictError if another job or Writer has saved since this one last saved or
@@ -180,13 +185,6 @@ class Writer(StorageWriter, AsyncStager):
             self._staging.wait_for_save()
         self._history = None
 
-    def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
-        _refuse_checkpoint_id(checkpoint_id)
-
-    @classmethod
-    def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
-        return False
-
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         if not kwargs.get("use_collectives", True):
             raise UnsupportedError("the ranks commit together, so use_collectives must be True")
@@ -252,7 +250,7 @@ class Writer(StorageWriter, AsyncStager):
         self._labels = {}, False
 
 
-class Reader(StorageReader):
+class Reader(_WithoutCheckpointIds, StorageReader):
     """Reads a generation into any number of ranks. By default that is the newest when the reader is
     made or, once that is forgotten, the newest then.
 
@@ -270,30 +268,17 @@ class Reader(StorageReader):
     ) -> None:
         with using(store, "read_only") as opened:
             self._history = History(opened, lineage)
-        self._store, self._lineage, self._strict = self._history.store, lineage, strict
-        self._asked_for = generation
+        self._lineage, self._asked_for, self._strict = lineage, generation, strict
         self._choose()
 
-    def _describe(self, generation: int) -> tuple[int, int, Metadata]:
-        with self._store.snapshot(self._lineage, generation, rank=0) as first:
-            count = first.info.rank_count
-        with self._store.lineage(self._lineage, rank=count - 1, rank_count=count) as last:
-            return generation, count, decode_metadata(read_description(last, generation, BLOB))
-
     def _choose(self) -> None:
-        chosen, self._newest = self._history.read(self._asked_for, self._describe)
-        self.generation, self._rank_count, self._metadata = chosen
+        describe = partial(Shards.of, self._history.store, self._lineage)
+        self._shards, self._newest = self._history.read(self._asked_for, describe)
+        self.generation, self._metadata = self._shards.generation, self._shards.metadata
 
     @property
     def _name(self) -> str:
         return f"{self._lineage}@{self.generation}"
-
-    def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
-        _refuse_checkpoint_id(checkpoint_id)
-
-    @classmethod
-    def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
-        return False
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
         # PyTorch hides what this raises, and read_data() will meet the same.
@@ -362,7 +347,7 @@ class Reader(StorageReader):
         """One rank of several cannot start again, since the others may have finished."""
         planned = self._metadata
         for attempts_left in reversed(range(MAX_ATTEMPTS)):
-            shards = Shards(self._store, self._lineage, self.generation, self._rank_count, planned)
+            shards = self._shards
             try:
                 blobs = shards.read_values(values)
                 raise_mismatches(self._name, shards.find_clashes(reads))
