@@ -26,6 +26,7 @@ from flashstore import kv
 from flashstore._errors import InvalidError
 from flashstore.kv._fingerprint import fingerprint
 from flashstore.kv._naming import architecture, describe, hardware, scales_with_length
+from flashstore.kv._weight_files import files_at, outline
 from flashstore.sglang._layout import Kind
 from flashstore.sglang._release import wrap
 from flashstore.sglang._settings import Settings
@@ -87,8 +88,9 @@ class Identity:
         self._own = self._weights()
         self._name = _of_all_ranks(self._own)
         if settings.weights and not self._was_updated:
-            # Such a name tells apart the versions of one model, but two may both have a "v1".
-            named = [settings.weights, *map(_source, self._runners), self._first_adapters]
+            # Two fine-tunes may both be a "v1", so the name only adds to the fingerprint.
+            unseen = [] if self._sees_all else map(_origin, self._runners)
+            named = [self._name, settings.weights, *unseen]
             self._given_names[self._name] = _of_all_ranks(_digest(named))
         self._log_weights()
 
@@ -173,6 +175,11 @@ class Identity:
 
 def _source(runner: Any) -> str:
     return f"{os.path.normpath(runner.model_config.model_path)}@{runner.model_config.revision}"
+
+
+def _origin(runner: Any) -> object:
+    """What is known of weights that no fingerprint sees."""
+    return _source(runner), [*map(outline, files_at(Path(runner.model_config.model_path)))]
 
 
 def _model(runner: Any) -> dict[str, object]:

@@ -8,33 +8,24 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
-SAMPLES, SAMPLE_BYTES = 64, 4096
+from flashstore.kv._weight_files import WEIGHT_SUFFIXES, files_at, outline
 
 
 def digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def _files(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    candidates = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [each for each in candidates if each.suffix in suffixes and each.is_file()]
-
-
 def _summary(path: Path) -> object:
     """Container images and package stores give all files the same time, so the summary also samples
     the bytes."""
-    with path.open("rb", buffering=0) as file:
-        status = os.fstat(file.fileno())
-        offsets = (status.st_size * i // SAMPLES for i in range(SAMPLES))
-        samples = [os.pread(file.fileno(), SAMPLE_BYTES, offset) for offset in offsets]
-    return path.name, status.st_size, status.st_mtime_ns, digest(samples)
+    name, size, samples = outline(path)
+    return name, size, path.stat().st_mtime_ns, samples
 
 
 def version_of_files(path: Path) -> str | None:
     """Returns a version of a model's folder or file, without reading all of it. Returns None if it
     has no weights."""
-    files = _files(path, WEIGHT_SUFFIXES)
+    files = files_at(path)
     return digest(*map(_summary, files)) if files else None
 
 
@@ -60,7 +51,7 @@ class Adapter:
         """Returns None if the files cannot be read. They are read again only once they have
         changed."""
         try:
-            files = tuple(_files(folder, (*WEIGHT_SUFFIXES, ".json")))
+            files = tuple(files_at(folder, (*WEIGHT_SUFFIXES, ".json")))
             state = tuple((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, files))
             return Adapter(folder, _contents_of_all(files, state)) if files else None
         except OSError:

@@ -1,6 +1,7 @@
 """SGLang's own device pools and cache controller, driving our host pool."""
 
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -19,8 +20,8 @@ from sglang.srt.runtime_context import get_context, publish
 from sglang.srt.server_args import ServerArgs
 
 import flashstore.sglang
-from flashstore import InvalidError, NotFoundError, UnsupportedError
-from flashstore.sglang import _release
+from flashstore import InvalidError, NotFoundError, UnsupportedError, kv
+from flashstore.sglang import _identity, _release
 from flashstore.sglang._assembly import _Strategy, create_cache
 from flashstore.sglang._identity import Identity, _hides_weights
 from flashstore.sglang._layout import kinds_of
@@ -217,6 +218,22 @@ def test_buffers_count_as_weights_if_a_checkpoint_holds_them(is_persistent):
     before = identity._weights()
     layer.layer_scalar += 1
     assert (identity._weights() != before) == is_persistent
+
+
+def test_a_name_does_not_join_fine_tunes_whose_weights_are_out_of_sight(monkeypatch):
+    monkeypatch.setattr(_identity, "_hides_weights", lambda _: True)
+    monkeypatch.setattr(_identity, "_of_all_ranks", str)
+    monkeypatch.setattr(Identity, "_space_of", lambda *_: kv.Namespace("model"))
+    config = SimpleNamespace(model_path=".", revision=None)
+    runner = SimpleNamespace(model=torch.nn.Identity(), model_config=config, lora_manager=None)
+
+    def name_with(experts):
+        Path("model.safetensors").write_bytes(experts)
+        identity = Identity([runner], lambda: True)
+        identity.attach([None], None, Settings(store="store", weights="v1"))
+        return identity.namespace().weights
+
+    assert name_with(b"first") == name_with(b"first") != name_with(b"other")
 
 
 def test_all_else_that_is_unsupported_is_named_at_once():

@@ -198,6 +198,13 @@ def test_nothing_else_hits():
     assert held(*tier()) == 0
 
 
+def test_two_fine_tunes_with_one_name_and_path_share_nothing():
+    for seed, cached in ((1, NOTHING), (2, NOTHING), (1, FROM_STORAGE)):
+        with Server(random_model(seed=seed), *tier(weights="v1")) as server:
+            assert server.generate(prompt()).cached == cached
+            flush(server)
+
+
 def test_a_rank_misses_when_only_the_other_ones_weights_differ():
     options = [*tier(), "--tp-size", 2]
     with Server(random_model(), *options, environment=TWO_RANKS) as server:
