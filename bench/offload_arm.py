@@ -168,6 +168,8 @@ class Arm(ABC):
 
     def run(self) -> None:
         self.first_token(self.tokens(f"warm {self.plan.arm}", self.sizes.first_token), 4)
-        self.measure()
-        print(self.plan.arm, json.dumps(self.figures), flush=True)
+        try:
+            self.measure()
+        finally:
+            print(self.plan.arm, json.dumps(self.figures), flush=True)
         (self.folder / f"{self.plan.arm}.json").write_text(json.dumps(self.figures))
