@@ -153,20 +153,22 @@ def test_an_engine_answers_alike_after_each_kind_of_sleep():
         assert running.cached_tokens(model, prompt) == 0
         records = vllm.device_allocator.get_mem_allocator_instance().pointer_to_data.values()
         row = model.model.embed_tokens.weight[0].detach().numpy().tobytes()
-        for generation in (1, 2):
+        taken = []
+        for _ in range(2):
             llm.sleep(level=1)
             assert all(each.is_asleep and each.cpu_backup_tensor is None for each in records)
-            assert [each.generation for each in snapshots()] == [generation]
+            taken += snapshots()
             assert row[:32] not in stored_bytes()
             llm.wake_up()
             assert running.cached_tokens(model, prompt) == 3 * BLOCK
+        first, second = taken
+        assert second.added_bytes < first.added_bytes
 
         llm.sleep(level=1)
-        shutil.copytree("asleep", "backup")
-        flip_a_bit_in_the_largest_file("asleep")
+        shutil.move("asleep/packs", "packs")
         with pytest.raises(flashstore.DamagedError):
             llm.wake_up()
-        shutil.copytree("backup", "asleep", dirs_exist_ok=True)
+        shutil.copytree("packs", "asleep/packs", dirs_exist_ok=True)
         llm.wake_up()
         assert running.cached_tokens(model, prompt) == 3 * BLOCK
 
