@@ -15,7 +15,8 @@
 #include "process/supervisor/descriptors.h"
 #include "process/supervisor/tools.h"
 
-#define WHERE_TO_GET "run scripts/setup criu, or name one in FLASHSTORE_CRIU"
+#define WHERE_TO_GET                                                                               \
+    "put one on the PATH or in FLASHSTORE_CRIU; the source's scripts/setup criu fetches one"
 
 enum {
     /* Older ones cannot dump an internet socket on recent kernels. */
