@@ -234,7 +234,11 @@ def test_a_renewal_waits_for_enough_steps_or_a_large_one():
     assert steps_until_renewed(4 * BLOCKS_IN_ANY_STEP, 4 * BLOCKS_IN_ANY_STEP) == 1
 
 
-def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks():
+def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks(monkeypatch):
+    def wait_at_once(request):
+        request.wait(60)
+        return ()
+
     def lines_for(count):
         lines = 0
 
@@ -263,7 +267,8 @@ def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks():
                 step()
         return lines
 
-    # A transfer may have ended by its first poll, or not. The least of a few runs evens it out.
+    # Otherwise the count would depend on whether a transfer has ended by its first poll.
+    monkeypatch.setattr("flashstore.vllm._mover._until_done", wait_at_once)
     few, many = (min(lines_for(count) for _ in range(3)) for count in (2, BLOCKS - 1))
     assert many < few * 1.1
 
