@@ -30,6 +30,9 @@ function(flashstore_pytest_in environment name path)
                                 ${CMAKE_CURRENT_SOURCE_DIR}/${path})
   set_tests_properties(${name} PROPERTIES TIMEOUT 1800 SKIP_RETURN_CODE 77 LABELS "${test_LABELS}"
                        ENVIRONMENT FLASHSTORE_BUILD=${PROJECT_BINARY_DIR})
+  if(NOT test_LABELS) # other tests need the cores that PyTorch's idle threads would spin on
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
+  endif()
 endfunction()
 
 find_program(FLASHSTORE_GPU_PYTHON python3 DOC "A Python whose PyTorch was built for CUDA")
