@@ -18,6 +18,7 @@ from vllm.v1.request import Request
 from flashstore._errors import InvalidError
 from flashstore.kv import Namespace
 from flashstore.kv._naming import architecture, describe, hardware, scales_with_length
+from flashstore.kv._weight_files import files_at, outline
 from flashstore.vllm._layout import Layout
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import holds_state, specs_of
@@ -87,19 +88,19 @@ def _source(model: ModelConfig) -> str:
 
 
 def first_weights(config: VllmConfig, settings: Settings, sees_all: bool) -> str:
-    """Returns the name of the weights that the server starts with, or "" if they are to be named by
-    their contents."""
+    """Returns what names the weights that the server starts with, beside their fingerprint."""
     name, load = settings.weights, config.load_config
     if not name and settings.store and not sees_all:
         extra = load.model_loader_extra_config if load.load_format == "flashstore" else {}
         setting = "kv_connector_extra_config"
         name = extra.get("weights") or weights_version(config.model_config, load, setting)
-    if not name:
-        return ""
-    # Such a name tells apart the versions of one model, but two models may both have a "v1".
+    if not name or sees_all:
+        return name or ""
+    # Two models may both be a "v1", and differ only where no fingerprint sees.
     draft = _draft(config)
     models = (config.model_config, draft) if draft else (config.model_config,)
-    return digest(name, *map(_source, models))
+    outlines = [outline(file) for each in models for file in files_at(Path(each.model))]
+    return digest(name, *map(_source, models), outlines)
 
 
 def _hash_without(config: Any, names: Iterable[str]) -> str:

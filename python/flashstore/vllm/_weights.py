@@ -87,7 +87,7 @@ class Weights:
     def __init__(
         self, look: Callable[[], Sequence[View | None]], first_name: str, sees_all: bool
     ) -> None:
-        """`first_name`, unless it is empty, names the weights as they are now. It is required
+        """`first_name` counts beside the fingerprint of the weights as they are now. It is required
         unless `sees_all`, which says that `look` sees everything that decides the KV."""
         self._look, self._sees_all = look, sees_all
         self._first_views = self._views = look()
@@ -97,7 +97,7 @@ class Weights:
     @staticmethod
     def _name_of(views: Sequence[View | None], given: str = "") -> str | None:
         prints = [view.fingerprint for view in views if view]
-        return digest(given or prints) if len(prints) == len(views) else None
+        return digest(given, prints) if len(prints) == len(views) else None
 
     def invalidate(self, may_be_written: bool) -> None:
         """Notes that the weights may have changed. Pass `may_be_written` after a call that could

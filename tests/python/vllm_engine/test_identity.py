@@ -56,10 +56,9 @@ def test_a_length_that_chooses_the_rotations_counts():
 
 def test_two_models_whose_weights_were_given_one_name_miss():
     named = TIER | {"weights": "v1"}
-    first, second = make_model(), make_model(seed=2, folder="other")
-    assert after_a_restart(first, named) == 0
-    assert after_a_restart(second, named, model="other") == 0
-    assert after_a_restart(first, named, model="./model/") == HELD
+    assert after_a_restart(make_model(), named) == 0
+    assert after_a_restart(make_model(seed=2), named) == 0
+    assert after_a_restart(make_model(folder="moved"), named, model="moved") == HELD
 
 
 def test_two_models_that_differ_only_where_no_fingerprint_sees_miss(monkeypatch):
@@ -142,7 +141,11 @@ def test_weights_that_are_not_all_in_sight_need_their_files_or_a_name():
         parallel_config=SimpleNamespace(data_parallel_size=2),
         load_config=SimpleNamespace(load_format="dummy"),
     )
-    assert first_weights(config, Settings(1, store="store", weights="v1"), sees_all=False)
+    names = set()
+    for seed in (1, 2, 1):
+        make_model(seed=seed)
+        names.add(first_weights(config, Settings(1, store="store", weights="v1"), sees_all=False))
+    assert len(names) == 2
     with pytest.raises(InvalidError, match=r"load format 'dummy'.* \"weights\""):
         first_weights(config, Settings(1, store="store"), sees_all=False)
 

@@ -77,7 +77,9 @@ def test_a_given_name_is_for_the_first_weights_alone():
     worker = Worker()
     weights = weights_of(worker, first_name="v1")
     given = weights.name()
-    assert given == weights_of(Worker(seed=2), first_name="v1").name()
+    assert given == weights_of(Worker(), first_name="v1").name()
+    assert given != weights_of(Worker(), first_name="v2").name()
+    assert given != weights_of(Worker(seed=2), first_name="v1").name()
     worker.model[0].bias.neg_()
     assert name_after_a_call(weights) == weights_of(worker).name() != given
     worker.model[0].bias.neg_()
