@@ -9,16 +9,19 @@ from vllm.v1.kv_cache_interface import KVCacheConfig
 
 from flashstore.vllm._planner import NULL_BLOCK, Conversation
 from flashstore.vllm._spans import Span
-from flashstore.vllm._support import holds_checkpoints, holds_state, specs_of
+from flashstore.vllm._support import holds_checkpoints, holds_state, is_rebuilt, specs_of
 
 # vLLM keeps checkpoints only where a prompt ends or requests part. So the pool has room for one
 # beside this many blocks, or tokens, of attention.
 BLOCKS_FOR_A_STATE, TOKENS_FOR_A_WINDOW = 4, 4096
+TOKENS_FOR_AN_IDLE_SLOT = 16384  # a group that is never stored must still have some
 
 
 def _tokens_for_a_slot(group: Any) -> int:
     spec = specs_of(group)[group.layer_names[0]]
     block_tokens: int = spec.block_size
+    if is_rebuilt(group):
+        return TOKENS_FOR_AN_IDLE_SLOT
     if holds_state(group):
         return block_tokens * BLOCKS_FOR_A_STATE
     if holds_checkpoints(group):
@@ -57,7 +60,9 @@ class Blocks:
         # Releases whose hashes cover the drafter's next tokens have no such groups.
         drafting = getattr(manager.coordinator, "eagle_group_ids", ())
         self.spans = [
-            Span(
+            Span(self.hash_tokens, is_rebuilt=True)
+            if is_rebuilt(group)
+            else Span(
                 kind.block_size,
                 kind.get_num_skipped_tokens,
                 is_state=holds_state(group),

@@ -186,7 +186,7 @@ class Planner:
     def _lacks_the_next_block(self, conversation: Conversation, start: int, end: int) -> bool:
         """Most requests find nothing, and one page of full attention is enough to tell."""
         for group, span in enumerate(self._spans):
-            if span.is_checkpointed or span.skipped_tokens(end):
+            if span.is_checkpointed or span.is_rebuilt or span.skipped_tokens(end):
                 continue
             variant, count = conversation.variant, start // span.block_tokens + 1
             name = conversation.hashes[count * self._scale(group) - 1]

@@ -19,8 +19,12 @@ class Span:
     # A drafter's KV for a token depends on the next token. Where the hashes leave that out, a block
     # counts only if the one after it matches too.
     needs_next_block: bool = False
+    # vLLM goes on from a prefix without this group's blocks, so none is stored or loaded.
+    is_rebuilt: bool = False
 
     def blocks(self, start: int, end: int) -> range:
+        if self.is_rebuilt:
+            return range(0)
         return range(start // self.block_tokens, end // self.block_tokens)
 
     def stored(self, start: int, end: int, step: int) -> range:

@@ -14,6 +14,7 @@ KINDS = {
     *("AttentionSpec", "MLAAttentionSpec", "SlidingWindowMLASpec", "MambaSpec", "MambaManager"),
     *("FullAttentionSpec", "SlidingWindowSpec", "ChunkedLocalAttentionSpec"),
     *("FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager"),
+    *("CircularBufferSpec", "CircularBufferManager"),
 }
 
 
@@ -28,11 +29,20 @@ def holds_state(group: Any) -> bool:
     return any(type(spec).__name__ == "MambaSpec" for spec in specs_of(group).values())
 
 
+def is_rebuilt(group: Any) -> bool:
+    """Whether vLLM does without the group's blocks after a hit. A ring of keys that wait to be
+    compressed is empty where a block ends, and DeepSeek-V4.1 computes its window again."""
+    return all(
+        type(spec).__name__ == "CircularBufferSpec" or getattr(spec, "prefix_replay_tokens", 0)
+        for spec in specs_of(group).values()
+    )
+
+
 def holds_checkpoints(group: Any) -> bool:
     """Whether the group is stored only at the few places where vLLM's own cache keeps it. The
     windows of DeepSeek-V4 are, since they take hundreds of times the bytes of its attention."""
     kinds = {type(spec).__name__ for spec in specs_of(group).values()}
-    return not kinds.isdisjoint(("MambaSpec", "SlidingWindowMLASpec"))
+    return bool(kinds & {"MambaSpec", "SlidingWindowMLASpec"}) and not is_rebuilt(group)
 
 
 def _obstacles_to_state(config: VllmConfig, group: Any) -> Iterator[str]:
@@ -77,7 +87,8 @@ def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
         if holds_state(group):
             yield from _obstacles_to_state(config, group)
     for number, group in enumerate(cache.kv_cache_groups):
-        if group.host_resident or number not in cache.prefix_cacheable_group_ids:
+        is_reused = number in cache.prefix_cacheable_group_ids
+        if group.host_resident or not (is_reused or is_rebuilt(group)):
             yield f"layer {group.layer_names[0]!r}, whose blocks vLLM does not let anyone reuse"
 
 

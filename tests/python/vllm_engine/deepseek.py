@@ -1,12 +1,14 @@
-"""Small random models of DeepSeek-V3.2 and V4. The sizes of their heads are those that vLLM's
-kernels take, and their prompts are longer than what the indices select."""
+"""Small random models of DeepSeek-V3.2, V4 and V4.1. The sizes of their heads are those that
+vLLM's kernels take, and their prompts are longer than what the indices select."""
 
 import json
 import zlib
 from pathlib import Path
 
 import pytest
+import tokenizers
 import torch
+import transformers
 from serving import ON_GPU
 from small import VOCABULARY
 from vllm import _custom_ops
@@ -64,6 +66,14 @@ V4 = {
     "hc_mult": 4,
     "hc_sinkhorn_iters": 3,
     "hc_eps": 1e-6,
+}
+V4_1 = V4 | {
+    "architectures": ["DeepseekV41ForCausalLM"],
+    "model_type": "deepseek_v41",
+    "compress_ratios": [0, 2, 1, 1],
+    "text_config": {"rope_theta": 10_000.0},
+    "kv_source_layer_ids": [1, 2],
+    "index_source_layer_ids": [1, 2],
 }
 MTP = {"speculative_config": {"method": "mtp", "num_speculative_tokens": 1}}
 
@@ -130,4 +140,18 @@ def deepseek_v4_with_mtp():
     return deepseek_v4() | MTP
 
 
+def deepseek_v4_1():
+    options = write(V4_1, 64) | {"kv_cache_dtype": "fp8", "language_model_only": True}
+    # vLLM does not start this model without a tokenizer.
+    words = tokenizers.models.WordLevel({str(each): each for each in range(VOCABULARY)}, "0")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
+    tokenizer.save_pretrained("model")
+    return options | {"skip_tokenizer_init": False, "tokenizer_mode": "hf"}
+
+
+def deepseek_v4_1_without_replay():
+    return deepseek_v4_1() | {"swa_bounded_replay": False}
+
+
 KINDS = [deepseek_v3_2, deepseek_v3_2_in_fp8_with_mtp, deepseek_v4, deepseek_v4_with_mtp]
+KINDS += [deepseek_v4_1, deepseek_v4_1_without_replay]

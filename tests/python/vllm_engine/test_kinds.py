@@ -191,6 +191,7 @@ def test_the_pool_and_the_tier_answer_as_vllm_s_own_cache_does(make):
     [
         (deepseek.deepseek_v3_2, ["indexer.k_cache", "self_attn.attn"]),
         (deepseek.deepseek_v4, ["indexer.k_cache", ".attn", "swa_cache", "state_cache"]),
+        (deepseek.deepseek_v4_1, ["indexer.k_cache", ".attn"]),
     ],
 )
 def test_the_answers_of_sparse_attention_would_show_a_cache_that_was_not_loaded(make, caches):

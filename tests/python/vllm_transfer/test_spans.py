@@ -17,6 +17,7 @@ def random_span(draw):
             Span(size, needs_next_block=True),
             Span(size, lambda end: max(end - window, 0)),
             Span(size, lambda end: end - 1, is_state=True),
+            Span(size, is_rebuilt=True),
         ]
     )
 
