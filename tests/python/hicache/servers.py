@@ -175,9 +175,13 @@ def flush(server):
 
 
 def packs():
-    """Oldest first."""
-    files = (each for each in Path("store/kv").rglob("*") if each.is_file())
-    return sorted(files, key=lambda each: each.stat().st_mtime_ns)
+    """Oldest first. The tier may be deleting some meanwhile."""
+    times = {}
+    for folder, _, names in os.walk("store/kv"):
+        for each in (Path(folder, name) for name in names):
+            with contextlib.suppress(FileNotFoundError):
+                times[each] = each.stat().st_mtime_ns
+    return sorted(times, key=times.get)
 
 
 def flip_in_memory(pid, ciphertext):
