@@ -10,6 +10,7 @@ endif()
 flashstore_pytest(interfaces test_interfaces.py)
 flashstore_pytest(sizes test_sizes.py)
 flashstore_pytest(kept_store test_kept_store.py)
+flashstore_pytest(kept_format_2 test_kept_format_2.py)
 flashstore_pytest(newer_formats test_newer_formats.py)
 flashstore_pytest_in(pytorch pytorch_promises test_pytorch.py NEEDS torch)
 

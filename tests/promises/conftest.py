@@ -17,3 +17,9 @@ def scratch(tmp_path, monkeypatch):
     """Each test works in an empty folder, and its default authority is there too."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FLASHSTORE_AUTHORITY", str(tmp_path / "authority"))
+
+
+@pytest.fixture
+def release():
+    """Whose kept store a test gets, unless it asks for another."""
+    return "0.1"

@@ -1,40 +1,44 @@
-"""The store that release 0.1 wrote opens whole, and lives on."""
+"""The store that each release wrote opens whole, and lives on."""
 
-import os
 from pathlib import Path
 
 import contents
+import contents_0_2
 import forging
 import pytest
 import reader
 from conftest import BUILD
-from contents import KNOWN_AS, OTHER_SNAPSHOTS, SNAPSHOTS
+from contents import KNOWN_AS
 from kept import copy_here, open_cache, open_store, run
 from rocksdb_layout import CHUNK_BYTES, write_database
 
 import flashstore
 
+CONTENTS = {"0.1": [contents], "0.2": [contents, contents_0_2]}
+
+each_release = pytest.mark.parametrize("release", CONTENTS)
 needs_rocksdb = pytest.mark.skipif(
     "rocksdb" not in flashstore.describe_system().storage_backends, reason="RocksDB is not built"
 )
 
 
 @pytest.fixture(autouse=True)
-def copy(scratch):
-    copy_here()
+def copy(scratch, release):
+    copy_here(release)
     forging.grow_the_reserve()
 
 
-def listed(store):
-    return {
+def assert_lists_all(store, release):
+    assert {
         (each.lineage, each.generation, rank)
         for each in store.snapshots()
         for rank in range(each.rank_count)
-    }
+    } == {key for each in CONTENTS[release] for key in (*each.SNAPSHOTS, *each.OTHER_SNAPSHOTS)}
 
 
-def assert_whole(store):
-    for (lineage, generation, rank), regions in SNAPSHOTS.items():
+def assert_whole(store, release):
+    saved = [item for each in CONTENTS[release] for item in each.SNAPSHOTS.items()]
+    for (lineage, generation, rank), regions in saved:
         with store.snapshot(lineage, generation, rank=rank) as snapshot:
             assert {name: snapshot.read(name) for name in snapshot.regions} == regions
     assert store.verify().snapshots == len(store.snapshots())
@@ -47,9 +51,8 @@ def assert_whole(store):
     assert memory == contents.KV_GROUPS
 
 
-def test_it_has_every_kind_of_object():
-    forging.write_record(forging.read_record(), name=os.path.realpath("store"))
-    store = reader.Store("store", "authority")
+def test_the_first_has_every_kind_of_object():
+    store = reader.Store("store", "authority", KNOWN_AS)
     assert len(store.store_keys) == 2 and store.former_authorities and any(store.kv_salt)
     assert store.fence > 0 and len(store.segments) > 1 and b"gone" in store.last_generations
     assert {each.endswith(reader.MESSAGE_SUFFIX) for each in store.pages} == {True, False}
@@ -65,10 +68,11 @@ def test_it_has_every_kind_of_object():
     assert max(offsets) > 0
 
 
-def test_it_opens_with_its_authority():
+@each_release
+def test_it_opens_with_its_authority(release):
     with open_store("read_only") as store:
-        assert listed(store) == {*SNAPSHOTS, *OTHER_SNAPSHOTS}
-        assert_whole(store)
+        assert_lists_all(store, release)
+        assert_whole(store, release)
         kinds = {
             region.kind.name
             for name in ("model", "ciphertext", "files")
@@ -79,18 +83,21 @@ def test_it_opens_with_its_authority():
 
 
 @pytest.mark.parametrize("adopt", [flashstore.import_key, flashstore.take_over])
-def test_it_opens_with_its_exported_key(adopt):
+@each_release
+def test_it_opens_with_its_exported_key(adopt, release):
     adopt("store", Path("exported-key").read_text(), authority="new")
     with flashstore.Store("store", "existing", authority="new") as store:
-        assert listed(store) == {*SNAPSHOTS, *OTHER_SNAPSHOTS}
-        assert_whole(store)
+        assert_lists_all(store, release)
+        assert_whole(store, release)
 
 
+@each_release
 def test_its_former_authority_says_that_it_moved():
     with pytest.raises(flashstore.NoKeyError, match="moved"):
         open_store(authority="former-authority")
 
 
+@each_release
 def test_its_files_come_back():
     run(BUILD, "restore", "store", "files", "out").check_returncode()
     found = {
@@ -104,6 +111,7 @@ def test_its_files_come_back():
     assert found == contents.TREE
 
 
+@each_release
 def test_a_program_reads_each_of_its_files_whole():
     files = {name: data for name, (_, _, data) in contents.TREE.items() if data is not None}
     with open_store() as store, store.snapshot("files") as snapshot:
@@ -113,7 +121,8 @@ def test_a_program_reads_each_of_its_files_whole():
         assert set(snapshot.regions) == {*files, "/flashstore/tree"}
 
 
-def test_it_takes_new_snapshots_and_a_collection():
+@each_release
+def test_it_takes_new_snapshots_and_a_collection(release):
     with open_store() as store:
         assert store.commit_group("group", [Path(f"part-{i}").read_bytes() for i in (0, 1)]) == 3
         with store.lineage("gone") as lineage:
@@ -121,14 +130,14 @@ def test_it_takes_new_snapshots_and_a_collection():
             assert lineage.save() == 2 and lineage.stats.moved_bytes == 0
         assert store.gc(grace_seconds=0).deleted_objects > 0
     with open_store() as store:
-        assert_whole(store)
+        assert_whole(store, release)
         assert store.snapshot("group", 3, rank=1).read("shard") == contents.shard(3, 1)["shard"]
 
 
-def test_only_a_write_raises_its_format_and_no_object_is_rewritten():
+def test_only_a_write_raises_its_format_and_no_object_is_rewritten(release):
     before = all_objects()
     with open_store() as store:
-        assert_whole(store)
+        assert_whole(store, release)
         assert store.stat().format_version == 1
         with store.lineage("new") as lineage:
             lineage.add("count", count := bytearray(8))
@@ -137,17 +146,28 @@ def test_only_a_write_raises_its_format_and_no_object_is_rewritten():
     assert before.items() <= all_objects().items() and forging.objects("index")
     with open_store("read_only") as store:
         assert store.stat().format_version == 2
-        assert_whole(store)
-    forging.write_record(forging.read_record(), name=os.path.realpath("store"))
-    assert reader.Store("store", "authority").check_index()
+        assert_whole(store, release)
+    assert reader.Store("store", "authority", KNOWN_AS).check_index()
+
+
+def test_a_key_from_before_the_migration_does_not_lower_the_format():
+    with open_store() as store:
+        store.pin("model", 1)
+    key = Path("exported-key").read_text()
+    flashstore.take_over("store", key, authority="new", known_as=KNOWN_AS)
+    store = reader.Store("store", "new", KNOWN_AS)
+    assert store.version == 2
+    assert [each.lineage for each in store.snapshots if each.pinned] == [b"model"]
 
 
 def all_objects():
-    return {str(path.relative_to("store")): path.read_bytes() for path in Path("store").glob("*/*")}
+    files = filter(Path.is_file, Path("store").glob("*/*"))
+    return {str(path.relative_to("store")): path.read_bytes() for path in files}
 
 
 @needs_rocksdb
-def test_it_opens_from_rocksdbs_layout():
+@each_release
+def test_it_opens_from_rocksdbs_layout(release):
     # None of the objects is large enough for several chunks.
     (reserve,) = forging.objects("reserve")
     reserve.write_bytes(
@@ -155,5 +175,5 @@ def test_it_opens_from_rocksdbs_layout():
     )
     write_database("database", all_objects())
     with flashstore.Store("rocksdb://database", "read_only", known_as=KNOWN_AS) as store:
-        assert_whole(store)
+        assert_whole(store, release)
     assert flashstore.scrub("rocksdb://database") == flashstore.scrub("store")

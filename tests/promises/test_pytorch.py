@@ -14,9 +14,9 @@ import flashstore.torch
 from flashstore.torch.distributed import Reader
 
 
-@pytest.fixture
-def store():
-    copy_here()
+@pytest.fixture(params=["0.1", "0.2"])
+def store(request):
+    copy_here(request.param)
     with open_store() as opened:
         yield opened
 
@@ -32,6 +32,17 @@ def test_the_kept_stores_state_comes_back(store):
     assert module["head"] is module["embedding"] and module._metadata == saved_module._metadata
     numpy.testing.assert_array_equal(loaded.pop("array"), saved.pop("array"), strict=True)
     assert repr(loaded) == repr(saved)
+
+
+@pytest.mark.parametrize("store", ["0.2"], indirect=True)
+def test_the_values_that_0_2_added_come_back(store):
+    saved, wrapper = torch_state.values(), torch_state.Scaled(torch.zeros(2, 3, dtype=torch.uint8))
+    loaded = flashstore.torch.load(store, "values", keys=["plain", "generator", "quantized"])
+    assert repr(loaded["plain"]) == repr(saved["plain"])
+    assert loaded["generator"].bytes(16) == saved["generator"].bytes(16)
+    assert torch.equal(loaded["quantized"], saved["quantized"])
+    flashstore.torch.load_into({"subclass": wrapper}, store, "values", strict=False)
+    assert torch.equal(wrapper.integers, saved["subclass"].integers)
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is")

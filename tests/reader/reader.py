@@ -5,7 +5,7 @@ snapshot back. It holds a whole store in memory, and checks all that can be chec
 """
 
 import os
-from collections import Counter, namedtuple
+from collections import Counter, defaultdict, namedtuple
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from encoded import DELTAS, FLOATS, PLAIN, apply_delta, decode_floats
 from xxhash import xxh3_128_digest
 
-PACK, MANIFEST, SEGMENT, INDEX = 1, 2, 3, 6
+PACK, MANIFEST, SEGMENT, PART, INDEX = 1, 2, 3, 5, 6
 FOLDERS = {PACK: "packs", MANIFEST: "manifests", SEGMENT: "catalogs", INDEX: "index"}
 NEWEST_VERSION = 2
 BLOCK_ENTRIES = 2048
@@ -33,6 +33,9 @@ Snapshot = namedtuple(
 )
 Delta = namedtuple("Delta", "depth page_id base encoding coded length")
 Rank = namedtuple("Rank", "region_count logical_bytes manifest")
+Part = namedtuple("Part", "lineage rank rank_count last_generation share pinned labels")
+MoveNote = namedtuple("MoveNote", "stage store_id move_id other_authority record")
+TreeEntry = namedtuple("TreeEntry", "type mode time_ns path pieces")
 
 
 class Refused(Exception):
@@ -74,6 +77,9 @@ class Cursor:
         tail_bytes = fields.number(64, TRAILER_BYTES, 2**36 - 1)
         return Reference(name, data_bytes, tail_bytes, fields.take(32))
 
+    def rest(self):
+        return self.take(len(self.data) - self.offset)
+
     def end(self):
         require(self.offset == len(self.data), "bytes are left over")
 
@@ -91,8 +97,7 @@ def unseal(key, nonce, ciphertext, tag):
         raise Refused("wrong tag") from None
 
 
-def read_record(authority, location):
-    name = os.fsencode(location.resolve())
+def read_record(authority, name):
     file = (authority / sha256(name).hexdigest()).read_bytes()
     require(sha256(file[:-32]).digest() == file[-32:], "wrong hash of the authority's file")
     heading = b"flashstore authority record 1\n" + name + b"\n"
@@ -100,9 +105,9 @@ def read_record(authority, location):
     return Cursor(file[len(heading) + 8 : -32])
 
 
-def unwrap_record(secret_file, location):
+def unwrap_record(secret_file, location, name):
     secret = sha256(b"".join(secret_file.read_text("utf-8-sig").encode().split())).digest()
-    name_hash = sha256(os.fsencode(location.resolve())).digest()
+    name_hash = sha256(name).digest()
     keyed = HKDF(SHA256(), 16, name_hash, b"flashstore record name").derive(secret)
     folder = location / "keys" / f"{name_hash[:8].hex()}-{keyed.hex()}"
     wrapped = max(folder.glob("[0-9a-f]" * 16)).read_bytes()
@@ -113,6 +118,37 @@ def unwrap_record(secret_file, location):
     for _ in range(body.number(16, 1, min(count, 256))):
         body.number(64, 1)
     return body
+
+
+def read_move_note(note):
+    require(note.take(10) == b"FLSHMOVE\1\0", "not the note of a move")
+    found = MoveNote(
+        note.number(8, 1, 3), note.take(16), note.take(16), note.name(600), note.rest()
+    )
+    require(bool(found.record) == (found.stage == 2), "only a frozen record is in its note")
+    return found
+
+
+def read_exported_key(text):
+    """Returns its record."""
+    before, _, digits = "".join(text.split()).partition("flashstore-key-")
+    record, check = bytes.fromhex(digits[:-16]), bytes.fromhex(digits[-16:])
+    require(not before and sha256(record).digest()[:8] == check, "not an exported key")
+    return record
+
+
+def read_tree(blob):
+    body, entries = Cursor(blob), []
+    require(body.take(12) == b"FLSHTREE\1\0\0\0", "not a tree blob")
+    for _ in range(body.number(32)):
+        kind, mode = body.number(8, 1, 3), body.number(16, 0, 0o7777)
+        seconds = int.from_bytes(body.take(8), "little", signed=True)
+        time_ns, path = seconds * 10**9 + body.number(32, 0, 10**9 - 1), body.name(4095)
+        pieces = [body.name(4095) for _ in range(body.number(32) if kind == 3 else 0)]
+        require(not entries or entries[-1].path < path, "paths are out of order")
+        entries.append(TreeEntry(kind, mode, time_ns, path, pieces))
+    body.end()
+    return entries
 
 
 def short_id(reference):
@@ -167,17 +203,20 @@ def read_entry(body):
 
 
 class Store:
-    """Reads the record, the catalog and every pack. `seals` lists each (key, nonce) met."""
+    """Reads the record, the catalog and every pack. `seals` lists each (key, nonce) met, and
+    `choices` has the values met in each field that chooses among a few."""
 
-    def __init__(self, location, authority):
+    def __init__(self, location, authority, known_as=None):
         self.location = Path(location)
+        name = os.fsencode(known_as or self.location.resolve())
+        self.choices, self.key_counts = defaultdict(set), set()
         self.seals, self.pages, self.bodies = [], {}, {}
         self.page_ids = {}  # of each pack, by its key
         self.deltas, self.depths, self.encodings = [], {}, Counter()
         if str(authority).startswith("secret://"):
-            record = unwrap_record(Path(authority.removeprefix("secret://")), self.location)
+            record = unwrap_record(Path(authority.removeprefix("secret://")), self.location, name)
         else:
-            record = read_record(Path(authority), self.location)
+            record = read_record(Path(authority), name)
         require(record.take(8) == b"FLSHROOT", "not a record")
         self.version = record.number(16, 1, NEWEST_VERSION)
         self.store_id, self.authority_id = record.take(16), record.take(8)
@@ -205,12 +244,19 @@ class Store:
             self.last_generations[entry.lineage] = entry.generation
         self.snapshots = [entry for entry in entries if entry and entry.ranks]
 
+    def choice(self, body, field, most):
+        value = body.number(8, 0, most)
+        self.choices[field].add(value)
+        return value
+
     def path(self, kind, reference, suffix=""):
         return self.location / FOLDERS[kind] / (reference.name + suffix)
 
     def open_object(self, kind, reference, suffix=""):
+        return self.open_bytes(kind, reference, self.path(kind, reference, suffix).read_bytes())
+
+    def open_bytes(self, kind, reference, stored):
         """Returns the body, and for a pack adds its pages."""
-        stored = self.path(kind, reference, suffix).read_bytes()
         data, tail = stored[: reference.data_bytes], stored[reference.data_bytes :]
         require(len(tail) == reference.tail_bytes, "wrong length of an object")
         require(sha256(tail).digest() == reference.tail_hash, "wrong hash of a tail")
@@ -280,7 +326,7 @@ class Store:
 
     def read_form(self, table, page_id, stored):
         """Adds the page, or notes its delta. Returns its encoding."""
-        encoding = table.number(8, PLAIN, max(DELTAS))
+        encoding = self.choice(table, "encoding", max(DELTAS))
         if encoding == PLAIN:
             self.add_page(page_id, stored, 0)
             return encoding
@@ -350,6 +396,7 @@ class Store:
         table = self.body(PACK, pack)
         require(table.number(32) == key_count, "wrong key_count in the catalog")
         table.take(32 * key_count)
+        self.key_counts.add(key_count)
         require(table.number(32) == page_count, "wrong page_count in the catalog")
         return pack
 
@@ -360,14 +407,17 @@ class Store:
         body.take(16 * body.number(32, 0, 256))
         removal_count, before = body.number(32), len(packs) + len(entries)
         for _ in range(removal_count):
-            items = packs if body.number(8, 0, 1) else entries
+            items = packs if self.choice(body, "list", 1) else entries
             position = body.number(32, 0, len(items) - 1)
             require(items[position], "it was removed before")
             items[position] = None
         for _ in range(body.number(32)):
             packs.append((body.reference(), body.number(32), body.number(32)))
-            body.number(8, 0, 1)
-        entries += [read_entry(body) for _ in range(body.number(32))]
+            self.choice(body, "early", 1)
+        for _ in range(body.number(32)):
+            entries.append(entry := read_entry(body))
+            if entry.pinned or entry.labels:
+                self.choices["pinned"].add(entry.pinned)
         body.end()
         self.weights.append(removal_count + len(packs) + len(entries) - before + 1)
 
@@ -375,7 +425,7 @@ class Store:
         """Returns its hints."""
         previous = b""
         for _ in range(body.number(32)):
-            name, kind = body.name(4095), body.number(8, 0, CIPHERTEXT)
+            name, kind = body.name(4095), self.choice(body, "kind", CIPHERTEXT)
             require(name > previous, "regions are out of order")
             previous, size = name, body.number(64, 0, 2**27 * self.page_size if kind else 0)
             old_size, old = regions.pop(name, (0, []))
@@ -387,7 +437,7 @@ class Store:
             ids = [] if isinstance(old, Extents) else old[:page_count]
             ids += [ZERO_ID] * (page_count - len(ids))
             for _ in range(body.number(32)):
-                has_ids, first = body.number(8, 0, 1), body.number(32, covered)
+                has_ids, first = self.choice(body, "run kind", 1), body.number(32, covered)
                 covered = first + body.number(32, 1, page_count - first)
                 for number in range(first, covered):
                     ids[number] = body.take(32) if has_ids else ZERO_ID
@@ -415,9 +465,28 @@ class Store:
             region[start : start + length] = part.ljust(length, b"\0")
         return bytes(region)
 
+    def read_part(self, stored):
+        """Adds the pages of its packs too."""
+        found = Reference("", 0, len(stored), sha256(stored).digest())
+        body = Cursor(self.open_bytes(PART, found, stored))
+        lineage, rank = body.name(255), body.number(32)
+        has_labels, rank_count = divmod(body.number(32), 2**31)
+        last_generation, _, _ = (body.number(64) for _ in range(3))
+        body.take(16 + 8 + 32 + 16)
+        parent, share = body.reference(), Rank(body.number(64), body.number(64), body.reference())
+        require(self.body(MANIFEST, share.manifest).reference() == parent, "another parent")
+        for _ in range(body.number(32)):
+            self.check_pack(body.reference(), body.number(32), body.number(32))
+        labels = read_labels(body) if has_labels else (False, {})
+        body.end()
+        return Part(lineage, rank, rank_count, last_generation, share, *labels)
+
     def read(self, snapshot, rank=0):
         """Returns the bytes of the regions of one of the snapshot's ranks, by name."""
-        regions, share = {}, snapshot.ranks[rank]
+        return self.read_share(snapshot.ranks[rank])
+
+    def read_share(self, share):
+        regions = {}
         for _, body in self.chain(MANIFEST, share.manifest, 32):
             self.apply_manifest(body, regions)
         require(sum(len(ids) for _, ids in regions.values()) <= 2**27, "too many pages")

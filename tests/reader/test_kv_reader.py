@@ -2,48 +2,14 @@
 
 import os
 import subprocess
-from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from kv_reader import little, read_pack, scope_of
 from prometheus_client.parser import text_string_to_metric_families
-from reader import Cursor, Store, unseal
+from reader import Store
 
 EXAMPLE = Path(os.environ["FLASHSTORE_BUILD"]) / "examples" / "kv"
-
-
-def derive(key, salt, info):
-    return HKDF(SHA256(), 32, salt, info).derive(key)
-
-
-def little(number, size):
-    return number.to_bytes(size, "little")
-
-
-def read_pack(store, path):
-    """Yields each page's scope, hash, parent and pieces. The example's have two of equal length."""
-    secret = derive(store.store_keys[-1], store.kv_salt, b"flashstore kv")
-    owner, epoch, _, tail_bytes, _ = (int(part, 16) for part in path.name.split("-"))
-    assert little(owner, 8) == store.store_id[:8]
-    assert little(epoch, 8) == derive(secret, bytes(32), b"flashstore kv epoch")[:8]
-    stored = path.read_bytes()
-    data, trailer = Cursor(stored[:-tail_bytes]), Cursor(stored[-58:])
-    tag, salt = trailer.take(16), trailer.take(32)
-    assert trailer.take(10) == little(1, 2) + b"FLSHKVPK"
-    key = derive(secret, salt, f"flashstore kv table kv/{path.name}".encode())
-    table = Cursor(unseal(key, bytes(12), stored[-tail_bytes:-58], tag))
-    for _ in range(table.number(32)):
-        label = table.take(32), table.take(32), table.take(32)
-        group, length, count = table.number(32), table.number(32), table.number(32)
-        assert group == 0
-        key, nonce = table.take(32), table.number(96, most=2**96)
-        nonces = (little((nonce + i) % 2**96, 12) for i in range(count))
-        yield *label, [unseal(key, n, data.take(length // count), table.take(16)) for n in nonces]
-    table.take(64 * table.number(32))
-    table.end()
-    data.end()
 
 
 @pytest.fixture
@@ -57,12 +23,12 @@ def serve(tmp_path):
 def test_every_page_has_its_documented_name_and_bytes(serve, tmp_path):
     serve()
     parts = [b"example", b"v1", b"uint8", b"", b"", b""]
-    space = sha256(b"".join(little(len(part), 8) + part for part in parts)).digest()
-    shape = little(0, 4) + b"".join(little(4096, 4) + little(i // 4, 4) for i in range(8))
-    scope = space[:8] + sha256(space + sha256(shape).digest()).digest()[8:]
+    scope = scope_of(parts, 0, [(4096, i // 4) for i in range(8)])
     store = Store(tmp_path / "store", tmp_path / "authority")
     found = [
-        page for path in sorted(store.location.glob("kv/*")) for page in read_pack(store, path)
+        page
+        for path in sorted(store.location.glob("kv/*"))
+        for page in read_pack(store, path, [[4 * 4096] * 2])[0]
     ]
 
     def band(block, number):

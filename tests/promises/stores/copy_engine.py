@@ -8,6 +8,7 @@ from contents import seeded
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from flashstore import Memory
+from flashstore._convert import struct as struct_of
 from flashstore._library import c
 
 SEALED, PLAIN, ABSENT = 1, 2, 3
@@ -38,8 +39,9 @@ class CopyEngine:
 
     def __init__(self, lineage, name, size):
         self.memory, self.messages, self.version = bytearray(size), [], 0
-        self.source = Source(read=Read(self.read))
-        region = c.region(
+        self.source = struct_of(Source, read=Read(self.read))
+        region = struct_of(
+            c.region,
             name=name.encode(),
             base=Memory.of(self.memory).address,
             size=size,

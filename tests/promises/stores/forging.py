@@ -19,9 +19,9 @@ def read_record(authority="authority"):
     return Path(authority, RECORD_FILE).read_bytes()[len(HEADING) + len(KNOWN_AS) + 9 : -32]
 
 
-def write_record(record, authority="authority", name=KNOWN_AS, heading=HEADING):
-    text = heading + name.encode() + b"\n" + (1).to_bytes(8, "little") + record
-    file = Path(authority, sha256(name.encode()).hexdigest())
+def write_record(record, authority="authority", heading=HEADING):
+    text = heading + KNOWN_AS.encode() + b"\n" + (1).to_bytes(8, "little") + record
+    file = Path(authority, RECORD_FILE)
     file.touch(0o600)
     file.write_bytes(text + sha256(text).digest())
 
@@ -57,7 +57,8 @@ def as_next_version(stored):
 
 
 def objects(folder="*"):
-    return sorted(path for path in Path("store").glob(f"{folder}/*") if path.parent.name != "kv")
+    found = Path("store").glob(f"{folder}/*")
+    return sorted(path for path in found if path.parent.name not in ("keys", "kv", "notes"))
 
 
 def replace_object(path, new):

@@ -1,17 +1,16 @@
-"""Copies of the store that release 0.1 wrote."""
+"""Copies of the stores that the releases wrote. Each is known by the first one's name."""
 
 import subprocess
 from pathlib import Path
 
 from contents import KNOWN_AS, KV_GROUPS, KV_HASHES, KV_NAMESPACE
 
-KEPT = Path(__file__).parent / "0.1"
 
-
-def copy_here():
+def copy_here(release="0.1"):
     """Git keeps no modes, and an authority's files must be private."""
-    for file in KEPT.rglob("*"):
-        copy = file.relative_to(KEPT)
+    kept = Path(__file__).parent / release
+    for file in kept.rglob("*"):
+        copy = file.relative_to(kept)
         if file.is_file():
             for folder in reversed(copy.parents):
                 folder.mkdir(0o700, exist_ok=True)
@@ -47,3 +46,11 @@ def open_cache(store, memory):
     return kv.Cache(kv.Options(groups, 1 << 20, store=store, tier_bytes=1 << 30)), kv.Batch.join(
         chains
     )
+
+
+def later_batch(hashes):
+    """Further pages of the first group, which take its blocks in turn."""
+    from flashstore import kv
+
+    blocks = [page % len(KV_HASHES) for page in range(len(hashes))]
+    return kv.Batch.chain(kv.Namespace(**KV_NAMESPACE), hashes, blocks, groups=0)
