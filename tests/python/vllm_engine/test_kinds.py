@@ -152,8 +152,8 @@ def test_the_pool_and_the_tier_answer_as_vllm_s_own_cache_does(make):
     with engine(None, **options) as running:
         block, drafts = running.core.scheduler.block_size, record_drafts(running)
         prompt = tokens(1, 7 * block + 9)
-        # They part from it and from each other after three blocks and a bit.
-        siblings = [prompt[: 3 * block + 5] + tokens(seed, 3 * block) for seed in (2, 3)]
+        # They part from it and from each other after three blocks and a quarter, and a bit.
+        siblings = [prompt[: 13 * block // 4 + 5] + tokens(seed, 3 * block) for seed in (2, 3)]
         cold, hit = ask(prompt), ask(prompt, afresh=False)
         of_siblings = [ask(each, afresh=False) for each in siblings]
         assert hit[0].cached >= 6 * block
