@@ -38,11 +38,12 @@ uint64_t seeded_below(uint64_t *seed, uint64_t bound)
 void seeded_fill(void *buffer, size_t size, uint64_t seed)
 {
     seed = seeded_next(&seed);
-    for (size_t offset = 0; offset < size; offset += sizeof seed) {
-        uint64_t value = seeded_next(&seed);
-        size_t left = size - offset;
-        memcpy((uint8_t *)buffer + offset, &value, left < sizeof value ? left : sizeof value);
-    }
+    /* A copy of a constant size is one store, where a sanitizer would intercept any other. */
+    uint8_t *next = buffer;
+    for (; size >= sizeof seed; size -= sizeof seed, next += sizeof seed)
+        __builtin_memcpy(next, &(uint64_t){seeded_next(&seed)}, sizeof seed);
+    if (size)
+        memcpy(next, &(uint64_t){seeded_next(&seed)}, size);
 }
 
 uint8_t *seeded_bytes(size_t size, uint64_t seed)

@@ -20,6 +20,14 @@ extern "C" {
 /* A program's exit status when it could not run its tests here. */
 #define EXIT_SKIPPED 77
 
+/* How often a long test repeats its steps. ThreadSanitizer is seven times slower, and the first
+ * repeats already show it what the threads do. */
+#ifdef __SANITIZE_THREAD__
+#define REPEATS(usual, under_thread_sanitizer) (under_thread_sanitizer)
+#else
+#define REPEATS(usual, under_thread_sanitizer) (usual)
+#endif
+
 /* Unlike cmocka's assertions, this shows analysers that a failure does not return. */
 #define require(condition) ((condition) ? (void)0 : fail_now(#condition, __FILE__, __LINE__))
 

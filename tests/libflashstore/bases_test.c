@@ -589,7 +589,7 @@ static void every_listed_snapshot_restores_whatever_happens_in_whatever_order(vo
     fixture *test = *state;
     const char *rounds = getenv("FLASHSTORE_TEST_ROUNDS");
     test->options.page_bytes = 4 * KIB;
-    for (uint64_t seed = 0; seed < (rounds ? strtoul(rounds, NULL, 10) : 2); seed++) {
+    for (uint64_t seed = 0; seed < (rounds ? strtoul(rounds, NULL, 10) : REPEATS(2, 1)); seed++) {
         start_afresh(test);
         shell(test, "rm -rf replica");
         act_at_random(test, seed);

@@ -384,7 +384,8 @@ static void any_of_thousands_of_generations_restores(void **state)
 {
     fixture *test = *state;
     /* A commit takes a server a hundred times as long. */
-    const size_t generations = storage_is("files") ? 2000 : 150, size = 64 * (4 * KIB);
+    const size_t generations = storage_is("files") ? REPEATS(2000, 300) : 150,
+                 size = 64 * (4 * KIB);
     test->options.page_bytes = 4 * KIB;
     uint8_t *data = seeded_bytes(size, 1), *restored = calloc(1, size);
     flashstore_lineage *lineage = open_lineage(test, "model");

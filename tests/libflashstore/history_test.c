@@ -130,7 +130,7 @@ static void every_generation_of_a_random_history_restores(void **state)
 {
     fixture *test = *state;
     test->options.page_bytes = SMALL_PAGE;
-    for (uint64_t seed = 1; seed <= 4; seed++) {
+    for (uint64_t seed = 1; seed <= REPEATS(4, 1); seed++) {
         history *self = calloc(1, sizeof *self);
         require(self);
         self->test = test;

@@ -84,7 +84,7 @@ static void keeping_n_snapshots_never_takes_more_than_n_plus_two_states(void **s
 {
     fixture *test = *state;
     const unsigned percents[] = {100, 60, 25, 5};
-    for (uint64_t round = 0, seed = 1; round < 12; round++) {
+    for (uint64_t round = 0, seed = 1; round < REPEATS(12, 4); round++) {
         uint64_t keep = 1 + round / 3 % 3, way = round % 3;
         uint8_t *data = seeded_bytes(size, round);
         use_disk(test, UINT64_MAX);
