@@ -14,7 +14,7 @@ KINDS = {
     *("AttentionSpec", "MLAAttentionSpec", "SlidingWindowMLASpec", "MambaSpec", "MambaManager"),
     *("FullAttentionSpec", "SlidingWindowSpec", "ChunkedLocalAttentionSpec"),
     *("FullAttentionManager", "SlidingWindowManager", "ChunkedLocalAttentionManager"),
-    *("CircularBufferSpec", "CircularBufferManager"),
+    "CircularBufferSpec",
 }
 
 
@@ -79,6 +79,8 @@ def _obstacles(config: VllmConfig, cache: KVCacheConfig) -> Iterator[str]:
                 yield f"layer {name!r}, which has a {unknown[0]}"
             elif getattr(spec, "non_causal", False):
                 yield f"layer {name!r}, which attends to later tokens"
+            elif hasattr(group, "manager_cls") and getattr(spec, "model_version", None):
+                yield f"layer {name!r} of DeepSeek-V4, whose caches are known only from vLLM 0.32"
             elif name in layers and layers[name].get_attn_backend().get_name() == "CPU_MLA":
                 yield "the attention backend CPU_MLA, which cannot go on from a cached prefix"
         if holds_checkpoints(group) and not config.cache_config.enable_prefix_caching:

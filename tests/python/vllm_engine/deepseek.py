@@ -15,6 +15,7 @@ from vllm import _custom_ops
 from vllm.model_executor.layers.indexer_topk import SparseIndexerTopk
 from vllm.model_executor.model_loader import register_model_loader
 from vllm.model_executor.model_loader.dummy_loader import DummyModelLoader
+from vllm.v1 import kv_cache_interface
 
 COMMON = {
     "vocab_size": VOCABULARY,
@@ -112,6 +113,8 @@ def indices_in_order(monkeypatch):
 def write(config, block):
     if not ON_GPU or torch.cuda.get_device_capability() < (9, 0):
         pytest.skip("vLLM's sparse attention needs a GPU, from Hopper on")
+    if "compress_ratios" in config and not hasattr(kv_cache_interface, "SlidingWindowMLASpec"):
+        pytest.skip("flashstore refuses DeepSeek-V4's caches as this release of vLLM has them")
     Path("model").mkdir()
     Path("model/config.json").write_text(json.dumps(COMMON | config))
     return {

@@ -13,7 +13,7 @@ from vllm import EngineArgs
 from vllm.config import PoolerConfig
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.multimodal.inputs import PlaceholderRange
-from vllm.v1.kv_cache_interface import CrossAttentionSpec
+from vllm.v1.kv_cache_interface import MLAAttentionSpec
 
 from flashstore import InvalidError, UnsupportedError
 from flashstore.vllm import FlashstoreConnector, _identity
@@ -177,15 +177,17 @@ def test_a_state_that_is_offered_for_another_place_is_not_stored():
         assert [running.ask_afresh(PROMPT).num_cached_tokens for _ in range(2)] == [0, HELD]
 
 
-def test_cross_attention_and_pooling_by_the_mean_are_refused():
+def test_unknown_kinds_of_cache_and_pooling_by_the_mean_are_refused():
     make_model()
     config = EngineArgs("model", skip_tokenizer_init=True).create_engine_config()
-    sizes = {"block_size": 8, "num_kv_heads": 1, "head_size": 128, "dtype": torch.float32}
-    group = SimpleNamespace(
-        kv_cache_specs={"cross": CrossAttentionSpec(**sizes)}, layer_names=["cross"]
-    )
-    with pytest.raises(UnsupportedError, match="'cross', which has a CrossAttentionSpec"):
-        require_offloadable(config, SimpleNamespace(kv_cache_groups=[group]))
+    sizes = {"block_size": 64, "num_kv_heads": 1, "head_size": 512, "dtype": torch.uint8}
+    specs = {"first": MLAAttentionSpec(**sizes, model_version="deepseek_v4")}
+    reasons = {"NewManager": "which has a NewManager", "SlidingWindowManager": "of DeepSeek-V4"}
+    for manager, reason in reasons.items():
+        group = SimpleNamespace(kv_cache_specs=specs, layer_names=list(specs))
+        group.manager_cls = type(manager, (), {})
+        with pytest.raises(UnsupportedError, match=f"'first',? {reason}"):
+            require_offloadable(config, SimpleNamespace(kv_cache_groups=[group]))
 
     config.model_config.pooler_config = PoolerConfig(seq_pooling_type="MEAN")
     with pytest.raises(UnsupportedError, match="a way of pooling"):

@@ -15,6 +15,7 @@ from small import BLOCK, TIER, engine, make_model, tokens
 from test_pressure import damage, until_every_mishap
 from vllm.model_executor.layers.mamba.mamba_mixer2 import MambaMixer2
 from vllm.triton_utils import HAS_TRITON
+from vllm.v1.core.kv_cache_utils import get_group_id
 
 from flashstore import UnsupportedError
 
@@ -198,16 +199,24 @@ def test_the_answers_of_sparse_attention_would_show_a_cache_that_was_not_loaded(
     with engine(None, **make()) as running:
         prompt = tokens(1, 7 * running.core.scheduler.block_size + 9)
         layers = running.core.vllm_config.compilation_config.static_forward_context
+        manager = running.core.scheduler.kv_cache_manager
+
+        def erase(ending):
+            """The groups lie over each other, so only a group's own blocks are erased."""
+            kept = [block for block in manager.block_pool.blocks if block.block_hash]
+            for number, group in enumerate(manager.kv_cache_config.kv_cache_groups):
+                own = [each.block_id for each in kept if get_group_id(each.block_hash) == number]
+                for name in (name for name in group.layer_names if name.endswith(ending)):
+                    layers[name].kv_cache[own] = 0
 
         def hit_without(ending):
             running.ask_afresh(prompt)
             with torch.inference_mode():
-                for name in (name for name in layers if ending and name.endswith(ending)):
-                    layers[name].kv_cache.zero_()
+                erase(ending)
             return Answer.of(running.ask(prompt, 8))
 
-        whole = hit_without(None)
-        assert hit_without(None) == whole
+        whole = hit_without("nothing")
+        assert hit_without("nothing") == whole
         assert [each for each in caches if hit_without(each) == whole] == []
 
 
