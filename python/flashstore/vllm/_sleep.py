@@ -26,6 +26,9 @@ logger = logging.getLogger("vllm.flashstore")
 # vLLM rebuilds or forgets what has the other tags. The connector has the KV by then.
 KEPT_TAGS = ("weights", "runtime", "cudagraph")
 
+# Weights change whole or not at all, and large pages spare the host most of its work.
+PAGE_BYTES = 512 << 10
+
 Allocations = dict[int, Any]
 """The allocator's records, by their addresses."""
 
@@ -65,7 +68,10 @@ class FlashstoreSleepBackend(CuMemBackend):
     @contextlib.contextmanager
     def _opened(self, allocations: Allocations) -> Iterator[Lineage]:
         """The store is closed again, since its buffers are on the GPU too."""
-        with Store(self._location) as store, store.lineage(self._lineage) as lineage:
+        with (
+            Store(self._location, page_bytes=PAGE_BYTES) as store,
+            store.lineage(self._lineage) as lineage,
+        ):
             for address, record in allocations.items():
                 lineage.add(f"{address:x}", Memory(address, record.handle[1]))
             yield lineage

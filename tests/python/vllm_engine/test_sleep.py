@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 import vllm.device_allocator
-from helpers import PAGE, flip_a_bit_in_the_largest_file, noise
+from helpers import flip_a_bit_in_the_largest_file, noise
 from serving import ON_GPU
 from small import BLOCK, engine, make_model, tokens
 from vllm.device_allocator import AllocationData, cumem
@@ -21,6 +21,7 @@ from vllm.device_allocator.sleep_mode_backend import SleepModeBackend, SleepMode
 
 import flashstore
 from flashstore.vllm import register
+from flashstore.vllm._sleep import PAGE_BYTES as PAGE
 
 TAKES_LEVELS = "level" in inspect.signature(SleepModeBackend.suspend).parameters
 LEVEL_1 = 1 if TAKES_LEVELS else ()
