@@ -101,7 +101,8 @@ class FlashstoreSleepBackend(CuMemBackend):
             with self._opened(kept) as lineage:
                 if not self._unrestored:
                     lineage.retain(keep_last=1)
-                self._unrestored[lineage.save()], stats = kept, lineage.stats
+                self._unrestored[lineage.save()] = kept
+                stats = lineage.stats
             logger.info(
                 "flashstore: sealed %.3f GB for the sleep, of which %.3f GB were new, in %.2f s",
                 *(stats.logical_bytes / 1e9, stats.moved_bytes / 1e9, time.monotonic() - started),

@@ -9,6 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -20,9 +21,9 @@ from vllm.device_allocator import AllocationData, cumem
 from vllm.device_allocator.sleep_mode_backend import SleepModeBackend, SleepModeBackendFactory
 
 import flashstore
-from flashstore.vllm import register
-from flashstore.vllm._sleep import PAGE_BYTES as PAGE
+from flashstore.vllm import _sleep, register
 
+PAGE = _sleep.PAGE_BYTES
 TAKES_LEVELS = "level" in inspect.signature(SleepModeBackend.suspend).parameters
 LEVEL_1 = 1 if TAKES_LEVELS else ()
 SIZES = {"weights": 32 * PAGE, "runtime": PAGE, "kv_cache": 8 * PAGE}
@@ -77,7 +78,9 @@ def snapshots():
 
 def test_a_sleep_keeps_what_vllm_s_own_would_and_a_second_stores_what_changed(memory):
     sleeper = backend()
-    sleeper.suspend(LEVEL_1)
+    with mock.patch.object(_sleep.logger, "info") as log:
+        sleeper.suspend(LEVEL_1)
+    assert log.call_args.args[1] == 33 * PAGE / 1e9
     assert intact(memory) == []
     assert noise(PAGE, 0)[:32] not in stored_bytes()
     sleeper.resume(["kv_cache"])
