@@ -28,7 +28,7 @@ from flashstore.vllm._layout import Layout
 from flashstore.vllm._metrics import Exported, Report
 from flashstore.vllm._mover import Mover
 from flashstore.vllm._planner import Conversation, Planner
-from flashstore.vllm._renewals import FEW_TOKENS, Renewals
+from flashstore.vllm._renewals import Need, Renewals
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import require_offloadable
 from flashstore.vllm._tracker import Tracker
@@ -225,7 +225,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
             self._has_events,
         )
         is_alone = self._core.config.kv_transfer_config is self._transfer
-        self._tracker = Tracker(self._core, kv_cache_manager, self._settings, is_alone)
+        self._tracker = Tracker(self._core, self._blocks, self._settings, is_alone)
         self._core.watch_calls(self._watch_call)
         polls_itself = hasattr(base.KVConnectorBase_V1, "supports_transfer_polling")
         self._near_mover = _own_mover() if self._core.holds_the_rank and not polls_itself else None
@@ -245,7 +245,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
     def get_num_new_matched_tokens(
         self, request: Request, num_computed_tokens: int
     ) -> tuple[int | None, bool]:
-        before = self._conversations.pop(request.request_id, None)
+        before = self._end_conversation(request)
         if not (conversation := self._tracker.admit(request, num_computed_tokens)):
             return 0, False
         conversation.has_failed = bool(before and before.has_failed)
@@ -285,23 +285,36 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
             if end <= limit and self._blocks.holds_state(block, conversation, end):
                 self._planner.store_state(conversation, group, end, block)
 
+    def _prefix(self, conversation: Conversation, tokens: int) -> tuple[str, bytes]:
+        return conversation.variant, conversation.hashes[tokens // self._blocks.hash_tokens - 1]
+
     def _set_prefix_aside(self, conversation: Conversation, tokens: int) -> None:
         """Leaves the tokens that were cached or loaded out of the request's first store, unless
-        their renewal is due and cannot wait."""
-        if not (count := tokens // self._blocks.hash_tokens):
+        their renewal cannot wait."""
+        if tokens < self._blocks.hash_tokens:
             return
-        if self._renewals.is_due((conversation.variant, conversation.hashes[count - 1])):
-            if self._blocks.has_windows or conversation.request.max_tokens <= FEW_TOKENS:
+        need = self._renewals.need(self._prefix(conversation, tokens))
+        if need is not Need.NONE:
+            # A request's second step may be planned before its first token has come.
+            is_brief = conversation.request.max_tokens <= 2
+            if need is Need.NOW or is_brief or self._blocks.has_windows:
                 return
             conversation.unrenewed_tokens = tokens
         conversation.stored_tokens = tokens
 
     def _renew(self, conversation: Conversation) -> None:
         tokens, blocks = conversation.unrenewed_tokens, self._blocks
-        if self._renewals.take_turn(tokens // blocks.hash_tokens):
+        has_answered = conversation.request.num_output_tokens
+        if has_answered or self._renewals.hide(tokens // blocks.hash_tokens):
             conversation.unrenewed_tokens = 0
             if self._tracker.is_current(conversation.id):
                 self._planner.offer(conversation, 0, tokens, blocks.tables(conversation.id))
+
+    def _end_conversation(self, request: Request) -> Conversation | None:
+        ended = self._conversations.pop(request.request_id, None)
+        if ended and ended.unrenewed_tokens:
+            self._renewals.note_missed(self._prefix(ended, ended.unrenewed_tokens))
+        return ended
 
     def _store(self, conversation: Conversation, end: int) -> None:
         request, is_first = conversation.request, not conversation.offered_tokens
@@ -372,7 +385,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
     def request_finished(self, request: Request, block_ids: object) -> tuple[bool, None]:
         """The request's blocks may be reused at once. If a store is still reading one, a fence
         makes its next owner wait."""
-        self._conversations.pop(request.request_id, None)
+        self._end_conversation(request)
         self._tracker.forget(request.request_id)
         return False, None
 

@@ -74,6 +74,10 @@ class Core:
         return set(self._core.scheduler.encoder_cache_manager.cached)
 
     @property
+    def replayed_tokens(self) -> int:
+        return int(self._core.scheduler.prefix_replay_tokens)
+
+    @property
     def is_paused(self) -> bool:
         return bool(self._core.is_sleeping())
 

@@ -46,7 +46,10 @@ IDLE_MODEL_SETTINGS = (
 )
 IDLE_LORA_SETTINGS = ("max_loras", "max_cpu_loras", "max_lora_rank")
 # What a page's bytes mean, where its tensor's shape does not say.
-SPEC_FIELDS = ("block_size", "shapes", "dtypes", "cache_dtype_str", "kv_quant_mode")
+SPEC_FIELDS = (
+    *("block_size", "shapes", "dtypes", "cache_dtype_str", "kv_quant_mode"),
+    "bounded_replay",
+)
 
 
 def config_hash(config: Any) -> str:

@@ -1,47 +1,55 @@
 """Decides when to renew a prefix that a request did not have to compute.
 
 To renew a prefix is to store it again, which counts it as used and replaces pages that were lost.
-That takes the scheduler a few microseconds for each block, so it is kept out of the way of the
-request's first token, and done while the GPU is busy.
+That takes the scheduler a few microseconds for each block, so it is done while the GPU is busy with
+a large step, or else after the request's first token.
 """
 
 import time
 from collections.abc import Hashable
+from enum import Enum, auto
 
 RENEWAL_SECONDS = 1  # once in this time is enough for a prefix
+MAX_MISSED = 1 << 16
 
-# A step hides the renewal of a block for each token that it computes, and of at least this many.
-BLOCKS_IN_ANY_STEP = 256
 
-# A request that may end within this many tokens cannot wait.
-FEW_TOKENS = 4
+class Need(Enum):
+    NONE = auto()
+    SOON = auto()
+    NOW = auto()
 
 
 class Renewals:
     def __init__(self) -> None:
         self._recent: set[Hashable] = set()
         self._recent_until = 0.0
-        self._allowance, self._running_tokens, self._was_refused = 0, 0, False
+        self._missed: set[Hashable] = set()
+        self._hidden_blocks = self._last_step_tokens = 0
 
-    def is_due(self, prefix: Hashable) -> bool:
-        """Whether this prefix needs renewing. If so, it counts as renewed from now on."""
+    def need(self, prefix: Hashable) -> Need:
+        """Says whether this prefix needs renewing. From now on it counts as renewed."""
         if (now := time.monotonic()) > self._recent_until:
             self._recent, self._recent_until = set(), now + RENEWAL_SECONDS
-        is_due = prefix not in self._recent
+        need = Need.NONE if prefix in self._recent else Need.SOON
         self._recent.add(prefix)
-        return is_due
+        if prefix in self._missed:
+            self._missed.remove(prefix)
+            return Need.NOW
+        return need
+
+    def note_missed(self, prefix: Hashable) -> None:
+        """Notes that a request has ended before its renewal. The next one might too."""
+        if len(self._missed) == MAX_MISSED:
+            self._missed.pop()
+        self._missed.add(prefix)
 
     def begin_step(self, tokens: int) -> None:
-        """The step before this one may still be running. What it allows is saved up only while a
-        renewal is waiting."""
-        saved = self._allowance if self._was_refused else 0
-        self._allowance = saved + max(self._running_tokens, BLOCKS_IN_ANY_STEP)
-        self._running_tokens, self._was_refused = tokens, False
+        """The step before may still be running, and hides a block for each of its tokens."""
+        self._hidden_blocks, self._last_step_tokens = self._last_step_tokens, tokens
 
-    def take_turn(self, blocks: int) -> bool:
-        """Whether this step may renew so many blocks."""
-        if blocks > self._allowance:
-            self._was_refused = True
+    def hide(self, blocks: int) -> bool:
+        """Whether the step before hides the renewal of so many more blocks."""
+        if blocks > self._hidden_blocks:
             return False
-        self._allowance -= blocks
+        self._hidden_blocks -= blocks
         return True

@@ -11,6 +11,7 @@ from vllm.v1.request import Request
 
 from flashstore.vllm import _identity
 from flashstore.vllm._ages import Ages, Origin
+from flashstore.vllm._blocks import Blocks
 from flashstore.vllm._core import Core
 from flashstore.vllm._planner import NULL_BLOCK, Conversation
 from flashstore.vllm._settings import Settings
@@ -30,13 +31,11 @@ class _Admission:
 
 
 class Tracker:
-    def __init__(
-        self, core: Core, manager: KVCacheManager, settings: Settings, is_alone: bool
-    ) -> None:
+    def __init__(self, core: Core, blocks: Blocks, settings: Settings, is_alone: bool) -> None:
         """Unless the connector `is_alone`, others load blocks too."""
         self._is_alone = is_alone
         self._core, self._ages, self._adapters = core, Ages(), Adapters()
-        self._block_tokens = [each.block_size for each in manager.coordinator.single_type_managers]
+        self._spans = blocks.spans
         are_hidden = any(core.call_ranks(hides_weights))
         sees_all = _identity.ranks_hold_all_weights(core.config) and not are_hidden
         self._weights = Weights(
@@ -50,7 +49,7 @@ class Tracker:
         self._old_media: set[str] = set()  # in vLLM's encoder cache, from other weights
         self._admissions: dict[str, _Admission] = {}
         self._admitted: dict[str, KVCacheBlocks] = {}  # in this step
-        self._watch_resets(manager)
+        self._watch_resets(blocks.manager)
         self._watch_model(core.callers_model())
 
     def _watch_resets(self, manager: KVCacheManager) -> None:
@@ -146,6 +145,12 @@ class Tracker:
         self._admitted[request_id] = blocks
         self._admissions[request_id].loaded_tokens += loaded_tokens
 
+    def _cached_tokens(self, request: Request) -> int:
+        """vLLM does not count the end of a hit that it computes again, as for DeepSeek-V4.1."""
+        is_replaying = getattr(request, "replay_start", 0)
+        replayed_tokens = self._core.replayed_tokens if is_replaying else 0
+        return int(request.num_computed_tokens + replayed_tokens)
+
     def note_step(self, output: SchedulerOutput) -> None:
         # With no tokens to compute, the weights may be asleep or half written.
         if output.total_num_scheduled_tokens:
@@ -155,7 +160,7 @@ class Tracker:
             # Any further tokens come from another connector, which vouches for nothing, or were
             # copied from part of a block whose age is not known.
             for each in map(self._admissions.__getitem__, admitted):
-                if each.request.num_computed_tokens > each.hit_tokens + each.loaded_tokens:
+                if self._cached_tokens(each.request) > each.hit_tokens + each.loaded_tokens:
                     self._ages.distrust(each.origin)
         if not self._ages.is_tracking:
             return
@@ -167,7 +172,7 @@ class Tracker:
                     self._ages.fill(self._admissions[request_id].origin, table)
         for request_id, blocks in admitted.items():
             admission, tables = self._admissions[request_id], blocks.get_block_ids()
-            hits = [admission.hit_tokens // size for size in self._block_tokens]
+            hits = [len(span.blocks(0, admission.hit_tokens)) for span in self._spans]
             for table, count in zip(tables, hits, strict=True):
                 reused = (each for each in table[:count] if each != NULL_BLOCK)
                 self._ages.reuse(admission.origin, reused)

@@ -157,20 +157,30 @@ def test_a_load_that_ends_during_a_step_joins_the_next():
         assert not scheduler.connector._planner._pending
 
 
-@pytest.mark.parametrize(("count", "first_step_blocks"), [(1, 4), (8, 1)])
-def test_a_hit_in_the_engine_s_own_cache_replaces_lost_pages(count, first_step_blocks, monkeypatch):
-    """Only a request that is about to end does so before its first token."""
+def stored_blocks(running, prompt, count, **stop):
+    """Returns how many blocks a request's first step stores, and how many all of its steps do."""
+    mover, wanted = get_kv_transfer_group()._mover, SamplingParams(max_tokens=count, **stop)
+    running.llm.llm_engine.add_request("counted", {"prompt_token_ids": prompt}, wanted)
+    with mock.patch.object(mover, "store", wraps=mover.store) as store:
+        running.drain()
+    blocks = [sum(len(job.pages) for job in call.args[0]) for call in store.call_args_list]
+    return blocks[0], sum(blocks)
+
+
+def test_a_hit_in_the_engine_s_own_cache_replaces_lost_pages(monkeypatch):
+    def hit_after_a_loss(seed, count, **stop):
+        running.core.scheduler.connector._planner.directory.clear()
+        prompt = prefix + tokens(seed, BLOCK + 1)
+        return stored_blocks(running, prompt, count, **stop or {"ignore_eos": True})
+
     monkeypatch.setattr(_renewals, "RENEWAL_SECONDS", 0)
     model, prefix = make_model(), tokens(1, 3 * BLOCK)
-    with engine({}) as running:
-        planner = running.core.scheduler.connector._planner
+    with engine({}, async_scheduling=False) as running:
         running.ask([*prefix, 1])
-        planner.directory.clear()
-
-        running.add(prompt := prefix + tokens(2, BLOCK + 1), count)
-        mover = get_kv_transfer_group()._mover
-        with mock.patch.object(mover, "store", wraps=mover.store) as store:
-            running.drain()
-        blocks = [sum(len(job.pages) for job in call.args[0]) for call in store.call_args_list]
-        assert (blocks[0], sum(blocks)) == (first_step_blocks, 4)
-        assert running.cached_tokens(model, prompt) == 4 * BLOCK
+        assert hit_after_a_loss(2, 1) == (4, 4)  # it is about to end
+        assert hit_after_a_loss(3, 8, stop_token_ids=list(range(VOCABULARY))) == (1, 1)
+        assert hit_after_a_loss(4, 8) == (4, 4)  # the one before ended too soon
+        monkeypatch.setattr(_renewals, "RENEWAL_SECONDS", 3600)
+        assert hit_after_a_loss(5, 8) == (1, 4)
+        assert stored_blocks(running, prefix + tokens(6, BLOCK + 1), 8, ignore_eos=True) == (1, 1)
+        assert running.cached_tokens(model, prefix + tokens(5, BLOCK + 1)) == 4 * BLOCK

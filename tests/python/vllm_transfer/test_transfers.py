@@ -1,6 +1,5 @@
 """The connector's transfers, on tensors of the CPU or a GPU, without vLLM."""
 
-import itertools
 import os
 import sys
 import time
@@ -12,7 +11,7 @@ from helpers import flip_a_bit_in_the_largest_file
 from rig import BLOCKS, STATE, TIER, Rig, conversation
 from vllm_layouts import SHAPES, Shape
 
-from flashstore.vllm._renewals import BLOCKS_IN_ANY_STEP, RENEWAL_SECONDS, Renewals
+from flashstore.vllm._renewals import RENEWAL_SECONDS, Need, Renewals
 
 SOURCE, TARGET = [7, 3, 39, 12, 1, 20], [5, 38, 2, 30, 9, 21]
 LARGE = Shape("LBNHC", heads=8, tokens=128)  # 4 MiB in eight layers
@@ -214,24 +213,21 @@ def test_a_load_of_another_length_than_was_found_fails():
 def test_a_prefix_is_renewed_only_now_and_then(monkeypatch):
     renewals, now = Renewals(), time.monotonic()
     monkeypatch.setattr(time, "monotonic", lambda: now)
-    assert [renewals.is_due(each) for each in "aab"] == [True, False, True]
+    assert [renewals.need(each) for each in "aab"] == [Need.SOON, Need.NONE, Need.SOON]
+    renewals.note_missed("b")
+    assert [renewals.need(each) for each in "bb"] == [Need.NOW, Need.NONE]
     now += 2 * RENEWAL_SECONDS
-    assert renewals.is_due("a")
+    assert renewals.need("a") is Need.SOON
 
 
-def test_a_renewal_waits_for_enough_steps_or_a_large_one():
-    def steps_until_renewed(blocks, first_step_tokens):
-        renewals.begin_step(first_step_tokens)
-        for count in itertools.count(1):
-            renewals.begin_step(1)
-            if renewals.take_turn(blocks):
-                return count
-
+def test_only_the_step_before_hides_renewals():
     renewals = Renewals()
-    for _ in range(100):  # with no renewal waiting, these save nothing up
-        renewals.begin_step(1000)
-    assert steps_until_renewed(4 * BLOCKS_IN_ANY_STEP, 1) == 4
-    assert steps_until_renewed(4 * BLOCKS_IN_ANY_STEP, 4 * BLOCKS_IN_ANY_STEP) == 1
+    renewals.begin_step(1000)
+    assert not renewals.hide(1)
+    renewals.begin_step(1)
+    assert [renewals.hide(each) for each in (600, 600, 300)] == [True, False, True]
+    renewals.begin_step(1)
+    assert not renewals.hide(2)
 
 
 def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks(monkeypatch):
