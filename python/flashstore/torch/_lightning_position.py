@@ -78,6 +78,8 @@ class Position:
 
     def _before_first_iterator(self, method: Method) -> None:
         method()
+        for each in self._workers.values():
+            each.watch(None)  # so that a loader that was replaced ends its workers at once
         self._at_iterator, self._workers = self._capture(), {}
         for number, loader in enumerate(self._loaders()):
             if getattr(loader, "persistent_workers", False):

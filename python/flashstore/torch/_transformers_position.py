@@ -61,6 +61,9 @@ class Position:
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
         self._resumed, self._workers = state, Workers([self._trainer.data_collator])
 
+    def stop_workers(self) -> None:
+        self._workers.stop()
+
     def _run_epoch(self, run: Method, **options: Any) -> None:
         resumed = self._resumed if options["epoch"] == options["epochs_trained"] else None
         loader = options["train_dataloader"]

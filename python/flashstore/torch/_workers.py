@@ -86,6 +86,7 @@ class Workers:
     def __init__(self, holders: list[Any]) -> None:
         self._holders = holders
         self._loader: Any = None
+        self._iterator: Any = None
         self._notes: _Notes | None = None
         self._counts_at_epoch: list[int] = []
         self._next: tuple[int, States | None, bool] = 0, None, False  # see restart()
@@ -109,9 +110,16 @@ class Workers:
         if were_running:  # only new workers draw a seed
             loader.generator = (loader.generator or torch.default_generator).clone_state()
         try:
-            return start()
+            self._iterator = start()
+            return self._iterator
         finally:
             loader.collate_fn, loader.worker_init_fn, loader.generator = given
+
+    def stop(self) -> None:
+        """The garbage collector would close their queues first, and then wait 5 s for each."""
+        if self._iterator is not None:
+            self._iterator._shutdown_workers()
+            self._iterator = self._loader._iterator = None
 
     def restart(self, states: States | None, were_running: bool, batches: int = 0) -> None:
         """Makes the next iteration start workers, with their states after `batches` of an epoch."""

@@ -107,6 +107,7 @@ class _Adapter(TrainerCallback):
             with _folder_with_state(vars(saved["trainer"])) as self._folder:
                 return train(self._folder, None, *arguments, **options)
         finally:
+            self._position.stop_workers()
             self._lineage.close()
 
     def _training_state(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Hugging Face's Trainer, with PEFT and torchao."""
 
+import multiprocessing
 import signal
 import sys
 
@@ -87,11 +88,13 @@ def test_a_collators_random_numbers_are_those_of_a_job_that_never_stopped(option
 )
 def test_the_workers_random_numbers_are_those_of_a_job_that_never_stopped(options):
     options = options | {"save_steps": 1, "max_steps": 14}
-    expected = train(None, **options)[0]
+    expected, _, _plain = train(None, **options)
+    others = set(multiprocessing.active_children())
     for stop_at in (2, 4, 5, 8, 11):
         with pytest.raises(Crash):
             train(stop_at=stop_at, **options)
     assert train(**options)[:2] == (expected, 4)
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_it_trains_as_without_flashstore_and_takes_over_from_files():
