@@ -50,7 +50,7 @@ typedef enum lane_task {
     LANE_DECODE,
     /* Seal and open the pages of blocks, from and to any place in paged memory, with the ciphertext
      * anywhere in host memory. They use no ids or checksums. A page's offset is its place in the
-     * lane's own buffer. The lane keeps the keys for its next such batch, until it is destroyed. */
+     * lane's own buffer. The lane keeps the keys until it runs another kind of batch. */
     LANE_SEAL_BLOCKS,
     LANE_OPEN_BLOCKS
 } lane_task;

@@ -29,10 +29,11 @@ typedef struct cuda_lane {
     CUevent spinning_event;
     CUevent done; /* one of those two */
     control packed;
-    /* Only a leader uses the next three, for batches of blocks. */
+    /* Only a leader uses the next four, for batches of blocks. */
     copy_list copies;
     secret_key *prepared_keys;
     uint32_t prepared_key_count;
+    size_t kept_key_bytes; /* at the start of the control memory, where blocks have left keys */
     lane_task task;
     bool running;
     uint32_t sealed_bytes; /* of the buffer, if the last batch was a seal that succeeded */
@@ -230,6 +231,12 @@ static flashstore_status queue_pages(cuda_lane *self, lane_task task)
     bool in_background = work->background_multiprocessors > 0 && !task_opens_slot(task);
     sequence steps = sequence_on(self, in_background ? device_of(self)->streams[STREAM_BACKGROUND]
                                                      : self->stream);
+    /* This batch's results may lie there, and the gaps between them come to the host too. */
+    if (self->leader->kept_key_bytes > 0)
+        TRY(driver_check(cuda_driver.cuMemsetD8Async((CUdeviceptr)self->packed.gpu, 0,
+                                                     self->leader->kept_key_bytes, steps.stream),
+                         "wipe keys on the GPU"));
+    self->leader->kept_key_bytes = 0;
     return sequence_queue(&steps, task);
 }
 
@@ -244,6 +251,7 @@ static flashstore_status queue_blocks(cuda_lane *self, lane_task task)
     leader->prepared_key_count = work->key_count;
     self->done = work->spin_to_wait ? self->spinning_event : self->blocking_event;
     control_pack_blocks(&self->packed, work, task == LANE_SEAL_BLOCKS, new_keys);
+    leader->kept_key_bytes = max_u64(leader->kept_key_bytes, self->packed.layout.inputs);
     sequence steps = sequence_on(self, self->stream);
     CUevent after =
         work->after_lane ? ((const cuda_lane *)work->after_lane)->done : (CUevent)work->after_event;

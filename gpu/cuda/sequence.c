@@ -234,7 +234,8 @@ static flashstore_status download_blocks(const sequence *self, copy_list *copies
         list_control(self, copies, packed->layout.tags, packed->layout.ids);
         list_ciphertext(self, copies);
     } else if (!packed->host_mapped) {
-        list_control(self, copies, packed->layout.statuses, packed->layout.end);
+        list_control(self, copies, packed->layout.statuses,
+                     packed->layout.statuses + self->work->page_count * sizeof(uint32_t));
     }
     return copy_list_queue(copies, false, self->stream);
 }

@@ -74,6 +74,38 @@ static void the_right_tag_for_a_bad_page_is_kept_nowhere(void **state)
     rig_destroy(&tried);
 }
 
+/* The next batch's results, and the gaps between them, go to the host from where those keys lay. */
+static void no_key_of_blocks_outlasts_a_batch_of_another_kind(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 16
+    };
+    sample blocks = sample_create_mixed(COUNT, 1000, COUNT), one = sample_create_mixed(1, 100, 1);
+    rig test = rig_create(&gpu);
+    rig_load(&test, &blocks, LANE_SEAL);
+    block_fragment layout[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++) {
+        const batch_page *page = &blocks.pages[i];
+        layout[i] = (block_fragment){.address = test.arena + page->offset, .length = page->length};
+        test.work->places[i] = (block_place){test.work->slot + page->offset, 0, i, 1};
+    }
+    test.work->layout = layout;
+    test.work->fragment_count = COUNT;
+    assert_ok(gpu.device->functions->lane_start(test.lane, LANE_SEAL_BLOCKS));
+    assert_ok(gpu.device->functions->lane_wait(test.lane));
+    assert_true(any_key_is_left(&blocks));
+
+    rig_load(&test, &one, LANE_SEAL);
+    rig_cover(&test, &one, 1);
+    rig_run(&test, LANE_SEAL);
+    rig_check_sealed(&test, &one);
+    assert_false(any_key_is_left(&blocks));
+    rig_destroy(&test);
+    sample_free(&blocks);
+    sample_free(&one);
+}
+
 static bool memory_holds_print_key(bool on_gpu)
 {
     const quad *part = ((const cuda_device *)gpu.device)->print_key->for_bytes;
@@ -219,6 +251,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_key_outlasts_a_seal_or_an_open),
         cmocka_unit_test(the_right_tag_for_a_bad_page_is_kept_nowhere),
+        cmocka_unit_test(no_key_of_blocks_outlasts_a_batch_of_another_kind),
         cmocka_unit_test(the_key_of_the_fingerprints_stays_in_no_pinned_memory),
         cmocka_unit_test(any_call_of_a_batch_may_fail),
         cmocka_unit_test(a_failure_while_setting_up_leaks_nothing),
