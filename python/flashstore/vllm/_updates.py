@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from itertools import chain, islice
 from typing import Any
 
@@ -18,6 +18,7 @@ import torch
 from vllm.distributed import GroupCoordinator, get_pp_group, get_tp_group
 from vllm.distributed.weight_transfer.base import WeightTransferEngine
 from vllm.model_executor.model_loader import reload
+from vllm.v1.worker.gpu_worker import Worker
 
 from flashstore._errors import Error, InvalidError, NoMemoryError
 from flashstore._store import Store
@@ -66,6 +67,13 @@ def _first_failure(step: Callable[[], object], *groups: GroupCoordinator) -> Exc
     return own or (Error(f"another rank failed with {first}") if first else None)
 
 
+def _run_in_every_rank(step: Callable[[], object]) -> None:
+    """If it fails in any, all raise. So none goes on to new weights alone, and vLLM's workers agree
+    on whether an update is active."""
+    if failure := _first_failure(step, get_tp_group(), get_pp_group()):
+        raise failure
+
+
 def _shared_weights(
     layout: list[Part], parts: Iterator[Weights] | None, device: torch.device
 ) -> Iterator[tuple[str, torch.Tensor]]:
@@ -99,17 +107,7 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
     _opened: ExitStack | None = None
     _copy: SealedCopy | DeviceCopy | None = None  # in the group's first rank
     _fetched: list[Part] | None = None  # the layout of the weights that are ready to be loaded
-
-    def _run_in_every_rank(self, step: Callable[[], object]) -> bool:
-        """Returns whether all have succeeded, so that none goes on to new weights alone.
-
-        vLLM's "mp" executor stops reading replies at the first error, and would take the rest for
-        those of later calls. So with it, only the last rank raises."""
-        failure = _first_failure(step, get_tp_group(), get_pp_group())
-        is_last = get_tp_group().is_last_rank and get_pp_group().is_last_rank
-        if failure and (is_last or self.parallel_config.distributed_executor_backend != "mp"):
-            raise failure
-        return failure is None
+    _is_half_loaded = False
 
     def init_transfer_engine(self, init_info: Source) -> None:
         def open_source() -> None:
@@ -124,7 +122,7 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
                 self._opened = stack.pop_all()
 
         self.shutdown()
-        self._run_in_every_rank(open_source)
+        _run_in_every_rank(open_source)
 
     def start_weight_update(self) -> None:
         self._fetched = None
@@ -134,11 +132,10 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
             self.receive_weights(self.parse_update_info(update_info))
 
         self._fetched = None
-        if not self._run_in_every_rank(fetch):
-            return
+        _run_in_every_rank(fetch)
         layout = get_tp_group().broadcast_object(self._copy.layout if self._copy else None)
-        if self._run_in_every_rank(partial(self._reserve_memory, layout)):
-            self._fetched = layout
+        _run_in_every_rank(partial(self._reserve_memory, layout))
+        self._fetched = layout
 
     def receive_weights(self, update_info: Update) -> None:
         if not self._opened:
@@ -173,17 +170,49 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
             torch.cuda.synchronize(self.device)
 
     def finish_weight_update(self) -> None:
-        layout, self._fetched = self._fetched, None
-        if layout is None or not self._run_in_every_rank(partial(self._reserve_memory, layout)):
+        if self._is_half_loaded:
+            raise Error("an earlier update left the model half loaded: restart the server")
+        if (layout := self._fetched) is None:
             return
+        _run_in_every_rank(partial(self._reserve_memory, layout))
         weights = _shared_weights(layout, self._copy.parts() if self._copy else None, self.device)
         # The library and the broadcasts make their buffers for the first part.
         first: list[tuple[str, torch.Tensor]] = []
-        if self._run_in_every_rank(lambda: first.extend(islice(weights, 1))):
-            handed_over = (first.pop() for _ in range(len(first)))
-            self._run_in_every_rank(partial(self._load_weights, chain(handed_over, weights)))
+        _run_in_every_rank(lambda: first.extend(islice(weights, 1)))
+        handed_over = (first.pop() for _ in range(len(first)))
+        self._is_half_loaded = True
+        _run_in_every_rank(partial(self._load_weights, chain(handed_over, weights)))
+        self._is_half_loaded, self._fetched = False, None
 
     def shutdown(self) -> None:
         opened, self._opened, self._copy, self._fetched = self._opened, None, None, None
         if opened:
             opened.close()
+
+
+def _raising_in_the_last_rank(method: Callable[..., None]) -> Callable[..., None]:
+    """vLLM's "mp" executor stops reading replies at the first error, and would take the rest for
+    those of later calls. So with it, only the last rank's worker passes a failure on."""
+
+    @wraps(method)
+    def run(worker: Worker, *arguments: Any, **options: Any) -> None:
+        call = partial(method, worker, *arguments, **options)
+        is_ours = isinstance(worker.weight_transfer_engine, FlashstoreWeightEngine)
+        if not is_ours or worker.parallel_config.distributed_executor_backend != "mp":
+            call()
+            return
+        groups = get_tp_group(), get_pp_group()
+        failure = _first_failure(call, *groups)
+        if failure and all(group.is_last_rank for group in groups):
+            raise failure
+
+    return run
+
+
+for _name in (
+    "init_weight_transfer_engine",
+    "start_weight_update",
+    "update_weights",
+    "finish_weight_update",
+):
+    setattr(Worker, _name, _raising_in_the_last_rank(getattr(Worker, _name)))

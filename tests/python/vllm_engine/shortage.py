@@ -5,8 +5,13 @@ import sys
 
 import torch
 
+from flashstore.vllm import _weight_copies
+
 
 class Shortage:
+    def use_small_parts(self):
+        _weight_copies.PART_BYTES = 64 << 10
+
     def refuse_allocation(self, rank, number):
         """In that rank, flashstore's call of torch.empty() with that number, from 1, fails."""
         empty, calls = torch.empty, itertools.count(1)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,7 @@ def test_two_ranks_shard_the_trainers_tensors_and_fail_together(tmp_path, monkey
         flashstore.torch.Checkpointer(model, "weights", "policy", deltas=True) as publisher,
         Server("model", tmp_path, FRUGAL | options) as server,
     ):
+        server.call("/collective_rpc", {"method": "use_small_parts"})
         server.call("/init_weight_transfer_engine", {"init_info": SOURCE})
         for _ in range(3):
             take_step(model)
@@ -114,8 +116,9 @@ def test_two_ranks_shard_the_trainers_tensors_and_fail_together(tmp_path, monkey
             assert_serves(model)
         with pytest.raises(OSError, match="500"):
             update([{"generation": 9}, {"generation": 2}])
-        with pytest.raises(OSError, match="500"):
-            server.call("/finish_weight_update", {})
+        for refused in (partial(fetch, {"generation": 2}), finish):
+            with pytest.raises(OSError, match="500"):
+                refused()  # the failure has ended the update
         assert_serves(model)
         take_step(model)
         update({"generation": 2})
@@ -125,19 +128,24 @@ def test_two_ranks_shard_the_trainers_tensors_and_fail_together(tmp_path, monkey
         refuse_allocation(0, 1)
         with pytest.raises(OSError, match="500"):
             update({"generation": 3})
-        with pytest.raises(OSError, match="500"):
-            finish()
         assert_serves(model)
         server.call("/start_weight_update", {})
+        fetch({"generation": 3})
         for rank, number in ((1, 1), (0, 2), (1, 2)):
-            fetch({"generation": 3})
             refuse_allocation(rank, number)
             with pytest.raises(OSError, match="500"):
                 finish()
             assert_serves(model)
-            with pytest.raises(OSError, match="500"):
-                server.call("/start_weight_update", {})
-        fetch({"generation": 3})
+        with pytest.raises(OSError, match="500"):
+            server.call("/start_weight_update", {})
         finish()
         take_step(model)
         assert_serves(model)
+
+        # In a later part, a failure leaves no rank waiting, and no retry claims success.
+        server.call("/start_weight_update", {})
+        fetch({"generation": 2})
+        refuse_allocation(1, 8)
+        for _ in range(2):
+            with pytest.raises(OSError, match="500"):
+                finish()
