@@ -85,7 +85,8 @@ flashstore_status page_encoder_prepare(capture *self)
             continue;
         owner_of(&self->regions, i)->deltas.entry_count = entries[space->gpu + 1];
         workspace_expect_encoding(space);
-        space->encodes_little = encoded_bytes[space->gpu + 1] <= LITTLE_ENCODING_BYTES / 2;
+        workspace_expect_little_encoding(space, encoded_bytes[space->gpu + 1] <=
+                                                    LITTLE_ENCODING_BYTES / 2);
     }
     return chain_sizes_measure(self);
 }

@@ -203,7 +203,28 @@ static uint64_t most_encoding_bytes(const workspace *space)
 
 flashstore_status workspace_grow_encoding(workspace *space, staging_area *area, uint64_t bytes)
 {
-    return grow_area(space->device, area, bytes, most_encoding_bytes(space));
+    const uint64_t before = area->size, most_bytes = most_encoding_bytes(space);
+    /* The budget has no room for a little area beside the large one that replaces it. */
+    if (before <= LITTLE_ENCODING_BYTES && min_u64(bytes, most_bytes) > LITTLE_ENCODING_BYTES)
+        release_staging(space->device, area);
+    flashstore_status status = grow_area(space->device, area, bytes, most_bytes);
+    space->encoding_area_bytes += area->size - before;
+    return status;
+}
+
+void workspace_expect_little_encoding(workspace *space, bool is_little)
+{
+    if (atomic_exchange(&space->encodes_little, is_little) && !is_little)
+        workspace_free_extra_lanes(space);
+}
+
+/* What neither the lanes nor the encoder may need. */
+static uint64_t unused_bytes(const workspace *space)
+{
+    const uint64_t kept = max_u64(most_encoding_bytes(space), space->encoding_area_bytes);
+    return space->spare_bytes + (space->encodes_from_spare && kept < space->encoding_bytes
+                                     ? space->encoding_bytes - kept
+                                     : 0);
 }
 
 static uint64_t lane_bytes(const workspace *space)
@@ -369,14 +390,11 @@ static size_t windows_of(const workspace *space, uint64_t bytes)
 
 void workspace_expect(workspace *space, uint64_t bytes, route way)
 {
-    const uint64_t unused_bytes =
-        space->spare_bytes +
-        (space->encodes_from_spare ? space->encoding_bytes - most_encoding_bytes(space) : 0);
     if (way == THROUGH_WINDOWS && batches_of(space, bytes) >= BATCHES_WORTH_EXTRA_LANES &&
         !space->has_staged && !atomic_exchange(&space->has_extra_lanes, true))
         pool_raise_limit(&space->cipher_lanes,
                          space->lane_count +
-                             min_u64(MAX_EXTRA_LANES, unused_bytes / lane_bytes(space)));
+                             min_u64(MAX_EXTRA_LANES, unused_bytes(space) / lane_bytes(space)));
     pool_expect(&space->cipher_lanes, batches_of(space, bytes));
     if (way == THROUGH_WINDOWS)
         pool_expect(&space->windows, windows_of(space, bytes));

@@ -55,7 +55,8 @@ typedef struct workspace {
     atomic_bool has_staged;
     atomic_bool has_encoded;
     atomic_bool encodes_from_spare; /* the encoding area was taken out of `spare_bytes` */
-    atomic_bool encodes_little;     /* it then shrinks, which leaves room for extra lanes */
+    atomic_bool encodes_little;
+    _Atomic uint64_t encoding_area_bytes; /* what the areas hold now */
     pool windows;
     bool reads_through_windows; /* from packs that are in memory */
     bool is_on_tmpfs;           /* the storage, so puts keep cores busy, and may use windows too */
@@ -115,7 +116,11 @@ MUST_CHECK flashstore_status workspace_grow_staging(workspace *space, staging_ar
 /* From now on, the budget has room for an encoding area. */
 void workspace_expect_encoding(workspace *space);
 
-/* After that, grows an area from `encoding_areas` in the same way. */
+/* While it is little, an area is at most LITTLE_ENCODING_BYTES from its next use on, and extra
+ * lanes may have the room that this frees. */
+void workspace_expect_little_encoding(workspace *space, bool is_little);
+
+/* After those, grows an area from `encoding_areas` in the same way. */
 MUST_CHECK flashstore_status workspace_grow_encoding(workspace *space, staging_area *area,
                                                      uint64_t bytes);
 

@@ -149,32 +149,46 @@ static void the_encoders_memory_lies_within_any_budget(void **state)
     driver->spares_large_buffers = false;
 }
 
-static void a_save_of_dense_changes_has_as_many_lanes_as_one_without_deltas(void **state)
+static size_t lanes_of_a_large_transfer(const simulator *driver, workspace *space)
+{
+    workspace_expect(space, UINT32_MAX, THROUGH_WINDOWS);
+    assert_ok(pool_fill(&space->scan_lanes, SCAN_DEPTH + STAGE_DEPTH));
+    assert_ok(pool_fill(&space->cipher_lanes, SIZE_MAX));
+    const size_t count = space->cipher_lanes.count;
+    assert_within(driver, 512 * MIB);
+    workspace_free_extra_lanes(space);
+    return count;
+}
+
+/* The area is first made as large as a large state's. A page of zeros does not reach it. */
+static void extra_lanes_get_the_encoders_memory_only_once_a_save_has_freed_it(void **state)
 {
     fixture *test = *state;
     test->options.gpu_buffer_bytes = 512 * MIB;
     simulator *driver = driver_symbol("simulator_state");
+    const uint64_t address = gpu_memory.allocate(PAGE);
+    uint8_t *page = calloc(1, PAGE);
+    require(page);
+    gpu_memory.write(address, page, PAGE);
     driver->spares_large_buffers = true;
-    flashstore *store = open_store(test);
+    flashstore_lineage *lineage = open_lineage(test, "model");
+    assert_ok(flashstore_lineage_encode(lineage, &(flashstore_encoding){.deltas = true}));
+    add_region(lineage, "data", (void *)(uintptr_t)address, PAGE);
     workspace *space;
-    assert_ok(workspaces_get(&store->spaces, 0, &space));
-    size_t lanes[3];
-    for (int use = 0; use < 3; use++) {
-        if (use > 0) {
-            workspace_expect_encoding(space);
-            space->encodes_little = use == 2;
-            fill_area(space, &space->encoding_areas, workspace_grow_encoding);
-        }
-        workspace_expect(space, UINT32_MAX, THROUGH_WINDOWS);
-        assert_ok(pool_fill(&space->scan_lanes, SCAN_DEPTH + STAGE_DEPTH));
-        assert_ok(pool_fill(&space->cipher_lanes, SIZE_MAX));
-        lanes[use] = space->cipher_lanes.count;
-        assert_within(driver, 512 * MIB);
-        workspace_free_extra_lanes(space);
-    }
-    assert_true(lanes[1] < lanes[0] && lanes[2] == lanes[0]);
-    flashstore_close(store);
+    assert_ok(workspaces_get(&lineage->store->spaces, 0, &space));
+    const size_t most = lanes_of_a_large_transfer(driver, space);
+    workspace_expect_encoding(space);
+    fill_area(space, &space->encoding_areas, workspace_grow_encoding);
+    save(lineage);
+    assert_true(lanes_of_a_large_transfer(driver, space) < most);
+    page[0] = 1;
+    gpu_memory.write(address, page, PAGE);
+    save(lineage);
+    assert_int_equal(lanes_of_a_large_transfer(driver, space), most);
+    flashstore_lineage_close(lineage);
     driver->spares_large_buffers = false;
+    gpu_memory.release(address);
+    free(page);
 }
 #endif
 
@@ -186,7 +200,7 @@ int main(void)
         FIXTURE_TEST(an_update_makes_no_windows),
 #ifdef SIMULATOR_PATH
         FIXTURE_TEST(the_encoders_memory_lies_within_any_budget),
-        FIXTURE_TEST(a_save_of_dense_changes_has_as_many_lanes_as_one_without_deltas),
+        FIXTURE_TEST(extra_lanes_get_the_encoders_memory_only_once_a_save_has_freed_it),
 #endif
     };
 #ifdef SIMULATOR_PATH
