@@ -24,8 +24,8 @@ import flashstore.torch
 
 Tensors = dict[str, torch.Tensor]
 
-CHAIN_STEPS = 35  # after these, a new reader has the most links to follow
-RENEWING_STEPS = range(12, CHAIN_STEPS + 1, 4)  # these also renew a slice of the bases
+CHAIN_STEPS = 26  # after these, a new reader has the most links to follow
+RENEWING_STEPS = range(9, CHAIN_STEPS + 1, 3)  # these also renew a slice of the bases
 FILE_BYTES = 64 << 20
 RAW_THREADS = 16
 DISK_BYTES = 2 << 30

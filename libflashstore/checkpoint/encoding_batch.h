@@ -10,7 +10,7 @@ enum {
     /* A large state has so many slices. They take turns to renew their chains, one in every few
      * steps, so most steps store only deltas and none stores as much as a first save. */
     RENEWAL_SLICES = 8,
-    STEPS_PER_RENEWAL = 4,
+    STEPS_PER_RENEWAL = 3,
     RENEWAL_STEPS = RENEWAL_SLICES * STEPS_PER_RENEWAL
 };
 

@@ -59,10 +59,10 @@ static void retention_frees_a_chain_once_it_is_renewed(void **state)
     fixture *test = *state;
     trainer self = trainer_open(test, "model", size, deltas);
     assert_ok(flashstore_lineage_retain(self.lineage, &(flashstore_retention){.keep_last = 1}));
-    for (uint64_t generation = 1; generation <= 66; generation++) {
+    for (uint64_t generation = 1; generation <= 50; generation++) {
         trainer_step_and_save(&self);
         assert_ok(trainer_restore(&self, generation));
-        assert_int_equal(count_files(test, "packs"), (generation - 1) % 32 + 1);
+        assert_int_equal(count_files(test, "packs"), (generation - 1) % 24 + 1);
     }
     trainer_close(&self);
 }

@@ -106,7 +106,7 @@ static void a_new_reader_never_reads_twice_the_bytes_and_one_that_follows_only_d
         trainer reader = trainer_open(test, self.name, size, (flashstore_encoding){0});
         self.seed += changes;
         uint64_t renewals = 0;
-        for (uint64_t generation = 1; generation <= 36; generation++) {
+        for (uint64_t generation = 1; generation <= 28; generation++) {
             for (size_t i = 0; i < changes; i++)
                 trainer_step(&self);
             uint64_t stored = trainer_save(&self);
@@ -138,14 +138,14 @@ static void the_slices_of_a_large_state_renew_their_chains_in_different_steps(vo
     flashstore_lineage *lineage = open_lineage(*state, "model");
     assert_ok(flashstore_lineage_encode(lineage, &deltas));
     add_region(lineage, "data", data, all);
-    for (uint64_t generation = 1; generation <= 42; generation++) {
+    for (uint64_t generation = 1; generation <= 33; generation++) {
         for (size_t i = 0; i < slices; i++)
             data[i * slice + generation] = (uint8_t)(1 + i);
         save(lineage);
         assert_int_equal(flashstore_lineage_stats(lineage)->moved_bytes / PAGE,
-                         generation == 1 ? slices : generation >= 33 && generation % 4 == 1);
+                         generation == 1 ? slices : generation >= 25 && generation % 3 == 1);
     }
-    assert_ok(restore_data(*state, "model", 42, data, all));
+    assert_ok(restore_data(*state, "model", 33, data, all));
     flashstore_lineage_close(lineage);
     free(data);
 }
@@ -199,6 +199,20 @@ static void dense_changes_fetch_few_bases_and_deltas_resume_once_they_are_sparse
     trainer_step_and_save(&self);
     assert_in_range(trainer_step_and_save(&self), 1, large / 40);
     trainer_check(&self, self.lineage->store);
+    trainer_close(&self);
+}
+
+static void dense_changes_of_a_large_state_need_little_of_the_encoders_memory(void **state)
+{
+    skip_unless_in_files();
+    trainer self = trainer_open(*state, "model", 20 * MIB, deltas);
+    workspace *space;
+    assert_ok(workspaces_get(&self.lineage->store->spaces, NOT_ON_A_GPU, &space));
+    for (uint64_t generation = 1; generation <= 3; generation++) {
+        seeded_fill(self.data, self.size, generation);
+        trainer_save(&self);
+        assert_int_equal(space->encoding_area_bytes <= LITTLE_ENCODING_BYTES, generation == 3);
+    }
     trainer_close(&self);
 }
 
@@ -520,6 +534,7 @@ int main(void)
         FIXTURE_TEST(the_slices_of_a_large_state_renew_their_chains_in_different_steps),
         FIXTURE_TEST(the_longest_chain_of_the_largest_pages_fits_in_the_smallest_lane),
         FIXTURE_TEST(dense_changes_fetch_few_bases_and_deltas_resume_once_they_are_sparse),
+        FIXTURE_TEST(dense_changes_of_a_large_state_need_little_of_the_encoders_memory),
         FIXTURE_TEST(pages_and_elements_of_every_size_come_back_as_regions_grow_and_shrink),
         FIXTURE_TEST(a_save_that_is_larger_than_the_encoders_memory_comes_back),
         FIXTURE_TEST(checkpoints_store_deltas_on_their_parent_whatever_pre_copy_has_stored),

@@ -22,16 +22,16 @@ def test_a_sealed_copy_takes_only_deltas_and_holds_one_generation(store, device,
             assert all(torch.equal(part[name], history[generation][name]) for name in part)
 
     with flashstore.torch.Checkpointer(weights, store, "policy", deltas=True) as publisher:
-        for step in range(34):
+        for step in range(26):
             for name in ("w0", "w1", "w2"):
                 weights[name].view(-1)[step::200] *= -1
             generation = publisher.save(pinned=step == 1)
             history[generation] = {name: tensor.clone() for name, tensor in weights.items()}
             held.fetch(generation)
             (listed,) = held._replica.snapshots("policy")
-            assert (listed.added_bytes > 1 << 20) == (generation in (1, 33))
-            assert held._replica.stat().stored_bytes < 1.6 * (3 << 20)
-    assert_holds(34)
+            assert (listed.added_bytes > 1 << 20) == (generation in (1, 25))
+            assert held._replica.stat().stored_bytes < 1.45 * (3 << 20)
+    assert_holds(26)
     held.fetch(3)
     shutil.rmtree("store/packs")
     assert_holds(3)
