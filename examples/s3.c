@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <flashstore/flashstore.h>
@@ -56,8 +57,8 @@ static bool save(const char *location, const char *key_path)
     char *key;
     check(flashstore_key_export(store, &key));
     int file = open(key_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    check_file(file >= 0 && write(file, key, strlen(key)) == (ssize_t)strlen(key) && !close(file),
-               key_path);
+    check_file(file >= 0 && !fchmod(file, 0600), key_path); /* it may have been there before */
+    check_file(write(file, key, strlen(key)) == (ssize_t)strlen(key) && !close(file), key_path);
     flashstore_key_free(key);
     flashstore_lineage_close(lineage);
     flashstore_close(store);

@@ -58,6 +58,7 @@ def test_the_second_machine_restores_with_the_key_and_read_only_credentials(
     first, second, url, tmp_path
 ):
     key, later_key = tmp_path / "key", tmp_path / "later-key"
+    key.touch(0o644)
     assert first(EXAMPLE, "save", url, key).stdout == "saved generation 1\n"
     assert key.stat().st_mode & 0o077 == 0
     assert "has no key" in second(CLI, "list", url, status=1).stderr
