@@ -3,11 +3,23 @@
 
 #define CAPACITY (1024 * KIB)
 
-static engine *small_tier(fixture *test)
+static engine *small_tier_under(fixture *test, uint32_t slots)
 {
-    engine *one = tiered_engine(test, 16);
+    engine *one = tiered_engine(test, slots);
     one->options.tier_bytes = CAPACITY;
     return engine_open(one);
+}
+
+static engine *small_tier(fixture *test)
+{
+    return small_tier_under(test, 16);
+}
+
+/* A chain of 8 pages then waits for its flush, and makes one pack that is too large to be merged.
+ * After a restart, a merged pack's pages would count as newer than they are. */
+static engine *small_tier_of_whole_chains(fixture *test)
+{
+    return small_tier_under(test, 64);
 }
 
 static void assert_prefix_alone(const char *found)
@@ -55,7 +67,7 @@ static void pages_in_use_outlive_their_packs(void **state)
 
 static void use_is_remembered_across_a_restart(void **state)
 {
-    engine *one = small_tier(*state);
+    engine *one = small_tier_of_whole_chains(*state);
     for (uint64_t first = 0; first < 160; first += 8)
         store_chain(one, first, 8);
     assert_string_equal(places(one, chain(one, 0, 4)), "tttt");
@@ -139,7 +151,7 @@ static void packs_under_a_lost_key_are_evicted(void **state)
 
 static void a_smaller_capacity_is_enforced_on_opening(void **state)
 {
-    engine *one = small_tier(*state);
+    engine *one = small_tier_of_whole_chains(*state);
     for (uint64_t first = 0; first < 200; first += 8)
         store_chain(one, first, 8);
     one->options.tier_bytes = CAPACITY / 4;
