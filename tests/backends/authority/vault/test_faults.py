@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import signal
 import socket
 import threading
@@ -139,6 +140,7 @@ def test_a_vault_that_hangs_is_given_up_on(host, vault):
     authority = host(VAULT_CLIENT_TIMEOUT="2s").authority()
     authority.swap(0, b"a")
     vault.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, vault.process.pid, os.WSTOPPED)  # until all of its threads have stopped
     try:
         with pytest.raises(Failure, match=r"outcome_unknown: .*does not answer"):
             authority.swap(1, b"b")
