@@ -18,7 +18,8 @@ int compare_doubles(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-double series_median(const series *self)
+/* NAN if it is empty. */
+static double series_median(const series *self)
 {
     if (!self || self->count == 0)
         return NAN;

@@ -22,9 +22,6 @@ int compare_doubles(const void *left, const void *right);
 void series_add(series *self, double value);
 
 /* NAN if it is empty. */
-double series_median(const series *self);
-
-/* NAN if it is empty. */
 double series_largest(const series *self);
 
 typedef enum target_kind {

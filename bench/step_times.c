@@ -15,7 +15,6 @@ void step_times_add(step_times *times, double seconds)
             fatal("out of memory");
     }
     times->seconds[times->count++] = seconds;
-    times->total_seconds += seconds;
 }
 
 double percentile_milliseconds(step_times *times, unsigned percent)

@@ -8,7 +8,6 @@
 typedef struct step_times {
     double *seconds; /* the caller frees it */
     size_t count, capacity;
-    double total_seconds;
 } step_times;
 
 void step_times_add(step_times *times, double seconds);

@@ -16,7 +16,7 @@
  * find memory as freshly freed as the first ones do. */
 #define GENERATIONS_A_DELETION 20
 
-#define ROWS "restore-alone", "commit-late", "restore-cold", "restore-ready"
+#define ROWS "commit-late", "restore-cold", "restore-ready"
 
 static uint64_t generation_bytes(const bench *self)
 {
@@ -85,7 +85,6 @@ static void measure_chain(bench *self)
     flashstore_lineage *lineage = checkpoint_open_lineage(store, record.state);
     scratch_free_some_space(&self->scratch, record.state.size);
     time_commit(&record, lineage, 1);
-    measure_lone_restore(self, &record);
     grow_chain(self, &record, lineage);
     flashstore_lineage_close(lineage);
     flashstore_close(store);

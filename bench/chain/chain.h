@@ -7,9 +7,6 @@
 
 extern const benchmark chain_benchmark;
 
-/* restore-alone: generation 1, while the store holds nothing else and the state is as it was. */
-void measure_lone_restore(bench *self, const changing_state *record);
-
 /* restore-cold and restore-ready: the last generation beside the first, from the finished store. */
 void measure_restores(bench *self, const changing_state *record);
 

@@ -37,14 +37,6 @@ static double time_restore(const bench *self, const changing_state *record, flas
     return milliseconds;
 }
 
-void measure_lone_restore(bench *self, const changing_state *record)
-{
-    series alone = {.name = "restore-alone", .unit = "ms"};
-    for (unsigned run = 0; bench_wants(self, &alone) && run < self->options.runs; run++)
-        series_add(&alone, time_restore(self, record, NULL, 1));
-    bench_report(self, (row){.measured = &alone, .bytes = record->state.size});
-}
-
 static void measure_pair(bench *self, const changing_state *record, const char *name, bool ready,
                          target goal)
 {

@@ -19,17 +19,13 @@ flashstore_lineage *checkpoint_open_lineage(flashstore *store, span state)
 }
 
 static const char *const rows[] = {
-    "ring-out",        "ring-back",
-    "save-ready",      "save-cold",
-    "save-steady",     "restore-cold",
-    "restore-changed", "restore-overwrite",
-    "delta-time",      "delta-bytes",
-    "memory-gpu",      "memory-host",
-    "regions-save",    "regions-restore",
-    "small-memory",    "small-save",
-    "small-restore",   "page-gpu",
-    "page-host",       "disk-save",
-    "disk-restore",    NULL,
+    "ring-out",        "ring-back",    "save-ready",
+    "save-cold",       "save-steady",  "restore-cold",
+    "restore-changed", "delta-time",   "delta-bytes",
+    "memory-gpu",      "memory-host",  "regions-save",
+    "regions-restore", "small-memory", "small-save",
+    "small-restore",   "page-gpu",     "page-host",
+    "disk-save",       "disk-restore", NULL,
 };
 
 static void run(bench *self)

@@ -1,5 +1,5 @@
 /* Each run measures the ceilings and then two stores, one after another, so that all three meet the
- * same conditions. Each store is restored once, because a first read of tmpfs is the slowest. */
+ * same conditions. The second is restored once, because a first read of tmpfs is the slowest. */
 #include "ceilings.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/trial.h"
@@ -7,7 +7,7 @@
 
 typedef struct figures {
     ceilings plain;
-    series save_ready, save_cold, restore_cold, restore_overwrite, restore_changed;
+    series save_ready, save_cold, restore_cold, restore_changed;
     series pass, delta_time, delta_bytes, changed_bytes;
     series gpu_memory, host_memory;
     trial_result most; /* memory, over the current run's trials */
@@ -27,11 +27,6 @@ static void add_rate(const bench *self, series *rates, double seconds)
     series_add(rates, gigabytes_per_second(self->options.size_bytes, seconds));
 }
 
-static bool wants_ready_store(const bench *self, const figures *all)
-{
-    return bench_wants(self, &all->save_ready) || bench_wants(self, &all->restore_overwrite);
-}
-
 static bool wants_delta(const bench *self, const figures *all)
 {
     return bench_wants(self, &all->delta_time) || bench_wants(self, &all->delta_bytes) ||
@@ -49,10 +44,6 @@ static void measure_ready_store(bench *self, figures *all)
 {
     trial_result saved = run_trial(self, all, (trial_plan){.save = true, .prepare = true});
     add_rate(self, &all->save_ready, saved.save_seconds);
-    if (!bench_wants(self, &all->restore_overwrite))
-        return;
-    trial_result restored = run_trial(self, all, (trial_plan){.restore = true, .overwrite = true});
-    add_rate(self, &all->restore_overwrite, restored.restore_seconds);
 }
 
 static void measure_cold_store(bench *self, figures *all)
@@ -82,7 +73,6 @@ static void report(bench *self, const figures *all)
         {&all->save_ready, &all->plain.save, {RATIO_AT_LEAST, 0.92, ON_GPU}, size, NULL},
         {&all->save_cold, &all->plain.save, {RATIO_AT_LEAST, 0.92, ON_GPU}, size, NULL},
         {&all->restore_cold, &all->plain.restore, {RATIO_AT_LEAST, 0.8, ON_GPU}, size, NULL},
-        {&all->restore_overwrite, &all->plain.restore, {0}, size, NULL},
         {&all->restore_changed, &all->pass, {0}, size, NULL},
         {&all->delta_time, &all->pass, {AT_MOST, 0.12, ON_GPU}, size, NULL},
         {&all->delta_bytes, &all->changed_bytes, {RATIO_AT_MOST, 1.01, ANYWHERE}, size, NULL},
@@ -101,7 +91,6 @@ void measure_files(bench *self)
         .save_ready = {"save-ready", "GB/s"},
         .save_cold = {"save-cold", "GB/s"},
         .restore_cold = {"restore-cold", "GB/s"},
-        .restore_overwrite = {"restore-overwrite", "GB/s"},
         .restore_changed = {"restore-changed", "s"},
         .pass = {"one read of the state", "s"},
         .delta_time = {"delta-time", "s"},
@@ -110,7 +99,7 @@ void measure_files(bench *self)
         .gpu_memory = {"memory-gpu", "MiB"},
         .host_memory = {"memory-host", "MiB"},
     };
-    if (!wants_ready_store(self, &all) && !wants_cold_store(self, &all))
+    if (!bench_wants(self, &all.save_ready) && !wants_cold_store(self, &all))
         return;
     uint64_t size = self->options.size_bytes;
     scratch_require_room(&self->scratch, size);
@@ -121,7 +110,7 @@ void measure_files(bench *self)
     for (unsigned run = 0; run < self->options.runs; run++) {
         all.most = (trial_result){0};
         ceilings_measure(self, size, &all.plain);
-        if (wants_ready_store(self, &all))
+        if (bench_wants(self, &all.save_ready))
             measure_ready_store(self, &all);
         if (wants_cold_store(self, &all))
             measure_cold_store(self, &all);

@@ -125,10 +125,9 @@ static void restore_delta(trial *self)
 
 static void restore(trial *self)
 {
-    flashstore_restore_options overwrite = {.struct_size = sizeof overwrite, .overwrite = true};
     state_erase(self->platform, self->state, SEED);
     double start = open_and_start_clock(self);
-    MUST(flashstore_restore(self->lineage, 1, self->plan->overwrite ? &overwrite : NULL));
+    MUST(flashstore_restore(self->lineage, 1, NULL));
     self->result->restore_seconds = now_seconds() - start;
     note_memory(self);
     state_verify(self->platform, self->state, SEED);

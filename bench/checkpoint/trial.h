@@ -7,11 +7,10 @@
 
 typedef struct trial_plan {
     uint64_t size_bytes;
-    bool save;      /* to a new store */
-    bool restore;   /* over poison, on a handle of its own */
-    bool prepare;   /* leave opening the store and preparing the lineage out of the times */
-    bool overwrite; /* the restore's option */
-    bool delta;     /* a second generation, with 1% of the pages changed */
+    bool save;    /* to a new store */
+    bool restore; /* over poison, on a handle of its own */
+    bool prepare; /* leave opening the store and preparing the lineage out of the times */
+    bool delta;   /* a second generation, with 1% of the pages changed */
     uint32_t page_bytes;
     uint64_t gpu_buffer_bytes;
     uint64_t pinned_buffer_bytes;

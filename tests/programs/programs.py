@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["FLASHSTORE_BUILD"])
 BIN = BUILD / "bin"
+BENCH = BIN / "flashstore-bench"
 HEADERS = sorted((ROOT / "include").rglob("*.h"))
 
 
@@ -22,3 +23,8 @@ def run(*command, status=0, env=None, **options):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def listed_rows(benchmark):
+    section = run(BENCH, "--help").stdout.partition(f"\n{benchmark}: ")[2]
+    return section.partition("Rows:")[2].partition("\n\n")[0].split()

@@ -8,9 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from programs import BIN, ROOT, run
+from programs import BENCH, BIN, ROOT, listed_rows, run
 
-BENCH = BIN / "flashstore-bench"
 GPU_ROWS = {"memory-gpu", "page-gpu"}
 
 
@@ -31,8 +30,7 @@ def rows(folder):
 
 
 def test_reports_every_row_that_the_help_lists(rows):
-    listed = run(BENCH, "--help").stdout.partition("Rows:")[2].partition("\n\n")[0].split()
-    assert set(rows) == set(listed) - GPU_ROWS
+    assert set(rows) == set(listed_rows("checkpoint")) - GPU_ROWS
 
 
 def test_medians_ratios_and_verdicts_follow_from_the_runs(rows):

@@ -4,20 +4,19 @@ import json
 import random
 
 import pytest
-from programs import BIN, run
+from programs import BENCH, listed_rows, run
 
-BENCH = [BIN / "flashstore-bench", "kv", "--host", "--size", "128MiB", "--runs", 1, "--json"]
+KV = [BENCH, "kv", "--host", "--size", "128MiB", "--runs", 1, "--json"]
 
 
 def rows_of(folder, *options):
-    report = json.loads(run(*BENCH, "--dir", folder, *options).stdout)
+    report = json.loads(run(*KV, "--dir", folder, *options).stdout)
     return {row["name"]: row for row in report["rows"]}
 
 
 def test_reports_every_row_that_the_help_lists(tmp_path):
     rows = rows_of(tmp_path)
-    listed = run(BENCH[0], "--help").stdout.partition("\nkv: ")[2].partition("Rows:")[2]
-    assert list(rows) == listed.partition("\n\n")[0].split()
+    assert list(rows) == listed_rows("kv")
     reasons = {"calls": "it needs a GPU", "trace": "it needs --trace"}
     for name, row in rows.items():
         assert row.get("skipped") == reasons.get(name.split("-")[0])
@@ -47,5 +46,5 @@ def test_prefix_hits_equal_those_of_tail_first_lru_on_branching_conversations(tm
 def test_names_the_bad_line_of_a_trace(tmp_path, text):
     trace = tmp_path / "trace"
     trace.write_text('{"hash_ids": [1]}\n' + text)
-    failed = run(*BENCH, "--dir", tmp_path, "--only", "trace", "--trace", trace, status=1)
+    failed = run(*KV, "--dir", tmp_path, "--only", "trace", "--trace", trace, status=1)
     assert "trace, line 2" in failed.stderr

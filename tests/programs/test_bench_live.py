@@ -5,9 +5,8 @@ import resource
 import statistics
 
 import pytest
-from programs import BIN, run
+from programs import BENCH, listed_rows, run
 
-BENCH = BIN / "flashstore-bench"
 SIZE = 16 << 20
 TINY = {"pause": [], "chain": ["--generations", "30"], "ciphertext": []}
 
@@ -18,11 +17,6 @@ def measure(name, folder, *options, **settings):
     assert (report["benchmark"], report["gpu"], report["bytes"]) == (name, None, SIZE)
     assert list(folder.iterdir()) == []
     return {row["name"]: row for row in report["rows"]}
-
-
-def listed_rows(name):
-    section = run(BENCH, "--help").stdout.partition(f"\n{name}: ")[2]
-    return section.partition("Rows:")[2].partition("\n\n")[0].split()
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,8 @@ import os
 import shutil
 
 import pytest
-from programs import BIN, run
+from programs import BENCH, BIN, listed_rows, run
 
-BENCH = BIN / "flashstore-bench"
 SIZE = 16 << 20
 
 
@@ -38,8 +37,7 @@ def measured(rows, name):
 
 
 def test_reports_every_row_that_the_help_lists(rows):
-    section = run(BENCH, "--help").stdout.partition("\nstorage:")[2]
-    assert set(rows) == set(section.partition("Rows:")[2].partition("\n\n")[0].split())
+    assert set(rows) == set(listed_rows("storage"))
 
 
 @pytest.mark.parametrize("way", ["save", "restore"])
