@@ -4,7 +4,7 @@ target_link_libraries(test_fixture PUBLIC test_harness OpenSSL::Crypto)
 
 # flashstore_test_on_other_storages(<name>...)
 # Runs each flashstore_test() again: as <name>_on_rocksdb, and through each S3 client as
-# <name>_on_s3_<server>. The test gets its storage from the fixture or from fresh_location().
+# <name>_on_s3_<server>. The test gets its storage from the fixture.
 function(flashstore_test_on_other_storages)
   set(through_each_client "FLASHSTORE_TEST_STORAGE=s3 \"$0\"")
   if(FLASHSTORE_HAVE_LIBS3)

@@ -331,9 +331,7 @@ static void a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_i
     for (size_t pack = 0; pack < 3; pack++) {
         start_afresh(test);
         trainer self = train(test, 3);
-        char path[PATH_MAX];
-        pack_path(test, pack, path);
-        flip_bit(path, 10);
+        flip_bit_in(test, "packs", pack, 10);
         trainer_check_bases(&self);
         trainer_step_and_save(&self);
         assert_ok(trainer_restore(&self, 4));
@@ -352,9 +350,7 @@ static void the_saves_of_a_large_state_take_turns_to_check_its_bases(void **stat
     test->read_bytes = 0;
     trainer_step_and_save(&self);
     assert_in_range(test->read_bytes, 16 * MIB, 17 * MIB);
-    char path[PATH_MAX];
-    pack_path(test, 0, path);
-    flip_bit(path, 10);
+    flip_bit_in(test, "packs", 0, 10);
     trainer_step_and_save(&self);
     trainer_step_and_save(&self);
     assert_ok(trainer_restore(&self, 4));
@@ -369,11 +365,8 @@ static void once_a_reader_has_found_damage_the_next_save_checks_every_base(void 
     uint8_t *other = seeded_bytes(size, 5);
     add_region(self.lineage, "other", other, size);
     save(self.lineage);
-    for (size_t pack = 0; pack < 2; pack++) {
-        char path[PATH_MAX];
-        pack_path(test, pack, path);
-        flip_bit(path, 10);
-    }
+    for (size_t pack = 0; pack < 2; pack++)
+        flip_bit_in(test, "packs", pack, 10);
     test->options.mode = FLASHSTORE_OPEN_READ_ONLY;
     assert_fails(trainer_restore(&self, 1), FLASHSTORE_DAMAGED, "fails authentication");
     trainer_step(&self);
@@ -422,9 +415,7 @@ static void repair_takes_a_lost_base_from_a_stray_pack(void **state)
     forget(test, "model", 1);
     forget(test, "model", 2);
     collect(test, true);
-    char path[PATH_MAX];
-    pack_path(test, 0, path);
-    flip_bit(path, 10);
+    flip_bit_in(test, "packs", 0, 10);
     shell(test, "cp before/* store/packs");
     flashstore *store = open_store(test);
     assert_ok(flashstore_repair(store, NULL, NULL));
@@ -503,9 +494,7 @@ static void a_copy_tries_again_with_a_delta_if_the_whole_page_is_damaged(void **
     add_region(other, "data", self.data, size);
     save(other);
     flashstore_lineage_close(other);
-    char path[PATH_MAX];
-    pack_path(test, 2, path);
-    flip_bit(path, 10);
+    flip_bit_in(test, "packs", 2, 10);
 
     flashstore *from = open_store(test), *replica = open_other(test, "replica", from);
     pack_index *whole = NULL;
@@ -587,9 +576,9 @@ static void act_at_random(fixture *test, uint64_t seed)
 static void every_listed_snapshot_restores_whatever_happens_in_whatever_order(void **state)
 {
     fixture *test = *state;
-    const char *rounds = getenv("FLASHSTORE_TEST_ROUNDS");
+    const uint64_t rounds = getenv("FLASHSTORE_TEST_THOROUGH") ? 20 : REPEATS(2, 1);
     test->options.page_bytes = 4 * KIB;
-    for (uint64_t seed = 0; seed < (rounds ? strtoul(rounds, NULL, 10) : REPEATS(2, 1)); seed++) {
+    for (uint64_t seed = 0; seed < rounds; seed++) {
         start_afresh(test);
         shell(test, "rm -rf replica");
         act_at_random(test, seed);

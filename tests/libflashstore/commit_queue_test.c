@@ -43,9 +43,10 @@ static void *save_once(void *argument)
     return NULL;
 }
 
-static void writers_that_see_a_queue_commit_in_order_and_lose_no_swap(void **state)
+/* Returns false if the machine was so slow that the queue may have timed out, after which any order
+ * is right. */
+static bool check_the_order_of_a_queue(fixture *test)
 {
-    fixture *test = *state;
     writer writers[WRITERS];
     for (size_t i = 0; i < WRITERS; i++) {
         char name[] = {(char)('a' + i), '\0'};
@@ -70,9 +71,8 @@ static void writers_that_see_a_queue_commit_in_order_and_lose_no_swap(void **sta
         assert_ok(writers[i].status);
         flashstore_lineage_close(writers[i].lineage);
     }
-    /* On a machine so slow that the queue times out, any order is right. */
     if (clock_now_ns() - start_ns > 2000 * MILLISECOND_NS)
-        skip();
+        return false;
     assert_int_equal(early_swaps, 0);
     assert_int_equal(test->swaps, WRITERS);
     assert_int_equal(count_turns(test), 0);
@@ -84,6 +84,16 @@ static void writers_that_see_a_queue_commit_in_order_and_lose_no_swap(void **sta
                 flashstore_listing_at(listing, i)->time_ns);
     flashstore_listing_close(listing);
     flashstore_close(store);
+    return true;
+}
+
+static void writers_that_see_a_queue_commit_in_order_and_lose_no_swap(void **state)
+{
+    for (int tries = 1; !check_the_order_of_a_queue(*state); tries++) {
+        if (tries == 5)
+            skip();
+        start_afresh(*state);
+    }
 }
 
 static void writers_that_died_in_the_queue_are_passed_over_and_their_notes_deleted(void **state)

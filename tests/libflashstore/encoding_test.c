@@ -452,9 +452,7 @@ static void readers_that_share_a_restore_report_progress_and_damage_as_one_does(
     assert_in_range(flashstore_lineage_stats(self.lineage)->storage_bytes, self.size,
                     self.size * 11 / 10);
 
-    file_list *packs = list_files(test, "packs");
-    flip_bit(packs->paths[0], 10);
-    free(packs);
+    flip_bit_in(test, "packs", 0, 10);
     assert_fails(trainer_restore(&self, 2), FLASHSTORE_DAMAGED, "fails authentication");
     trainer_close(&self);
 }
@@ -467,9 +465,7 @@ static void an_update_that_meets_a_damaged_page_anywhere_never_pauses(void **sta
         start_afresh(test);
         trainer self = trainer_open(test, "model", size, (flashstore_encoding){0});
         trainer_save(&self);
-        file_list *packs = list_files(test, "packs");
-        flip_bit(packs->paths[0], (long)(page * PAGE));
-        free(packs);
+        flip_bit_in(test, "packs", 0, (long)(page * PAGE));
         server serving = {&self, memset(self.data, 1, size), 0, false};
         flashstore_restore_options options = {.before_writing = pause_server, .context = &serving};
         assert_fails(flashstore_restore(self.lineage, 1, &options), FLASHSTORE_DAMAGED,

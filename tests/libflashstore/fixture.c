@@ -72,7 +72,8 @@ bool storage_is(const char *name)
     return strcmp(chosen ? chosen : "files", name) == 0;
 }
 
-void fresh_location(const char *folder, char location[PATH_MAX])
+/* An empty location on the chosen storage, another at each call. */
+static void fresh_location(const char *folder, char location[PATH_MAX])
 {
     static atomic_int made;
     int number = ++made;
@@ -300,4 +301,12 @@ void flip_bit(const char *path, long offset)
     int byte = fgetc(file);
     require(byte != EOF && fseek(file, -1, SEEK_CUR) == 0 && fputc(byte ^ 4, file) != EOF);
     require(fclose(file) == 0);
+}
+
+void flip_bit_in(const fixture *test, const char *kind, size_t number, long offset)
+{
+    file_list *files = list_files(test, kind);
+    require(number < files->count);
+    flip_bit(files->paths[number], offset);
+    free(files);
 }

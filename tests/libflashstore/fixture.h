@@ -43,10 +43,6 @@ int fixture_teardown(void **state);
 /* Whether that is the chosen storage: "files", "rocksdb", "s3" or "libs3". */
 bool storage_is(const char *name);
 
-/* An empty location on the chosen storage, another at each call. Whatever it keeps on this machine
- * goes into `folder`, which is from scratch_create(). */
-void fresh_location(const char *folder, char location[PATH_MAX]);
-
 /* Leaves the fixture with no store and no keys. No handle may be open. */
 void start_afresh(fixture *test);
 
@@ -93,5 +89,8 @@ size_t count_files(const fixture *test, const char *kind);
 
 /* A negative offset counts from the end. Doing it twice undoes it. */
 void flip_bit(const char *path, long offset);
+
+/* The same in the file with this number in list_files(). */
+void flip_bit_in(const fixture *test, const char *kind, size_t number, long offset);
 
 #endif

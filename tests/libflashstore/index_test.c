@@ -186,9 +186,7 @@ static void a_restore_and_a_copy_find_the_later_copy_of_a_damaged_page(void **st
     fixture *test = *state;
     uint64_t value = UINT32_MAX;
     save_data(test, "first", &value, sizeof value);
-    file_list *packs = list_files(test, "packs");
-    flip_bit(packs->paths[0], 0);
-    free(packs);
+    flip_bit_in(test, "packs", 0, 0);
     add_small_packs(test, 1, 20);
     assert_fails(restore_data(test, "first", 1, &value, sizeof value), FLASHSTORE_DAMAGED,
                  "fails authentication");
@@ -245,9 +243,7 @@ static void gc_replaces_a_damaged_index_object_and_no_writer_hears_of_it(void **
 {
     fixture *test = *state;
     save_numbers(test, "large", 1, LARGE_PAGES, 1);
-    file_list *index = list_files(test, "index");
-    flip_bit(index->paths[0], 100);
-    free(index);
+    flip_bit_in(test, "index", 0, 100);
     assert_fails(flashstore_scrub(test->path, &test->options, NULL, NULL), FLASHSTORE_DAMAGED, "");
     assert_int_equal(count_files(test, "notes"), 0);
     collect(test, true);

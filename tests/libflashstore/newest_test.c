@@ -1,6 +1,5 @@
 /* An authority that is behind its storage passes no old snapshot off as the newest. */
 #include <stdio.h>
-
 #include <unistd.h>
 
 #include "tests/libflashstore/fixture.h"
@@ -58,7 +57,7 @@ static void a_backup_reads_only_what_it_knows(void **state)
     assert_only_reads_by_number(*state);
 }
 
-static void so_it_does_one_commit_behind(void **state)
+static void a_backup_that_is_one_commit_behind_is_noticed(void **state)
 {
     back_up_after_one_save(*state);
     save_versions(*state, 1);
@@ -78,7 +77,7 @@ static void one_receipt_stays(void **state)
     shell(test, "test $(ls store/notes | wc -l) = 1");
 }
 
-static void so_it_does_when_the_catalogs_after_its_own_are_gone(void **state)
+static void a_backup_is_noticed_when_the_catalogs_after_its_own_are_gone(void **state)
 {
     back_up_after_one_save(*state);
     save_versions(*state, 5);
@@ -116,22 +115,8 @@ static flashstore_status lose_the_swap(fixture *test, const char *name, uint64_t
     return flashstore_fail(FLASHSTORE_IO, "killed");
 }
 
-static void a_writer_that_died_before_its_swap_blocks_nothing(void **state)
+static void die_before_the_second_swap(fixture *test)
 {
-    fixture *test = *state;
-    save_data(test, "model", "old", 3);
-    flashstore_lineage *lineage = open_lineage(test, "model");
-    test->on_swap = lose_the_swap;
-    assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_IO, "killed");
-    test->on_swap = NULL;
-    flashstore_lineage_close(lineage);
-    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, "old", 3));
-    assert_int_equal(save_data(test, "model", "new", 3), 2);
-}
-
-static void gc_counts_the_grace_of_a_commit_ahead_from_when_it_first_sees_it(void **state)
-{
-    fixture *test = *state;
     save_data(test, "model", "old", 3);
     flashstore_lineage *lineage = open_lineage(test, "model");
     add_region(lineage, "data", "new", 3);
@@ -139,6 +124,20 @@ static void gc_counts_the_grace_of_a_commit_ahead_from_when_it_first_sees_it(voi
     assert_fails(flashstore_save(lineage, NULL, NULL), FLASHSTORE_IO, "killed");
     test->on_swap = NULL;
     flashstore_lineage_close(lineage);
+}
+
+static void a_writer_that_died_before_its_swap_blocks_nothing(void **state)
+{
+    fixture *test = *state;
+    die_before_the_second_swap(test);
+    assert_ok(restore_data(test, "model", FLASHSTORE_LATEST, "old", 3));
+    assert_int_equal(save_data(test, "model", "new", 3), 2);
+}
+
+static void gc_counts_the_grace_of_a_commit_ahead_from_when_it_first_sees_it(void **state)
+{
+    fixture *test = *state;
+    die_before_the_second_swap(test);
     sleep(1);
     flashstore *store = open_store(test);
     /* The first waits for two seconds, in case the writer is still there. */
@@ -154,8 +153,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_backup_reads_only_what_it_knows),
-        FIXTURE_TEST(so_it_does_when_the_catalogs_after_its_own_are_gone),
-        FIXTURE_TEST(so_it_does_one_commit_behind),
+        FIXTURE_TEST(a_backup_is_noticed_when_the_catalogs_after_its_own_are_gone),
+        FIXTURE_TEST(a_backup_that_is_one_commit_behind_is_noticed),
         FIXTURE_TEST(one_receipt_stays),
         FIXTURE_TEST(handles_that_are_open_notice_too),
         FIXTURE_TEST(a_writer_that_died_before_its_swap_blocks_nothing),

@@ -13,13 +13,6 @@ static flashstore_repair_result repair(fixture *test)
     return result;
 }
 
-static void flip_in_first(fixture *test, const char *kind, long offset)
-{
-    file_list *files = list_files(test, kind);
-    flip_bit(files->paths[0], offset);
-    free(files);
-}
-
 static flashstore_lineage *open_marked(fixture *test, void *data)
 {
     flashstore_lineage *lineage = open_lineage(test, "model");
@@ -36,7 +29,7 @@ static void a_running_process_stores_a_lost_page_again_though_it_is_not_marked(v
     uint8_t *data = seeded_bytes(size, 1);
     flashstore_lineage *lineage = open_marked(test, data);
     save(lineage);
-    flip_in_first(test, "packs", 3 * PAGE);
+    flip_bit_in(test, "packs", 0, 3 * PAGE);
     flashstore_repair_result result = repair(test);
     assert_int_equal(result.rescued_pages, 7);
     assert_int_equal(result.damaged_snapshots, 1);
@@ -62,7 +55,7 @@ static void a_save_that_a_repair_overtakes_does_not_count_on_what_it_set_aside(v
     for (size_t i = 0; i < 2; i++) {
         flashstore_lineage *lineage = open_marked(test, data);
         save(lineage);
-        flip_in_first(test, kinds[i], 0);
+        flip_bit_in(test, kinds[i], 0, 0);
         before_next_swap(test, run_repair);
         assert_int_equal(save(lineage), 2);
         assert_ok(restore_data(test, "model", 2, data, size));
@@ -111,7 +104,7 @@ static void a_snapshot_that_has_lost_its_manifest_is_named_until_it_is_forgotten
     fixture *test = *state;
     save_data(test, "model", "a", 1);
     save_data(test, "other", "b", 1);
-    flip_in_first(test, "manifests", 0);
+    flip_bit_in(test, "manifests", 0, 0);
     assert_int_equal(repair(test).damaged_snapshots, 1);
     forget(test, "model", 1);
     assert_int_equal(repair(test).damaged_snapshots, 0);

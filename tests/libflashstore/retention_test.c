@@ -579,9 +579,12 @@ static void a_reader_gets_past_the_manifests_of_a_quicker_writer(void **state)
     flashstore_lineage *reader = open_keeping(test, "run", 0, restored, size);
     test->storage = race.inner;
     assert_ok(flashstore_restore(reader, FLASHSTORE_LATEST, NULL));
+    assert_true(flashstore_lineage_stats(reader)->generation > 1);
+    const uint64_t newest = rival.generation;
     assert_ok(flashstore_open("memory://", NULL, &target));
     flashstore_copy_result result = {0};
     assert_ok(flashstore_copy(store, target, "run", FLASHSTORE_LATEST, NULL, &result));
+    assert_true(result.source_generation > newest);
     seeded_fill(rival.data, size, result.source_generation);
     assert_region_holds(target, "run", FLASHSTORE_LATEST, "data", rival.data, size);
     assert_int_equal(count_files(test, "notes"), 0);

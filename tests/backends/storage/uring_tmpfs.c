@@ -88,6 +88,7 @@ static int run_windowed(site *where, bool puts, const char *name, uint8_t *bytes
                                                       &call.windowed.request);
     while (call.status < 0)
         sleep_ns(MILLISECOND_NS);
+    require(!call.meddle);
     return call.status;
 }
 
@@ -103,6 +104,16 @@ static bool has_default_handler(void)
 {
     struct sigaction current;
     return sigaction(SIGBUS, NULL, &current) == 0 && current.sa_handler == SIG_DFL;
+}
+
+static void assert_puts_meddling(site *where, void (*meddle)(site *))
+{
+    uint8_t *bytes = seeded_bytes(SIZE, 1), *found = calloc(SIZE, 1);
+    assert_int_equal(run_windowed(where, true, "packs/b", bytes, meddle), FLASHSTORE_OK);
+    assert_ok(read_pieces(&where->storage, "packs/b", &(flashstore_piece){0, found, SIZE}, 1));
+    assert_memory_equal(found, bytes, SIZE);
+    free(bytes);
+    free(found);
 }
 
 static void bytes_pass_through_a_window_both_ways(void **state)
@@ -353,13 +364,7 @@ static void a_put_is_absent_until_it_is_whole_and_survives_the_loss_of_its_spare
 {
     site *where = *state;
     free_for_reuse(where);
-    uint8_t *bytes = seeded_bytes(SIZE, 1), *found = calloc(SIZE, 1);
-    assert_int_equal(run_windowed(where, true, "packs/b", bytes, look_and_delete_spares),
-                     FLASHSTORE_OK);
-    assert_ok(read_pieces(&where->storage, "packs/b", &(flashstore_piece){0, found, SIZE}, 1));
-    assert_memory_equal(found, bytes, SIZE);
-    free(bytes);
-    free(found);
+    assert_puts_meddling(where, look_and_delete_spares);
 }
 
 static void cut_the_spare(site *where)
@@ -376,12 +381,7 @@ static void a_put_whose_spare_is_cut_under_its_mapping_writes_everything_again(v
     site *where = *state;
     require(signal(SIGBUS, SIG_DFL) != SIG_ERR);
     free_for_reuse(where);
-    uint8_t *bytes = seeded_bytes(SIZE, 1), *found = calloc(SIZE, 1);
-    assert_int_equal(run_windowed(where, true, "packs/b", bytes, cut_the_spare), FLASHSTORE_OK);
-    assert_ok(read_pieces(&where->storage, "packs/b", &(flashstore_piece){0, found, SIZE}, 1));
-    assert_memory_equal(found, bytes, SIZE);
-    free(bytes);
-    free(found);
+    assert_puts_meddling(where, cut_the_spare);
 }
 
 static void a_put_that_is_longer_than_its_spare_is_whole(void **state)

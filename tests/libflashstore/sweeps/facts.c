@@ -103,7 +103,7 @@ static flashstore *open_to_read(const site *where, store_role role, authority_ro
     return succeeds(flashstore_open(store_names[role], &options, &store)) ? store : NULL;
 }
 
-store_facts store_facts_of(const site *where, store_role store, authority_role authority)
+static store_facts store_facts_of(const site *where, store_role store, authority_role authority)
 {
     flashstore *opened = open_to_read(where, store, authority);
     store_facts found = look_into(opened);

@@ -25,9 +25,6 @@ typedef struct facts {
 /* Opening a cache takes a good part of the time, so that can be left out. */
 facts facts_of(const site *where, bool with_kv);
 
-/* Of one store alone. */
-store_facts store_facts_of(const site *where, store_role store, authority_role authority);
-
 bool facts_equal(const facts *a, const facts *b);
 
 /* Whether each fact is as in `before` or as in `after`. */
