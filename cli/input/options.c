@@ -93,7 +93,7 @@ const option_description options[OPTION_COUNT] = {
     [OPTION_THREADS] = {"threads", "N", "threads that hash and seal (default: one a core)", {NULL}},
     [OPTION_MEMORY] = {"memory",
                        "SIZE",
-                       "most memory for buffers, from 64MiB (default: 512MiB)",
+                       "most memory for buffers, from 64MiB (default: 512MiB, on S3 up to 2GiB)",
                        {NULL}},
     [OPTION_REQUIRE_CONFIDENTIAL] = {"require-confidential",
                                      NULL,

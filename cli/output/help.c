@@ -1,13 +1,18 @@
 #include "output/help.h"
 
+#include <string.h>
+
 #include "commands/table.h"
 #include "input/options.h"
 #include "output/document.h"
 
 static void print_form(FILE *stream, const cli_command *command)
 {
-    fprintf(stream, "Usage: flashstore %s%s%s [OPTION...]\n", command->name,
-            *command->operands ? " " : "", command->operands);
+    /* An option that follows "--" would go to the program that is run. */
+    const char *operands = command->operands, *rest = strstr(operands, " -- ");
+    int length = (int)(rest ? (size_t)(rest - operands) : strlen(operands));
+    fprintf(stream, "Usage: flashstore %s%s%.*s [OPTION...]%s\n", command->name, length ? " " : "",
+            length, operands, operands + length);
 }
 
 static void print_options(const cli_command *command)

@@ -31,6 +31,7 @@ def test_each_command_has_help_with_its_own_options(command):
     forcible = ("restore", "export", "repair", "key export", "key takeover", "key move")
     assert ("--force" in text) == (command in forcible)
     assert ("--page-size" in text) == (command == "init")
+    assert ("[OPTION...] -- COMMAND...\n" in text) == (command == "run")
 
 
 def test_version_is_the_librarys():

@@ -20,7 +20,8 @@ def describe(build, read_help=help_of):
     commands = overview.partition("Commands:\n")[2].partition("\n\n")[0]
     for name in re.findall(r"^  ([a-z]+(?: [a-z]+)?)", commands, re.M):
         text = read_help(build, *name.split())
-        operands = re.search(rf"^Usage: flashstore {name} (.*?)\[OPTION", text, re.M)[1].split()
+        form = re.search(rf"^Usage: flashstore {name} (.*)", text, re.M)[1]
+        operands = form.replace("[OPTION...]", "").split()
         required = [operand for operand in operands if not operand.startswith("[")]
         facts[name] = [
             f"needs {len(required)}",
