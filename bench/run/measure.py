@@ -4,7 +4,6 @@ engine      vLLM in one process: checkpoints, a kill and a resume, and suspends
 plain       the same without flashstore: its tokens, and the driver's own checkpoint
 serve       vLLM's server with flashstore's connector, checkpointed under load and resumed
 throughput  what is lost between checkpoints: two vLLMs take turns, one of them under `run`
-control     the same with neither under `run`, which shows how far two processes differ by chance
 
 Each finding is a line of JSON.
 """
@@ -160,44 +159,39 @@ def measure_serve(folder: Path, kv_bytes: int) -> None:
         raise
 
 
-def measure_throughput(folder: Path, _: int, seconds: float, is_control: bool = False) -> None:
+def measure_throughput(folder: Path, _: int, seconds: float) -> None:
     """The prompts are short, so that both fit one GPU. That gives CUDA's calls more weight."""
     os.environ["PYTHONHASHSEED"] = "0"
     store = folder / "store"
     with contextlib.ExitStack() as stack:
         engines = []
-        for prefix in [], [] if is_control else [FLASHSTORE, "run", store, "vllm", "--"]:
+        for prefix in [], [FLASHSTORE, "run", store, "vllm", "--"]:
             own = Path(tempfile.mkdtemp(dir=folder))
             engines.append(Engine(prefix + engine_command(own, 5 * 10**9, prompt=1029, new=12)))
             stack.callback(engines[-1].kill)
         for engine in engines:
             engine.outcome()
-        if not is_control:
-            flashstore("checkpoint", store, "vllm")
+        flashstore("checkpoint", store, "vllm")
         for engine in engines * 5:
             engine.round()
         found = interleaving.compare(engines[0].rate, engines[1].rate, seconds)
-        report("control" if is_control else "throughput", **found)
+        report("throughput", **found)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "parts", nargs="+", choices=["engine", "plain", "serve", "throughput", "control"]
-    )
+    parser.add_argument("parts", nargs="+", choices=["engine", "plain", "serve", "throughput"])
     parser.add_argument("--dir", default="/dev/shm", help="where the store goes")
     parser.add_argument("--kv-gb", type=float, default=45, help="beside 15 GB of weights")
     parser.add_argument("--seconds", type=float, default=40, help="of turns, for the throughput")
     arguments = parser.parse_args()
-    in_turns = functools.partial(measure_throughput, seconds=arguments.seconds)
     parts: dict[str, Callable[[Path, int], None]] = {
         "engine": measure_engine,
         "plain": measure_plain,
         "serve": measure_serve,
-        "throughput": in_turns,
-        "control": functools.partial(in_turns, is_control=True),
+        "throughput": functools.partial(measure_throughput, seconds=arguments.seconds),
     }
     os.environ.update(ENVIRONMENT)
     for part in arguments.parts:
