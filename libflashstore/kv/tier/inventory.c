@@ -152,8 +152,7 @@ void inventory_add_written_pages(pack_inventory *self, tier_pack *pack,
 {
     accept_pack(self, pack);
     for (uint32_t i = 0; i < pack->table.record_count; i++) {
-        const kv_entry *entry = &self->index.entries[references[i].entry];
-        if (entry_is_named(entry) && entry->version == references[i].version)
+        if (inventory_still_has(self, references[i]))
             choose_copy(self, references[i].entry, &pack->pages[i]);
         else
             pack->needs_purge = true;

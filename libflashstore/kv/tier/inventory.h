@@ -132,6 +132,12 @@ static inline tier_page *inventory_page(const pack_inventory *self, uint32_t ent
     return self->index.entries[entry].record;
 }
 
+static inline bool inventory_still_has(const pack_inventory *self, entry_reference reference)
+{
+    const kv_entry *entry = &self->index.entries[reference.entry];
+    return entry_is_named(entry) && entry->version == reference.version;
+}
+
 /* Returns the entry of a page that has a live copy, or NO_ENTRY. */
 uint32_t inventory_find_ready(const pack_inventory *self, const kv_name *name);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "libflashstore/kv/tier/purge.h"
 #include "libflashstore/kv/tier/rounds.h"
 #include "libflashstore/kv/tier/secret.h"
 #include "libflashstore/kv/tier/space.h"
@@ -76,14 +77,27 @@ flashstore_status new_pack_seal(kv_tier *tier, new_pack *self, uint32_t use_limi
     return status;
 }
 
+/* If the pack reached the storage despite the failure, a refresh finds it. That must not bring back
+ * the pages that were removed during the put. */
+static void forget_failed(kv_tier *tier, const new_pack *self)
+{
+    kept_error cause;
+    error_message_save(&cause);
+    const kv_table *table = &self->pack->table;
+    for (uint32_t i = 0; i < table->record_count; i++)
+        if (!inventory_still_has(&tier->inventory, self->references[i]))
+            error_keep(&tier->flush_error, tier_note_removed(tier, &table->records[i].label->name));
+    error_message_restore(&cause);
+    inventory_forget_pack(&tier->inventory, self->pack);
+}
+
 void new_pack_finish(kv_tier *tier, new_pack *self, flashstore_status status)
 {
     if (status == FLASHSTORE_OK && self->pack) {
         inventory_add_written_pages(&tier->inventory, self->pack, self->references);
         tier_note_written(tier, self->pack->bytes);
     } else if (self->pack) {
-        /* If the pack reached the storage despite the failure, a refresh finds it. */
-        inventory_forget_pack(&tier->inventory, self->pack);
+        forget_failed(tier, self);
     }
     if (status == FLASHSTORE_NO_SPACE)
         tier_note_storage_full(tier);

@@ -10,10 +10,13 @@ MUST_CHECK flashstore_status tier_purge_create(kv_tier *tier);
 
 void tier_purge_free(kv_tier *tier);
 
-/* Remembers a removed page for the next purge. A read-only tier purges nothing. */
+/* Remembers a removed page until a purge that follows a later listing. A read-only tier purges
+ * nothing. */
 MUST_CHECK flashstore_status tier_note_removed(kv_tier *tier, const kv_name *name);
 
-/* Returns the pages that were removed since the last tier_plan_purge(). */
+void tier_note_listing_begun(kv_tier *tier);
+
+/* Returns the removed pages that are still remembered. */
 const kv_index *tier_removed_pages(const kv_tier *tier);
 
 /* Sets `needs_purge` on each pack that has a copy of a removed page. The maintenance thread calls

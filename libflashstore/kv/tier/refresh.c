@@ -198,6 +198,7 @@ static void forget_unlisted(pack_inventory *inventory)
 flashstore_status tier_refresh(kv_tier *tier)
 {
     pack_listing listing = {0};
+    tier_note_listing_begun(tier);
     pthread_mutex_unlock(&tier->lock);
     flashstore_status status = list_packs(tier, &listing);
     pthread_mutex_lock(&tier->lock);

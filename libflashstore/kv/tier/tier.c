@@ -26,8 +26,10 @@ bool kv_tier_find(kv_tier *tier, const kv_name *name, uint32_t *pin)
     pthread_mutex_lock(&tier->lock);
     uint32_t entry = inventory_find_ready(&tier->inventory, name);
     bool is_there = entry != NO_ENTRY && !inventory_last_read_failed(&tier->inventory, entry);
-    if (is_there && pin)
-        tier->inventory.index.entries[ *pin = entry].pins++;
+    if (is_there && pin) {
+        tier->inventory.index.entries[entry].pins++;
+        *pin = entry;
+    }
     pthread_mutex_unlock(&tier->lock);
     return is_there;
 }

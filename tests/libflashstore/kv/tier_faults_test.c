@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "libflashstore/pipeline/transfer.h"
 #include "tests/libflashstore/kv/tier_tools.h"
 
 #define QUIETLY " status=none conv=notrunc"
@@ -244,6 +245,86 @@ static void a_removed_page_does_not_return_after_a_failed_listing(void **state)
     engine_destroy(one);
 }
 
+/* A request that the storage carries out at once, but that only the test answers. */
+static struct {
+    _Atomic(storage_operation *) wanted; /* the next request for this operation is held */
+    flashstore_request *request;
+    flashstore_request copy;
+    atomic_bool has_run;
+    atomic_int listings;
+} late;
+
+static void note_run(flashstore_request *request, flashstore_status status, const char *message)
+{
+    (void)request, (void)message;
+    late.has_run = status == FLASHSTORE_OK;
+}
+
+static void run_or_hold(const fixture *test, storage_operation *real, flashstore_request *request)
+{
+    if (atomic_compare_exchange_strong(&late.wanted, &(storage_operation *){real}, NULL)) {
+        late.request = request;
+        late.copy = *request;
+        late.copy.done = note_run;
+        request = &late.copy;
+    }
+    real(test->real_storage.context, request);
+}
+
+static void list_late(void *test, flashstore_request *request)
+{
+    late.listings++;
+    run_or_hold(test, ((fixture *)test)->real_storage.list, request);
+}
+
+static void put_late(void *test, flashstore_request *request)
+{
+    run_or_hold(test, ((fixture *)test)->real_storage.put, request);
+}
+
+static void await_late_request(void)
+{
+    for (int waited = 0; !atomic_exchange(&late.has_run, false); waited++)
+        require(waited < TIMEOUT_MS && usleep(1000) == 0);
+}
+
+static void a_page_removed_during_a_listing_does_not_return(void **state)
+{
+    fixture *test = *state;
+    test->storage.list = list_late;
+    engine *one = engine_open(tiered_engine(test, 32));
+    late.wanted = test->real_storage.list;
+    assert_fails(flashstore_kv_flush(one->cache, 0), FLASHSTORE_TIMED_OUT, "still listing");
+    await_late_request();
+    engine *other = with_one_pack(test);
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 3, 1)));
+    late.request->done(late.request, FLASHSTORE_OK, NULL);
+    flush(one);
+    assert_string_equal(places(engine_open(other), chain(other, 1, 6)), "tt-ttt");
+    engine_destroy(other);
+    engine_destroy(one);
+}
+
+static void a_removed_page_does_not_return_from_a_write_that_seemed_to_fail(void **state)
+{
+    fixture *test = *state;
+    test->storage.list = list_late;
+    test->storage.put = put_late;
+    engine *one = tiered_engine(test, 32);
+    one->options.tier_refresh_ms = 1;
+    assert_all(put(engine_open(one), chain(one, 1, 6)), 'D');
+    late.wanted = test->real_storage.put;
+    assert_fails(flashstore_kv_flush(one->cache, 0), FLASHSTORE_TIMED_OUT, "still writing");
+    await_late_request();
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 3, 1)));
+    for (int waited = 0, before = late.listings; late.listings < before + 3; waited++)
+        require(waited < TIMEOUT_MS && usleep(1000) == 0);
+    late.request->done(late.request, FLASHSTORE_IO, "a planted failure");
+    assert_fails(flashstore_kv_flush(one->cache, TIMEOUT_MS), FLASHSTORE_IO, "planted");
+    assert_string_equal(places(engine_open(one), chain(one, 3, 1)), "-");
+    engine_destroy(one);
+}
+
 static void a_pack_that_cannot_be_rewritten_takes_no_other_with_it(void **state)
 {
     engine *one = with_one_pack(*state);
@@ -379,6 +460,8 @@ int main(int count, char **arguments)
         FIXTURE_TEST(an_unreadable_pack_is_a_miss_until_it_can_be_read),
         FIXTURE_TEST(a_removed_page_does_not_return_from_a_pack_that_was_unreadable),
         FIXTURE_TEST(a_removed_page_does_not_return_after_a_failed_listing),
+        FIXTURE_TEST(a_page_removed_during_a_listing_does_not_return),
+        FIXTURE_TEST(a_removed_page_does_not_return_from_a_write_that_seemed_to_fail),
         FIXTURE_TEST(a_pack_that_cannot_be_rewritten_takes_no_other_with_it),
         FIXTURE_TEST(a_pack_that_cannot_be_read_does_not_stop_merging),
     };
