@@ -9,13 +9,16 @@ flashstore_kv_place kv_cache_reserve(kv_cache *cache, const kv_label *label,
     cache->directory.indexes[page->group].limit =
         kv_chunks_usable_slots(&cache->pool->chunks, page->group);
     flashstore_kv_place place = kv_directory_reserve(&cache->directory, label, batch, page);
+    if (place == FLASHSTORE_KV_NOWHERE && cache->writes_to_tier) {
+        kv_cache_write_back_all(group);
+        kv_tier_begin_flush(cache->tier);
+        /* Pages that turned out to need no write have given up their pins at once. */
+        place = kv_directory_reserve(&cache->directory, label, batch, page);
+    }
     if (place == FLASHSTORE_KV_RESERVED) {
         group->internal_pins++;
         group->reservations++;
         kv_cache_write_back_aged(group);
-    } else if (place == FLASHSTORE_KV_NOWHERE && cache->writes_to_tier) {
-        kv_cache_write_back_all(group);
-        kv_tier_begin_flush(cache->tier);
     }
     return place;
 }

@@ -51,6 +51,20 @@ static void write_back_waits_for_half_a_pool_or_a_flush(void **state)
     engine_destroy(one);
 }
 
+static void pages_removed_before_their_write_back_give_up_their_slots(void **state)
+{
+    engine *one = tiered_engine(*state, 8);
+    one->options.write_back = true;
+    assert_all(put(engine_open(one), chain(one, 1, 8)), 'D');
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 1, 8)));
+    assert_all(put(one, chain(one, 100, 8)), 'D');
+    flush(one);
+    assert_all(put(one, chain(one, 1, 8)), 'D');
+    assert_ok(flashstore_kv_remove(one->cache, chain(one, 1, 8)));
+    assert_all(get(one, chain(one, 100, 8)), 'D');
+    engine_destroy(one);
+}
+
 static void a_prefetch_fills_the_pool_as_far_as_it_goes(void **state)
 {
     engine *one = engine_open(tiered_engine(*state, 4));
@@ -243,6 +257,7 @@ int main(void)
         FIXTURE_TEST(pages_are_found_again_after_a_restart),
         FIXTURE_TEST(a_page_is_written_through_after_its_delay),
         FIXTURE_TEST(write_back_waits_for_half_a_pool_or_a_flush),
+        FIXTURE_TEST(pages_removed_before_their_write_back_give_up_their_slots),
         FIXTURE_TEST(a_prefetch_fills_the_pool_as_far_as_it_goes),
         FIXTURE_TEST(a_removed_page_stays_away_and_its_neighbours_stay),
         FIXTURE_TEST(a_reader_follows_pages_that_another_has_moved),
