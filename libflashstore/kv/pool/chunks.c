@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "support/array.h"
+#include "support/memory_limit.h"
 #include "support/thread.h"
 
 enum {
@@ -106,25 +106,25 @@ uint32_t kv_chunks_usable_slots(const kv_chunks *self, uint32_t group)
                : all;
 }
 
-/* The kernel would grant a pool larger than the machine's memory, and kill the process once the
- * pool filled. */
-static flashstore_status check_machine_memory(const kv_geometry *geometry)
+/* The kernel would grant a pool larger than the memory of the machine or container, and kill the
+ * process once the pool filled. */
+static flashstore_status check_memory_limit(const kv_geometry *geometry)
 {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < geometry->group_count; i++)
         bytes += (uint64_t)geometry->groups[i].slot_count * geometry->groups[i].slot_bytes;
-    uint64_t machine_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-    if (bytes > machine_bytes)
+    uint64_t limit_bytes = memory_limit_bytes();
+    if (bytes > limit_bytes)
         return FAIL(FLASHSTORE_NO_MEMORY,
-                    "a KV pool of %" PRIu64 " MiB does not fit in this machine's %" PRIu64
-                    " MiB: lower pool_bytes",
-                    bytes >> 20, machine_bytes >> 20);
+                    "a KV pool of %" PRIu64 " MiB does not fit in the %" PRIu64
+                    " MiB of this machine or container: lower pool_bytes",
+                    bytes >> 20, limit_bytes >> 20);
     return FLASHSTORE_OK;
 }
 
 flashstore_status kv_chunks_init(kv_chunks *self, const kv_geometry *geometry, device *allocator)
 {
-    TRY(check_machine_memory(geometry));
+    TRY(check_memory_limit(geometry));
     self->geometry = geometry;
     self->allocator = allocator;
     if (!(self->groups = calloc(geometry->group_count, sizeof *self->groups)))

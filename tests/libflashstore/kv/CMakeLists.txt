@@ -4,6 +4,7 @@ target_link_libraries(test_kv_engine PUBLIC test_fixture test_devices)
 foreach(name cache clone input limits model parts tier tier_faults tier_handles tier_space)
   flashstore_test(kv_${name} SOURCES ${name}_test.c LINK test_kv_engine)
 endforeach()
+target_link_options(test_kv_input PRIVATE LINKER:--wrap=memory_limit_bytes)
 flashstore_test_on_other_storages(kv_tier)
 
 if(FLASHSTORE_HAVE_CUDA)

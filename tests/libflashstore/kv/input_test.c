@@ -42,6 +42,13 @@ static void a_bad_layout_is_refused_by_fragment(void **state)
     engine_destroy(one);
 }
 
+/* Every test here runs as if in a container of this size. */
+uint64_t __wrap_memory_limit_bytes(void);
+uint64_t __wrap_memory_limit_bytes(void)
+{
+    return 512 * MIB;
+}
+
 static void bad_options_are_refused_with_the_way_out(void **state)
 {
     (void)state;
@@ -52,6 +59,8 @@ static void bad_options_are_refused_with_the_way_out(void **state)
     assert_refused(&options, FLASHSTORE_INVALID, "no slot: raise it");
     options.pool_bytes = (uint64_t)SMALL_PAGE << 30;
     assert_refused(&options, FLASHSTORE_NO_MEMORY, "lower pool_bytes");
+    options.pool_bytes = 513 * MIB;
+    assert_refused(&options, FLASHSTORE_NO_MEMORY, "513 MiB does not fit in the 512 MiB");
     options = one->options;
     options.require_confidential = true;
     if (confidential_mode_ask() != FLASHSTORE_CONFIDENTIAL_ON)
