@@ -1,9 +1,5 @@
 #include "libflashstore/kv/in_flight.h"
 
-enum {
-    FIRST_BUCKET_NS = 16 * 1000
-};
-
 void kv_in_flight_init(kv_in_flight *in_flight)
 {
     memset(in_flight, 0, sizeof *in_flight);
@@ -41,9 +37,9 @@ bool kv_in_flight_add(kv_in_flight *in_flight, kv_in_flight_entry *entry)
 
 static void count_latency(flashstore_kv_latency *latency, uint64_t elapsed_ns)
 {
+    const uint64_t first_ns = FIRST_BUCKET_MICROSECONDS * UINT64_C(1000);
     int bucket = 0;
-    while (bucket < FLASHSTORE_KV_LATENCY_BUCKETS - 1 && elapsed_ns > (uint64_t)FIRST_BUCKET_NS
-                                                                          << bucket)
+    while (bucket < FLASHSTORE_KV_LATENCY_BUCKETS - 1 && elapsed_ns > first_ns << bucket)
         bucket++;
     latency->buckets[bucket]++;
     latency->total_ns += elapsed_ns;

@@ -8,6 +8,10 @@
 #include "gpu/device.h"
 #include "support/clock.h"
 
+enum {
+    FIRST_BUCKET_MICROSECONDS = 16 /* of a flashstore_kv_latency */
+};
+
 typedef enum kv_direction {
     KV_PUT, /* from the blocks to the pool, or from the pool to the tier */
     KV_GET,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "libflashstore/kv/in_flight.h"
 #include "libflashstore/kv/inputs.h"
 #include "support/array.h"
 
@@ -16,10 +17,6 @@
     {                                                                                              \
 #field, "gauge", help, offsetof(flashstore_kv_stats, field)                                \
     }
-
-enum {
-    FIRST_BUCKET_MICROSECONDS = 16
-};
 
 static const struct {
     const char *name;
