@@ -31,14 +31,9 @@ flashstore_status array_reserve(void *items_address, size_t *capacity, size_t ne
 size_t array_sort_unique(void *items, size_t count, size_t item_bytes,
                          int (*compare)(const void *, const void *))
 {
-    if (count == 0)
-        return 0;
-    qsort(items, count, item_bytes, compare);
-    char *first = items, *last = first;
-    for (char *next = first + item_bytes; next < first + count * item_bytes; next += item_bytes)
-        if (compare(last, next) != 0)
-            memmove(last += item_bytes, next, item_bytes);
-    return (size_t)(last - first) / item_bytes + 1;
+    if (count > 0)
+        qsort(items, count, item_bytes, compare);
+    return array_drop_repeats(items, count, item_bytes, compare);
 }
 
 int compare_u64(const void *a, const void *b)

@@ -2,6 +2,8 @@
 #ifndef SUPPORT_ARRAY_H
 #define SUPPORT_ARRAY_H
 
+#include <string.h>
+
 #include "support/error.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -21,7 +23,20 @@ MUST_CHECK flashstore_status array_reserve(void *items_address, size_t *capacity
 /* For qsort() and bsearch(). */
 int compare_u64(const void *a, const void *b);
 
-/* Sorts, keeps one of each run of equal items, and returns how many are left. */
+/* Keeps one of each run of equal items, and returns how many are left. */
+static inline size_t array_drop_repeats(void *items, size_t count, size_t item_bytes,
+                                        int (*compare)(const void *, const void *))
+{
+    if (count == 0)
+        return 0;
+    char *first = items, *last = first;
+    for (char *next = first + item_bytes; next < first + count * item_bytes; next += item_bytes)
+        if (compare(last, next) != 0)
+            memmove(last += item_bytes, next, item_bytes);
+    return (size_t)(last - first) / item_bytes + 1;
+}
+
+/* Sorts, and then does the same. */
 size_t array_sort_unique(void *items, size_t count, size_t item_bytes,
                          int (*compare)(const void *, const void *));
 

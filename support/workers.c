@@ -2,8 +2,13 @@
 
 #include <stdlib.h>
 
+#include "support/array.h"
 #include "support/cancel.h"
 #include "support/thread.h"
+
+enum {
+    ITEMS_WORTH_A_THREAD = 4096
+};
 
 struct workers {
     pthread_mutex_t lock;
@@ -153,7 +158,32 @@ flashstore_status workers_wait(workers *pool, worker_job *work)
 
 flashstore_status workers_run(workers *pool, size_t steps, job_step_fn *run, void *context)
 {
+    if (!pool || steps == 1) {
+        for (size_t step = 0; step < steps; step++)
+            TRY(run(context, step, 0));
+        return FLASHSTORE_OK;
+    }
     worker_job work = {.run = run, .context = context, .steps = steps, .scope = cancel_current()};
     workers_start(pool, &work);
     return workers_wait(pool, &work);
+}
+
+typedef struct divided_work {
+    share_fn *run;
+    void *context;
+    size_t share_count;
+} divided_work;
+
+static flashstore_status run_share(void *context, size_t step, uint32_t worker)
+{
+    (void)worker;
+    const divided_work *work = context;
+    work->run(work->context, (work_share){step, work->share_count});
+    return FLASHSTORE_OK;
+}
+
+flashstore_status workers_divide(workers *pool, uint64_t items, share_fn *run, void *context)
+{
+    divided_work work = {run, context, min_u64(pool->limit, items / ITEMS_WORTH_A_THREAD + 1)};
+    return workers_run(pool, work.share_count, run_share, &work);
 }

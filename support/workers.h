@@ -6,7 +6,7 @@
 
 typedef struct workers workers;
 
-/* `worker` is below workers_limit(), and differs between any two steps that run at once. */
+/* `worker` is below workers_limit(), and differs between steps of a job that run at once. */
 typedef flashstore_status job_step_fn(void *context, size_t step, uint32_t worker);
 
 typedef struct worker_job {
@@ -38,8 +38,32 @@ bool workers_finished(workers *pool, const worker_job *work);
 /* Returns the job's first failure, once none of its steps is running. */
 MUST_CHECK flashstore_status workers_wait(workers *pool, worker_job *work);
 
-/* Starts a job, in this thread's cancel scope, and waits for it. */
+/* Starts a job, in this thread's cancel scope, and waits for it. If there is only one step, or
+ * `pool` is NULL, this thread runs the steps itself as worker 0. */
 MUST_CHECK flashstore_status workers_run(workers *pool, size_t steps, job_step_fn *run,
                                          void *context);
+
+/* One of `count` equal shares of some work. */
+typedef struct work_share {
+    size_t number;
+    size_t count;
+} work_share;
+
+/* Of any `items` items, a share has those from share_start() until before share_end(). */
+static inline uint64_t share_start(work_share share, uint64_t items)
+{
+    return items * share.number / share.count;
+}
+
+static inline uint64_t share_end(work_share share, uint64_t items)
+{
+    return items * (share.number + 1) / share.count;
+}
+
+typedef void share_fn(void *context, work_share share);
+
+/* Divides work on `items` small items, such as lookups, among as many threads as it is worth. */
+MUST_CHECK flashstore_status workers_divide(workers *pool, uint64_t items, share_fn *run,
+                                            void *context);
 
 #endif

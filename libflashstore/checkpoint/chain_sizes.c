@@ -3,18 +3,11 @@
 #include <stdlib.h>
 
 #include "libflashstore/store/page_lookup.h"
-#include "support/array.h"
 #include "support/bitmap.h"
 
 enum {
-    LINK_OVERHEAD_BYTES = 120, /* in the pack's table, and padding */
-    STEP_PAGES = 4096          /* whose chains are worth a thread */
+    LINK_OVERHEAD_BYTES = 120 /* in the pack's table, and padding */
 };
-
-typedef struct measuring {
-    const capture *snapshot;
-    size_t steps; /* each takes a share of every region */
-} measuring;
 
 static uint64_t start_of(const page_id *id)
 {
@@ -39,26 +32,23 @@ chain_size chain_size_find(chain_finder *finder, const page_id *base, uint32_t l
     return size;
 }
 
-static flashstore_status measure_share(void *context, size_t step, uint32_t worker)
+static void measure_share(void *context, work_share share)
 {
-    (void)worker;
-    const measuring *self = context;
-    const capture *snapshot = self->snapshot;
+    const capture *snapshot = context;
     const span_list *list = &snapshot->regions.spans;
     chain_finder finder = store_chain_finder(snapshot->lineage->store, snapshot->index);
     for (size_t i = 0; i < list->count; i++) {
         const region_map *region = list->spans[i].region;
         const delta_history *history = &owner_of(&snapshot->regions, i)->deltas;
         const uint64_t count = history->wants_sizes ? region->page_count : 0;
-        for (uint64_t page = count * step / self->steps; page < count * (step + 1) / self->steps;
-             page++) {
+        const uint64_t end = share_end(share, count);
+        for (uint64_t page = share_start(share, count); page < end; page++) {
             const page_id *bases = bitmap_has(region->changed, page) ? history->bases : region->ids;
             history->sizes[page] = chain_size_find(
                 &finder, &bases[page], (uint32_t)region_page_length(region, page, list->page_bytes),
                 &(page_location){0});
         }
     }
-    return FLASHSTORE_OK;
 }
 
 flashstore_status chain_sizes_measure(capture *self)
@@ -73,10 +63,7 @@ flashstore_status chain_sizes_measure(capture *self)
             return FAIL_NO_MEMORY();
         pages += count;
     }
-    workers *threads = self->lineage->store->objects.workers;
-    measuring task = {self, min_u64(workers_limit(threads), pages / STEP_PAGES + 1)};
-    return task.steps == 1 ? measure_share(&task, 0, 0)
-                           : workers_run(threads, task.steps, measure_share, &task);
+    return workers_divide(self->lineage->store->objects.workers, pages, measure_share, self);
 }
 
 const chain_size *chain_sizes_recall(const delta_history *history, uint32_t page,

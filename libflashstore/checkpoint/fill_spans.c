@@ -203,7 +203,7 @@ static flashstore_status prepare_pause(filler *self)
         /* Each lane has a slot, and each reader fills one. Two are added to those that fit. */
         uint64_t most_bytes = (space->lane_count + PARALLEL_READERS - 2) * space->shape.slot_bytes;
         TRY(workspace_prepare(space, min_u64(bytes, most_bytes), THROUGH_RING));
-        wanted_pages_sort(&self->wanted[load]);
+        TRY(wanted_pages_sort(&self->wanted[load]));
     }
     return FLASHSTORE_OK;
 }

@@ -127,7 +127,7 @@ static flashstore_status move(mover *self, const snapshot_map *original, snapsho
         TRY(want_region(self, i, copy));
     TRY(locator_find_again(&self->source, &self->pages, 1));
     TRY(want_bases(self));
-    wanted_pages_sort_unique(&self->pages);
+    TRY(wanted_pages_sort_unique(&self->pages));
     for (size_t i = 0; i < self->pages.count; i++) {
         page_location at = self->pages.pages[i].location;
         out->progress.total_bytes +=

@@ -102,8 +102,7 @@ static flashstore_status list_fetched(decoding *self)
             if (age < page->link_count)
                 TRY(wanted_pages_add(&self->fetched, self->links[page->first_link + age].at,
                                      (span_page){NO_SPAN, page->first_link + age}));
-    wanted_pages_sort(&self->fetched);
-    return FLASHSTORE_OK;
+    return wanted_pages_sort(&self->fetched);
 }
 
 /* The lane holds the stored pages and then the decoded ones. */

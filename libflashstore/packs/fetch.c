@@ -46,29 +46,27 @@ static bool merge_runs(const wanted_page *from, wanted_page *to, size_t count)
 }
 
 /* Pages come in a few long runs, of which qsort() makes no use. */
-void wanted_pages_sort(wanted_pages *wanted)
+flashstore_status wanted_pages_sort(wanted_pages *wanted)
 {
     const size_t count = wanted->count;
     if (end_of_run(wanted->pages, 0, count) == count)
-        return;
+        return FLASHSTORE_OK;
     wanted_page *spare = malloc(count * sizeof *spare);
     if (!spare)
-        qsort(wanted->pages, count, sizeof *wanted->pages, compare_locations);
-    for (bool is_sorted = !spare; !is_sorted;) {
+        return FAIL_NO_MEMORY();
+    do
         merge_runs(wanted->pages, spare, count);
-        is_sorted = merge_runs(spare, wanted->pages, count);
-    }
+    while (!merge_runs(spare, wanted->pages, count));
     free(spare);
+    return FLASHSTORE_OK;
 }
 
-void wanted_pages_sort_unique(wanted_pages *wanted)
+flashstore_status wanted_pages_sort_unique(wanted_pages *wanted)
 {
-    wanted_pages_sort(wanted);
-    size_t kept = 0;
-    for (size_t i = 0; i < wanted->count; i++)
-        if (kept == 0 || compare_locations(&wanted->pages[kept - 1], &wanted->pages[i]) != 0)
-            wanted->pages[kept++] = wanted->pages[i];
-    wanted->count = kept;
+    TRY(wanted_pages_sort(wanted));
+    wanted->count =
+        array_drop_repeats(wanted->pages, wanted->count, sizeof *wanted->pages, compare_locations);
+    return FLASHSTORE_OK;
 }
 
 const wanted_page *wanted_pages_find(const wanted_pages *wanted, page_location location)

@@ -34,10 +34,10 @@ MUST_CHECK flashstore_status wanted_pages_add(wanted_pages *wanted, page_locatio
                                               span_page destination);
 
 /* By pack and entry. */
-void wanted_pages_sort(wanted_pages *wanted);
+MUST_CHECK flashstore_status wanted_pages_sort(wanted_pages *wanted);
 
 /* The same, and keeps only one page for each location. */
-void wanted_pages_sort_unique(wanted_pages *wanted);
+MUST_CHECK flashstore_status wanted_pages_sort_unique(wanted_pages *wanted);
 
 /* The pages must be sorted, and there must be some. NULL if none has that location. */
 const wanted_page *wanted_pages_find(const wanted_pages *wanted, page_location location);

@@ -8,10 +8,6 @@
 #include "support/array.h"
 #include "support/bitmap.h"
 
-enum {
-    STEP_PAGES = 4096 /* whose chains are worth a thread */
-};
-
 pack_index *pack_index_hold(pack_index *index)
 {
     atomic_fetch_add(&index->holders, 1);
@@ -164,7 +160,6 @@ typedef struct chain_marking {
     page_choice choice;
     uint64_t *used;
     uint32_t pack_count;
-    size_t steps; /* each takes a share of every region */
 } chain_marking;
 
 static void mark_chain(const chain_marking *self, const page_chain *chain)
@@ -178,17 +173,16 @@ static void mark_chain(const chain_marking *self, const page_chain *chain)
     }
 }
 
-static flashstore_status mark_chains(void *context, size_t step, uint32_t worker)
+static void mark_chains(void *context, work_share share)
 {
-    (void)worker;
     const chain_marking *self = context;
     const table_set *own = self->own;
     chain_finder finder = {.index = self->index};
     page_location at = NOWHERE;
     for (size_t i = 0; i < self->map->count; i++) {
         const region_map *region = self->map->regions[i];
-        const uint64_t end = region->page_count * (step + 1) / self->steps;
-        for (uint64_t page = region->page_count * step / self->steps;
+        const uint64_t end = share_end(share, region->page_count);
+        for (uint64_t page = share_start(share, region->page_count);
              (page = next_chosen(region, self->choice, page)) < end; page++) {
             const page_id *id = &region->ids[page];
             if (own && table_set_find_next(own, id, &at)) {
@@ -201,25 +195,15 @@ static flashstore_status mark_chains(void *context, size_t step, uint32_t worker
             mark_chain(self, &chain);
         }
     }
-    return FLASHSTORE_OK;
 }
 
 flashstore_status pack_index_mark_used(pack_index *index, const snapshot_map *map,
                                        page_choice choice, const table_set *own, uint64_t *used,
                                        uint32_t pack_count)
 {
-    if (pack_index_has_deltas(index) || (own && own->has_deltas)) {
-        workers *threads = index->objects->workers;
-        chain_marking marking = {index,
-                                 own,
-                                 map,
-                                 choice,
-                                 used,
-                                 pack_count,
-                                 min_u64(workers_limit(threads), map->page_count / STEP_PAGES + 1)};
-        return marking.steps == 1 ? mark_chains(&marking, 0, 0)
-                                  : workers_run(threads, marking.steps, mark_chains, &marking);
-    }
+    if (pack_index_has_deltas(index) || (own && own->has_deltas))
+        return workers_divide(index->objects->workers, map->page_count, mark_chains,
+                              &(chain_marking){index, own, map, choice, used, pack_count});
     page_location at = NOWHERE, own_at = NOWHERE;
     pthread_rwlock_rdlock(&index->lock);
     for (size_t i = 0; index->tables.reserved_pages > 0 && i < map->count; i++) {

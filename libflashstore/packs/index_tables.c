@@ -115,11 +115,7 @@ static flashstore_status insert_table(void *context, size_t step, uint32_t worke
 
 static flashstore_status for_each_table(loader *self, workers *threads, job_step_fn *run)
 {
-    if (self->count >= WORTH_SHARING)
-        return workers_run(threads, self->count, run, self);
-    for (size_t i = 0; i < self->count; i++)
-        TRY(run(self, i, 0));
-    return FLASHSTORE_OK;
+    return workers_run(self->count >= WORTH_SHARING ? threads : NULL, self->count, run, self);
 }
 
 /* Lookups wait only while room is made, and never for the storage. */

@@ -79,7 +79,7 @@ static flashstore_status copy_pending(message_writer *self)
     size_t steps =
         divide_up(divide_up(self->draft.data_bytes, CHECKSUM_BLOCK_BYTES) - first_open_block(self),
                   STEP_BLOCKS);
-    TRY(steps == 1 ? copy_step(self, 0, 0) : workers_run(self->workers, steps, copy_step, self));
+    TRY(workers_run(self->workers, steps, copy_step, self));
     self->copied_bytes = self->draft.data_bytes;
     return FLASHSTORE_OK;
 }

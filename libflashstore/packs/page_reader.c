@@ -285,7 +285,7 @@ flashstore_status page_reader_run(page_reader *reader, workspace *space, wanted_
 {
     if (wanted->count == 0)
         return FLASHSTORE_OK;
-    wanted_pages_sort(wanted);
+    TRY(wanted_pages_sort(wanted));
     reading self = {.reader = reader, .space = space, .next = wanted->pages};
     self.zeros = self.end = wanted->pages + wanted->count;
     while (self.zeros > self.next && self.zeros[-1].location.pack == ZEROS_PACK)

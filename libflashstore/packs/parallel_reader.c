@@ -91,10 +91,10 @@ flashstore_status page_reader_run_parallel(page_reader *reader, workspace *space
     if (wanted->count <= 2 * stretch_pages || !pack_index_has_deltas(reader->index) ||
         (storage_is_remote(reader->storage) && !reader->prefetched))
         return page_reader_run(reader, space, wanted);
+    TRY(wanted_pages_sort(wanted));
     /* They are threads of its own, since they wait for work of the store's pools. */
     workers *threads = NULL;
     TRY(workers_create(PARALLEL_READERS, &threads));
-    wanted_pages_sort(wanted);
     parallel_reading self = {.model = *reader,
                              .space = space,
                              .wanted = wanted,

@@ -234,7 +234,7 @@ flashstore_status prefetch_pages(page_reader *reader, workers *threads, const wa
         return FLASHSTORE_OK;
     if (self->range_count > 0)
         qsort(self->ranges, self->range_count, sizeof *self->ranges, compare_ranges);
-    wanted_pages_sort_unique(&self->links);
+    TRY(wanted_pages_sort_unique(&self->links));
     TRY(read_links(self, reader));
     return check_tags(self, reader);
 }
@@ -267,10 +267,6 @@ static flashstore_status copy_read(void *context, size_t step, uint32_t worker)
 
 flashstore_status prefetched_fill(const prefetched_pages *self, const fetch_plan *plan)
 {
-    slot_filling filling = {self, plan};
-    if (plan->slot_bytes > INLINE_BYTES)
-        return workers_run(self->threads, plan->read_count, copy_read, &filling);
-    for (size_t i = 0; i < plan->read_count; i++)
-        TRY(copy_read(&filling, i, 0));
-    return FLASHSTORE_OK;
+    return workers_run(plan->slot_bytes > INLINE_BYTES ? self->threads : NULL, plan->read_count,
+                       copy_read, &(slot_filling){self, plan});
 }

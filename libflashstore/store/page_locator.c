@@ -101,9 +101,8 @@ static flashstore_status find_share(void *context, size_t step, uint32_t worker)
 
 flashstore_status locator_find_known(const page_locator *self, wanted_page *pages, size_t count)
 {
-    if (count <= STEP_PAGES || !pack_index_has_deltas(self->index))
-        return find_known(self, pages, count);
-    return workers_run(self->store->objects.workers, divide_up(count, STEP_PAGES), find_share,
+    workers *threads = pack_index_has_deltas(self->index) ? self->store->objects.workers : NULL;
+    return workers_run(threads, divide_up(count, STEP_PAGES), find_share,
                        &(shared_search){self, pages, count});
 }
 

@@ -100,15 +100,11 @@ static flashstore_status count_if_stale(void *context, size_t step, uint32_t wor
 static flashstore_status count_packs(mark_phase *self)
 {
     bool shares = self->needs_recount && self->total.pages.used_pages >= WORTH_SHARING_PAGES;
-    if (shares)
-        TRY(workers_run(self->total.store->objects.workers, self->pack_count, count_if_stale,
-                        self));
+    TRY(workers_run(shares ? self->total.store->objects.workers : NULL, self->pack_count,
+                    count_if_stale, self));
     uint64_t found_pages = 0;
-    for (uint32_t pack = 0; pack < self->pack_count; pack++) {
-        if (!shares)
-            TRY(count_if_stale(self, pack, 0));
+    for (uint32_t pack = 0; pack < self->pack_count; pack++)
         found_pages += self->packs[pack].page_count - self->packs[pack].duplicate_count;
-    }
     self->needs_recount = false;
     self->followed_changes = 0;
     self->has_missing_pages = found_pages < self->total.pages.used_pages;

@@ -76,7 +76,7 @@ static flashstore_status accept_loss(void *context, const wanted_page *page,
 static flashstore_status move_pages(repairer *self, pack_index *index, wanted_pages *pages)
 {
     flashstore *store = self->store;
-    wanted_pages_sort_unique(pages);
+    TRY(wanted_pages_sort_unique(pages));
     repacker mover = {.source = &store->storage,
                       .index = index,
                       .target = &store->storage,

@@ -87,12 +87,56 @@ static void steps_run_at_once_while_the_caller_goes_on(void **state)
     pthread_barrier_destroy(&everyone);
 }
 
+static flashstore_status note_thread(void *threads, size_t step, uint32_t worker)
+{
+    ((pthread_t *)threads)[step] = pthread_self();
+    return step == 1 ? FAIL(FLASHSTORE_DAMAGED, "worker %u", worker) : FLASHSTORE_OK;
+}
+
+static void the_caller_runs_a_lone_step_and_a_job_without_a_pool(void **state)
+{
+    (void)state;
+    pthread_t threads[3] = {0};
+    workers *pool;
+    assert_ok(workers_create(LIMIT, &pool));
+    assert_ok(workers_run(pool, 1, note_thread, threads));
+    assert_true(pthread_equal(threads[0], pthread_self()));
+    assert_fails(workers_run(NULL, 3, note_thread, threads), FLASHSTORE_DAMAGED, "worker 0");
+    assert_true(pthread_equal(threads[1], pthread_self()));
+    assert_false(pthread_equal(threads[2], pthread_self()));
+    workers_destroy(pool);
+}
+
+static void count_share(void *context, work_share share)
+{
+    tally *counts = context;
+    for (uint64_t i = share_start(share, STEPS - 1); i < share_end(share, STEPS - 1); i++)
+        counts->runs[i] += (int)share.count;
+}
+
+static void shares_take_each_item_once(void **state)
+{
+    (void)state;
+    static tally few, many;
+    workers *pool;
+    assert_ok(workers_create(LIMIT, &pool));
+    assert_ok(workers_divide(pool, STEPS, count_share, &few));
+    assert_ok(workers_divide(pool, UINT32_MAX, count_share, &many));
+    for (size_t i = 0; i < STEPS; i++) {
+        assert_int_equal(few.runs[i], i < STEPS - 1);
+        assert_int_equal(many.runs[i], i < STEPS - 1 ? LIMIT : 0);
+    }
+    workers_destroy(pool);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_step_of_every_job_runs_once),
         cmocka_unit_test(a_failure_cancels_the_rest_of_its_own_job),
         cmocka_unit_test(steps_run_at_once_while_the_caller_goes_on),
+        cmocka_unit_test(the_caller_runs_a_lone_step_and_a_job_without_a_pool),
+        cmocka_unit_test(shares_take_each_item_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
