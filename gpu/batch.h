@@ -42,8 +42,8 @@ typedef struct block_fragment {
 
 /* Where a page of a block lies, in the clear and sealed. */
 typedef struct block_place {
-    /* Lies in memory from slot_allocate(), and is not trusted. Zeros follow it up to a multiple of
-     * PAGE_ALIGNMENT. */
+    /* Lies in memory from slot_allocate() or allocate(), and is not trusted. Zeros follow it up to
+     * a multiple of PAGE_ALIGNMENT. */
     uint8_t *ciphertext;
     uint32_t block;
     uint32_t first_fragment; /* these, of the batch's layout, cover the page exactly and in order */

@@ -48,9 +48,9 @@ typedef enum lane_task {
      * base. The page's status is PAGE_BAD_TAG if it could not be decoded, and otherwise its id is
      * checked. Only these pages have fragments. */
     LANE_DECODE,
-    /* Seal and open the pages of blocks, from and to any place in paged memory, with the ciphertext
-     * anywhere in host memory. They use no ids or checksums. A page's offset is its place in the
-     * lane's own buffer. The lane keeps the keys until it runs another kind of batch. */
+    /* Seal and open the pages of blocks, from and to any place in paged memory, with each page's
+     * ciphertext at a place of its own. They use no ids or checksums. A page's offset is its place
+     * in the lane's own buffer. The lane keeps the keys until it runs another kind of batch. */
     LANE_SEAL_BLOCKS,
     LANE_OPEN_BLOCKS
 } lane_task;

@@ -174,13 +174,21 @@ def memory_in_use() -> tuple[int, int]:
     return host, total - free - torch.cuda.memory_reserved()
 
 
-def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list[Row]) -> list[int]:
-    """Returns the bytes that each generation stored."""
+def publish_steps(
+    settings: Settings, weights: Tensors, rows: list[Row], bases_on_gpu: bool = False
+) -> list[int]:
+    """Adds the rows of time and memory, and returns the bytes that each generation stored."""
+    times = Times()
     context, stored = multiprocessing.get_context("spawn"), []
     server, trainer = context.Pipe()
     before = memory_in_use()
     with flashstore.torch.Checkpointer(
-        weights, settings.open_store("deltas"), "run", keep_last=2, deltas=True
+        weights,
+        settings.open_store("deltas"),
+        "run",
+        keep_last=2,
+        deltas=True,
+        bases_on_gpu=bases_on_gpu,
     ) as publisher:
         follower = context.Process(target=follow, args=(settings, trainer), daemon=True)
         follower.start()
@@ -210,12 +218,27 @@ def publish_steps(settings: Settings, weights: Tensors, times: Times, rows: list
         with times.timing("publish-unchanged"):
             publisher.save()
         follower.join()
+    for name, most in (("publish-and-apply", 1.0), ("apply-pause", 0.2)):
+        for each in (name, f"renewing-{name}"):
+            is_met = times.median(each) <= most if settings.device != "cpu" else None
+            rows.append(times.row(each, "", f"at most {most} s", is_met))
+    for name in ("publish", "apply"):
+        parts = (each for each in ("in-library", "first", "unchanged") if times[f"{name}-{each}"])
+        beside = (f"{each} {1000 * times.median(f'{name}-{each}'):.4g} ms" for each in parts)
+        rows.append(times.row(name, ", ".join(beside)))
     return stored
+
+
+def measure_bases_on_gpu(settings: Settings) -> list[Row]:
+    rows: list[Row] = []
+    publish_steps(settings, make_weights(settings), rows, bases_on_gpu=True)
+    settings.delete_store("deltas")
+    return [replace(row, name=f"gpu-bases-{row.name}") for row in rows]
 
 
 def measure_steps(settings: Settings, weights: Tensors, times: Times) -> Iterator[Row]:
     details: list[Row] = []
-    size, stored = size_of(weights), publish_steps(settings, weights, times, details)
+    size, stored = size_of(weights), publish_steps(settings, weights, details)
     steps = [stored[seed] / size for seed in range(1, CHAIN_STEPS + 1)]
     pure = [share for seed, share in enumerate(steps, 1) if seed not in RENEWING_STEPS]
     cycles = steps[RENEWING_STEPS.start - 1 :]
@@ -225,14 +248,6 @@ def measure_steps(settings: Settings, weights: Tensors, times: Times) -> Iterato
         ("long-run-step-size", statistics.mean(cycles), f"the mean of the last {len(cycles)}"),
     ):
         yield Row(name, share, "", which, "at most 0.025", share <= 0.025)
-    for name, most in (("publish-and-apply", 1.0), ("apply-pause", 0.2)):
-        for each in (name, f"renewing-{name}"):
-            is_met = times.median(each) <= most if settings.device != "cpu" else None
-            yield times.row(each, "", f"at most {most} s", is_met)
-    for name in ("publish", "apply"):
-        parts = (each for each in ("in-library", "first", "unchanged") if times[f"{name}-{each}"])
-        beside = (f"{each} {1000 * times.median(f'{name}-{each}'):.4g} ms" for each in parts)
-        yield times.row(name, ", ".join(beside))
     yield from details
     with (
         settings.open_store("deltas") as store,
@@ -280,3 +295,6 @@ def measure(settings: Settings) -> Iterator[Row]:
         yield from measure_on_disk(settings, weights)
     if settings.device != "cpu":
         yield from profile_compression(settings, weights)
+        weights.clear()
+        torch.cuda.empty_cache()
+        yield from measure_bases_on_gpu(settings)

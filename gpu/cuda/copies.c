@@ -32,12 +32,11 @@ void copy_list_add(copy_list *list, const void *host, const void *gpu, size_t si
 
 static CUresult queue_each(const copy_list *list, bool to_gpu, CUstream stream)
 {
+    const CUdeviceptr *to = to_gpu ? list->gpu : list->host,
+                      *from = to_gpu ? list->host : list->gpu;
     CUresult result = CUDA_SUCCESS;
-    for (size_t i = 0; i < list->count && result == CUDA_SUCCESS; i++) {
-        void *host = (void *)(uintptr_t)list->host[i];
-        result = to_gpu ? cuda_driver.cuMemcpyHtoDAsync(list->gpu[i], host, list->sizes[i], stream)
-                        : cuda_driver.cuMemcpyDtoHAsync(host, list->gpu[i], list->sizes[i], stream);
-    }
+    for (size_t i = 0; i < list->count && result == CUDA_SUCCESS; i++)
+        result = cuda_driver.cuMemcpyAsync(to[i], from[i], list->sizes[i], stream);
     return result;
 }
 

@@ -1,4 +1,5 @@
-/* Many copies one way between the host and the GPU, queued in one call where the driver can. */
+/* Many copies one way between the host and the GPU, queued in one call where the driver can. The
+ * host's end of a copy may lie on that GPU too. */
 #ifndef GPU_CUDA_COPIES_H
 #define GPU_CUDA_COPIES_H
 

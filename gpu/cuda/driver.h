@@ -35,6 +35,7 @@
     X(cuMemHostAlloc)                                                                              \
     X(cuMemHostRegister)                                                                           \
     X(cuMemHostUnregister)                                                                         \
+    X(cuMemcpyAsync)                                                                               \
     X(cuMemcpyDtoHAsync)                                                                           \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemsetD8Async)                                                                             \

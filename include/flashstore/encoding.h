@@ -20,6 +20,9 @@ typedef struct flashstore_encoding {
     bool deltas;
     /* Keeps no such copy, and always reads from the store. For a handle that saves only once. */
     bool bases_from_store;
+    /* Keeps the copy of a GPU's regions on that GPU, so that no base crosses the link. It takes as
+     * much memory as they do, beyond gpu_buffer_bytes. What finds no room goes to host memory. */
+    bool bases_on_gpu;
 } flashstore_encoding;
 
 /* Chooses how later saves and checkpoints through this handle store their pages. A page that would

@@ -16,10 +16,12 @@ flashstore_status encoding_memory_cache(encoding_memory *self, workspace *space,
             return FLASHSTORE_OK;
     if (!(*cache = malloc(sizeof **cache)))
         return FAIL_NO_MEMORY();
-    **cache = (base_cache){.next = self->caches,
-                           .space = space,
-                           .page_bytes = page_bytes,
-                           .chunk_pages = (uint32_t)min_u64(pages, CACHE_CHUNK_BYTES / page_bytes)};
+    **cache =
+        (base_cache){.next = self->caches,
+                     .space = space,
+                     .page_bytes = page_bytes,
+                     .chunk_pages = (uint32_t)min_u64(pages, CACHE_CHUNK_BYTES / page_bytes),
+                     .grows_on_gpu = self->options.bases_on_gpu && space->gpu != NOT_ON_A_GPU};
     self->caches = *cache;
     return FLASHSTORE_OK;
 }

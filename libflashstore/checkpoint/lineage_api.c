@@ -210,8 +210,10 @@ flashstore_status flashstore_lineage_encode(flashstore_lineage *lineage,
     TRY(lineage_enter_idle(lineage));
     flashstore_encoding given, *own = &lineage->encoding.options;
     TRY(STRUCT_IN(&given, encoding));
+    if (given.bases_on_gpu && (!given.deltas || given.bases_from_store))
+        return FAIL(FLASHSTORE_INVALID, "bases_on_gpu needs deltas, and excludes bases_from_store");
     if (given.compress != own->compress || given.deltas != own->deltas ||
-        given.bases_from_store != own->bases_from_store)
+        given.bases_from_store != own->bases_from_store || given.bases_on_gpu != own->bases_on_gpu)
         encoding_memory_free(&lineage->encoding);
     *own = given;
     return FLASHSTORE_OK;

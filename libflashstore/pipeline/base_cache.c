@@ -17,6 +17,7 @@ typedef struct cache_entry {
 
 typedef struct cache_chunk {
     uint8_t *ciphertext; /* or NULL */
+    bool is_on_gpu;
     cache_entry *entries;
 } cache_chunk;
 
@@ -34,6 +35,24 @@ static cache_entry *entry_at(const base_cache *self, uint64_t entry)
                : NULL;
 }
 
+static flashstore_status allocate_ciphertext(base_cache *self, cache_chunk *chunk)
+{
+    device *holder = self->space->device;
+    if (self->grows_on_gpu) {
+        uint64_t address = 0;
+        flashstore_status status = holder->functions->allocate(holder, chunk_bytes(self), &address);
+        chunk->ciphertext = (uint8_t *)(uintptr_t)address;
+        chunk->is_on_gpu = status == FLASHSTORE_OK;
+        if (status != FLASHSTORE_NO_MEMORY)
+            return status;
+        self->grows_on_gpu = false;
+    }
+    uint8_t *ciphertext = NULL;
+    TRY(holder->functions->slot_allocate(holder, chunk_bytes(self), &ciphertext));
+    chunk->ciphertext = ciphertext;
+    return FLASHSTORE_OK;
+}
+
 static flashstore_status add_chunk(base_cache *self, size_t number)
 {
     TRY(ARRAY_RESERVE(self->chunks, self->chunk_capacity, number + 1));
@@ -43,20 +62,19 @@ static flashstore_status add_chunk(base_cache *self, size_t number)
     if (!chunk->entries &&
         !(chunk->entries = secret_allocate(self->chunk_pages * sizeof *chunk->entries)))
         return FAIL_NO_MEMORY();
-    device *holder = self->space->device;
-    uint8_t *ciphertext = NULL;
-    TRY(holder->functions->slot_allocate(holder, chunk_bytes(self), &ciphertext));
-    chunk->ciphertext = ciphertext;
-    return FLASHSTORE_OK;
+    return allocate_ciphertext(self, chunk);
 }
 
 void base_cache_free(base_cache *self)
 {
     for (size_t i = 0; i < self->chunk_count; i++) {
         device *holder = self->space->device;
-        if (self->chunks[i].ciphertext)
-            holder->functions->slot_free(holder, self->chunks[i].ciphertext, chunk_bytes(self));
-        secret_free(self->chunks[i].entries, self->chunk_pages * sizeof(cache_entry));
+        const cache_chunk *chunk = &self->chunks[i];
+        if (chunk->is_on_gpu)
+            holder->functions->release(holder, (uintptr_t)chunk->ciphertext, chunk_bytes(self));
+        else if (chunk->ciphertext)
+            holder->functions->slot_free(holder, chunk->ciphertext, chunk_bytes(self));
+        secret_free(chunk->entries, self->chunk_pages * sizeof(cache_entry));
     }
     free(self->chunks);
 }

@@ -1,7 +1,8 @@
-/* A copy of a device's pages as they were last saved, in host memory and as ciphertext. A delta's
- * base comes from here much sooner than from the store. The cache is never trusted to be current:
- * a page comes back only if its entry has the id that is asked for, and its tag holds. For one
- * thread at a time. */
+/* A copy of a device's pages as they were last saved, in host memory or on their GPU. A delta's
+ * base comes from here much sooner than from the store. The cache is never trusted to be current: a
+ * page comes back only if its entry has the id that is asked for, and its tag holds. So it is
+ * ciphertext on a GPU too, where a stray write would otherwise spoil a delta. For one thread at a
+ * time. */
 #ifndef LIBFLASHSTORE_PIPELINE_BASE_CACHE_H
 #define LIBFLASHSTORE_PIPELINE_BASE_CACHE_H
 
@@ -13,13 +14,14 @@ enum {
     MAX_BATCH_PAGES = MAX_PACK_KEYS /* each may have a key of its own */
 };
 
-/* The caller sets the first four, and leaves the rest zero. Memory is taken a chunk at a time,
+/* The caller sets the first five, and leaves the rest zero. Memory is taken a chunk at a time,
  * when a page is first put there. */
 typedef struct base_cache {
     struct base_cache *next;
     workspace *space;
     uint32_t page_bytes;
     uint32_t chunk_pages;
+    bool grows_on_gpu; /* until that has no room */
     struct cache_chunk *chunks;
     size_t chunk_count;
     size_t chunk_capacity;

@@ -159,13 +159,22 @@ class Lineage(Owner):
         self._handle.call(c.lineage_label, *labels_in_c(labels), pinned)
 
     def encode(
-        self, *, compress: bool = False, deltas: bool = False, bases_from_store: bool = False
+        self,
+        *,
+        compress: bool = False,
+        deltas: bool = False,
+        bases_from_store: bool = False,
+        bases_on_gpu: bool = False,
     ) -> None:
         """Makes later snapshots `compress` their floats, or store only the changed elements of a
         page as `deltas`. For those the lineage keeps a copy of its regions in host memory, as
-        ciphertext, unless it is to read the `bases_from_store`."""
+        ciphertext, unless it is to read the `bases_from_store` or keep the `bases_on_gpu`."""
         chosen = struct(
-            c.encoding, compress=compress, deltas=deltas, bases_from_store=bases_from_store
+            c.encoding,
+            compress=compress,
+            deltas=deltas,
+            bases_from_store=bases_from_store,
+            bases_on_gpu=bases_on_gpu,
         )
         self._handle.call(c.lineage_encode, chosen)
 

@@ -107,7 +107,90 @@ static void an_update_makes_no_windows(void **state)
     gpu_memory.release(address);
 }
 
+static trainer open_with_bases_on_gpu(fixture *test, uint64_t address)
+{
+    test->options.page_bytes = page_bytes;
+    trainer self = trainer_open(test, "model", size,
+                                (flashstore_encoding){.deltas = true, .bases_on_gpu = true});
+    restart_on_gpu(&self, address);
+    gpu_memory.write(address, self.data, size);
+    return self;
+}
+
+/* Returns the bytes that the save read from the store. */
+static uint64_t save_a_delta(trainer *self, uint64_t address)
+{
+    trainer_step(self);
+    gpu_memory.write(address, self->data, size);
+    self->test->read_bytes = 0;
+    assert_in_range(trainer_save(self), 1, size / 10);
+    return (uint64_t)self->test->read_bytes;
+}
+
+static void bases_on_the_gpu_serve_the_next_save(void **state)
+{
+    const uint64_t address = gpu_memory.allocate(size);
+    trainer self = open_with_bases_on_gpu(*state, address);
+    trainer_save(&self);
+    for (int step = 0; step < 2; step++)
+        assert_in_range(save_a_delta(&self, address), 0, size / 100);
+    assert_true(self.lineage->encoding.caches->grows_on_gpu);
+    trainer_check(&self, self.lineage->store);
+    assert_fails(
+        flashstore_lineage_encode(self.lineage, &(flashstore_encoding){.bases_on_gpu = true}),
+        FLASHSTORE_INVALID, "needs deltas");
+    trainer_close(&self);
+    gpu_memory.release(address);
+}
+
 #ifdef SIMULATOR_PATH
+static size_t bytes_of_bases(void)
+{
+    return round_up(size, page_bytes);
+}
+
+/* Or NULL. */
+static uint8_t *find_bases_on_gpu(const simulator *driver)
+{
+    for (size_t i = 0; i < SIMULATOR_ALLOCATIONS; i++) {
+        const simulated_allocation *each = &driver->allocations[i];
+        if (each->memory && each->kind == ON_GPU && each->size == bytes_of_bases())
+            return each->memory;
+    }
+    return NULL;
+}
+
+static void a_stray_write_to_the_bases_on_the_gpu_spoils_no_delta(void **state)
+{
+    const simulator *driver = driver_symbol("simulator_state");
+    const uint64_t address = gpu_memory.allocate(size);
+    trainer self = open_with_bases_on_gpu(*state, address);
+    trainer_save(&self);
+    uint8_t *bases = find_bases_on_gpu(driver);
+    require(bases);
+    bases[page_bytes + 1] ^= 1;
+    assert_in_range(save_a_delta(&self, address), page_bytes, size / 2);
+    trainer_check(&self, self.lineage->store);
+    trainer_close(&self);
+    assert_null(find_bases_on_gpu(driver));
+    gpu_memory.release(address);
+}
+
+static void bases_that_find_no_room_on_the_gpu_go_to_the_host(void **state)
+{
+    simulator *driver = driver_symbol("simulator_state");
+    const uint64_t address = gpu_memory.allocate(size);
+    trainer self = open_with_bases_on_gpu(*state, address);
+    driver->refused_bytes = bytes_of_bases();
+    trainer_save(&self);
+    driver->refused_bytes = 0;
+    assert_in_range(save_a_delta(&self, address), 0, size / 100);
+    assert_null(find_bases_on_gpu(driver));
+    trainer_check(&self, self.lineage->store);
+    trainer_close(&self);
+    gpu_memory.release(address);
+}
+
 static void fill_area(workspace *space, pool *areas, __typeof__(workspace_grow_staging) *grow)
 {
     void *area;
@@ -198,7 +281,10 @@ int main(void)
         FIXTURE_TEST(chains_pass_through_the_ring),
         FIXTURE_TEST(chains_pass_through_windows),
         FIXTURE_TEST(an_update_makes_no_windows),
+        FIXTURE_TEST(bases_on_the_gpu_serve_the_next_save),
 #ifdef SIMULATOR_PATH
+        FIXTURE_TEST(a_stray_write_to_the_bases_on_the_gpu_spoils_no_delta),
+        FIXTURE_TEST(bases_that_find_no_room_on_the_gpu_go_to_the_host),
         FIXTURE_TEST(the_encoders_memory_lies_within_any_budget),
         FIXTURE_TEST(extra_lanes_get_the_encoders_memory_only_once_a_save_has_freed_it),
 #endif

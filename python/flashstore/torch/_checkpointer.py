@@ -118,14 +118,15 @@ class Checkpointer:
         keep_last: int | None = None,
         compress: bool = False,
         deltas: bool = False,
+        bases_on_gpu: bool = False,
     ) -> None:
-        """`compress` and `deltas` are those of Lineage.encode()."""
+        """`compress`, `deltas` and `bases_on_gpu` are those of Lineage.encode()."""
         self._state = state
         with using(store, "open_or_create") as opened:
             self.lineage = opened.lineage(lineage)
             self._history = History(opened, lineage)
         self.lineage.retain(keep_last=keep_last)
-        self.lineage.encode(compress=compress, deltas=deltas)
+        self.lineage.encode(compress=compress, deltas=deltas, bases_on_gpu=bases_on_gpu)
         self._regions = Regions(self.lineage)
         self._live: LiveCheckpoint | None = None
 

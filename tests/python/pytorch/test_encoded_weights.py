@@ -37,9 +37,13 @@ def save_by_function(state, store):
     return lambda: flashstore.torch.save(state, store, "run", compress=True, deltas=True)
 
 
-def save_by_checkpointer(state, store):
-    checkpointer = Checkpointer(state, store, "run", compress=True, deltas=True)
+def save_by_checkpointer(state, store, **options):
+    checkpointer = Checkpointer(state, store, "run", compress=True, deltas=True, **options)
     return lambda: checkpointer.save_async().result()
+
+
+def save_with_bases_on_gpu(state, store):
+    return save_by_checkpointer(state, store, bases_on_gpu=True)
 
 
 def save_distributed(state, store):
@@ -47,7 +51,9 @@ def save_distributed(state, store):
     return lambda: dcp.save(state, storage_writer=writer)
 
 
-@pytest.mark.parametrize("saver", [save_by_function, save_by_checkpointer, save_distributed])
+@pytest.mark.parametrize(
+    "saver", [save_by_function, save_by_checkpointer, save_with_bases_on_gpu, save_distributed]
+)
 def test_every_way_of_saving_compresses_and_then_stores_deltas(store, device, saver):
     state, loaded = weights(device), weights(device, seed=2)
     save = saver(state, store)

@@ -138,11 +138,12 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
     return CUDA_SUCCESS;
 }
 
-/* One end is on the GPU. On a stream, the other has to be pinned. */
+/* One end is on the GPU. On a stream, the other has to be pinned or there too. */
 static bool copy(CUdeviceptr to, CUdeviceptr from, size_t size, bool is_queued)
 {
-    bool to_gpu = on_gpu(to, size);
-    if (to_gpu == on_gpu(from, size) || (is_queued && !pinned((void *)(to_gpu ? from : to), size)))
+    const CUdeviceptr other = on_gpu(to, size) ? from : to;
+    if ((!on_gpu(to, size) && !on_gpu(from, size)) ||
+        (is_queued && !pinned((void *)other, size) && !on_gpu(other, size)))
         return false;
     memcpy((void *)to, (void *)from, size);
     return true;
@@ -169,17 +170,30 @@ CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
     return copy_all(&(CUdeviceptr){(uintptr_t)dstHost}, &srcDevice, &ByteCount, 1, false);
 }
 
+static bool is_pinned(const void *start, size_t size)
+{
+    ONE_AT_A_TIME();
+    return pinned(start, size);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
+{
+    return hStream ? copy_all(&dst, &src, &ByteCount, 1, true) : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
                            CUstream hStream)
 {
-    return hStream ? copy_all(&dstDevice, &(CUdeviceptr){(uintptr_t)srcHost}, &ByteCount, 1, true)
-                   : CUDA_ERROR_INVALID_VALUE;
+    return is_pinned(srcHost, ByteCount)
+               ? cuMemcpyAsync(dstDevice, (uintptr_t)srcHost, ByteCount, hStream)
+               : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream)
 {
-    return hStream ? copy_all(&(CUdeviceptr){(uintptr_t)dstHost}, &srcDevice, &ByteCount, 1, true)
-                   : CUDA_ERROR_INVALID_VALUE;
+    return is_pinned(dstHost, ByteCount)
+               ? cuMemcpyAsync((uintptr_t)dstHost, srcDevice, ByteCount, hStream)
+               : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* Under its symbol in CUDA 12.8, which later headers give to another signature. */
