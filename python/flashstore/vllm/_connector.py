@@ -28,7 +28,7 @@ from flashstore.vllm._layout import Layout
 from flashstore.vllm._metrics import Exported, Report
 from flashstore.vllm._mover import Mover
 from flashstore.vllm._planner import Conversation, Planner
-from flashstore.vllm._renewals import Need, Renewals
+from flashstore.vllm._renewals import Renewals
 from flashstore.vllm._settings import Settings
 from flashstore.vllm._support import require_offloadable
 from flashstore.vllm._tracker import Tracker
@@ -213,7 +213,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
         super().bind_kv_cache_manager(kv_cache_manager)
         self._blocks = Blocks(kv_cache_manager, self._kv_cache_config)
         self._conversations: dict[str, Conversation] = {}
-        self._renewals = Renewals()
+        self._renewals = Renewals(self._blocks.hash_tokens, self._blocks.has_windows)
         self._tier_share, self._meters = 0.0, [Meter(POOL_GAUGES)]
         self._has_events = bool(kv_cache_manager.block_pool.enable_kv_cache_events)
         self._lookahead_tokens: int = self._config.num_prefill_lookahead_tokens
@@ -285,35 +285,14 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
             if end <= limit and self._blocks.holds_state(block, conversation, end):
                 self._planner.store_state(conversation, group, end, block)
 
-    def _prefix(self, conversation: Conversation, tokens: int) -> tuple[str, bytes]:
-        return conversation.variant, conversation.hashes[tokens // self._blocks.hash_tokens - 1]
-
-    def _set_prefix_aside(self, conversation: Conversation, tokens: int) -> None:
-        """Leaves the tokens that were cached or loaded out of the request's first store, unless
-        their renewal cannot wait."""
-        if tokens < self._blocks.hash_tokens:
-            return
-        need = self._renewals.need(self._prefix(conversation, tokens))
-        if need is not Need.NONE:
-            # A request's second step may be planned before its first token has come.
-            is_brief = conversation.request.max_tokens <= 2
-            if need is Need.NOW or is_brief or self._blocks.has_windows:
-                return
-            conversation.unrenewed_tokens = tokens
-        conversation.stored_tokens = tokens
-
     def _renew(self, conversation: Conversation) -> None:
-        tokens, blocks = conversation.unrenewed_tokens, self._blocks
-        has_answered = conversation.request.num_output_tokens
-        if has_answered or self._renewals.hide(tokens // blocks.hash_tokens):
-            conversation.unrenewed_tokens = 0
-            if self._tracker.is_current(conversation.id):
-                self._planner.offer(conversation, 0, tokens, blocks.tables(conversation.id))
+        tokens = self._renewals.take_due(conversation)
+        if tokens and self._tracker.is_current(conversation.id):
+            self._planner.offer(conversation, 0, tokens, self._blocks.tables(conversation.id))
 
     def _end_conversation(self, request: Request) -> Conversation | None:
-        ended = self._conversations.pop(request.request_id, None)
-        if ended and ended.unrenewed_tokens:
-            self._renewals.note_missed(self._prefix(ended, ended.unrenewed_tokens))
+        if ended := self._conversations.pop(request.request_id, None):
+            self._renewals.note_end(ended)
         return ended
 
     def _store(self, conversation: Conversation, end: int) -> None:
@@ -327,7 +306,7 @@ class FlashstoreConnector(base.KVConnectorBase_V1, base.SupportsHMA):
             end = min(end, _identity.hashed_tokens(self._config, request))
             tables = self._blocks.tables(conversation.id)
             if is_first:
-                self._set_prefix_aside(conversation, min(request.num_computed_tokens, end))
+                self._renewals.set_aside(conversation, min(request.num_computed_tokens, end))
             self._planner.store(conversation, end, tables)
             if is_first and (states := self._blocks.states_at(tables, conversation.hit_tokens)):
                 self._store_states(conversation, states)

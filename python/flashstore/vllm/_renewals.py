@@ -6,50 +6,64 @@ a large step, or else after the request's first token.
 """
 
 import time
-from collections.abc import Hashable
-from enum import Enum, auto
+
+from flashstore.vllm._planner import Conversation
 
 RENEWAL_SECONDS = 1  # once in this time is enough for a prefix
 MAX_MISSED = 1 << 16
 
-
-class Need(Enum):
-    NONE = auto()
-    SOON = auto()
-    NOW = auto()
+Prefix = tuple[str, bytes]
 
 
 class Renewals:
-    def __init__(self) -> None:
-        self._recent: set[Hashable] = set()
+    def __init__(self, hash_tokens: int, has_windows: bool) -> None:
+        """Where a model `has_windows`, a request loses blocks as it goes on, so none can wait."""
+        self._hash_tokens, self._has_windows = hash_tokens, has_windows
+        self._recent: set[Prefix] = set()
         self._recent_until = 0.0
-        self._missed: set[Hashable] = set()
+        self._missed: set[Prefix] = set()
         self._hidden_blocks = self._last_step_tokens = 0
 
-    def need(self, prefix: Hashable) -> Need:
-        """Says whether this prefix needs renewing. From now on it counts as renewed."""
+    def _prefix(self, conversation: Conversation, tokens: int) -> Prefix:
+        return conversation.variant, conversation.hashes[tokens // self._hash_tokens - 1]
+
+    def set_aside(self, conversation: Conversation, tokens: int) -> None:
+        """Leaves the tokens that were cached or loaded out of the request's first store, unless
+        their renewal cannot wait. From now on they count as renewed."""
+        if tokens < self._hash_tokens:
+            return
         if (now := time.monotonic()) > self._recent_until:
             self._recent, self._recent_until = set(), now + RENEWAL_SECONDS
-        need = Need.NONE if prefix in self._recent else Need.SOON
+        prefix = self._prefix(conversation, tokens)
+        is_due = prefix not in self._recent
         self._recent.add(prefix)
         if prefix in self._missed:
             self._missed.remove(prefix)
-            return Need.NOW
-        return need
-
-    def note_missed(self, prefix: Hashable) -> None:
-        """Notes that a request has ended before its renewal. The next one might too."""
-        if len(self._missed) == MAX_MISSED:
-            self._missed.pop()
-        self._missed.add(prefix)
+            return
+        if is_due:
+            # A request's second step may be planned before its first token has come.
+            if conversation.request.max_tokens <= 2 or self._has_windows:
+                return
+            conversation.unrenewed_tokens = tokens
+        conversation.stored_tokens = tokens
 
     def begin_step(self, tokens: int) -> None:
         """The step before may still be running, and hides a block for each of its tokens."""
         self._hidden_blocks, self._last_step_tokens = self._last_step_tokens, tokens
 
-    def hide(self, blocks: int) -> bool:
-        """Whether the step before hides the renewal of so many more blocks."""
-        if blocks > self._hidden_blocks:
-            return False
-        self._hidden_blocks -= blocks
-        return True
+    def take_due(self, conversation: Conversation) -> int:
+        """Returns the request's unrenewed tokens if this step is to renew them, and otherwise 0."""
+        tokens = conversation.unrenewed_tokens
+        if not conversation.request.num_output_tokens:
+            if (blocks := tokens // self._hash_tokens) > self._hidden_blocks:
+                return 0
+            self._hidden_blocks -= blocks
+        conversation.unrenewed_tokens = 0
+        return tokens
+
+    def note_end(self, conversation: Conversation) -> None:
+        """If a request has ended before its renewal, the next one with that prefix might too."""
+        if tokens := conversation.unrenewed_tokens:
+            if len(self._missed) == MAX_MISSED:
+                self._missed.pop()
+            self._missed.add(self._prefix(conversation, tokens))

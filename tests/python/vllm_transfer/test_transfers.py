@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from helpers import flip_a_bit_in_the_largest_file
 from rig import BLOCKS, STATE, TIER, Rig, conversation
 from vllm_layouts import SHAPES, Shape
 
-from flashstore.vllm._renewals import RENEWAL_SECONDS, Need, Renewals
+from flashstore.vllm._renewals import RENEWAL_SECONDS, Renewals
 
 SOURCE, TARGET = [7, 3, 39, 12, 1, 20], [5, 38, 2, 30, 9, 21]
 LARGE = Shape("LBNHC", heads=8, tokens=128)  # 4 MiB in eight layers
@@ -210,24 +211,42 @@ def test_a_load_of_another_length_than_was_found_fails():
         assert rig.load(conversation("b", 6), TARGET) == 6
 
 
+def hit(renewals, name, blocks=1, max_tokens=8):
+    talk = conversation(name, blocks)
+    talk.request = SimpleNamespace(max_tokens=max_tokens, num_output_tokens=0)
+    renewals.set_aside(talk, blocks * 16)
+    return talk
+
+
+def when_renewed(talk):
+    return "soon" if talk.unrenewed_tokens else "never" if talk.stored_tokens else "now"
+
+
 def test_a_prefix_is_renewed_only_now_and_then(monkeypatch):
-    renewals, now = Renewals(), time.monotonic()
+    renewals, now = Renewals(16, has_windows=False), time.monotonic()
     monkeypatch.setattr(time, "monotonic", lambda: now)
-    assert [renewals.need(each) for each in "aab"] == [Need.SOON, Need.NONE, Need.SOON]
-    renewals.note_missed("b")
-    assert [renewals.need(each) for each in "bb"] == [Need.NOW, Need.NONE]
+    talks = [hit(renewals, each) for each in "aab"]
+    assert list(map(when_renewed, talks)) == ["soon", "never", "soon"]
+    for each in talks[1:]:
+        renewals.note_end(each)
+    assert [when_renewed(hit(renewals, each)) for each in "abb"] == ["never", "now", "never"]
     now += 2 * RENEWAL_SECONDS
-    assert renewals.need("a") is Need.SOON
+    assert when_renewed(hit(renewals, "a")) == "soon"
+    assert when_renewed(hit(renewals, "b", max_tokens=2)) == "now"
+    assert when_renewed(hit(Renewals(16, has_windows=True), "a")) == "now"
 
 
 def test_only_the_step_before_hides_renewals():
-    renewals = Renewals()
+    renewals = Renewals(16, has_windows=False)
+    talks = [hit(renewals, *each) for each in zip("abcd", (600, 600, 300, 2), strict=True)]
     renewals.begin_step(1000)
-    assert not renewals.hide(1)
+    assert not renewals.take_due(talks[3])
     renewals.begin_step(1)
-    assert [renewals.hide(each) for each in (600, 600, 300)] == [True, False, True]
+    assert [renewals.take_due(each) // 16 for each in talks[:3]] == [600, 0, 300]
     renewals.begin_step(1)
-    assert not renewals.hide(2)
+    assert not renewals.take_due(talks[3])
+    talks[3].request.num_output_tokens = 1
+    assert [renewals.take_due(talks[3]) for _ in range(2)] == [2 * 16, 0]
 
 
 def test_the_python_of_a_store_and_a_load_does_not_grow_with_their_blocks(monkeypatch):
