@@ -56,6 +56,7 @@ foreach(part benchmark company example identity kinds layouts loader operations 
   flashstore_pytest_in(vllm vllm_${part} ${file} NEEDS vllm LABELS engine:vllm)
   flashstore_pytest_in(vllm-gpu vllm_${part}_on_gpu ${file} NEEDS vllm LABELS engine:vllm gpu)
 endforeach()
+flashstore_pytest_in(vllm vllm_tracker vllm_engine/test_tracker.py NEEDS vllm LABELS engine:vllm)
 flashstore_pytest_in(vllm vllm_run vllm_engine/test_run.py NEEDS vllm LABELS engine:vllm)
 flashstore_pytest_in(pytorch sglang_transfer hicache/test_transfer.py NEEDS torch)
 flashstore_pytest_in(pytorch sglang_transfer_on_gpu hicache/test_transfer.py NEEDS torch LABELS gpu)
