@@ -65,6 +65,18 @@ class Core:
 
         self._core.model_executor.collective_rpc = collective_rpc
 
+    def free_deferred_blocks(self) -> None:
+        """Where a connector loads blocks, vLLM frees those of an ended request only when it takes
+        the output of the request's last step. That step may still be in flight when generate()
+        returns, and the blocks would then fail a reset of the prefix cache, and with it a sleep."""
+        scheduler = self._core.scheduler
+        if scheduler.deferred_frees:
+            self.call_ranks("synchronize_device")
+            processed = scheduler.processed_step_seq
+            scheduler.processed_step_seq = scheduler.sched_step_seq
+            scheduler._drain_deferred_frees()
+            scheduler.processed_step_seq = processed
+
     def callers_model(self) -> Any:
         """The model, if it is in the process of the program that uses vLLM."""
         worker = getattr(self._core.model_executor, "driver_worker", None)

@@ -59,6 +59,7 @@ class Tracker:
 
         def reset_prefix_cache() -> bool:
             self._weights.invalidate(may_be_written=False)
+            self._core.free_deferred_blocks()
             if is_empty := bool(reset()):
                 self._ages.clear()
             return is_empty

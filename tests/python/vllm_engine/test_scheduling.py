@@ -20,7 +20,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorTransfe
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT
 
-from flashstore.vllm import FlashstoreConnector, _renewals
+from flashstore.vllm import FlashstoreConnector, _mover, _renewals
 
 if not ON_GPU and importlib.util.find_spec("vllm.v1.worker.cpu.kv_connector"):
     from vllm.v1.worker.cpu.kv_connector import ActiveKVConnector
@@ -130,6 +130,21 @@ def test_overlapping_steps_only_ever_read_their_own_prefixes(case, monkeypatch):
         assert running.llm.reset_prefix_cache()
 
 
+def test_an_engine_sleeps_while_the_step_after_a_request_s_end_is_in_flight(monkeypatch):
+    monkeypatch.setattr(VllmConfig, "max_concurrent_batches", 2)
+    monkeypatch.setattr(Worker, "sleep", lambda *_, **__: None)
+    monkeypatch.setattr(Worker, "wake_up", lambda *_, **__: None)
+    model, prompt = make_model(), tokens(1, 3 * BLOCK + 1)
+    stopping = SamplingParams(max_tokens=8, stop_token_ids=list(range(VOCABULARY)))
+    with engine(scheduler_cls=AsyncScheduler) as running:
+        running.llm.generate({"prompt_token_ids": prompt}, stopping)
+        assert running.core.scheduler.deferred_frees
+        running.llm.sleep(level=1)
+        running.llm.wake_up()
+        assert running.cached_tokens(model, prompt) == 3 * BLOCK
+        assert running.core.scheduler.kv_cache_manager.usage == 0
+
+
 def test_a_load_that_ends_during_a_step_joins_the_next():
     model, prompt = make_model(), tokens(1, 3 * BLOCK + 1)
     with engine() as running:
@@ -145,7 +160,11 @@ def test_a_load_that_ends_during_a_step_joins_the_next():
             return KVConnectorTransferResults()
 
         running.add(tokens(2, 5), 50)
-        with mock.patch.object(rank, "get_transfer_results", too_early):
+        with (
+            mock.patch.object(rank, "get_transfer_results", too_early),
+            # On a busy machine the load could else end before the rank first asks about it.
+            mock.patch.object(_mover, "_until_done", lambda request: [_mover.Wait(request)]),
+        ):
             running.add(prompt, 1)
             for _ in range(4):
                 finished = running.step()

@@ -207,7 +207,7 @@ def test_puts_end_before_a_sleep(monkeypatch):
     make_model(num_hidden_layers=24, num_attention_heads=16, num_key_value_heads=16)
     settings = {"pool_bytes": "64MiB", "threads": 1}
     options = {"kv_cache_memory_bytes": 80 << 20, "max_num_batched_tokens": 512}
-    with engine(settings, async_scheduling=False, **options) as running:
+    with engine(settings, **options) as running:
         mover, flushes = get_kv_transfer_group()._mover, []
         finish = mover.finish_with_blocks
         monkeypatch.setattr(mover, "finish_with_blocks", lambda: flushes.append(finish()))
