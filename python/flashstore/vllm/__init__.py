@@ -5,11 +5,12 @@ _events, _metrics                                report to routers and to monito
 _release, _support                               refuse what it cannot work with
 _tracker                                         follows the weights, in the scheduler
 _weights, _versions, _ages                       name weights, and find stale blocks; need no vLLM
-_planner, _spans                                 decide, in the scheduler; need no vLLM
+_planner, _spans, _renewals                      decide, in the scheduler; need no vLLM
 _mover, _layout                                  move blocks, in each rank; need no vLLM
 _loader, _file_tensors                           restore weights at the start
 _sleep                                           seals them for a sleep
 _updates, _weight_copies                         follow a trainer's
+_rehearsal, _half_loaded                         keep a mixture of weights out of service
 """
 
 import contextlib
@@ -34,6 +35,9 @@ def register() -> None:
     with contextlib.suppress(ImportError, ValueError):  # vLLM has none, or has this one already
         from vllm.distributed.weight_transfer import WeightTransferEngineFactory as Factory
 
+        from flashstore.vllm._half_loaded import watch_updates
+
+        watch_updates()
         Factory.register_engine("flashstore", f"{__name__}._updates", "FlashstoreWeightEngine")
 
 

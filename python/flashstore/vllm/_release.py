@@ -23,6 +23,7 @@ FOR_CONNECTOR = {
     "v1.core.kv_cache_manager:KVCacheManager": "get_blocks reset_prefix_cache",
     "v1.core.kv_cache_utils:KVCacheBlock": "block_hash block_hash_num_tokens",
     "v1.core.sched.output:KVConnectorBlockState": "boundary_state_offloads",
+    "v1.core.sched.scheduler:Scheduler": "_drain_deferred_frees",
     "v1.core.single_type_kv_cache_manager:SingleTypeKVCacheManager": "get_num_skipped_tokens",
     "v1.engine:EngineCoreRequestType": "WAKEUP",
     "v1.engine.core:EngineCore": "is_sleeping",
@@ -37,6 +38,12 @@ FOR_SLEEP = {
     "device_allocator": "get_mem_allocator_instance",
     "device_allocator:AllocationData": "handle tag is_asleep",
     "device_allocator.sleep_mode_backend:SleepModeBackend": "suspend resume",
+}
+FOR_UPDATES = {
+    "model_executor.model_loader.reload.layerwise": """
+        get_layerwise_info _get_original_loader _place_kernel_tensors""",
+    "model_executor.model_loader.reload.meta": "restore_layer_on_meta to_meta_tensor",
+    "model_executor.model_loader.reload.utils": "get_tensor_load_numel",
 }
 
 

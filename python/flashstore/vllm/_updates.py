@@ -3,9 +3,10 @@ lineage with a copy of the trainer's tensors, and hands them to the others.
 
 update_weights brings that copy to a generation, and finish_weight_update loads it. So the storage
 has no part in the only step that writes the model, and that step begins only once every rank has
-found the memory for it.
+found that the tensors fit the model, and has found the memory for them.
 """
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -17,11 +18,19 @@ from typing import Any
 import torch
 from vllm.distributed import GroupCoordinator, get_pp_group, get_tp_group
 from vllm.distributed.weight_transfer.base import WeightTransferEngine
-from vllm.model_executor.model_loader import reload
+from vllm.model_executor.layers.fused_moe import UnquantizedFusedMoEMethod
+from vllm.model_executor.layers.vocab_parallel_embedding import (
+    ParallelLMHead,
+    UnquantizedEmbeddingMethod,
+)
+from vllm.model_executor.model_loader.reload import layerwise
 from vllm.v1.worker.gpu_worker import Worker
 
 from flashstore._errors import Error, InvalidError, NoMemoryError
 from flashstore._store import Store
+from flashstore.vllm import _release
+from flashstore.vllm._half_loaded import HALF_LOADED
+from flashstore.vllm._rehearsal import require_fit
 from flashstore.vllm._weight_copies import (
     PART_BYTES,
     DeviceCopy,
@@ -32,6 +41,8 @@ from flashstore.vllm._weight_copies import (
 )
 
 COPIES: dict[str, type[SealedCopy | DeviceCopy]] = {"cpu": SealedCopy, "gpu": DeviceCopy}
+
+logger = logging.getLogger("vllm.flashstore")
 
 
 @dataclass
@@ -99,6 +110,32 @@ def _shared_weights(
             yield name, weights.pop(name)
 
 
+def _abandon_reload(model: torch.nn.Module) -> None:
+    """Gives their tensors back to the layers that a reload has yet to finish, so that another can
+    begin."""
+    for layer in model.modules():
+        info = layerwise.get_layerwise_info(layer)
+        if info.kernel_tensors is not None:
+            layerwise._place_kernel_tensors(layer, info)
+        info.reset()
+
+
+def _drop_expert_kernels(model: torch.nn.Module) -> None:
+    """On a CPU, vLLM packs the experts' matrices only when it makes their kernel. After a reload,
+    the old kernel would read plain matrices as packed ones."""
+    for layer in model.modules():
+        if isinstance(method := getattr(layer, "quant_method", None), UnquantizedFusedMoEMethod):
+            method.moe_kernel = None
+
+
+def _repack_heads(model: torch.nn.Module) -> None:
+    """On a CPU, a head computes with a copy of its matrix. A reload keeps the old copy if the head
+    is tied to the embeddings, and so has no tensor of its own."""
+    for head in (each for each in model.modules() if isinstance(each, ParallelLMHead)):
+        if isinstance(head.quant_method, UnquantizedEmbeddingMethod):
+            head.quant_method.process_weights_after_loading(head)
+
+
 class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
     init_info_cls = Source
     update_info_cls = Update
@@ -107,10 +144,13 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
     _opened: ExitStack | None = None
     _copy: SealedCopy | DeviceCopy | None = None  # in the group's first rank
     _fetched: list[Part] | None = None  # the layout of the weights that are ready to be loaded
-    _is_half_loaded = False
+    _fitting: object = None  # the outline of the last tensors that were found to fit
+    is_half_loaded = False
 
     def init_transfer_engine(self, init_info: Source) -> None:
         def open_source() -> None:
+            _release.require(_release.FOR_UPDATES)
+            self.shutdown()
             if not isinstance(init_info.copy_on, str) or init_info.copy_on not in COPIES:
                 raise InvalidError(f'copy_on must be "cpu" or "gpu", not {init_info.copy_on!r}')
             with ExitStack() as stack:
@@ -121,7 +161,6 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
                     stack.enter_context(closing(self._copy))
                 self._opened = stack.pop_all()
 
-        self.shutdown()
         _run_in_every_rank(open_source)
 
     def start_weight_update(self) -> None:
@@ -134,6 +173,7 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
         self._fetched = None
         _run_in_every_rank(fetch)
         layout = get_tp_group().broadcast_object(self._copy.layout if self._copy else None)
+        self._require_fit({name: each for part in layout for name, each in part.items()})
         _run_in_every_rank(partial(self._reserve_memory, layout))
         self._fetched = layout
 
@@ -142,6 +182,21 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
             raise InvalidError("call init_weight_transfer_engine first, with a store and a lineage")
         if self._copy:
             self._copy.fetch(update_info.generation)
+
+    def _require_fit(self, tensors: Part) -> None:
+        def rehearse() -> None:
+            if outline != self._fitting:
+                parts = self._copy.parts() if self._copy else ()
+                require_fit(self.model, self.vllm_config, tensors, parts)
+
+        outline = [(name, each.region, each.dtype, each.shape) for name, each in tensors.items()]
+        try:
+            _run_in_every_rank(rehearse)
+        except Exception:
+            if self._copy:
+                self._copy.close()  # it is no base for a generation that fits
+            raise
+        self._fitting = outline
 
     def _reserve_memory(self, layout: list[Part]) -> None:
         """vLLM keeps a layer's unsharded tensors until it has them all, and then builds the layer
@@ -160,59 +215,87 @@ class FlashstoreWeightEngine(WeightTransferEngine[Source, Update]):
 
     def _load_weights(self, weights: Iterator[tuple[str, torch.Tensor]]) -> None:
         try:
-            reload.initialize_layerwise_reload(self.model)
+            if self.device.type == "cpu":
+                _drop_expert_kernels(self.model)
+            layerwise.initialize_layerwise_reload(self.model)
             # A model that delegates to this generator would close it on a failure.
             self.model.load_weights(each for each in weights)
+            layerwise.finalize_layerwise_reload(self.model, self.model_config)
+        except Exception:
+            _abandon_reload(self.model)
+            raise
         finally:
             deque(weights, maxlen=0)
-        reload.finalize_layerwise_reload(self.model, self.model_config)
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
+        elif self.device.type == "cpu":
+            _repack_heads(self.model)
 
     def finish_weight_update(self) -> None:
-        if self._is_half_loaded:
-            raise Error("an earlier update left the model half loaded: restart the server")
-        if (layout := self._fetched) is None:
-            return
+        try:
+            if (layout := self._fetched) is not None:
+                self._load(layout)
+            elif self.is_half_loaded:
+                raise InvalidError("update_weights has fetched no generation")
+        except Exception as error:
+            if not self.is_half_loaded:
+                raise
+            raise Error(f"{HALF_LOADED}, so requests fail until one succeeds: {error!r}") from error
+
+    def _load(self, layout: list[Part]) -> None:
         _run_in_every_rank(partial(self._reserve_memory, layout))
         weights = _shared_weights(layout, self._copy.parts() if self._copy else None, self.device)
         # The library and the broadcasts make their buffers for the first part.
         first: list[tuple[str, torch.Tensor]] = []
         _run_in_every_rank(lambda: first.extend(islice(weights, 1)))
         handed_over = (first.pop() for _ in range(len(first)))
-        self._is_half_loaded = True
+        self.is_half_loaded = True
         _run_in_every_rank(partial(self._load_weights, chain(handed_over, weights)))
-        self._is_half_loaded, self._fetched = False, None
+        self.is_half_loaded, self._fetched = False, None
 
     def shutdown(self) -> None:
-        opened, self._opened, self._copy, self._fetched = self._opened, None, None, None
+        opened, self._opened = self._opened, None
+        self._copy = self._fetched = self._fitting = None
         if opened:
             opened.close()
 
 
-def _raising_in_the_last_rank(method: Callable[..., None]) -> Callable[..., None]:
-    """vLLM's "mp" executor stops reading replies at the first error, and would take the rest for
-    those of later calls. So with it, only the last rank's worker passes a failure on."""
+def _call_worker(method: Callable[..., None], worker: Worker, *given: Any, **named: Any) -> None:
+    """Every rank fails or none does, since the engine exchanges its failures and the worker's own
+    checks are the same in all."""
+    if method.__name__ == "update_weights":
+        # A rank that is missing from a list must fail within the engine too.
+        info = given[0] if given else named["update_info"]
+        ranks = worker.parallel_config.world_size_across_dp
+        given, named = (info + [{}] * ranks if isinstance(info, list) else info,), {}
+    try:
+        method(worker, *given, **named)
+    except Exception:
+        if method.__name__ == "finish_weight_update":
+            worker._weight_update_active = False  # vLLM 0.32 would refuse the next update
+        # The "mp" executor stops reading replies at the first error, and would take the rest for
+        # those of later calls.
+        is_last = get_tp_group().is_last_rank and get_pp_group().is_last_rank
+        if is_last or worker.parallel_config.distributed_executor_backend != "mp":
+            raise
+        logger.exception("flashstore: %s has failed", method.__name__)
 
+
+def _wrapped(method: Callable[..., None]) -> Callable[..., None]:
     @wraps(method)
-    def run(worker: Worker, *arguments: Any, **options: Any) -> None:
-        call = partial(method, worker, *arguments, **options)
+    def run(worker: Worker, *given: Any, **named: Any) -> None:
         is_ours = isinstance(worker.weight_transfer_engine, FlashstoreWeightEngine)
-        if not is_ours or worker.parallel_config.distributed_executor_backend != "mp":
-            call()
-            return
-        groups = get_tp_group(), get_pp_group()
-        failure = _first_failure(call, *groups)
-        if failure and all(group.is_last_rank for group in groups):
-            raise failure
+        (partial(_call_worker, method) if is_ours else method)(worker, *given, **named)
 
     return run
 
 
 for _name in (
     "init_weight_transfer_engine",
+    "shutdown_weight_transfer_engine",
     "start_weight_update",
+    "start_draft_weight_update",
     "update_weights",
     "finish_weight_update",
 ):
-    setattr(Worker, _name, _raising_in_the_last_rank(getattr(Worker, _name)))
+    setattr(Worker, _name, _wrapped(getattr(Worker, _name)))
