@@ -36,15 +36,15 @@ def test_the_example_trains_and_updates_a_server_through_s3(bucket, tmp_path, mo
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
 
     def next_word():
-        return tokenizer.decode(server.complete(tokenizer.encode("Once upon a"), 1).tokens)
+        return tokenizer.decode(server.complete(tokenizer.encode("Thank you very"), 1).tokens)
 
     with Server(MODEL, tmp_path, FRUGAL | options) as server:
-        assert next_word() != " time"
+        assert next_word() != " much"
         example = [sys.executable, ROOT / "examples/update_vllm.py", f"{bucket}/rl", server.url]
         said = subprocess.run(
             [*example, "--steps=2"], stdout=subprocess.PIPE, text=True, check=True
         ).stdout
-        assert next_word() == " time"
+        assert next_word() == " much"
     steps = re.findall(r"^generation (\d), ([\d.]+) MB: Once", said, re.MULTILINE)
     assert [generation for generation, _ in steps] == ["1", "2"]
     assert float(steps[0][1]) < 0.71 * 270 and float(steps[1][1]) < 270 / 40
