@@ -5,7 +5,7 @@
 #include "support/array.h"
 
 enum {
-    CACHE_CHUNK_BYTES = 32 << 20
+    CACHE_CHUNK_BYTES = 32 << 20 /* with its spare page, so that it is whole huge pages */
 };
 
 flashstore_status encoding_memory_cache(encoding_memory *self, workspace *space, uint64_t pages,
@@ -20,7 +20,7 @@ flashstore_status encoding_memory_cache(encoding_memory *self, workspace *space,
         (base_cache){.next = self->caches,
                      .space = space,
                      .page_bytes = page_bytes,
-                     .chunk_pages = (uint32_t)min_u64(pages, CACHE_CHUNK_BYTES / page_bytes),
+                     .chunk_pages = (uint32_t)min_u64(pages, CACHE_CHUNK_BYTES / page_bytes - 1),
                      .grows_on_gpu = self->options.bases_on_gpu && space->gpu != NOT_ON_A_GPU};
     self->caches = *cache;
     return FLASHSTORE_OK;

@@ -21,9 +21,11 @@ typedef struct cache_chunk {
     cache_entry *entries;
 } cache_chunk;
 
+/* A chunk has a spare page, so that its last entry never ends where another chunk begins. The
+ * device joins the copies of adjacent pages, and one copy cannot span two allocations. */
 static size_t chunk_bytes(const base_cache *self)
 {
-    return (size_t)self->chunk_pages * self->page_bytes;
+    return ((size_t)self->chunk_pages + 1) * self->page_bytes;
 }
 
 /* NULL if its chunk has no memory. */

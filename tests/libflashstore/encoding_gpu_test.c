@@ -1,6 +1,7 @@
 /* A GPU's encoded saves, checkpoints and restores, through the ring and through windows. It is
  * built twice: for a real GPU, and with less data for the simulated driver. */
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "libflashstore/checkpoint/lineage.h"
 #include "tests/gpu/cuda/application.h"
@@ -146,7 +147,7 @@ static void bases_on_the_gpu_serve_the_next_save(void **state)
 #ifdef SIMULATOR_PATH
 static size_t bytes_of_bases(void)
 {
-    return round_up(size, page_bytes);
+    return round_up(size, page_bytes) + page_bytes;
 }
 
 /* Or NULL. */
@@ -189,6 +190,35 @@ static void bases_that_find_no_room_on_the_gpu_go_to_the_host(void **state)
     trainer_check(&self, self.lineage->store);
     trainer_close(&self);
     gpu_memory.release(address);
+}
+
+/* The first save's two pages set the size of a chunk, so each later batch spans several. */
+static void no_copy_spans_two_allocations_of_bases(void **state)
+{
+    simulator *driver = driver_symbol("simulator_state");
+    const size_t arena_bytes = 1024 * MIB;
+    const uint64_t address = gpu_memory.allocate(size);
+    trainer self = open_with_bases_on_gpu(*state, address);
+    flashstore_region region = {
+        .name = "data", .base = (void *)(uintptr_t)address, .size = 2 * (size_t)page_bytes};
+    assert_ok(flashstore_region_remove(self.lineage, "data"));
+    assert_ok(flashstore_region_add(self.lineage, &region));
+    const uint64_t first = save(self.lineage);
+
+    driver->arena = mmap(NULL, arena_bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    require(driver->arena != MAP_FAILED);
+    region.size = size;
+    assert_ok(flashstore_region_remove(self.lineage, "data"));
+    assert_ok(flashstore_region_add(self.lineage, &region));
+    trainer_save(&self);
+    assert_in_range(save_a_delta(&self, address), 0, size / 100);
+    assert_region_holds(self.lineage->store, "model", first + 2, "data", self.data, size);
+    trainer_close(&self);
+    gpu_memory.release(address);
+    munmap(driver->arena, arena_bytes);
+    driver->arena = NULL;
+    driver->arena_used_bytes = 0;
 }
 
 static void fill_area(workspace *space, pool *areas, __typeof__(workspace_grow_staging) *grow)
@@ -285,6 +315,7 @@ int main(void)
 #ifdef SIMULATOR_PATH
         FIXTURE_TEST(a_stray_write_to_the_bases_on_the_gpu_spoils_no_delta),
         FIXTURE_TEST(bases_that_find_no_room_on_the_gpu_go_to_the_host),
+        FIXTURE_TEST(no_copy_spans_two_allocations_of_bases),
         FIXTURE_TEST(the_encoders_memory_lies_within_any_budget),
         FIXTURE_TEST(extra_lanes_get_the_encoders_memory_only_once_a_save_has_freed_it),
 #endif

@@ -59,11 +59,25 @@ CUresult record_allocation(simulated_allocation allocation)
     abort();
 }
 
+static bool take_memory(void **memory, size_t size, unsigned kind)
+{
+    if (!simulator_state.arena || kind != ON_GPU)
+        return posix_memalign(memory, 4096, size) == 0;
+    *memory = simulator_state.arena + simulator_state.arena_used_bytes;
+    simulator_state.arena_used_bytes += (size + 4095) / 4096 * 4096;
+    return true;
+}
+
+static bool is_in_arena(const void *memory)
+{
+    return (uintptr_t)memory - (uintptr_t)simulator_state.arena < simulator_state.arena_used_bytes;
+}
+
 static CUresult allocate(void **memory, size_t size, unsigned kind)
 {
     ONE_AT_A_TIME();
     MAY_FAIL();
-    if (size == simulator_state.refused_bytes || posix_memalign(memory, 4096, size))
+    if (size == simulator_state.refused_bytes || !take_memory(memory, size, kind))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return record_allocation((simulated_allocation){
         memset(*memory, 0xdb, touched_bytes(*memory, size)), size, kind, current_gpu(), false});
@@ -75,7 +89,7 @@ static CUresult release(void *memory, unsigned kind)
     simulated_allocation *entry = find(memory, 0);
     if (!entry || entry->memory != memory || entry->kind != kind)
         return CUDA_ERROR_INVALID_VALUE;
-    if (kind != REGISTERED)
+    if (kind != REGISTERED && !is_in_arena(memory))
         free(memory);
     entry->memory = NULL;
     return CUDA_SUCCESS;

@@ -34,6 +34,9 @@ typedef struct simulator {
     int batch_refusal;         /* what cuMemcpyBatchAsync() answers at once, unless it is 0 */
     bool spares_large_buffers; /* it poisons only their starts, and clears them lazily */
     size_t refused_bytes;      /* there is no room for an allocation of exactly this size */
+    /* Unless it is NULL, a GPU's allocations lie end to end in it, as a real driver's may. */
+    char *arena;
+    size_t arena_used_bytes;
     int compute_major;
     int gpu_count; /* none reaches another's memory, streams or kernels */
     /* A test may read these. */
