@@ -28,8 +28,9 @@ find_library(LLAMA_LIBRARY llama HINTS ${pinned_llama}/lib)
 find_path(LLAMA_INCLUDE_DIR llama.h HINTS ${pinned_llama}/include)
 if(LLAMA_LIBRARY AND LLAMA_INCLUDE_DIR)
   # Not part of `all`, since llama.cpp's API moves. It is linked first, so that its C++ runtime wins.
-  add_executable(llama-chat EXCLUDE_FROM_ALL llama/chat.c llama/layout.c llama/sequence.c)
+  add_executable(llama-chat EXCLUDE_FROM_ALL
+    llama/chat.c llama/layout.c llama/sequence.c llama/weights.c)
   target_include_directories(llama-chat SYSTEM PRIVATE ${LLAMA_INCLUDE_DIR})
-  target_link_libraries(llama-chat PRIVATE ${LLAMA_LIBRARY} flashstore::flashstore)
+  target_link_libraries(llama-chat PRIVATE ${LLAMA_LIBRARY} flashstore::flashstore flashstore::xxhash)
   set_target_properties(llama-chat PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()

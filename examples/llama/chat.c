@@ -1,7 +1,7 @@
 /* A chat with llama.cpp that survives being killed. It answers each line of its input greedily,
  * saves the conversation after each answer, and starts from the last that was saved.
  *
- *     llama-chat MODEL.gguf STORE LINEAGE [--no-flash-attention] */
+ *     llama-chat MODEL.gguf STORE LINEAGE [--lora ADAPTER.gguf] [--no-flash-attention] */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,10 +78,11 @@ static void answer(struct llama_context *context, struct llama_sampler *sampler)
     fflush(stdout);
 }
 
-static void converse(struct llama_context *context, flashstore_lineage *lineage)
+static void converse(struct llama_context *context, flashstore_lineage *lineage,
+                     weights_hash weights)
 {
     const flashstore_stats *stats = flashstore_lineage_stats(lineage);
-    flashstore_status status = sequence_restore(lineage, FLASHSTORE_LATEST, context);
+    flashstore_status status = sequence_restore(lineage, FLASHSTORE_LATEST, context, weights);
     if (status != FLASHSTORE_NOT_FOUND) {
         check(status);
         fprintf(stderr, "[resumed turn %" PRIu64 ": %d tokens]\n", stats->generation,
@@ -94,7 +95,7 @@ static void converse(struct llama_context *context, flashstore_lineage *lineage)
         line[strcspn(line, "\r\n")] = '\0';
         ask(context, line);
         answer(context, sampler);
-        check(sequence_save(lineage, context));
+        check(sequence_save(lineage, context, weights));
         fprintf(
             stderr, "[saved turn %" PRIu64 ": %d tokens, %" PRIu64 " bytes, %" PRIu64 " stored]\n",
             stats->generation, tokens_held(context), stats->logical_bytes, stats->storage_bytes);
@@ -103,29 +104,53 @@ static void converse(struct llama_context *context, flashstore_lineage *lineage)
     llama_sampler_free(sampler);
 }
 
+static void adapt(struct llama_model *model, struct llama_context *context, const char *path,
+                  weights_hash *weights)
+{
+    float scale = 1;
+    struct llama_adapter_lora *adapter = llama_adapter_lora_init(model, path); /* the model's */
+    require(adapter && llama_set_adapters_lora(context, &adapter, 1, &scale) == 0,
+            "cannot load the adapter");
+    check(weights_add_file(weights, path));
+    weights_add_bytes(weights, &scale, sizeof scale);
+}
+
 int main(int argc, char **argv)
 {
-    require(argc == 4 || (argc == 5 && strcmp(argv[4], "--no-flash-attention") == 0),
-            "usage: llama-chat MODEL.gguf STORE LINEAGE [--no-flash-attention]");
+    const char *usage =
+        "usage: llama-chat MODEL.gguf STORE LINEAGE [--lora ADAPTER.gguf] [--no-flash-attention]";
+    const char *adapter_path = NULL;
+    struct llama_context_params settings = llama_context_default_params();
+    require(argc >= 4, usage);
+    for (int i = 4; i < argc; i++) {
+        if (strcmp(argv[i], "--no-flash-attention") == 0) {
+            settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
+        } else {
+            require(strcmp(argv[i], "--lora") == 0 && i + 1 < argc && !adapter_path, usage);
+            adapter_path = argv[++i];
+        }
+    }
+
     llama_log_set(log_errors, NULL);
     llama_backend_init();
     struct llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
     require(model, "cannot load the model");
-    struct llama_context_params settings = llama_context_default_params();
+    weights_hash weights = {0};
+    check(weights_add_model(&weights, model, argv[1]));
     settings.n_ctx = settings.n_batch = CONTEXT_TOKENS;
-    if (argc == 5)
-        settings.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
     flashstore_system_info system = {0};
     check(flashstore_describe_system(&system));
     settings.n_threads = settings.n_threads_batch = (int32_t)system.threads;
     struct llama_context *context = llama_init_from_model(model, settings);
     require(context, "cannot make a context");
+    if (adapter_path)
+        adapt(model, context, adapter_path, &weights);
 
     flashstore *store;
     flashstore_lineage *lineage;
     check(flashstore_open(argv[2], NULL, &store));
     check(flashstore_lineage_open(store, argv[3], &lineage));
-    converse(context, lineage);
+    converse(context, lineage, weights);
 
     flashstore_lineage_close(lineage);
     flashstore_close(store);

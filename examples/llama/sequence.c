@@ -16,10 +16,11 @@
 
 typedef struct model_name {
     char text[512];
+    size_t bytes_before_hash;
 } model_name;
 
 /* llama.cpp itself accepts the state of any model of the same shape. */
-static model_name name_model(const struct llama_context *context)
+static model_name name_model(const struct llama_context *context, weights_hash weights)
 {
     const struct llama_model *model = llama_get_model(context);
     char name[200], kind[200];
@@ -28,7 +29,17 @@ static model_name name_model(const struct llama_context *context)
     model_name named;
     snprintf(named.text, sizeof named.text, "%s (%s, %" PRIu64 " bytes)", name, kind,
              llama_model_size(model));
+    size_t end = named.bytes_before_hash = strlen(named.text);
+    snprintf(named.text + end, sizeof named.text - end, " of the weights %016" PRIx64 "%016" PRIx64,
+             weights.high, weights.low);
     return named;
+}
+
+/* Release 0.1 saved the name without the hash. */
+static bool is_same_model(bytes saved, const model_name *model)
+{
+    return (saved.size == strlen(model->text) || saved.size == model->bytes_before_hash) &&
+           memcmp(saved.data, model->text, saved.size) == 0;
 }
 
 static flashstore_status save_parts(flashstore_lineage *lineage, const char *model, bytes frame,
@@ -40,7 +51,8 @@ static flashstore_status save_parts(flashstore_lineage *lineage, const char *mod
     return flashstore_save(lineage, NULL, NULL);
 }
 
-flashstore_status sequence_save(flashstore_lineage *lineage, struct llama_context *context)
+flashstore_status sequence_save(flashstore_lineage *lineage, struct llama_context *context,
+                                weights_hash weights)
 {
     bytes state = {.size = llama_state_seq_get_size(context, 0)}, frame = {0}, records = {0};
     if (!(state.data = malloc(state.size)))
@@ -49,7 +61,7 @@ flashstore_status sequence_save(flashstore_lineage *lineage, struct llama_contex
     flashstore_status status = layout_split(state, &frame, &records);
     free(state.data);
     if (status == FLASHSTORE_OK)
-        status = save_parts(lineage, name_model(context).text, frame, records);
+        status = save_parts(lineage, name_model(context, weights).text, frame, records);
     free(frame.data);
     free(records.data);
     return status;
@@ -66,16 +78,15 @@ static flashstore_status get_blob(flashstore_lineage *lineage, const char *name,
 }
 
 flashstore_status sequence_restore(flashstore_lineage *lineage, uint64_t generation,
-                                   struct llama_context *context)
+                                   struct llama_context *context, weights_hash weights)
 {
     bytes saved_model = {0}, frame = {0}, records = {0}, state = {0};
     TRY(flashstore_restore(lineage, generation, NULL));
     TRY(get_blob(lineage, "model", &saved_model));
     TRY(get_blob(lineage, "frame", &frame));
     TRY(get_blob(lineage, "records", &records));
-    model_name model = name_model(context);
-    if (saved_model.size != strlen(model.text) ||
-        memcmp(saved_model.data, model.text, saved_model.size) != 0)
+    model_name model = name_model(context, weights);
+    if (!is_same_model(saved_model, &model))
         return flashstore_fail(FLASHSTORE_INVALID, "the conversation is with %.*s, not with %s",
                                (int)saved_model.size, saved_model.data, model.text);
 

@@ -5,12 +5,15 @@
 #include <flashstore/flashstore.h>
 #include <llama.h>
 
-/* Stores about the KV of the tokens that are new since the last save or restore. */
-flashstore_status sequence_save(flashstore_lineage *lineage, struct llama_context *context);
+#include "weights.h"
 
-/* FLASHSTORE_NOT_FOUND if there is no such snapshot. One of another model or layout is refused, and
- * so is a damaged one, before llama.cpp sees any of it. */
+/* Stores about the KV of the tokens that are new since the last save or restore. */
+flashstore_status sequence_save(flashstore_lineage *lineage, struct llama_context *context,
+                                weights_hash weights);
+
+/* FLASHSTORE_NOT_FOUND if there is no such snapshot. One of other weights or another layout is
+ * refused, and so is a damaged one, before llama.cpp sees any of it. */
 flashstore_status sequence_restore(flashstore_lineage *lineage, uint64_t generation,
-                                   struct llama_context *context);
+                                   struct llama_context *context, weights_hash weights);
 
 #endif

@@ -31,4 +31,5 @@ flashstore_uvm_keys_fn give_bundles;
 
 int bucket_delete(void *bucket, const char *name);
 
+extern struct llama_model *model;
 extern struct llama_context *context;

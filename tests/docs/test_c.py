@@ -22,7 +22,7 @@ def as_file(block):
 
 @pytest.mark.parametrize("block", blocks("c"), ids=str)
 def test_c_compiles(block, home):
-    (home / "llama.h").write_text("struct llama_context;")
+    (home / "llama.h").write_text("struct llama_context; struct llama_model;")
     context = ["-include", HERE / "context.h", "-include", ROOT / "examples/llama/sequence.h"]
     flags = ["-std=c17", *WARNINGS, "-I.", f"-I{ROOT}/include", "-fsyntax-only"]
     run("cc", *flags, *([] if block.is_program else context), "-xc", "-", input=as_file(block))

@@ -53,11 +53,12 @@ def add_weights(writer, config, path):
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
 
 
-def write(path, name, sliding_window=None):
+def write(path, name, sliding_window=None, split_max_tensors=0):
     folder = Path(snapshot_download(REPOSITORY, allow_patterns=["*.json", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_text())
     # Cohere's second architecture has the same tensors but one, and two caches.
-    writer = gguf.GGUFWriter(path, "cohere2" if sliding_window else "llama")
+    architecture = "cohere2" if sliding_window else "llama"
+    writer = gguf.GGUFWriter(path, architecture, split_max_tensors=split_max_tensors)
     writer.add_name(name)
     add_shape(writer, config)
     add_tokenizer(writer, config, json.loads((folder / "tokenizer.json").read_text()))
@@ -69,8 +70,24 @@ def write(path, name, sliding_window=None):
         writer.tensors[0] = {
             key: t for key, t in writer.tensors[0].items() if "ffn_norm" not in key
         }
+    finish(writer)
+    return path
+
+
+def write_adapter(path, seed):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type(gguf.GGUFType.ADAPTER)
+    writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+    writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, 2)
+    for half, shape in ("a", (2, 576)), ("b", (192, 2)):
+        values = numpy.random.default_rng(seed).normal(0, 0.01, shape).astype(numpy.float32)
+        writer.add_tensor(f"blk.0.attn_k.weight.lora_{half}", values)
+    finish(writer)
+    return path
+
+
+def finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
 
+import gguf
 import pytest
 import small_model
 from conftest import BUILD
@@ -87,6 +89,56 @@ def test_another_model_or_layout_and_a_flipped_bit_are_refused(model):
     answers, notes = chat(model, "store", LINES, status=1)
     assert not answers and damaged.name in notes
     os.remove(other)
+
+
+def change_a_weight(path):
+    tensors = gguf.GGUFReader(path, "r+").tensors
+    [each for each in tensors if "attn_k" in each.name][-1].data[0, 0] += 1
+
+
+def assert_refused(model, *options):
+    answers, notes = chat(model, "store", LINES, *options, status=1)
+    assert not answers and re.search("is with SmolLM2 .* not with SmolLM2", notes)
+
+
+def test_other_weights_under_the_same_name_are_refused(model):
+    chat(model, "store", ["Hello."])
+    other = shutil.copy(model, "other.gguf")
+    assert "resumed turn 1" in chat(other, "store", [])[1]
+    change_a_weight(other)
+    assert_refused(other)
+    os.remove(other)
+
+
+def test_other_weights_in_the_second_file_of_a_split_model_are_refused():
+    small_model.write("split.gguf", "SmolLM2", split_max_tensors=200)
+    first, second = "split-00001-of-00002.gguf", "split-00002-of-00002.gguf"
+    chat(first, "store", ["Hello."])
+    assert "resumed turn 1" in chat(first, "store", [])[1]
+    change_a_weight(second)
+    assert_refused(first)
+    os.remove(first)
+    os.remove(second)
+
+
+def test_another_adapter_or_none_is_refused(model):
+    own, other = (small_model.write_adapter(f"adapter-{seed}.gguf", seed) for seed in (1, 2))
+    chat(model, "store", ["Hello."], "--lora", own)
+    assert_refused(model)
+    assert_refused(model, "--lora", other)
+    assert "resumed turn 1" in chat(model, "store", [], "--lora", own)[1]
+
+
+def test_a_conversation_of_release_0_1_goes_on_and_is_then_bound_to_its_weights(model):
+    import flashstore
+
+    chat(model, "store", LINES[:1])
+    with flashstore.Store("store") as store, store.lineage("chat") as lineage:
+        lineage.restore()
+        lineage.set_blob("model", b"SmolLM2 (llama 256M F16 (guessed), 269100288 bytes)")
+        lineage.save()
+    assert "Pumpernickel" in chat(model, "store", LINES[3:])[0]
+    assert_refused(model, "--lora", small_model.write_adapter("adapter.gguf", 1))
 
 
 def test_a_model_with_two_caches_is_refused_by_its_layout(model):
