@@ -1,9 +1,11 @@
 """Random generators, each as its kind and the text of its state."""
 
 import base64
+import ctypes
 import json
 import random
 import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ from flashstore._errors import UnsupportedError
 from flashstore.torch._values import Opaque
 
 _BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
+_INNER_HOLDERS = "dataset", "collate_fn", "sampler", "batch_sampler"
 
 
 def generator_kind(value: Any) -> str | None:
@@ -34,8 +37,20 @@ def _numpy_state(generator: Any) -> Any:
     return generator.bit_generator.state
 
 
-def _from_tensor(state: torch.Tensor) -> str:
-    return base64.b64encode(bytes(state.tolist())).decode()
+@dataclass(frozen=True)
+class RawState:
+    """A generator's state, which is far quicker to take than its text."""
+
+    value: Any
+
+    def text(self) -> str:
+        if isinstance(self.value, bytes):
+            return base64.b64encode(self.value).decode()
+        return json.dumps(self.value, default=lambda array: array.tolist())
+
+
+def _from_tensor(state: torch.Tensor) -> RawState:
+    return RawState(ctypes.string_at(state.data_ptr(), state.nbytes))
 
 
 def _to_tensor(text: str) -> torch.Tensor:
@@ -49,12 +64,15 @@ class GeneratorState:
     def __init__(self, generator: Any) -> None:
         self._generator = generator
 
-    def state_dict(self) -> str:
+    def raw(self) -> RawState:
         if isinstance(self._generator, torch.Generator):
             return _from_tensor(self._generator.get_state())
         if hasattr(self._generator, "getstate"):
-            return json.dumps(self._generator.getstate())
-        return json.dumps(_numpy_state(self._generator), default=lambda array: array.tolist())
+            return RawState(self._generator.getstate())
+        return RawState(_numpy_state(self._generator))
+
+    def state_dict(self) -> str:
+        return self.raw().text()
 
     def load_state_dict(self, state: str) -> None:
         if isinstance(self._generator, torch.Generator):
@@ -94,6 +112,10 @@ class SavedGenerator(Opaque):
         return generator
 
 
+def _has_started_cuda() -> bool:
+    return bool(torch.cuda.is_initialized())  # type: ignore[no-untyped-call]
+
+
 class RandomGenerators:
     """Put one in a state to save and load the process's own generators: those of `random`, of
     NumPy, and of PyTorch for the CPU and for each GPU."""
@@ -104,12 +126,15 @@ class RandomGenerators:
             found["numpy"] = sys.modules["numpy"].random
         return {name: GeneratorState(each) for name, each in found.items()}
 
-    def state_dict(self) -> dict[str, Any]:
+    def _states(self, encode: Callable[[RawState], Any]) -> dict[str, Any]:
         # Asking for the GPUs' generators would start CUDA in a process that has not used it.
-        is_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
-        on_gpus = tuple(map(_from_tensor, torch.cuda.get_rng_state_all() if is_started else ()))
-        on_host = {name: each.state_dict() for name, each in self._on_host().items()}
+        states = torch.cuda.get_rng_state_all() if _has_started_cuda() else []
+        on_gpus = tuple(encode(_from_tensor(each)) for each in states)
+        on_host = {name: encode(each.raw()) for name, each in self._on_host().items()}
         return {"numpy": None, **on_host, "cuda": on_gpus}
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._states(RawState.text)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, each in self._on_host().items():
@@ -119,16 +144,39 @@ class RandomGenerators:
             torch.cuda.set_rng_state(_to_tensor(text), device)
 
 
-def _with_those_of(holders: list[Any]) -> list[Any]:
-    found = (getattr(each, "generator", None) for each in holders)
-    return [RandomGenerators(), *(GeneratorState(it) for it in found if generator_kind(it))]
+def _attributes_of(holders: list[Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Also those of what a holder wraps, such as a Subset's data set. Each comes with its path."""
+    found, seen = [(str(number), each) for number, each in enumerate(holders)], set()
+    for path, holder in found:
+        attributes = getattr(holder, "__dict__", None)
+        if isinstance(attributes, dict) and id(holder) not in seen:
+            seen.add(id(holder))
+            yield path, attributes
+            found += ((f"{path}.{it}", attributes[it]) for it in _INNER_HOLDERS if it in attributes)
 
 
-def capture_generators(holders: list[Any]) -> list[Any]:
-    """The states of the process's generators, and of the `generator` of each holder with one."""
-    return [each.state_dict() for each in _with_those_of(holders)]
+def capture_generators(
+    holders: list[Any], encode: Callable[[RawState], Any] = RawState.text
+) -> list[Any]:
+    """The states of the process's generators, and of those that are attributes of the holders."""
+    own = [
+        (path, name, kind, encode(GeneratorState(value).raw()))
+        for path, attributes in _attributes_of(holders)
+        for name, value in attributes.items()
+        if (kind := generator_kind(value)) and (kind != "torch cuda" or _has_started_cuda())
+    ]
+    return [RandomGenerators()._states(encode), own]
 
 
 def restore_generators(holders: list[Any], captured: list[Any] | None) -> None:
-    for each, state in zip(_with_those_of(holders), captured or (), strict=False):
-        each.load_state_dict(state)
+    if not captured:
+        return
+    of_process, own = captured
+    RandomGenerators().load_state_dict(of_process)
+    by_path = dict(_attributes_of(holders))
+    for path, name, kind, state in own:
+        attributes = by_path.get(path, {})
+        if attributes.get(name) is None:  # a collator may make its generator only at its first call
+            attributes[name] = SavedGenerator(kind, state).make()
+        elif generator_kind(attributes[name]) == kind:
+            GeneratorState(attributes[name]).load_state_dict(state)

@@ -6,29 +6,31 @@ such as a validation, or a step of ReduceLROnPlateau. This makes the loops go on
 
 import warnings
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
 import torch
+from lightning.fabric.utilities.data import sized_len
 
 from flashstore.torch._generators import capture_generators, restore_generators
+from flashstore.torch._lightning_loaders import Loaders
 from flashstore.torch._steps import wait_for_reads
 from flashstore.torch._training import wrap
-from flashstore.torch._workers import Workers
 
 Method = Callable[..., Any]
 
 
 class Position:
     """One rank's. An epoch's order follows from the generators as they were when its iterator was
-    made, and before its first batch. A resumed job goes through both again."""
+    made, before its first batch, and where the shorter of two loaders began again. A resumed job
+    goes through them all again."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, self._epochs = trainer, trainer.fit_loop
         self._batches = self._epochs.epoch_loop
         self._at_iterator: Any = None
         self._at_first_batch: Any = None
-        self._workers: dict[int, Workers] = {}  # by the number of a loader whose workers persist
+        self._at_cycles: dict[int, tuple[int, Any]] = {}  # each loader's last, with its batch
+        self._training, self._validation = Loaders(self._epochs), Loaders(self._batches.val_loop)
         self._resumed: dict[str, Any] | None = None  # until the loops have caught up
         # The first epoch's iterator is made right after this call.
         wrap(self._epochs, "_load_combined_loader_states", self._before_first_iterator)
@@ -36,13 +38,11 @@ class Position:
         wrap(self._batches, "reset", self._reset_batches)
         wrap(self._batches, "on_run_start", self._start_epoch)
         wrap(self._batches, "advance", self._advance)
+        wrap(self._batches.val_loop, "setup_data", self._set_up_validation)
         wrap(self._batches.val_loop, "run", self._validate)
 
-    def _loaders(self) -> list[Any]:
-        return list(getattr(self._epochs._combined_loader, "flattened", ()))
-
     def _holders(self) -> list[Any]:
-        return [*self._loaders(), *(getattr(each, "sampler", None) for each in self._loaders())]
+        return self._training.listed() + self._validation.listed()
 
     def _capture(self) -> list[Any]:
         return capture_generators(self._holders())
@@ -61,39 +61,62 @@ class Position:
             "validation" if self._trainer.validating and self._trainer.state.fn == "fit" else None
         )
 
+    def _is_between_epochs(self) -> bool:
+        epochs = self._epochs.epoch_progress.total
+        return bool(epochs.started == epochs.processed)
+
     def state_dict(self) -> dict[str, Any]:
         metrics = self._trainer.callback_metrics.items()
+        is_over = self._batches._num_ready_batches_reached() or self._is_between_epochs()
         return {
             "finished": self._last_finished(),
             "metrics": {name: each.cpu() for name, each in metrics if torch.is_tensor(each)},
             "iterator": self._at_iterator,
             "first_batch": self._at_first_batch,
+            "cycles": dict(self._at_cycles),
             "now": self._capture(),
-            "workers_at_epoch": {at: each.at_epoch for at, each in self._workers.items()},
-            "workers_after": {at: each.for_next_epoch() for at, each in self._workers.items()},
+            "loaded_in_epoch": self._epochs._last_train_dl_reload_epoch,
+            "workers_at_epoch": self._training.at_epoch(),
+            "workers_after": self._training.after_epoch() if is_over else {},
+            "validation": self._validation_state() if self._validation.listed() else None,
+        }
+
+    def _validation_state(self) -> dict[str, Any]:
+        return {
+            "loaded_in_epoch": self._batches.val_loop._last_val_dl_reload_epoch,
+            "workers": self._validation.after_epoch(),
         }
 
     def load_state_dict(self, state: dict[str, Any] | None) -> None:
         self._resumed = state
+        self._training.follow([])
+        self._validation.follow([])
 
     def _before_first_iterator(self, method: Method) -> None:
         method()
-        for each in self._workers.values():
-            each.watch(None)  # so that a loader that was replaced ends its workers at once
-        self._at_iterator, self._workers = self._capture(), {}
-        for number, loader in enumerate(self._loaders()):
-            if getattr(loader, "persistent_workers", False):
-                self._workers[number] = Workers([loader.collate_fn])
-                self._workers[number].watch(loader)
+        self._at_iterator = self._capture()
+        self._training.follow(self._training.listed())
 
-    def _restart_workers(self, saved: dict[int, Any]) -> None:
-        for number, each in self._workers.items():
-            each.at_epoch = saved.get(number)
-            each.restart(each.at_epoch, were_running=bool(each.at_epoch))
+    def _set_up_validation(self, set_up: Method) -> None:
+        set_up()
+        self._validation.follow(self._validation.listed())
+
+    def _resume_loaders(self, resumed: dict[str, Any]) -> None:
+        """A reload draws random numbers, so it must come when it would have come."""
+        self._epochs._last_train_dl_reload_epoch = resumed["loaded_in_epoch"]
+        if self._is_between_epochs():
+            self._training.restart(resumed["workers_after"])
+        if (validation := resumed["validation"]) and self._trainer.enable_validation:
+            self._trainer.validating = True
+            self._batches.val_loop.setup_data()
+            self._trainer.training = True
+            self._batches.val_loop._last_val_dl_reload_epoch = validation["loaded_in_epoch"]
+            self._validation.restart(validation["workers"])
 
     def _reset_epochs(self, reset: Method) -> None:
         if self._resumed:
             self._trainer.callback_metrics.update(self._resumed["metrics"])
+            self._resume_loaders(self._resumed)
             if self._resumed["finished"] == "batch":
                 self._batches.batch_progress.increment_completed()
             elif self._resumed["finished"] == "epoch":
@@ -117,35 +140,33 @@ class Position:
             reset()
 
     def _start_epoch(self, start: Method, fetcher: Any) -> None:
-        resumed = self._resumed
+        resumed, self._at_cycles = self._resumed, {}
         if resumed or self._trainer.current_epoch > 0:
             self._at_iterator = self._capture()
-            for each in self._workers.values():
-                each.begin_epoch()
+            self._training.begin_epoch()
         start(fetcher)
         if resumed and self._batches.batch_progress.current.ready:
             self._skip_batches(fetcher, resumed)
             return
         if resumed:
-            self._restart_workers(resumed["workers_after"])
             iter(fetcher)  # the one that Lightning has made knows neither the epoch nor the seed
         self._at_first_batch = self._capture()
 
     def _skip_batches(self, fetcher: Any, resumed: dict[str, Any]) -> None:
         self._at_iterator, self._at_first_batch = resumed["iterator"], resumed["first_batch"]
+        self._at_cycles = dict(resumed["cycles"])
         # Lightning has given their state to loaders that keep their own.
-        has_state = any(hasattr(each, "load_state_dict") for each in self._loaders())
+        has_state = any(hasattr(each, "load_state_dict") for each in self._training.listed())
         if self._batches._num_ready_batches_reached():
-            self._restart_workers(resumed["workers_after"])
+            self._training.restart(resumed["workers_after"])
         elif not has_state:
-            self._restart_workers(resumed["workers_at_epoch"])
+            self._training.restart(resumed["workers_at_epoch"])
             self._go_to(self._at_iterator)
             iter(fetcher)
-            self._go_to(self._at_first_batch)
-            # A for loop over the fetcher itself would make it start again.
-            count = self._batches.batch_progress.current.ready
-            for _ in islice(iter(fetcher.__next__, None), count):
-                pass
+            before = {0: self._at_first_batch} | dict(self._at_cycles.values())
+            for batch in range(self._batches.batch_progress.current.ready):
+                self._go_to(before.get(batch))
+                next(fetcher, None)
         self._go_to(resumed["now"])
 
     def _advance(self, advance: Method, fetcher: Any) -> None:
@@ -155,7 +176,14 @@ class Position:
             self._end_restart()
             self._batches._skip_next_val = resumed["finished"] == "validation"
         else:
+            self._note_cycles(self._batches.batch_progress.current.ready)
             advance(fetcher)
+
+    def _note_cycles(self, batch: int) -> None:
+        loaders = self._training.listed()
+        for number, loader in enumerate(loaders if len(loaders) > 1 else []):
+            if batch and (length := sized_len(loader)) and batch % length == 0:
+                self._at_cycles[number] = batch, self._capture()
 
     def _validate(self, run: Method) -> Any:
         wait_for_reads()  # a callback may swap in an average of the weights

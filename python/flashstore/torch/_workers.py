@@ -1,31 +1,30 @@
 """Where a DataLoader's workers are in their random numbers.
 
 Workers run ahead of the job, so each notes its generators after every batch, in memory that it
-shares with the job. A checkpoint takes the notes of the batches that the job has come to.
+shares with the job. A checkpoint takes the notes of the batches that the job has come to. A note
+is pickled, as all that workers send is, and only those of a checkpoint are turned into text.
 """
 
 import ctypes
 import json
+import pickle
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch.utils.data import IterableDataset
+from torch.utils.data._utils.worker import _IterableDatasetStopIteration
+from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
-from flashstore.torch._generators import (
-    GeneratorState,
-    RandomGenerators,
-    SavedGenerator,
-    generator_kind,
-)
+from flashstore._errors import UnsupportedError
+from flashstore.torch._generators import RawState, capture_generators, restore_generators
 from flashstore.torch._training import wrap
 
 States = list[str | None]
 """Each worker's generators, or None for one that has made no batch."""
 
-_NOTE_BYTES = 128 << 10  # a generator takes at most 8 KiB
-_MOST_OWN_GENERATORS = 12
+_NOTE_BYTES = 128 << 10  # a generator takes at most 5 KiB
 _NOTES_BEHIND = 6  # beside those of the batches that were prefetched
 
 
@@ -34,7 +33,8 @@ class _Notes:
 
     def __init__(self, loader: Any, holders: list[Any], first: States) -> None:
         self._collate, self._initialize = loader.collate_fn, loader.worker_init_fn
-        self._holders, self._first, self._worker = [loader.dataset, *holders], first, 0
+        self._holders, self._first = [loader.dataset, *holders], first
+        self._worker = self._count = 0  # in a worker, its number and its batches
         shape = len(first), loader.prefetch_factor + _NOTES_BEHIND, _NOTE_BYTES
         self._notes = torch.zeros(shape, dtype=torch.uint8, device="cpu")
         self.counts = torch.zeros(len(first), dtype=torch.int64, device="cpu")
@@ -46,36 +46,33 @@ class _Notes:
         if self._initialize:
             self._initialize(worker)
         if text := self._first[worker]:
-            of_process, own = json.loads(text)
-            RandomGenerators().load_state_dict(of_process)
-            for index, name, kind, state in own:
-                attributes = vars(self._holders[index])
-                if generator_kind(attributes.get(name)) == kind:
-                    GeneratorState(attributes[name]).load_state_dict(state)
-                else:  # a collator may make its generator only at its first call
-                    attributes[name] = SavedGenerator(kind, state).make()
+            restore_generators(self._holders, json.loads(text))
+
+    def _address(self, worker: int, count: int) -> int:
+        depth = self._notes.size(1)
+        return self._notes.data_ptr() + (worker * depth + count % depth) * _NOTE_BYTES
 
     def collate(self, samples: Any) -> Any:
         batch = self._collate(samples)
-        own = [
-            (index, name, kind, GeneratorState(value).state_dict())
-            for index, holder in enumerate(self._holders)
-            for name, value in getattr(holder, "__dict__", {}).items()
-            if (kind := generator_kind(value)) and kind != "torch cuda"
-        ]
-        note = json.dumps([RandomGenerators().state_dict(), own[:_MOST_OWN_GENERATORS]]) + "\0"
-        count = int(self.counts[self._worker]) + 1
-        place = self._notes[self._worker, count % self._notes.size(1), : len(note)]
-        place.copy_(torch.frombuffer(bytearray(note.encode()), dtype=torch.uint8))
-        self.counts[self._worker] = count
+        note = pickle.dumps(capture_generators(self._holders, lambda raw: raw))
+        if len(note) > _NOTE_BYTES:
+            raise UnsupportedError(
+                "the data set and the collator have too many random generators: keep fewer than 20"
+            )
+        self._count += 1
+        ctypes.memmove(self._address(self._worker, self._count), note, len(note))
+        self.counts[self._worker] = self._count
         return batch
+
+    def _text(self, worker: int, count: int) -> str:
+        note = pickle.loads(ctypes.string_at(self._address(worker, count), _NOTE_BYTES))
+        return json.dumps(note, default=RawState.text)
 
     def after(self, counts: list[int]) -> States:
         """The states once each worker had made so many batches."""
-        notes = (each[count % len(each)] for each, count in zip(self._notes, counts, strict=True))
         return [
-            ctypes.string_at(note.data_ptr()).decode() if count else first
-            for note, count, first in zip(notes, counts, self._first, strict=True)
+            self._text(worker, count) if count else self._first[worker]
+            for worker, count in enumerate(counts)
         ]
 
 
@@ -85,7 +82,7 @@ class Workers:
 
     def __init__(self, holders: list[Any]) -> None:
         self._holders = holders
-        self._loader: Any = None
+        self.loader: Any = None
         self._iterator: Any = None
         self._notes: _Notes | None = None
         self._counts_at_epoch: list[int] = []
@@ -94,8 +91,8 @@ class Workers:
 
     def watch(self, loader: Any) -> None:
         """Follows this loader in place of the last."""
-        getattr(self._loader, "__dict__", {}).pop("_get_iterator", None)
-        self._loader = loader
+        getattr(self.loader, "__dict__", {}).pop("_get_iterator", None)
+        self.loader = loader
         if getattr(loader, "num_workers", 0):
             wrap(loader, "_get_iterator", partial(self._start, loader))
 
@@ -119,25 +116,41 @@ class Workers:
         """The garbage collector would close their queues first, and then wait 5 s for each."""
         if self._iterator is not None:
             self._iterator._shutdown_workers()
-            self._iterator = self._loader._iterator = None
+            self._iterator = self.loader._iterator = None
 
     def restart(self, states: States | None, were_running: bool, batches: int = 0) -> None:
         """Makes the next iteration start workers, with their states after `batches` of an epoch."""
         self._next = batches, states, were_running
-        if getattr(self._loader, "persistent_workers", False):
-            self._loader._iterator = None
+        if getattr(self.loader, "persistent_workers", False):
+            self._notes = self.loader._iterator = None
+
+    def wait_for_prefetched(self) -> None:
+        """Persistent workers make every batch that was asked for, also if the epoch is cut short.
+        This receives those batches as the iterator does when they come out of order."""
+        iterator = getattr(self.loader, "_iterator", None)
+        if not isinstance(iterator, _MultiProcessingDataLoaderIter):
+            return
+        tasks, is_active = iterator._task_info, iterator._workers_status
+        while any(len(task) == 1 and is_active[task[0]] for task in tasks.values()):
+            index, batch = iterator._get_data()  # type: ignore[no-untyped-call]
+            iterator._tasks_outstanding -= 1
+            if isinstance(batch, _IterableDatasetStopIteration):
+                is_active[batch.worker_id] = False
+            else:
+                tasks[index] += (batch,)
 
     def for_next_epoch(self) -> States | None:
         """At the end of an epoch, the states of the workers that persist."""
-        if not getattr(self._loader, "persistent_workers", False):
+        if not getattr(self.loader, "persistent_workers", False):
             return None
-        if self._next[2] or not self._notes:
+        if not self._notes:
             return self._next[1]
         return self._notes.after(self._notes.counts.tolist())
 
     def begin_epoch(self) -> None:
+        self.wait_for_prefetched()
         self.at_epoch = self.for_next_epoch()
-        if self.at_epoch and self._loader._iterator is None:
+        if self.at_epoch and self.loader._iterator is None:
             self.restart(self.at_epoch, were_running=True)
         elif self._notes:
             self._counts_at_epoch = self._notes.counts.tolist()
@@ -147,7 +160,7 @@ class Workers:
         over, and their states. Workers take turns, so it is a whole number of rounds."""
         if not self._notes:
             return batches, None
-        if isinstance(self._loader.dataset, IterableDataset):
+        if isinstance(self.loader.dataset, IterableDataset):
             return 0, self.at_epoch
         rounds = batches // len(self._counts_at_epoch)
         states = self._notes.after([count + rounds for count in self._counts_at_epoch])

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy
@@ -59,14 +60,15 @@ def samples(count):
 class Augmented(torch.utils.data.Dataset):
     """Each sample draws from the process's generators, and from one of its own."""
 
-    def __init__(self, count, owns_generator=False):
-        self.samples = samples(count)
+    def __init__(self, count, owns_generator=False, seconds=0):
+        self.samples, self.seconds = samples(count), seconds
         self.noise = numpy.random.default_rng(3) if owns_generator else None
 
     def __len__(self):
         return len(self.samples)
 
     def __getitem__(self, index):
+        time.sleep(self.seconds)
         shift = random.randrange(64) + numpy.random.randint(64)
         shift += int(self.noise.integers(64)) if self.noise else 0
         return self.samples[index] | {"labels": (torch.randint(64, (6,)) + shift) % 64}

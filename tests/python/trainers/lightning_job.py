@@ -8,7 +8,7 @@ from pathlib import Path
 import lightning
 import numpy
 import torch
-from jobs import Augmented, digest, samples, seed, stop, tiny_model
+from jobs import Augmented, digest, seed, stop, tiny_model
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import TorchElasticEnvironment
 
@@ -45,6 +45,7 @@ class Module(lightning.LightningModule):
         super().__init__()
         self.save_hyperparameters()
         self.model = tiny_model(lora)
+        self.register_buffer("seen", torch.tensor(0))  # puts the validations in the digest
         if torchao:
             from torchao.quantization import Int8WeightOnlyConfig, quantize_
 
@@ -53,9 +54,12 @@ class Module(lightning.LightningModule):
             quantize_(self.frozen.requires_grad_(False), Int8WeightOnlyConfig())
 
     def training_step(self, batch, index):
-        return self.model(**batch).loss * (1 + random.random() + numpy.random.rand())
+        batches = batch if isinstance(batch, list) else [batch]
+        loss = sum(self.model(**each).loss for each in batches)
+        return loss * (1 + random.random() + numpy.random.rand())
 
     def validation_step(self, batch, index):
+        self.seen += batch["labels"].sum() * (not self.trainer.sanity_checking)
         self.log("score", float(abs(self.current_epoch - 1)), batch_size=1, sync_dist=True)
 
     def configure_optimizers(self):
@@ -70,6 +74,25 @@ class Module(lightning.LightningModule):
         return [optimizer], schedules
 
 
+class Stream(torch.utils.data.IterableDataset):
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __iter__(self):
+        return map(self.dataset.__getitem__, range(len(self.dataset)))
+
+
+def loader(size, options, owns_generator=True):
+    options = dict(options or {})
+    if options.get("generator"):
+        options["generator"] = torch.Generator().manual_seed(5)
+    data = Augmented(size, owns_generator, options.pop("seconds", 0))
+    if options.pop("streams", False):
+        return torch.utils.data.DataLoader(Stream(data), 2, **options)
+    part = torch.utils.data.Subset(data, range(size))
+    return torch.utils.data.DataLoader(part, 2, shuffle=True, **options)
+
+
 def train(
     lineage="run",
     stop_at=None,
@@ -80,6 +103,11 @@ def train(
     validates=True,
     saving=({},),
     loading=None,
+    validating=None,
+    size=8,
+    second_size=0,
+    makes_loaders=False,
+    peeks=False,
     **options,
 ):
     """Returns the digest of the weights, the steps that this call took, and the trainer. An epoch
@@ -95,15 +123,16 @@ def train(
     )
     if lineage:
         attach(trainer, "store", lineage)
-    module, loading = (
-        Module(lora, torchao, argparse.Namespace(data=Path("data"), validates=validates)),
-        dict(loading or {}),
-    )
-    if loading.get("generator"):
-        loading["generator"] = torch.Generator().manual_seed(5)
-    augmented = Augmented(8, owns_generator="num_workers" in loading)
-    data = torch.utils.data.DataLoader(augmented, 2, shuffle=True, **loading)
+    module = Module(lora, torchao, argparse.Namespace(data=Path("data"), validates=validates))
+    data, validation = loader(size, loading), loader(4, validating) if validates else None
+    if peeks:
+        next(iter(data))
+    if second_size:
+        data = [data, loader(second_size, loading)]
+    if makes_loaders:
+        data = validation = None
+        module.train_dataloader = lambda: loader(size, loading, owns_generator=False)
+        module.val_dataloader = lambda: loader(4, validating, owns_generator=False)
     seed()
-    validation = torch.utils.data.DataLoader(samples(2)) if validates else None
     trainer.fit(module, data, validation, ckpt_path=resume, weights_only=False)
     return digest(module), watcher.steps, trainer

@@ -79,6 +79,7 @@ def test_a_collators_random_numbers_are_those_of_a_job_that_never_stopped(option
 @pytest.mark.parametrize(
     "options",
     [
+        {"dataloader_num_workers": 0},
         {"dataloader_num_workers": 2},
         {"dataloader_num_workers": 3, "masking": {"seed": 7}},
         {"dataloader_num_workers": 3, "dataloader_persistent_workers": True},

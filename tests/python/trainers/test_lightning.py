@@ -14,10 +14,14 @@ import flashstore.torch
 from flashstore.torch import _steps
 from flashstore.torch.lightning import attach
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(many workers|no `val_dataloader`|LeafSpec)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(many workers|no `val_dataloader`|LeafSpec|shuffling)"
+)
 
 EVERY_STEP = [{"every_n_train_steps": 1}]
 PERSISTENT = {"num_workers": 2, "persistent_workers": True}
+SLOW = PERSISTENT | {"seconds": 0.03}
+RELOAD = "reload_dataloaders_every_n_epochs"
 GPU = {"accelerator": "cuda"}
 
 
@@ -47,11 +51,7 @@ def test_a_killed_job_resumes_bit_for_bit(ranks, options):
         {"saving": EVERY_STEP, "val_check_interval": 2, "max_epochs": None, "max_steps": 11},
         {"saving": [{}], "val_check_interval": 2},
         {"saving": EVERY_STEP, "accumulate_grad_batches": 2, "max_epochs": 6},
-        {
-            "saving": EVERY_STEP,
-            "loading": {"num_workers": 1},
-            "reload_dataloaders_every_n_epochs": 1,
-        },
+        {"saving": EVERY_STEP, "loading": {"num_workers": 1}, RELOAD: 1},
         {"saving": EVERY_STEP, "loading": {"generator": True}},
         {"saving": EVERY_STEP, "loading": PERSISTENT},
         {"saving": [], "loading": PERSISTENT},
@@ -71,6 +71,40 @@ def test_it_resumes_twice_within_an_epoch_and_at_its_end(options, stops):
     assert files_outside_the_store() == []
 
 
+@pytest.mark.parametrize("saving", [[], EVERY_STEP], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        # Slow workers are still busy with the epoch that was cut short when it is saved.
+        {"loading": SLOW, "size": 24, "limit_train_batches": 4},
+        {"loading": SLOW | {"streams": True}, "size": 6, "limit_train_batches": 4},
+        {"loading": PERSISTENT},
+        {"loading": PERSISTENT, "validating": PERSISTENT, RELOAD: 1},
+        {"loading": PERSISTENT, "validating": PERSISTENT, RELOAD: 2, "makes_loaders": True},
+        {RELOAD: 1},
+        {"validating": PERSISTENT},
+        {"validating": PERSISTENT, "num_sanity_val_steps": 0, "limit_val_batches": 1},
+        {"size": 10, "second_size": 4},
+    ],
+    ids=str,
+)
+def test_the_loaders_draw_as_in_a_job_that_never_stopped(options, saving):
+    options = options | {"saving": saving, "max_epochs": 4}
+    expected = train(None, **options | {"saving": [], "enable_checkpointing": False})[0]
+    for stop_at in (3, 5, 7, 9, 15):
+        with pytest.raises(Crash):
+            train(stop_at=stop_at, **options)
+    found, steps, _ = train(**options)
+    assert found == expected and steps <= 10
+
+
+def test_workers_that_ran_before_fit_resume():
+    options = {"loading": PERSISTENT, "peeks": True}
+    with pytest.raises(Crash):
+        train(stop_at=6, **options)
+    assert train(**options)[:2] == (train("whole", **options)[0], 8)
+
+
 def test_torchaos_weights_and_optimizer_resume():
     expected = train("whole", torchao=1)[0]
     with pytest.raises(Crash):
@@ -79,10 +113,6 @@ def test_torchaos_weights_and_optimizer_resume():
     assert (found, steps) == (expected, 8)
     kinds = {type(each["exp_avg"]).__name__ for each in trainer.optimizers[0].state.values()}
     assert "OptimState8bit" in kinds
-
-
-def test_persistent_workers_draw_as_without_flashstore():
-    assert train(loading=PERSISTENT)[0] == train(None, loading=PERSISTENT)[0]
 
 
 def test_it_trains_as_without_flashstore_and_takes_over_from_files():
