@@ -274,7 +274,7 @@ class Reader(_WithoutCheckpointIds, StorageReader):
     def _choose(self) -> None:
         describe = partial(Shards.of, self._history.store, self._lineage)
         self._shards, self._newest = self._history.read(self._asked_for, describe)
-        self.generation, self._metadata = self._shards.generation, self._shards.metadata
+        self.generation = self._shards.generation
 
     @property
     def _name(self) -> str:
@@ -285,7 +285,7 @@ class Reader(_WithoutCheckpointIds, StorageReader):
         with suppress(Error):
             if self._asked_for is None and self.generation not in self._history.generations():
                 self._choose()
-        return self._metadata
+        return self._shards.metadata
 
     def set_up_storage_reader(
         self, metadata: Metadata, is_coordinator: bool, *args: Any, **kwargs: Any
@@ -304,7 +304,7 @@ class Reader(_WithoutCheckpointIds, StorageReader):
         asked = {item.storage_index.fqn for plan in plans for item in plan.items}
         extra = [
             f"{key!r} is in the snapshot, but not in the state"
-            for key, saved in self._metadata.state_dict_metadata.items()
+            for key, saved in self._shards.metadata.state_dict_metadata.items()
             if key not in asked
             and not (isinstance(saved, TensorStorageMetadata) and 0 in saved.size)
         ]
@@ -314,7 +314,7 @@ class Reader(_WithoutCheckpointIds, StorageReader):
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         wait_for_reads()
-        kinds = self._metadata.state_dict_metadata
+        kinds = self._shards.metadata.state_dict_metadata
         values, reads = [], []
         for item in plan.items:
             if isinstance(kinds[item.storage_index.fqn], TensorStorageMetadata):
@@ -332,7 +332,8 @@ class Reader(_WithoutCheckpointIds, StorageReader):
         return _done(None)
 
     def _mismatches(self, item: ReadItem, tensor: torch.Tensor) -> Iterator[str]:
-        key, saved = item.storage_index.fqn, self._metadata.storage_data[item.storage_index].dtype
+        key = item.storage_index.fqn
+        saved = self._shards.metadata.storage_data[item.storage_index].dtype
         require_memory(tensor, key)
         if self._strict and tensor.dtype != saved:
             yield f"{key!r} is {dtype_name(tensor.dtype)}, but was saved as {dtype_name(saved)}"
@@ -345,7 +346,7 @@ class Reader(_WithoutCheckpointIds, StorageReader):
         self, values: list[ReadItem], reads: Reads, is_alone: bool
     ) -> list[bytes]:
         """One rank of several cannot start again, since the others may have finished."""
-        planned = self._metadata
+        planned = self._shards.metadata
         for attempts_left in reversed(range(MAX_ATTEMPTS)):
             shards = self._shards
             try:
@@ -360,6 +361,6 @@ class Reader(_WithoutCheckpointIds, StorageReader):
                 break
             with suppress(NotFoundError):
                 self._choose()
-            if self._metadata != planned:
+            if self._shards.metadata != planned:
                 break
         raise self._history.forgotten(shards.generation)
