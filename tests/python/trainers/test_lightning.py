@@ -84,7 +84,7 @@ def test_it_resumes_twice_within_an_epoch_and_at_its_end(options, stops):
         {RELOAD: 1},
         {"validating": PERSISTENT},
         {"validating": PERSISTENT, "num_sanity_val_steps": 0, "limit_val_batches": 1},
-        {"size": 10, "second_size": 4},
+        {"size": 10, "second_size": 6},
     ],
     ids=str,
 )
