@@ -272,7 +272,7 @@ def measure_dense(settings: Settings, weights: Tensors, times: Times) -> Iterato
         )
         for name in ("dense", "without")
     }
-    for run in range(2 + settings.runs + settings.runs % 2):
+    for run in range(2 + 4 * settings.runs):
         for tensor in weights.values():
             tensor.view(torch.int16).add_(1)
         for name in sorted(savers, reverse=run % 2 == 1):
