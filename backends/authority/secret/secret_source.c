@@ -10,14 +10,16 @@
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
-#define ALPHANUMERIC CAPITALS DIGITS "abcdefghijklmnopqrstuvwxyz"
+#define LETTERS CAPITALS "abcdefghijklmnopqrstuvwxyz"
+#define ALPHANUMERIC LETTERS DIGITS
 
 /* Of all strings of 32 random hexadecimal digits, fewer than one in a million miss these. */
 enum {
     MIN_CHARACTERS = 32,
     MAX_CHARACTERS = 1024,
     MIN_DIFFERENT_CHARACTERS = 8,
-    MIN_FRESH_TRIPLES = 20
+    MIN_FRESH_TRIPLES = 20,
+    MAX_ODDS_OF_WORDS = 50000
 };
 
 bool secret_is_url(const char *location)
@@ -83,6 +85,43 @@ static bool is_fresh_triple(const char *secret, size_t at)
     return (abs(step) > 1 || triple[2] - triple[1] != step) && !memmem(secret, at + 2, triple, 3);
 }
 
+/* For each of a to z, the letters that follow it most often in English words, in that order. */
+static const char *const followers[] = {
+    "tlrncsidbmpg", "leuaiorsjyct", "oetahlkiurcs", "eisaoudlrybg", "rsdncatlxmpf", "ioefarlutysp",
+    "eirhanuslogp", "eaoitrsumyln", "notcslemvbgd", "euoawspc",     "esipnuawgldr", "eialoysutdfm",
+    "eapiobmusnlt", "tgsedcaoiuvf", "nrmuptdlcswv", "realotpiusyh", "uwes",         "eiaostrmydcu",
+    "teisuhpoacly", "eiharsoytulc", "tnsrlmbepaci", "eiaomlcxfpu",  "iaheorsnlwtd", "pteciaxyhosd",
+    "pstoinemrwca", "eaizofylp"};
+
+static bool is_among(char character, const char *characters)
+{
+    return strchr(characters, character);
+}
+
+/* How many times likelier `next` is to follow `first` in English than in random text. A capital
+ * after a small letter starts a new word, and words seldom have a letter after a digit. */
+static double odds_of_pair(char first, char next)
+{
+    if (is_among(first, DIGITS) && is_among(next, LETTERS))
+        return 0.25;
+    if (!is_among(first, LETTERS) || !is_among(next, LETTERS) ||
+        (!is_among(first, CAPITALS) && is_among(next, CAPITALS)))
+        return 1;
+    double share = 0.2;
+    for (const char *each = followers[(first | ' ') - 'a']; *each; each++, share *= 0.8)
+        if (*each == (next | ' '))
+            return share * 26;
+    return 0.1;
+}
+
+static bool looks_like_words(const char *secret)
+{
+    double odds = 1;
+    for (const char *at = secret; at[1]; at++)
+        odds *= odds_of_pair(at[0], at[1]);
+    return odds > MAX_ODDS_OF_WORDS || !(strpbrk(secret, DIGITS) || strpbrk(secret + 1, CAPITALS));
+}
+
 /* Whoever has the storage can test guesses at full speed. No test can show that a secret is random;
  * these catch what people make up. */
 static const char *find_weakness(const char *secret)
@@ -96,9 +135,7 @@ static const char *find_weakness(const char *secret)
     }
     if (different < MIN_DIFFERENT_CHARACTERS || fresh < MIN_FRESH_TRIPLES)
         return "is weak, since it follows a pattern";
-    return strpbrk(secret, DIGITS) || strpbrk(secret + 1, CAPITALS)
-               ? NULL
-               : "is weak, since it looks like words";
+    return looks_like_words(secret) ? "is weak, since it looks like words" : NULL;
 }
 
 static flashstore_status hash_if_strong(const char *source, text given, uint8_t hash[DIGEST_BYTES])

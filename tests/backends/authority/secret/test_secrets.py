@@ -70,6 +70,11 @@ def test_volumes_may_be_handed_to_a_group(pod, fill, folder, weights):
         (b"ChangeMe1!" * 6, "follows a pattern"),
         (b"0110100111010100010111101001000110101110", "follows a pattern"),
         (b"Correct horse battery staple is my long password", "looks like words"),
+        (b"correct horse battery staple and more words 1", "looks like words"),
+        (b"MySuperSecretPasswordForFlashstore2024!", "looks like words"),
+        (b"REPLACE_WITH_YOUR_OWN_RANDOM_SECRET_VALUE", "looks like words"),
+        (b"training-cluster-checkpoints-key-v1", "looks like words"),
+        (b"/var/run/secrets/flashstore/store1.secret", "looks like words"),
         (bytes(range(100, 200)), "not ASCII"),
         (random.Random(1).randbytes(600).hex().encode(), "over 1,024"),
     ],
@@ -82,6 +87,16 @@ def test_a_weak_secret_is_refused_by_name_and_nothing_is_made(pod, folder, weak,
     assert "openssl rand" in refusal and weak[:10].decode() not in refusal
     assert reason in machine.run("doctor")["authority_problem"]
     assert not folder.exists()
+
+
+def test_a_random_secret_is_taken_in_any_alphabet(pod):
+    source = random.Random(3)
+    for encode in (base64.b16encode, base64.b32encode, base64.urlsafe_b64encode, base64.b85encode):
+        for size in (26, 32, 64, 500):
+            machine = from_file(pod, encode(source.randbytes(size)))
+            assert not machine.run("doctor").get("authority_problem")
+    named = from_file(pod, b"production-key-" + source.randbytes(32).hex().encode())
+    assert not named.run("doctor").get("authority_problem")
 
 
 def test_a_wrong_or_missing_secret_is_refused_by_name(pod, fill, folder, weights, secret):
