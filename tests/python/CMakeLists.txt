@@ -39,7 +39,7 @@ find_program(FLASHSTORE_GPU_PYTHON python3 DOC "A Python whose PyTorch was built
 flashstore_pytest_in(pytorch pytorch pytorch NEEDS torch)
 flashstore_pytest_in(pytorch pytorch_on_gpu pytorch NEEDS torch LABELS gpu)
 flashstore_pytest_in(llama-cpp llama_cpp llama_cpp NEEDS gguf LABELS engine:llama-cpp)
-foreach(part hugging_face lightning)
+foreach(part adapters hugging_face lightning)
   flashstore_pytest_in(trainers trainers_${part} trainers/test_${part}.py NEEDS lightning
                        LABELS engine:trainers)
   # torchao would compile each optimizer's step.

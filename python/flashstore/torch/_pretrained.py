@@ -5,9 +5,11 @@ import json
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import torch
 from torch import nn
 
 from flashstore.torch._modules import dotted
@@ -30,17 +32,38 @@ def _is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+@cache
+def _base_vocabulary_size(config_class: Any, base_model: str) -> int | None:
+    with suppress(OSError, ValueError):
+        config = config_class.from_pretrained(base_model, local_files_only=True)
+        return getattr(config.get_text_config(), "vocab_size", None)
+    return None
+
+
+def _may_be_resized(model: Any, base_model: str | None) -> bool:
+    """Whether the embeddings may differ in size from the base model's. PEFT would ask the Hub."""
+    config: Any = getattr(model, "config", None)
+    if not base_model or not hasattr(config, "get_text_config"):
+        return False
+    size = getattr(config.get_text_config(), "vocab_size", None)
+    return size is not None and size != _base_vocabulary_size(config.__class__, base_model)
+
+
 def _describe_adapter(model: Any, prefix: str) -> dict[str, Any]:
     active = model.active_adapters
     adapter = (active() if callable(active) else active)[0]
     config = model.peft_config[adapter]
     if config.is_prompt_learning:
         raise ValueError("its file holds no parameter, but what the prompt encoder computes")
-    tensors = dict(model.named_parameters()) | dict(model.named_buffers())
+    # PEFT would gather a distributed tensor from all ranks.
+    tensors = {
+        name: torch.empty(each.shape, device="meta") if hasattr(each, "full_tensor") else each
+        for name, each in (*model.named_parameters(), *model.named_buffers())
+    }
     names = {id(tensor): dotted([name]) for name, tensor in tensors.items()}
-    # By default, PEFT asks the Hub whether the embeddings were resized.
+    with_embeddings = _may_be_resized(model, config.base_model_name_or_path)
     in_file = sys.modules["peft"].get_peft_model_state_dict(
-        model, tensors, adapter, save_embedding_layers=False
+        model, tensors, adapter, save_embedding_layers=with_embeddings
     )
     settings = json.dumps(config.to_dict() | {"inference_mode": True}, default=sorted, indent=2)
     return {
