@@ -24,6 +24,11 @@ def _without_code(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _decode_object(fields: dict[str, Any]) -> Any:
+    """transformers writes a float that JSON lacks as {"__float__": "Infinity"}."""
+    return float(fields["__float__"]) if fields.keys() == {"__float__"} else _without_code(fields)
+
+
 def _choose_key(source: Source) -> str:
     keys = [key for key, model in source.models.items() if model["files"]]
     if not keys:
@@ -52,7 +57,7 @@ def _weights_under(source: Source, key: str) -> dict[str, SavedTensor]:
     return weights
 
 
-def _config_of(model_class: Any, settings: dict[str, Any]) -> Any:
+def _config_class(model_class: Any, settings: dict[str, Any]) -> Any:
     import transformers
 
     # torchao's names functions to call, and others make transformers fetch kernels.
@@ -62,12 +67,41 @@ def _config_of(model_class: Any, settings: dict[str, Any]) -> Any:
             "you trust it, restore that file, and give it as `config`"
         )
     if issubclass(model_class, transformers.PreTrainedModel):
-        return model_class.config_class.from_dict(settings)
+        return model_class.config_class
     if settings.get("model_type") not in transformers.CONFIG_MAPPING:
         raise InvalidError(
             f"transformers has no model of type {settings.get('model_type')!r}: give its class"
         )
-    return transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+    return transformers.CONFIG_MAPPING[settings["model_type"]]
+
+
+def _with_config(
+    model_class: Any, settings: dict[str, Any], options: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns `options` with a config, which takes those that override it, such as `num_labels`."""
+    for_loader = {
+        name: value
+        for name, value in options.items()
+        if name in ("dtype", "torch_dtype", "quantization_config")
+    }
+    others = {name: value for name, value in options.items() if name not in for_loader}
+    config, unused = _config_class(model_class, settings).from_dict(
+        settings, return_unused_kwargs=True, **others
+    )
+    return {"config": config, **unused, **for_loader}
+
+
+def _concrete_class(model_class: Any, config: Any) -> Any:
+    """`config` may be the path of its file or folder."""
+    import transformers
+
+    if issubclass(model_class, transformers.PreTrainedModel):
+        return model_class
+    if not isinstance(config, transformers.PretrainedConfig):
+        config = transformers.AutoConfig.from_pretrained(config, trust_remote_code=False)
+    if type(config) not in model_class._model_mapping:
+        raise MismatchError(f"{model_class.__name__} has no model of type {config.model_type!r}")
+    return model_class._model_mapping[type(config)]
 
 
 def from_pretrained(
@@ -94,23 +128,22 @@ def from_pretrained(
         if "adapter_config.json" in files:
             raise InvalidError(f"{source.name} has a PEFT model: build that, and use load_into()")
         settings = {
-            name: json.loads(text, object_hook=_without_code) for name, text in files.items()
+            name: json.loads(text, object_hook=_decode_object) for name, text in files.items()
         }
-        made = {}
+        made = dict(options)
         if "config" not in options:
             if "config.json" not in settings:
                 raise NotFoundError(
                     f"{source.name} has no config.json for its model: give `config`"
                 )
-            made["config"] = _config_of(model_class, settings["config.json"])
+            made = _with_config(model_class, settings["config.json"], options)
         if generating := settings.get("generation_config.json"):
-            made["generation_config"] = transformers.GenerationConfig.from_dict(generating)
+            made = {"generation_config": transformers.GenerationConfig.from_dict(generating)} | made
         return source.name, source.read(_weights_under(source, chosen), device), made
 
     name, weights, made = read_from(store, lineage, generation, read)
-    options = made | ({} if device == "cpu" else {"device_map": device}) | options
-    if not issubclass(model_class, transformers.PreTrainedModel):
-        model_class = model_class._model_mapping[type(options["config"])]
+    options = ({} if device == "cpu" else {"device_map": device}) | made
+    model_class = _concrete_class(model_class, options["config"])
     wants_report = options.pop("output_loading_info", False)
     model, report = model_class.from_pretrained(
         None, state_dict=weights, output_loading_info=True, **options
