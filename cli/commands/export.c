@@ -4,6 +4,8 @@
 #include "export/fill.h"
 #include "output/text.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +17,10 @@ enum {
 /* A snapshot cannot have any other file written, such as one with code. */
 static const char *const settings_files[] = {"adapter_config.json", "config.json",
                                              "generation_config.json"};
+
+/* transformers applies an adapter that lies beside a model, and vLLM prefers shards to one file. */
+static const char *const rival_files[] = {"adapter_config.json", "model.safetensors.index.json",
+                                          "model-*-of-*.safetensors"};
 
 typedef struct export_state {
     flashstore_snapshot *snapshot; /* the rank that has the description */
@@ -74,6 +80,30 @@ static flashstore_status plan_files(const export_state *self, file_tree *plan)
     return FLASHSTORE_OK;
 }
 
+static bool is_rival(const char *name)
+{
+    for (size_t i = 0; i < sizeof rival_files / sizeof *rival_files; i++)
+        if (fnmatch(rival_files[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static flashstore_status refuse_rivals(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return FLASHSTORE_OK;
+    flashstore_status status = FLASHSTORE_OK;
+    for (const struct dirent *entry; status == FLASHSTORE_OK && (entry = readdir(listing));)
+        if (is_rival(entry->d_name))
+            status = FAIL(FLASHSTORE_EXISTS,
+                          "%s holds other weights, which a loader would use, so nothing was "
+                          "exported: move %s and its companions away, or choose another folder",
+                          folder, entry->d_name);
+    closedir(listing);
+    return status;
+}
+
 static flashstore_status export_files(restore_job *job, export_state *self)
 {
     TRY(open_last_rank(job, &self->snapshot));
@@ -85,6 +115,8 @@ static flashstore_status export_files(restore_job *job, export_state *self)
     if (*self->weights.key && !job->invocation->selection)
         text_note("exporting what is under \"%s\"; --select chooses another part",
                   self->weights.key);
+    if (!self->weights.is_adapter)
+        TRY(refuse_rivals(job->invocation->operands[2]));
     TRY(plan_files(self, &job->plan));
     TRY(restore_job_open_destination(job));
     TRY(file_writer_create(&job->plan, job->destination, &self->writer));

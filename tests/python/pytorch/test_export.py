@@ -149,6 +149,45 @@ def test_each_snapshot_has_the_settings_of_its_time(store):
     assert from_pretrained(AUTO, store, "run", 3).config.eos_token_id == 5
 
 
+def test_a_config_may_hold_infinity(store):
+    sizes = {"hidden_size": 32, "num_heads": 4, "head_dim": 16, "n_groups": 1, "state_size": 8}
+    config = transformers.Mamba2Config(vocab_size=64, num_hidden_layers=1, **sizes)
+    save(model := AUTO.from_config(config), store, "run")
+    loaded = from_pretrained(AUTO, store, "run")
+    assert list(loaded.config.time_step_limit) == [0, float("inf")]
+    assert frozen(loaded.state_dict()) == frozen(model.state_dict())
+
+
+def test_options_mean_what_they_do_in_transformers(store):
+    save(model := tiny_model(), store, "run")
+    options = {"use_cache": False, "dtype": torch.float32, "attn_implementation": "eager"}
+    loaded = from_pretrained(AUTO, store, "run", **options)
+    assert not loaded.config.use_cache and loaded.config._attn_implementation == "eager"
+    assert loaded.dtype == torch.float32
+    classifier = transformers.AutoModelForSequenceClassification
+    assert from_pretrained(classifier, store, "run", num_labels=5).score.out_features == 5
+    model.config.save_pretrained("settings")
+    for path in ("settings", Path("settings/config.json")):
+        assert_is_same_model(from_pretrained(AUTO, store, "run", config=path), model)
+    with pytest.raises(MismatchError, match="no model of type 'qwen2'"):
+        from_pretrained(transformers.AutoModelForSeq2SeqLM, store, "run")
+
+
+@pytest.mark.parametrize(
+    "rival",
+    ["adapter_config.json", "model.safetensors.index.json", "model-00001-of-00002.safetensors"],
+)
+def test_an_export_is_not_put_beside_weights_that_a_loader_would_use(store, rival):
+    save({"weight": torch.ones(2)}, store, "run")
+    os.mkdir("out")
+    Path("out/tokenizer.json").touch()
+    Path("out", rival).touch()
+    assert rival in program("export", "store", "run", "out", "--force", status=1)
+    assert set(os.listdir("out")) == {rival, "tokenizer.json"}
+    Path("out", rival).unlink()
+    assert exported().keys() == {"weight"}
+
+
 def test_a_snapshots_config_chooses_no_code():
     tiny_model().save_pretrained("folder")
     config = Path("folder/config.json")
