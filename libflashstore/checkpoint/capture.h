@@ -6,6 +6,7 @@
 #ifndef LIBFLASHSTORE_CHECKPOINT_CAPTURE_H
 #define LIBFLASHSTORE_CHECKPOINT_CAPTURE_H
 
+#include "libflashstore/checkpoint/base_tables.h"
 #include "libflashstore/checkpoint/lineage.h"
 #include "libflashstore/checkpoint/page_set.h"
 #include "libflashstore/packs/page_writer.h"
@@ -29,6 +30,7 @@ typedef struct capture {
     page_set blobs;
     stager stager;
     struct encoding_queue *encoding_queues; /* see page_encoder.h */
+    base_tables base_tables;
     page_writer writer;
     uint64_t torn_pages_seen;
     bool is_precopied; /* a round has ended, or a sample has shown that none is needed */

@@ -189,6 +189,7 @@ flashstore_status capture_confirm(capture *self, bool *needs_base)
 {
     flashstore_lineage *lineage = self->lineage;
     flashstore *store = lineage->store;
+    TRY(base_tables_check(&self->base_tables, store));
     TRY(check_before_commit(self));
     lineage->seen.confirmed = self->part.rank.manifest;
     if (!(*needs_base = self->damage_seen != store_damage_count(store)))

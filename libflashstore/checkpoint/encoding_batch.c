@@ -6,6 +6,7 @@
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/page_lookup.h"
 #include "libflashstore/store/root.h"
+#include "support/clock.h"
 
 /* These keep a new reader under twice the time and the bytes of a plain restore. A chain that is
  * too short to be renewed in its turn waits for the next. */
@@ -103,11 +104,20 @@ static flashstore_status do_without_base(void *context, const wanted_page *page,
     return FLASHSTORE_OK;
 }
 
+/* A handle that was opened for this save has only just read the tables. */
+static bool checks_tables(const flashstore_lineage *lineage)
+{
+    return lineage->encoding.checks_bases &&
+           (!reference_is_null(&lineage->seen.confirmed) ||
+            clock_now_ns() - lineage->store->opened_ns >= S3_TRUST_NS);
+}
+
 /* To the reader, the bases are the extents of one region. They are looked up again, since the
  * capture may have another index by now. */
 static flashstore_status read_bases(encoding_batch *self, wanted_pages *wanted, wanted_pages *moved)
 {
     const uint64_t start = self->bases_address;
+    const bool notes_tables = checks_tables(self->snapshot->lineage);
     chain_finder finder = finder_of(self);
     for (uint32_t i = 0; i < self->count; i++) {
         page_base *base = &self->bases[i];
@@ -115,8 +125,11 @@ static flashstore_status read_bases(encoding_batch *self, wanted_pages *wanted, 
         if (base->most_delta_bytes == 0 || base->is_loaded)
             continue;
         page_location stored = plan_delta(self, &finder, i);
-        if ((base->is_loaded = base->most_delta_bytes > 0))
-            TRY(wanted_pages_add(wanted, stored, (span_page){0, i}));
+        if (!(base->is_loaded = base->most_delta_bytes > 0))
+            continue;
+        TRY(wanted_pages_add(wanted, stored, (span_page){0, i}));
+        if (notes_tables)
+            base_tables_add(&self->snapshot->base_tables, &finder, &self->pages[i].base);
     }
     self->failed_pack = NULL;
     if (wanted->count == 0)

@@ -341,6 +341,22 @@ static void a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_i
     }
 }
 
+static void a_save_finds_damage_in_the_table_of_any_link_and_does_not_build_on_it(void **state)
+{
+    fixture *test = *state;
+    for (size_t pack = 0; pack < 3; pack++) {
+        start_afresh(test);
+        trainer self = train(test, 3);
+        flip_bit_in(test, "packs", pack, -300);
+        trainer_check_bases(&self);
+        trainer_step_and_save(&self);
+        assert_ok(trainer_restore(&self, 4));
+        assert_in_range(trainer_step_and_save(&self), 1, size / 20);
+        assert_ok(trainer_restore(&self, 5));
+        trainer_close(&self);
+    }
+}
+
 static void the_saves_of_a_large_state_take_turns_to_check_its_bases(void **state)
 {
     fixture *test = *state;
@@ -602,6 +618,7 @@ int main(void)
         FIXTURE_TEST(a_damaged_or_missing_base_names_every_snapshot_and_the_next_save_is_whole),
         FIXTURE_TEST(a_writer_notices_that_the_pack_of_its_bases_is_gone),
         FIXTURE_TEST(a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_it),
+        FIXTURE_TEST(a_save_finds_damage_in_the_table_of_any_link_and_does_not_build_on_it),
         FIXTURE_TEST(the_saves_of_a_large_state_take_turns_to_check_its_bases),
         FIXTURE_TEST(once_a_reader_has_found_damage_the_next_save_checks_every_base),
         FIXTURE_TEST(repair_takes_back_several_lost_links_of_a_chain),
