@@ -15,7 +15,9 @@ from flashstore._errors import UnsupportedError
 from flashstore.torch._values import Opaque
 
 _BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
-_INNER_HOLDERS = "dataset", "collate_fn", "sampler", "batch_sampler"
+_INNER_HOLDERS = "dataset", "collate_fn", "sampler", "batch_sampler", "transform"
+_INNER_LISTS = "datasets", "transforms"
+_MOST_LISTED = 256  # each is searched after every batch
 
 
 def generator_kind(value: Any) -> str | None:
@@ -153,6 +155,12 @@ def _attributes_of(holders: list[Any]) -> Iterator[tuple[str, dict[str, Any]]]:
             seen.add(id(holder))
             yield path, attributes
             found += ((f"{path}.{it}", attributes[it]) for it in _INNER_HOLDERS if it in attributes)
+            for name in _INNER_LISTS:
+                parts = attributes.get(name)
+                if not isinstance(parts, list | tuple):
+                    found.append((f"{path}.{name}", parts))
+                elif len(parts) <= _MOST_LISTED:
+                    found += ((f"{path}.{name}.{at}", each) for at, each in enumerate(parts))
 
 
 def capture_generators(

@@ -38,9 +38,17 @@ class Loaders:
         return {number: each.at_epoch for number, each in self._workers.items()}
 
     def after_epoch(self) -> Saved:
-        for each in self._workers.values():
-            each.wait_for_prefetched()
-        return {number: each.for_next_epoch() for number, each in self._workers.items()}
+        return {number: self.after_cycle(number) for number in self._workers}
+
+    def after_cycle(self, number: int) -> States | None:
+        if not (workers := self._workers.get(number)):
+            return None
+        workers.wait_for_prefetched()
+        return workers.for_next_epoch()
+
+    def restart_cycle(self, number: int, states: States | None) -> None:
+        if states and number in self._workers:
+            self._workers[number].restart(states, were_running=True)
 
     def restart(self, saved: Saved) -> None:
         for number, each in self._workers.items():

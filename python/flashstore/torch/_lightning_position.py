@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from lightning.fabric.utilities.data import sized_len
+from torch.utils.data import IterableDataset
 
 from flashstore.torch._generators import capture_generators, restore_generators
 from flashstore.torch._lightning_loaders import Loaders
@@ -21,15 +22,18 @@ Method = Callable[..., Any]
 
 class Position:
     """One rank's. An epoch's order follows from the generators as they were when its iterator was
-    made, before its first batch, and where the shorter of two loaders began again. A resumed job
-    goes through them all again."""
+    made, before its first batch, and where the shorter of two loaders began again. If a loader has
+    no length, Lightning holds a batch that it made at the last fetch. A resumed job goes through
+    them all again."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, self._epochs = trainer, trainer.fit_loop
         self._batches = self._epochs.epoch_loop
         self._at_iterator: Any = None
         self._at_first_batch: Any = None
-        self._at_cycles: dict[int, tuple[int, Any]] = {}  # each loader's last, with its batch
+        self._at_last_fetch: Any = None
+        self._at_cycles: dict[int, Any] = {}  # each loader's last: its batch, generators, workers
+        self._at_validation: Any = None  # during one that must not move the generators
         self._training, self._validation = Loaders(self._epochs), Loaders(self._batches.val_loop)
         self._resumed: dict[str, Any] | None = None  # until the loops have caught up
         # The first epoch's iterator is made right after this call.
@@ -73,8 +77,10 @@ class Position:
             "metrics": {name: each.cpu() for name, each in metrics if torch.is_tensor(each)},
             "iterator": self._at_iterator,
             "first_batch": self._at_first_batch,
+            "fetch": self._at_last_fetch,
             "cycles": dict(self._at_cycles),
             "now": self._capture(),
+            "before_validation": self._at_validation,
             "loaded_in_epoch": self._epochs._last_train_dl_reload_epoch,
             "workers_at_epoch": self._training.at_epoch(),
             "workers_after": self._training.after_epoch() if is_over else {},
@@ -154,7 +160,7 @@ class Position:
 
     def _skip_batches(self, fetcher: Any, resumed: dict[str, Any]) -> None:
         self._at_iterator, self._at_first_batch = resumed["iterator"], resumed["first_batch"]
-        self._at_cycles = dict(resumed["cycles"])
+        self._at_last_fetch, self._at_cycles = resumed["fetch"], dict(resumed["cycles"])
         # Lightning has given their state to loaders that keep their own.
         has_state = any(hasattr(each, "load_state_dict") for each in self._training.listed())
         if self._batches._num_ready_batches_reached():
@@ -163,11 +169,17 @@ class Position:
             self._training.restart(resumed["workers_at_epoch"])
             self._go_to(self._at_iterator)
             iter(fetcher)
-            before = {0: self._at_first_batch} | dict(self._at_cycles.values())
-            for batch in range(self._batches.batch_progress.current.ready):
-                self._go_to(before.get(batch))
+            self._go_to(self._at_first_batch)
+            for batch in range(done := self._batches.batch_progress.current.ready):
+                if batch == done - 1:
+                    self._go_to(self._at_last_fetch)
+                for number, (at_batch, generators, workers) in self._at_cycles.items():
+                    if at_batch == batch:
+                        self._go_to(generators)
+                        self._training.restart_cycle(number, workers)
                 next(fetcher, None)
         self._go_to(resumed["now"])
+        self._go_to(resumed["before_validation"])
 
     def _advance(self, advance: Method, fetcher: Any) -> None:
         """The batch of the checkpoint is not run again, but what follows each batch is."""
@@ -176,15 +188,29 @@ class Position:
             self._end_restart()
             self._batches._skip_next_val = resumed["finished"] == "validation"
         else:
-            self._note_cycles(self._batches.batch_progress.current.ready)
+            self._at_last_fetch = self._capture() if fetcher.length is None else None
+            self._note_cycles(self._batches.batch_progress.current.ready, fetcher.fetched)
             advance(fetcher)
 
-    def _note_cycles(self, batch: int) -> None:
+    def _note_cycles(self, batch: int, fetched: int) -> None:
         loaders = self._training.listed()
         for number, loader in enumerate(loaders if len(loaders) > 1 else []):
-            if batch and (length := sized_len(loader)) and batch % length == 0:
-                self._at_cycles[number] = batch, self._capture()
+            if fetched and (length := sized_len(loader)) and fetched % length == 0:
+                workers = self._training.after_cycle(number)
+                self._at_cycles[number] = batch, self._capture(), workers
 
     def _validate(self, run: Method) -> Any:
+        """A resumed job reads a stream again without the validations that came between its
+        batches. So those may not move the generators that the stream may shuffle with."""
         wait_for_reads()  # a callback may swap in an average of the weights
-        return run()
+        if not self._batches._num_ready_batches_reached() and any(
+            isinstance(getattr(each, "dataset", None), IterableDataset)
+            and not getattr(each, "num_workers", 0)
+            for each in self._training.listed()
+        ):
+            self._at_validation = capture_generators([])
+        try:
+            return run()
+        finally:
+            self._go_to(self._at_validation)
+            self._at_validation = None

@@ -1,6 +1,7 @@
 """What the adapters for Hugging Face's Trainer and for Lightning share. In a job of several ranks,
 each has the whole state, so the first saves it and all load it."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from flashstore._store import Store
 from flashstore.torch._async_save import finish_async_save
 from flashstore.torch._checkpointer import Checkpointer
 
+_MFD_CLOEXEC = 1
+
 
 def rank() -> int:
     return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
@@ -26,6 +29,14 @@ def of_each_rank(value: Any) -> list[Any]:
     values = [None] * dist.get_world_size()
     dist.all_gather_object(values, value)
     return values
+
+
+def file_in_memory() -> int:
+    """Some builds of Python, such as conda's, lack os.memfd_create()."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"flashstore", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
+    return descriptor
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from accelerate import skip_first_batches
+from transformers.trainer_utils import has_length
 
 from flashstore.torch._generators import capture_generators, restore_generators
 from flashstore.torch._training import wrap
@@ -26,9 +27,11 @@ class Position:
         self._at_epoch: Any = None
         self._at_last_fetch: Any = None
         self._fetched = 0  # of this epoch's batches
+        self._pass: int | None = None  # the epoch, if the loader has no length
         self._workers = Workers([])
         self._resumed: dict[str, Any] | None = None
         self._resumed_batches: Iterator[Any] | None = None  # in place of the Trainer's own
+        wrap(trainer, "_init_training_state", self._find_start)
         wrap(trainer, "_run_epoch", self._run_epoch)
         wrap(trainer, "get_batch_samples", self._fetch_step)
         wrap(trainer, "_evaluate", self._evaluate)
@@ -52,6 +55,7 @@ class Position:
             "epoch": self._at_epoch,
             "fetch": self._at_last_fetch,
             "now": self._capture(),
+            "stream": None if self._pass is None else (self._pass, self._fetched),
             "workers_at_epoch": self._workers.at_epoch,
             # The first fetch makes two batches, so the one that is to be repeated must follow it.
             "workers_within": self._workers.within_epoch(max(self._fetched - 2, 0)),
@@ -64,9 +68,18 @@ class Position:
     def stop_workers(self) -> None:
         self._workers.stop()
 
+    def _find_start(self, find: Method, *arguments: Any) -> Any:
+        """Returns the epoch, and how many of its batches are done. The Trainer takes a stream that
+        has no length to be still in its first epoch."""
+        epoch, done = find(*arguments)
+        if self._resumed and self._resumed["stream"] and done:
+            return self._resumed["stream"]
+        return epoch, done
+
     def _run_epoch(self, run: Method, **options: Any) -> None:
         resumed = self._resumed if options["epoch"] == options["epochs_trained"] else None
         loader = options["train_dataloader"]
+        self._pass = None if has_length(loader) else options["epoch"]
         self._fetched = options["steps_trained_in_current_epoch"] if resumed else 0
         self._workers.watch(getattr(loader, "base_dataloader", loader))
         if resumed and self._fetched:

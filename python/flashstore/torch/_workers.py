@@ -5,68 +5,72 @@ shares with the job. A checkpoint takes the notes of the batches that the job ha
 is pickled, as all that workers send is, and only those of a checkpoint are turned into text.
 """
 
-import ctypes
 import json
+import os
 import pickle
 from collections.abc import Callable
 from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data._utils.fetch import _IterableDatasetFetcher, _MapDatasetFetcher
 from torch.utils.data._utils.worker import _IterableDatasetStopIteration
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
-from flashstore._errors import UnsupportedError
 from flashstore.torch._generators import RawState, capture_generators, restore_generators
-from flashstore.torch._training import wrap
+from flashstore.torch._training import file_in_memory, wrap
 
 States = list[str | None]
-"""Each worker's generators, or None for one that has made no batch."""
+"""Each worker's seed and generators, or None for one that has made no batch."""
 
-_NOTE_BYTES = 128 << 10  # a generator takes at most 5 KiB
+_NOTE_SPACING = 1 << 30  # the file is sparse, so a note takes only its own size
 _NOTES_BEHIND = 6  # beside those of the batches that were prefetched
 
 
 class _Notes:
-    """Stands in for the `collate_fn` and the `worker_init_fn` of one set of workers."""
+    """Stands in for the `worker_init_fn` of one set of workers."""
 
     def __init__(self, loader: Any, holders: list[Any], first: States) -> None:
-        self._collate, self._initialize = loader.collate_fn, loader.worker_init_fn
-        self._holders, self._first = [loader.dataset, *holders], first
-        self._worker = self._count = 0  # in a worker, its number and its batches
-        shape = len(first), loader.prefetch_factor + _NOTES_BEHIND, _NOTE_BYTES
-        self._notes = torch.zeros(shape, dtype=torch.uint8, device="cpu")
+        self._initialize, self._first = loader.worker_init_fn, first
+        self._holders = [loader.dataset, *holders]
+        self._depth: int = loader.prefetch_factor + _NOTES_BEHIND
+        # A Connection closes its descriptor, and passes it to a worker that is spawned.
+        self._file = Connection(file_in_memory())
         self.counts = torch.zeros(len(first), dtype=torch.int64, device="cpu")
-        for each in (self._notes, self.counts):
-            each.share_memory_()  # type: ignore[no-untyped-call]
+        self.counts.share_memory_()  # type: ignore[no-untyped-call]
 
     def initialize(self, worker: int) -> None:
-        self._worker = worker
+        info: Any = get_worker_info()
+        seed, generators = json.loads(self._first[worker] or "[null, null]")
+        if generators:
+            object.__setattr__(info, "seed", seed)  # it is frozen
+            torch.default_generator.manual_seed(seed)
         if self._initialize:
             self._initialize(worker)
-        if text := self._first[worker]:
-            restore_generators(self._holders, json.loads(text))
+        restore_generators(self._holders, generators)
+        for fetcher in (_IterableDatasetFetcher, _MapDatasetFetcher):
+            wrap(fetcher, "fetch", self._fetch)  # in this worker's process alone
 
-    def _address(self, worker: int, count: int) -> int:
-        depth = self._notes.size(1)
-        return self._notes.data_ptr() + (worker * depth + count % depth) * _NOTE_BYTES
+    def _offset(self, worker: int, count: int) -> int:
+        return (worker * self._depth + count % self._depth) * _NOTE_SPACING
 
-    def collate(self, samples: Any) -> Any:
-        batch = self._collate(samples)
-        note = pickle.dumps(capture_generators(self._holders, lambda raw: raw))
-        if len(note) > _NOTE_BYTES:
-            raise UnsupportedError(
-                "the data set and the collator have too many random generators: keep fewer than 20"
-            )
-        self._count += 1
-        ctypes.memmove(self._address(self._worker, self._count), note, len(note))
-        self.counts[self._worker] = self._count
-        return batch
+    def _fetch(self, fetch: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return fetch(*arguments)
+        finally:  # a stream may also draw on its way to its end, as for a batch that is dropped
+            info: Any = get_worker_info()
+            note = pickle.dumps([info.seed, capture_generators(self._holders, lambda raw: raw)])
+            count = int(self.counts[info.id]) + 1
+            sized = len(note).to_bytes(8) + note
+            os.pwrite(self._file.fileno(), sized, self._offset(info.id, count))
+            self.counts[info.id] = count
 
     def _text(self, worker: int, count: int) -> str:
-        note = pickle.loads(ctypes.string_at(self._address(worker, count), _NOTE_BYTES))
-        return json.dumps(note, default=RawState.text)
+        file, offset = self._file.fileno(), self._offset(worker, count)
+        note = os.pread(file, int.from_bytes(os.pread(file, 8, offset)), offset + 8)
+        return json.dumps(pickle.loads(note), default=RawState.text)
 
     def after(self, counts: list[int]) -> States:
         """The states once each worker had made so many batches."""
@@ -102,15 +106,15 @@ class Workers:
             first = [None] * loader.num_workers
         notes = self._notes = _Notes(loader, self._holders, first)
         self._counts_at_epoch = [-(batches // len(first))] * len(first)
-        given = loader.collate_fn, loader.worker_init_fn, loader.generator
-        loader.collate_fn, loader.worker_init_fn = notes.collate, notes.initialize
+        given = loader.worker_init_fn, loader.generator
+        loader.worker_init_fn = notes.initialize
         if were_running:  # only new workers draw a seed
             loader.generator = (loader.generator or torch.default_generator).clone_state()
         try:
             self._iterator = start()
             return self._iterator
         finally:
-            loader.collate_fn, loader.worker_init_fn, loader.generator = given
+            loader.worker_init_fn, loader.generator = given
 
     def stop(self) -> None:
         """The garbage collector would close their queues first, and then wait 5 s for each."""

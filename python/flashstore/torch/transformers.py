@@ -1,6 +1,5 @@
 """Keeps the checkpoints of Hugging Face's Trainer in a store, and resumes from them."""
 
-import ctypes
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from flashstore._convert import Location
 from flashstore._errors import NotFoundError, UnsupportedError
 from flashstore._store import Store
 from flashstore.torch import load, wait_for_reads
-from flashstore.torch._training import TrainerLineage, of_each_rank, rank, wrap
+from flashstore.torch._training import TrainerLineage, file_in_memory, of_each_rank, rank, wrap
 from flashstore.torch._transformers_position import Position
 
 __all__ = ["attach"]
@@ -44,11 +43,7 @@ def attach(
 @contextmanager
 def _folder_with_state(state: dict[str, Any]) -> Iterator[str]:
     """The Trainer reads its state from a checkpoint's folder. This one has a link to memory."""
-    # Some builds of Python, such as conda's, lack os.memfd_create().
-    memory = ctypes.CDLL(None, use_errno=True).memfd_create(b"flashstore", 0)
-    if memory < 0:
-        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
-    with open(memory, "w") as file, TemporaryDirectory() as folder:
+    with open(file_in_memory(), "w") as file, TemporaryDirectory() as folder:
         json.dump(state, file)
         file.flush()
         os.symlink(f"/proc/self/fd/{file.fileno()}", os.path.join(folder, TRAINER_STATE_NAME))

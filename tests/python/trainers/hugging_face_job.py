@@ -30,7 +30,9 @@ def masking_collator(**options):
     return transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.7, **options)
 
 
-def trainer_of(lineage, lora=False, callbacks=(), masking=None, **arguments):
+def trainer_of(
+    lineage, lora=False, callbacks=(), masking=None, data=None, dropout=0.2, **arguments
+):
     """An epoch has 4 steps on one rank."""
     defaults = {
         "max_steps": 10,
@@ -42,11 +44,13 @@ def trainer_of(lineage, lora=False, callbacks=(), masking=None, **arguments):
         "per_device_train_batch_size": 2,
         "gradient_accumulation_steps": 2,
     }
+    if data is None:
+        data = Augmented(16, True) if "dataloader_num_workers" in arguments else samples(16)
     trainer = transformers.Trainer(
-        tiny_model(lora),
+        tiny_model(lora, dropout),
         transformers.TrainingArguments("output", report_to=[], **defaults | arguments),
         data_collator=None if masking is None else masking_collator(**masking),
-        train_dataset=Augmented(16, True) if "dataloader_num_workers" in arguments else samples(16),
+        train_dataset=data,
         eval_dataset=samples(4),
         callbacks=list(callbacks),
     )

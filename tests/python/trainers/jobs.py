@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -25,7 +26,7 @@ def on_gpu(*values):
     return pytest.param(*values, marks=pytest.mark.gpu)
 
 
-def tiny_model(lora=False):
+def tiny_model(lora=False, dropout=0.2):
     config = transformers.Qwen2Config(
         hidden_size=32,
         intermediate_size=128,
@@ -34,7 +35,7 @@ def tiny_model(lora=False):
         num_attention_heads=2,
         num_key_value_heads=2,
         tie_word_embeddings=True,
-        attention_dropout=0.2,
+        attention_dropout=dropout,
     )
     torch.manual_seed(0)
     model = transformers.Qwen2ForCausalLM(config)
@@ -58,7 +59,8 @@ def samples(count):
 
 
 class Augmented(torch.utils.data.Dataset):
-    """Each sample draws from the process's generators, and from one of its own."""
+    """Each sample draws from the process's generators, as often as its index says, and from one of
+    its own. It also depends on its worker's seed."""
 
     def __init__(self, count, owns_generator=False, seconds=0):
         self.samples, self.seconds = samples(count), seconds
@@ -69,9 +71,62 @@ class Augmented(torch.utils.data.Dataset):
 
     def __getitem__(self, index):
         time.sleep(self.seconds)
-        shift = random.randrange(64) + numpy.random.randint(64)
+        shift = sum(random.randrange(64) for _ in range(1 + index)) + numpy.random.randint(64)
+        shift += worker.seed % 64 if (worker := torch.utils.data.get_worker_info()) else 0
         shift += int(self.noise.integers(64)) if self.noise else 0
         return self.samples[index] | {"labels": (torch.randint(64, (6,)) + shift) % 64}
+
+
+class Parts(torch.utils.data.ConcatDataset):
+    """Each has one sample, and a list of transforms that own a generator each."""
+
+    def __init__(self, count):
+        super().__init__(Transformed(each) for each in samples(count))
+
+
+class Transformed(torch.utils.data.Dataset):
+    def __init__(self, sample):
+        noises = [SimpleNamespace(noise=random.Random(each)) for each in range(8)]
+        self.sample, self.transform = sample, SimpleNamespace(transforms=noises)
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        shift = sum(each.noise.randrange(64) for each in self.transform.transforms)
+        return self.sample | {"labels": (self.sample["labels"] + shift) % 64}
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __iter__(self):
+        return map(self.dataset.__getitem__, range(len(self.dataset)))
+
+
+class Shuffled(torch.utils.data.IterableDataset):
+    """A stream with a shuffle buffer. `source` is "epoch" for a generator that is seeded by the
+    epoch, as in the package datasets, or the name of a module whose generator it draws from."""
+
+    BUFFER = 4
+
+    def __init__(self, count, source):
+        self.samples, self.source, self.epoch, self.given = samples(count), source, 0, []
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        draw = {
+            "epoch": random.Random(self.epoch).randrange,
+            "random": random.randrange,
+            "torch": lambda count: int(torch.randint(count, ())),
+        }[self.source]
+        self.given, left = [], list(range(len(self.samples)))
+        while left:
+            self.given.append(left.pop(draw(min(len(left), self.BUFFER))))
+            yield self.samples[self.given[-1]]
 
 
 def seed():

@@ -8,7 +8,7 @@ from pathlib import Path
 import lightning
 import numpy
 import torch
-from jobs import Augmented, digest, seed, stop, tiny_model
+from jobs import Augmented, Parts, Shuffled, Stream, digest, seed, stop, tiny_model
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import TorchElasticEnvironment
 
@@ -41,10 +41,10 @@ class Watcher(lightning.Callback):
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, lora, torchao, args, activation=torch.nn.ReLU):
+    def __init__(self, lora, torchao, dropout, args, activation=torch.nn.ReLU):
         super().__init__()
         self.save_hyperparameters()
-        self.model = tiny_model(lora)
+        self.model = tiny_model(lora, dropout)
         self.register_buffer("seen", torch.tensor(0))  # puts the validations in the digest
         if torchao:
             from torchao.quantization import Int8WeightOnlyConfig, quantize_
@@ -74,19 +74,15 @@ class Module(lightning.LightningModule):
         return [optimizer], schedules
 
 
-class Stream(torch.utils.data.IterableDataset):
-    def __init__(self, dataset):
-        self.dataset = dataset
-
-    def __iter__(self):
-        return map(self.dataset.__getitem__, range(len(self.dataset)))
-
-
 def loader(size, options, owns_generator=True):
     options = dict(options or {})
     if options.get("generator"):
         options["generator"] = torch.Generator().manual_seed(5)
     data = Augmented(size, owns_generator, options.pop("seconds", 0))
+    if options.pop("parts", False):
+        data = Parts(size)
+    if source := options.pop("shuffles_with", None):
+        return torch.utils.data.DataLoader(Shuffled(size, source), 2, **options)
     if options.pop("streams", False):
         return torch.utils.data.DataLoader(Stream(data), 2, **options)
     part = torch.utils.data.Subset(data, range(size))
@@ -100,12 +96,14 @@ def train(
     resume=None,
     lora=False,
     torchao=0,
+    dropout=0.2,
     validates=True,
     saving=({},),
     loading=None,
     validating=None,
     size=8,
     second_size=0,
+    second_loading=None,
     makes_loaders=False,
     peeks=False,
     **options,
@@ -123,12 +121,13 @@ def train(
     )
     if lineage:
         attach(trainer, "store", lineage)
-    module = Module(lora, torchao, argparse.Namespace(data=Path("data"), validates=validates))
+    args = argparse.Namespace(data=Path("data"), validates=validates)
+    module = Module(lora, torchao, dropout, args)
     data, validation = loader(size, loading), loader(4, validating) if validates else None
     if peeks:
         next(iter(data))
     if second_size:
-        data = [data, loader(second_size, loading)]
+        data = [data, loader(second_size, loading if second_loading is None else second_loading)]
     if makes_loaders:
         data = validation = None
         module.train_dataloader = lambda: loader(size, loading, owns_generator=False)

@@ -10,7 +10,18 @@ import torch
 import transformers
 from helpers import run
 from hugging_face_job import train, trainer_of
-from jobs import Crash, digest, files_outside_the_store, on_gpu, run_ranks, tiny_model
+from jobs import (
+    Augmented,
+    Crash,
+    Parts,
+    Shuffled,
+    Stream,
+    digest,
+    files_outside_the_store,
+    on_gpu,
+    run_ranks,
+    tiny_model,
+)
 
 import flashstore.torch
 from flashstore.torch import _steps
@@ -18,6 +29,7 @@ from flashstore.torch import _steps
 pytestmark = pytest.mark.filterwarnings("ignore:.*(pin_memory|worker processes)")
 
 BEST = {"eval_strategy": "steps", "eval_steps": 2, "load_best_model_at_end": True}
+PERSISTENT = {"dataloader_num_workers": 2, "dataloader_persistent_workers": True}
 GPU = {"use_cpu": False}
 
 
@@ -83,7 +95,7 @@ def test_a_collators_random_numbers_are_those_of_a_job_that_never_stopped(option
         {"dataloader_num_workers": 2},
         {"dataloader_num_workers": 3, "masking": {"seed": 7}},
         {"dataloader_num_workers": 3, "dataloader_persistent_workers": True},
-        on_gpu(GPU | {"dataloader_num_workers": 2, "dataloader_persistent_workers": True}),
+        on_gpu(GPU | PERSISTENT),
     ],
     ids=str,
 )
@@ -96,6 +108,39 @@ def test_the_workers_random_numbers_are_those_of_a_job_that_never_stopped(option
             train(stop_at=stop_at, **options)
     assert train(**options)[:2] == (expected, 4)
     assert set(multiprocessing.active_children()) <= others
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        # As on a GPU, the model leaves PyTorch's generator for the CPU alone.
+        pytest.param(lambda: Shuffled(16, "torch"), {"dropout": 0}, id="buffer"),
+        pytest.param(lambda: Shuffled(14, "epoch"), {}, id="seeded buffer"),
+        pytest.param(
+            lambda: Stream(Augmented(9, True)),
+            PERSISTENT | {"dataloader_drop_last": True},
+            id="dropped batch",
+        ),
+        pytest.param(lambda: Parts(16), {}, id="parts"),
+        pytest.param(lambda: Parts(16), PERSISTENT, id="parts in workers"),
+    ],
+)
+def test_streams_and_parts_go_on_as_in_a_job_that_never_stopped(data, options):
+    options = options | {"save_steps": 1, "max_steps": 14}
+    expected, _, _plain = train(None, data=data(), **options)
+    for stop_at in (3, 5, 7, 8, 11):
+        with pytest.raises(Crash):
+            train(stop_at=stop_at, data=data(), **options)
+    assert train(data=data(), **options)[:2] == (expected, 4)
+
+
+def test_a_buffer_that_shares_the_models_generator_loses_no_more_than_it_holds():
+    before, after = Shuffled(40, "random"), Shuffled(40, "random")
+    with pytest.raises(Crash):
+        train(stop_at=7, data=before)
+    assert train(data=after)[1] == 4
+    assert len(after.given) == 40
+    assert len({*before.given[:24], *after.given[24:]}) > 40 - Shuffled.BUFFER
 
 
 def test_it_trains_as_without_flashstore_and_takes_over_from_files():

@@ -20,7 +20,10 @@ pytestmark = pytest.mark.filterwarnings(
 
 EVERY_STEP = [{"every_n_train_steps": 1}]
 PERSISTENT = {"num_workers": 2, "persistent_workers": True}
+STREAM = {"streams": True}
 SLOW = PERSISTENT | {"seconds": 0.03}
+# As on a GPU, the model leaves PyTorch's generator for the CPU alone. A validation draws from it.
+BUFFER = {"loading": {"shuffles_with": "torch"}, "dropout": 0, "val_check_interval": 1}
 RELOAD = "reload_dataloaders_every_n_epochs"
 GPU = {"accelerator": "cuda"}
 
@@ -55,6 +58,8 @@ def test_a_killed_job_resumes_bit_for_bit(ranks, options):
         {"saving": EVERY_STEP, "loading": {"generator": True}},
         {"saving": EVERY_STEP, "loading": PERSISTENT},
         {"saving": [], "loading": PERSISTENT},
+        BUFFER | {"saving": EVERY_STEP},
+        BUFFER | {"saving": [{"save_on_train_epoch_end": False}]},
         on_gpu(GPU | {"saving": []}),
         on_gpu(GPU | {"saving": EVERY_STEP, "lora": True}),
         on_gpu(GPU | {"saving": EVERY_STEP, "precision": "16-mixed"}),
@@ -77,7 +82,7 @@ def test_it_resumes_twice_within_an_epoch_and_at_its_end(options, stops):
     [
         # Slow workers are still busy with the epoch that was cut short when it is saved.
         {"loading": SLOW, "size": 24, "limit_train_batches": 4},
-        {"loading": SLOW | {"streams": True}, "size": 6, "limit_train_batches": 4},
+        {"loading": SLOW | STREAM, "size": 6, "limit_train_batches": 4},
         {"loading": PERSISTENT},
         {"loading": PERSISTENT, "validating": PERSISTENT, RELOAD: 1},
         {"loading": PERSISTENT, "validating": PERSISTENT, RELOAD: 2, "makes_loaders": True},
@@ -85,17 +90,22 @@ def test_it_resumes_twice_within_an_epoch_and_at_its_end(options, stops):
         {"validating": PERSISTENT},
         {"validating": PERSISTENT, "num_sanity_val_steps": 0, "limit_val_batches": 1},
         {"size": 10, "second_size": 6},
+        {"size": 14, "second_size": 6, "second_loading": {"num_workers": 0}, "loading": STREAM},
+        {"size": 20, "second_size": 6, "loading": PERSISTENT},
+        {"loading": PERSISTENT | STREAM | {"drop_last": True}, "size": 5},
+        {"loading": PERSISTENT | {"parts": True}},
     ],
     ids=str,
 )
 def test_the_loaders_draw_as_in_a_job_that_never_stopped(options, saving):
     options = options | {"saving": saving, "max_epochs": 4}
-    expected = train(None, **options | {"saving": [], "enable_checkpointing": False})[0]
+    plain = options | {"saving": [], "enable_checkpointing": False}
+    expected, all_steps = train(None, **plain)[:2]
     for stop_at in (3, 5, 7, 9, 15):
         with pytest.raises(Crash):
             train(stop_at=stop_at, **options)
     found, steps, _ = train(**options)
-    assert found == expected and steps <= 10
+    assert found == expected and steps <= all_steps - 14 + 14 % (all_steps // 4)
 
 
 def test_workers_that_ran_before_fit_resume():
