@@ -13,7 +13,7 @@ from vllm import EngineArgs
 from vllm.config import PoolerConfig
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.multimodal.inputs import PlaceholderRange
-from vllm.v1.kv_cache_interface import KVCacheGroupSpec, MLAAttentionSpec, SlidingWindowMLASpec
+from vllm.v1 import kv_cache_interface
 
 from flashstore import InvalidError, UnsupportedError
 from flashstore.vllm import FlashstoreConnector, _identity
@@ -177,11 +177,14 @@ def test_a_state_that_is_offered_for_another_place_is_not_stored():
         assert [running.ask_afresh(PROMPT).num_cached_tokens for _ in range(2)] == [0, HELD]
 
 
+@pytest.mark.skipif(
+    not hasattr(kv_cache_interface, "SlidingWindowMLASpec"), reason="V4.1 is refused in this vLLM"
+)
 def test_pages_beside_a_window_that_is_replayed_differ_from_those_beside_one_that_is_kept():
     def layout(**more):
         sizes = {"block_size": 64, "num_kv_heads": 1, "head_size": 512, "dtype": torch.uint8}
-        spec = SlidingWindowMLASpec(**sizes, sliding_window=128, **more)
-        cache = SimpleNamespace(kv_cache_groups=[KVCacheGroupSpec(["first"], spec)])
+        spec = kv_cache_interface.SlidingWindowMLASpec(**sizes, sliding_window=128, **more)
+        cache = SimpleNamespace(kv_cache_groups=[SimpleNamespace(kv_cache_specs={"first": spec})])
         pages = SimpleNamespace(device=torch.device("cpu"), description="")
         return _identity._layout(config, cache, pages)
 
@@ -194,7 +197,7 @@ def test_unknown_kinds_of_cache_and_pooling_by_the_mean_are_refused():
     make_model()
     config = EngineArgs("model", skip_tokenizer_init=True).create_engine_config()
     sizes = {"block_size": 64, "num_kv_heads": 1, "head_size": 512, "dtype": torch.uint8}
-    specs = {"first": MLAAttentionSpec(**sizes, model_version="deepseek_v4")}
+    specs = {"first": kv_cache_interface.MLAAttentionSpec(**sizes, model_version="deepseek_v4")}
     reasons = {"NewManager": "which has a NewManager", "SlidingWindowManager": "of DeepSeek-V4"}
     for manager, reason in reasons.items():
         group = SimpleNamespace(kv_cache_specs=specs, layer_names=list(specs))

@@ -33,6 +33,7 @@ KINDS = {name: CASES[name] for name in ("full attention", "sliding window", "bot
     "recurrent state": ("lfm2", STATE, CROWDED),
     "every recurrent state": ("lfm2", STATE, CROWDED | {"prefix_cache_retention_interval": None}),
 }
+STOPS_AT_ONCE = {"allowed_token_ids": [7], "stop_token_ids": [7]}
 
 
 def marks_of(prompt, count):
@@ -135,7 +136,7 @@ def test_an_engine_sleeps_while_the_step_after_a_request_s_end_is_in_flight(monk
     monkeypatch.setattr(Worker, "sleep", lambda *_, **__: None)
     monkeypatch.setattr(Worker, "wake_up", lambda *_, **__: None)
     model, prompt = make_model(), tokens(1, 3 * BLOCK + 1)
-    stopping = SamplingParams(max_tokens=8, stop_token_ids=list(range(VOCABULARY)))
+    stopping = SamplingParams(max_tokens=8, **STOPS_AT_ONCE)
     with engine(scheduler_cls=AsyncScheduler) as running:
         running.llm.generate({"prompt_token_ids": prompt}, stopping)
         assert running.core.scheduler.deferred_frees
@@ -197,7 +198,7 @@ def test_a_hit_in_the_engine_s_own_cache_replaces_lost_pages(monkeypatch):
     with engine({}, async_scheduling=False) as running:
         running.ask([*prefix, 1])
         assert hit_after_a_loss(2, 1) == (4, 4)  # it is about to end
-        assert hit_after_a_loss(3, 8, stop_token_ids=list(range(VOCABULARY))) == (1, 1)
+        assert hit_after_a_loss(3, 8, **STOPS_AT_ONCE) == (1, 1)
         assert hit_after_a_loss(4, 8) == (4, 4)  # the one before ended too soon
         monkeypatch.setattr(_renewals, "RENEWAL_SECONDS", 3600)
         assert hit_after_a_loss(5, 8) == (1, 4)
