@@ -120,9 +120,7 @@ def measure_compression(settings: Settings, weights: Tensors, times: Times) -> I
 def measure_on_disk(settings: Settings, weights: Tensors) -> Iterator[Row]:
     part = take_first(weights.items(), DISK_BYTES)
     with tempfile.TemporaryDirectory(prefix="flashstore-bench.", dir=settings.disk) as folder:
-        for row in measure_compression(
-            replace(settings, folder=Path(folder), runs=1), part, Times()
-        ):
+        for row in measure_compression(replace(settings, folder=Path(folder)), part, Times()):
             yield replace(row, name=f"disk-{row.name}")
 
 
