@@ -325,13 +325,12 @@ static void a_writer_notices_that_the_pack_of_its_bases_is_gone(void **state)
     }
 }
 
-static void a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_it(void **state)
+static void damage_each_link_and_save(fixture *test, long offset)
 {
-    fixture *test = *state;
     for (size_t pack = 0; pack < 3; pack++) {
         start_afresh(test);
         trainer self = train(test, 3);
-        flip_bit_in(test, "packs", pack, 10);
+        flip_bit_in(test, "packs", pack, offset);
         trainer_check_bases(&self);
         trainer_step_and_save(&self);
         assert_ok(trainer_restore(&self, 4));
@@ -341,20 +340,14 @@ static void a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_i
     }
 }
 
+static void a_save_finds_damage_in_any_link_of_its_bases_and_does_not_build_on_it(void **state)
+{
+    damage_each_link_and_save(*state, 10);
+}
+
 static void a_save_finds_damage_in_the_table_of_any_link_and_does_not_build_on_it(void **state)
 {
-    fixture *test = *state;
-    for (size_t pack = 0; pack < 3; pack++) {
-        start_afresh(test);
-        trainer self = train(test, 3);
-        flip_bit_in(test, "packs", pack, -300);
-        trainer_check_bases(&self);
-        trainer_step_and_save(&self);
-        assert_ok(trainer_restore(&self, 4));
-        assert_in_range(trainer_step_and_save(&self), 1, size / 20);
-        assert_ok(trainer_restore(&self, 5));
-        trainer_close(&self);
-    }
+    damage_each_link_and_save(*state, -300);
 }
 
 static void the_saves_of_a_large_state_take_turns_to_check_its_bases(void **state)
