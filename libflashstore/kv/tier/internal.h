@@ -49,7 +49,7 @@ struct flashstore_kv_tier {
     struct tier_secret *secret;
     struct tier_rounds *rounds;
     struct tier_space *space;
-    struct tier_purge *purge;
+    kv_index removed; /* see removed.h; only the names and flags of its entries matter */
     struct tier_writer *writer;
     struct tier_reader *reader;
     struct tier_maintenance *maintenance;

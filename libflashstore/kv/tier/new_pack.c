@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "libflashstore/kv/tier/purge.h"
+#include "libflashstore/kv/tier/removed.h"
 #include "libflashstore/kv/tier/rounds.h"
 #include "libflashstore/kv/tier/secret.h"
 #include "libflashstore/kv/tier/space.h"

@@ -1,70 +1,15 @@
 #include "libflashstore/kv/tier/purge.h"
 
-#include <stdlib.h>
-
+#include "libflashstore/kv/tier/removed.h"
 #include "libflashstore/kv/tier/rewrite.h"
-
-enum {
-    SINCE_LISTING = 1 /* in a removed page's `flags`: the last listing may lack a pack with it */
-};
-
-typedef struct tier_purge {
-    kv_index removed; /* only the names and flags of its entries matter */
-} tier_purge;
-
-flashstore_status tier_purge_create(kv_tier *tier)
-{
-    if (!(tier->purge = malloc(sizeof *tier->purge)))
-        return FAIL_NO_MEMORY();
-    return kv_index_init(&tier->purge->removed, NO_ENTRY);
-}
-
-void tier_purge_free(kv_tier *tier)
-{
-    if (tier->purge)
-        kv_index_free(&tier->purge->removed);
-    free(tier->purge);
-}
-
-flashstore_status tier_note_removed(kv_tier *tier, const kv_name *name)
-{
-    kv_index *removed = &tier->purge->removed;
-    if (tier->settings.is_read_only)
-        return FLASHSTORE_OK;
-    uint32_t entry = kv_index_find(removed, name);
-    if (entry == NO_ENTRY)
-        TRY(kv_index_add(removed, &(kv_label){.name = *name}, &entry));
-    removed->entries[entry].flags = SINCE_LISTING;
-    return FLASHSTORE_OK;
-}
-
-void tier_note_listing_begun(kv_tier *tier)
-{
-    for (uint32_t i = 0; i < tier->purge->removed.count; i++)
-        tier->purge->removed.entries[i].flags = 0;
-}
-
-const kv_index *tier_removed_pages(const kv_tier *tier)
-{
-    return &tier->purge->removed;
-}
 
 /* Any pack may have a dead copy of a page, so every table is searched. Tables never change, and
  * only this thread frees packs, so the search runs without the lock. */
 void tier_plan_purge(kv_tier *tier)
 {
-    kv_index removed = tier->purge->removed, empty;
-    if (removed.count == 0)
+    kv_index removed;
+    if (!tier_take_removed(tier, &removed))
         return;
-    flashstore_status status = kv_index_init(&empty, NO_ENTRY);
-    if (status != FLASHSTORE_OK) {
-        error_keep(&tier->flush_error, status);
-        return;
-    }
-    tier->purge->removed = empty;
-    for (const kv_entry *entry = removed.entries; entry < removed.entries + removed.count; entry++)
-        if (entry->flags == SINCE_LISTING)
-            error_keep(&tier->flush_error, tier_note_removed(tier, &entry->label.name));
     /* An unread pack might have a copy, so the whole pack is deleted. */
     for (size_t i = 0; i < tier->inventory.pack_count; i++)
         if (tier->inventory.packs[i]->state == PACK_UNREAD)

@@ -5,20 +5,6 @@
 
 #include "libflashstore/kv/tier/internal.h"
 
-/* Free it after a failure too. */
-MUST_CHECK flashstore_status tier_purge_create(kv_tier *tier);
-
-void tier_purge_free(kv_tier *tier);
-
-/* Remembers a removed page until a purge that follows a later listing. A read-only tier purges
- * nothing. */
-MUST_CHECK flashstore_status tier_note_removed(kv_tier *tier, const kv_name *name);
-
-void tier_note_listing_begun(kv_tier *tier);
-
-/* Returns the removed pages that are still remembered. */
-const kv_index *tier_removed_pages(const kv_tier *tier);
-
 /* Sets `needs_purge` on each pack that has a copy of a removed page. The maintenance thread calls
  * it after a refresh that has succeeded. Releases the lock. */
 void tier_plan_purge(kv_tier *tier);

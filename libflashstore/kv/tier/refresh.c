@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "libflashstore/kv/tier/purge.h"
+#include "libflashstore/kv/tier/removed.h"
 #include "libflashstore/kv/tier/secret.h"
 #include "support/array.h"
 #include "support/secret.h"
@@ -141,7 +141,7 @@ static void apply_table(kv_tier *tier, table_read *read)
         pack->state = PACK_FOREIGN;
     } else if (read->status == FLASHSTORE_OK &&
                pack_set_table(pack, &read->table) == FLASHSTORE_OK) {
-        inventory_add_found_pages(&tier->inventory, pack, tier_removed_pages(tier));
+        inventory_add_found_pages(&tier->inventory, pack, &tier->removed);
         inventory_touch_pack(&tier->inventory, pack);
     }
     /* A pack that has vanished since the listing is no error: another process rewrote or evicted

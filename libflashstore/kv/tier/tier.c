@@ -1,8 +1,8 @@
 /* The calls of tier.h. Each takes the tier's lock, and leaves any I/O to the tier's threads. */
 #include <stdlib.h>
 
-#include "libflashstore/kv/tier/purge.h"
 #include "libflashstore/kv/tier/reader.h"
+#include "libflashstore/kv/tier/removed.h"
 #include "libflashstore/kv/tier/rounds.h"
 #include "libflashstore/kv/tier/secret.h"
 #include "libflashstore/kv/tier/writer.h"

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "libflashstore/kv/tier/maintenance.h"
-#include "libflashstore/kv/tier/purge.h"
 #include "libflashstore/kv/tier/reader.h"
 #include "libflashstore/kv/tier/refresh.h"
 #include "libflashstore/kv/tier/rounds.h"
@@ -87,7 +86,7 @@ static flashstore_status create_parts(kv_tier *tier)
     TRY(tier_secret_create(tier));
     TRY(tier_rounds_create(tier));
     TRY(tier_space_create(tier));
-    TRY(tier_purge_create(tier));
+    TRY(kv_index_init(&tier->removed, NO_ENTRY));
     return tier_writer_create(tier);
 }
 
@@ -95,7 +94,7 @@ static void free_parts(kv_tier *tier)
 {
     tier_reader_free(tier);
     tier_writer_free(tier);
-    tier_purge_free(tier);
+    kv_index_free(&tier->removed);
     tier_space_free(tier);
     tier_rounds_free(tier);
     tier_secret_free(tier);
