@@ -216,8 +216,11 @@ static void a_follower_keeps_up_and_its_wait_tells_how_far_it_is(void **state)
     save_to(other, "model", "four", 4);
     save_to(other, "second", "x", 1);
     assert_fails(flashstore_follower_wait(follower, "model", 4, -1), FLASHSTORE_IO, "planted");
-    assert_fails(flashstore_follower_wait(follower, "model", 4, 0), FLASHSTORE_TIMED_OUT,
-                 "planted");
+    /* The attempt that a wait asks for may fail before even a timeout of 0 is noticed. */
+    flashstore_status status = FLASHSTORE_IO;
+    for (int tries = 0; tries < 100 && status == FLASHSTORE_IO; tries++)
+        status = flashstore_follower_wait(follower, "model", 4, 0);
+    assert_fails(status, FLASHSTORE_TIMED_OUT, "planted");
     test->requests_left = LONG_MAX;
     flashstore_close(from);
     assert_ok(flashstore_follower_wait(follower, "second", FLASHSTORE_LATEST, -1));
