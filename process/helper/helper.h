@@ -12,11 +12,12 @@
  * status, or when LINK is closed, and leaves no process behind. Signals that are sent to init
  * itself stay pending, where the supervisor can see them.
  *
- *     helper trace ROOT
+ *     helper trace ROOT BARRIER
  *
  * traces the program for CRIU's dump, in the program's namespaces. Its standard output is the
  * seccomp listener at which CRIU's calls arrive. If CRIU ends with threads still traced, it undoes
- * what CRIU did to them, and holds them until its standard input is closed.
+ * what CRIU did to them, and holds them until its standard input is closed. BARRIER is the
+ * page copier's socket, at which it waits before each write to the program's memory.
  *
  *     helper
  *
@@ -35,7 +36,7 @@ enum {
 /* `command` starts with PRELOAD, or is empty. */
 int be_init(int link, pid_t root, char **command);
 
-int be_tracer(pid_t root);
+int be_tracer(pid_t root, int barrier);
 
 /* Makes `id` the next that this PID namespace gives out, if it is free. */
 bool set_next_pid(pid_t id);

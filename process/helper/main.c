@@ -48,8 +48,8 @@ int main(int count, char **arguments)
     if (count >= 4 && strcmp(arguments[1], "init") == 0)
         return be_init(atoi(arguments[2]), atoi(arguments[3]), arguments + 4);
 #ifdef HAS_TRACER
-    if (count == 3 && strcmp(arguments[1], "trace") == 0)
-        return be_tracer(atoi(arguments[2]));
+    if (count == 4 && strcmp(arguments[1], "trace") == 0)
+        return be_tracer(atoi(arguments[2]), atoi(arguments[3]));
 #endif
     fputs("This program is a part of `flashstore run`, and has no use of its own.\n", stderr);
     return 2;

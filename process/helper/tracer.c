@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,6 +31,7 @@ enum {
 
 typedef struct tracer {
     pid_t root;
+    int barrier;
     pid_t criu; /* once it has begun to seize the program */
     bool has_criu_ended;
     bool has_lost_thread;
@@ -72,6 +74,14 @@ static bool follow_criu(tracer *self, pid_t criu)
     return true;
 }
 
+/* After it has passed a process's pages on, CRIU puts code of its own in one of them for a moment.
+ * A copy that was made just then would keep that code. */
+static void await_copies(const tracer *self)
+{
+    if (send(self->barrier, "", 1, MSG_NOSIGNAL) == 1)
+        recv(self->barrier, &(char){0}, 1, 0);
+}
+
 /* CRIU also traces and awaits children of its own. */
 static void take_call(tracer *self)
 {
@@ -92,6 +102,8 @@ static void take_call(tracer *self)
         leave_to_kernel(&call);
         return;
     }
+    if (is_ptrace && request.kind == PTRACE_POKEDATA)
+        await_copies(self);
     self->is_waiting = !is_ptrace;
     if (is_ptrace)
         answer(&call, tracees_forward(&request));
@@ -143,7 +155,7 @@ static void serve(tracer *self, int signals)
     }
 }
 
-int be_tracer(pid_t root)
+int be_tracer(pid_t root, int barrier)
 {
     sigset_t blocked;
     sigfillset(&blocked);
@@ -152,7 +164,7 @@ int be_tracer(pid_t root)
     if (signals < 0)
         return EXIT_FAILURE;
     ioctl(LISTENER, SET_LISTENER_FLAGS, WAKE_ON_THIS_CORE);
-    tracer self = {.root = root};
+    tracer self = {.root = root, .barrier = barrier};
     serve(&self, signals);
     tracees_put_back();
     ptrace(PTRACE_DETACH, self.criu, NULL, NULL);

@@ -8,8 +8,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -39,23 +39,35 @@ struct page_copier {
     int folder;
     size_t room;
     pthread_mutex_t lock;                /* is held by the worker that takes the next piece */
-    struct pollfd inputs[MAX_FILES + 1]; /* the end of the work, and then the pipes */
+    struct pollfd inputs[MAX_FILES + 1]; /* our end of the barrier, and then the pipes */
     copy copies[MAX_FILES + 1];          /* from 1, as CRIU counts */
+    int barrier;
+    atomic_uint pieces_under_way;
     size_t file_count;
     worker workers[MAX_WORKERS];
     size_t worker_count;
     atomic_int error;
 };
 
+/* With the lock held and the pipes empty. Returns false if the barrier has been shut down. */
+static bool answer_barrier(page_copier *self)
+{
+    while (self->pieces_under_way > 0)
+        usleep(50);
+    char request;
+    return recv(self->inputs[0].fd, &request, 1, 0) == 1 &&
+           send(self->inputs[0].fd, &request, 1, MSG_NOSIGNAL) == 1;
+}
+
 /* Moves references into the worker's own pipe, which is quick. Returns their size, or 0 at the end.
  * `*place` is NULL if they do not fit. */
 static size_t take_piece(worker *self, uint8_t **place)
 {
     page_copier *all = self->copier;
-    for (bool is_over = false; !is_over;) {
+    for (;;) {
+        /* This looks at the barrier first, and so sees all that was written before its request. */
         if (poll(all->inputs, all->file_count + 1, -1) < 0)
             continue;
-        is_over = all->inputs[0].revents;
         for (size_t i = 1; i <= all->file_count; i++) {
             ssize_t size = all->inputs[i].revents ? splice(all->inputs[i].fd, NULL, self->pipe[1],
                                                            NULL, PIECE_BYTES, 0)
@@ -65,10 +77,12 @@ static size_t take_piece(worker *self, uint8_t **place)
             copy *to = &all->copies[i];
             *place = to->size + (size_t)size <= all->room ? to->bytes + to->size : NULL;
             to->size += (size_t)size;
+            all->pieces_under_way++;
             return (size_t)size;
         }
+        if (all->inputs[0].revents && !answer_barrier(all))
+            return 0;
     }
-    return 0;
 }
 
 /* After a failure it goes on emptying the pipes, since CRIU would wait for that. */
@@ -90,6 +104,7 @@ static void *work(void *argument)
             self->copier->error = ENOMEM;
         for (ssize_t got; left > 0 && (got = read(self->pipe[0], discarded, sizeof discarded)) > 0;)
             left -= (size_t)got;
+        self->copier->pieces_under_way--;
     }
 }
 
@@ -139,8 +154,10 @@ flashstore_status page_copier_start(int folder, size_t file_count, page_copier *
     self->folder = folder;
     self->room = (machine.totalram + machine.totalswap) * machine.mem_unit;
     pthread_mutex_init(&self->lock, NULL);
-    self->inputs[0] = (struct pollfd){eventfd(0, EFD_CLOEXEC), POLLIN, 0};
-    bool is_ready = self->inputs[0].fd >= 0;
+    int ends[2] = {-1, -1};
+    bool is_ready = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    self->inputs[0] = (struct pollfd){ends[0], POLLIN, 0};
+    self->barrier = ends[1];
     while (is_ready && self->file_count < file_count && self->file_count < MAX_FILES)
         is_ready = add_file(self);
     cpu_set_t cores;
@@ -151,9 +168,14 @@ flashstore_status page_copier_start(int folder, size_t file_count, page_copier *
     return is_ready ? FLASHSTORE_OK : FAIL(FLASHSTORE_IO, "cannot prepare CRIU's image: %m");
 }
 
+int page_copier_barrier(const page_copier *copier)
+{
+    return copier->barrier;
+}
+
 static void end_workers(page_copier *self)
 {
-    eventfd_write(self->inputs[0].fd, 1);
+    shutdown(self->inputs[0].fd, SHUT_RDWR);
     while (self->worker_count > 0) {
         const worker *each = &self->workers[--self->worker_count];
         pthread_join(each->thread, NULL);
@@ -183,6 +205,7 @@ void page_copier_close(page_copier *copier)
         return;
     end_workers(copier);
     close(copier->inputs[0].fd);
+    close(copier->barrier);
     for (size_t i = 1; i <= copier->file_count; i++) {
         if (copier->copies[i].bytes != MAP_FAILED)
             munmap(copier->copies[i].bytes, copier->room);

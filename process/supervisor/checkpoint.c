@@ -70,8 +70,14 @@ static flashstore_status precopy(checkpointer *self)
     supervisor *owner = self->owner;
     TRY(image_create(&self->image));
     TRY(look_ahead(self));
-    TRY(page_copier_start(self->image.folder, owner->tree.count + SHARED_PIECES, &self->copier));
-    TRY(criu_start_dump(&self->criu, owner->criu, &owner->program, self->image.folder));
+#ifdef HAS_TRACER
+    const size_t copied_files = owner->tree.count + SHARED_PIECES;
+#else
+    const size_t copied_files = 0; /* nothing would make CRIU's writes wait for the copier */
+#endif
+    TRY(page_copier_start(self->image.folder, copied_files, &self->copier));
+    TRY(criu_start_dump(&self->criu, owner->criu, &owner->program, self->image.folder,
+                        page_copier_barrier(self->copier)));
     const flashstore_checkpoint_options options = {.seal_in_place = true};
     TRY(flashstore_checkpoint_begin(owner->lineage, &options, &self->checkpoint));
     TRY(criu_advance(&self->criu, BEFORE_DUMP));

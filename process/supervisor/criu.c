@@ -155,7 +155,7 @@ static flashstore_status begin_line(command_line *line, const char *path, const 
 }
 
 flashstore_status criu_start_dump(criu_run *self, const char *path, const program *dumped,
-                                  int folder)
+                                  int folder, int barrier)
 {
     command_line line = {0};
     TRY(begin_line(&line, path, "dump", folder));
@@ -174,7 +174,7 @@ flashstore_status criu_start_dump(criu_run *self, const char *path, const progra
     flashstore_status status = start(self, &plan);
     self->dumped = dumped;
     if (calls >= 0 && status == FLASHSTORE_OK)
-        return tracing_start(&self->tracing, dumped, calls);
+        return tracing_start(&self->tracing, dumped, calls, barrier);
     if (calls >= 0)
         close(calls);
     return status;

@@ -29,9 +29,10 @@ MUST_CHECK flashstore_status criu_find(char path[PATH_MAX]);
 /* Fails if CRIU finds this kernel or its own rights wanting. */
 MUST_CHECK flashstore_status criu_check(const char *path);
 
-/* The program goes on after the dump, also after one in which CRIU is killed. */
+/* The program goes on after the dump, also after one in which CRIU is killed. CRIU waits at the
+ * page copier's `barrier` before it writes to the program. */
 MUST_CHECK flashstore_status criu_start_dump(criu_run *self, const char *path,
-                                             const program *dumped, int folder);
+                                             const program *dumped, int folder, int barrier);
 
 /* The program's streams replace those named in `former`. */
 MUST_CHECK flashstore_status criu_start_restore(criu_run *self, const char *path,

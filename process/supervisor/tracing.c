@@ -39,17 +39,19 @@ bool tracing_divert(void *calls)
     return listener >= 0;
 }
 
-static flashstore_status start_tracer(tracing *self, const program *traced, int calls)
+static flashstore_status start_tracer(tracing *self, const program *traced, int calls, int barrier)
 {
-    char helper[PATH_MAX], root[16];
+    char helper[PATH_MAX], root[16], barrier_number[16];
     TRY(tools_find(HELPER_NAME, helper));
     snprintf(root, sizeof root, "%d", traced->root);
+    snprintf(barrier_number, sizeof barrier_number, "%d", barrier);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return FAIL(FLASHSTORE_IO, "cannot make a socket: %m");
-    const child_plan plan = {.arguments = (char *[]){helper, "trace", root, NULL},
+    const child_plan plan = {.arguments = (char *[]){helper, "trace", root, barrier_number, NULL},
                              .namespaces = traced->init,
-                             .streams = {ends[1], calls, STDERR_FILENO}};
+                             .streams = {ends[1], calls, STDERR_FILENO},
+                             .passed = {barrier}};
     pid_t tracer;
     flashstore_status status = tools_start(&plan, &tracer);
     close(ends[1]);
@@ -60,9 +62,9 @@ static flashstore_status start_tracer(tracing *self, const program *traced, int 
     return status;
 }
 
-flashstore_status tracing_start(tracing *self, const program *traced, int calls)
+flashstore_status tracing_start(tracing *self, const program *traced, int calls, int barrier)
 {
-    flashstore_status status = start_tracer(self, traced, calls);
+    flashstore_status status = start_tracer(self, traced, calls, barrier);
     close(calls);
     return status;
 }

@@ -14,8 +14,9 @@ typedef struct tracing {
  * which it leaves the descriptor at which they arrive. */
 bool tracing_divert(void *calls);
 
-/* Takes that descriptor, also on a failure. */
-MUST_CHECK flashstore_status tracing_start(tracing *self, const program *traced, int calls);
+/* Takes that descriptor, also on a failure. `barrier` is the page copier's. */
+MUST_CHECK flashstore_status tracing_start(tracing *self, const program *traced, int calls,
+                                           int barrier);
 
 /* Once CRIU has ended, lets the program go on. False if the tracer killed CRIU, since one of the
  * program's processes had ended. */

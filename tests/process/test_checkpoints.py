@@ -268,6 +268,19 @@ def test_a_program_that_is_shutting_down_is_not_saved_unasked():
     assert generations() == before
 
 
+def test_no_snapshot_keeps_the_code_that_criu_puts_in_a_process_for_a_moment():
+    """Each process is one chance for a late copy of its pages to catch that code."""
+    injected = bytes.fromhex("0f05cccccccccccc")  # x86-64's syscall, and traps
+    Run(["sh", "-c", "for n in $(seq 60); do sleep 1000 & done; echo ready; wait"])
+    for round_ in range(5):
+        ask("checkpoint")
+        flashstore("restore", "store", "job", str(round_))
+        files = [path.read_bytes() for path in Path(str(round_)).glob("image/pages-*.img")]
+        assert sum(map(bool, files)) > 60
+        starts = {file[at : at + 8] for file in files for at in range(0, len(file), 4096)}
+        assert injected not in starts
+
+
 def test_a_file_as_input_keeps_its_place_and_a_terminal_can_become_a_pipe():
     Path("input").write_text("first\nsecond\n")
     script = "read a; echo $a; until test -e go; do sleep 0.05; done; read b; echo $b >&2"
