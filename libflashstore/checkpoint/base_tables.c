@@ -2,7 +2,6 @@
 
 #include "libflashstore/pipeline/transfer.h"
 #include "libflashstore/store/damage.h"
-#include "libflashstore/store/root.h"
 
 /* Enough for the longest chains of a state of 16 MiB, in pages of the default size. */
 enum {
@@ -56,8 +55,8 @@ flashstore_status base_tables_check(base_tables *self, flashstore *store)
     table_check check = {.objects = &store->objects, .packs = self->packs};
     TRY(workers_run(store->objects.readers, self->count, check_table, &check));
     for (uint32_t i = 0; i < self->count; i++)
-        if (check.is_damaged[i] && !store_has_dropped(store, OBJECT_PACK, &self->packs[i].id))
-            store_record_damage(store, &self->packs[i].id);
+        if (check.is_damaged[i])
+            store_record_damage_unless_dropped(store, OBJECT_PACK, &self->packs[i].id);
     *self = (base_tables){0};
     return FLASHSTORE_OK;
 }

@@ -5,7 +5,6 @@
 #include "libflashstore/packs/page_reader.h"
 #include "libflashstore/store/damage.h"
 #include "libflashstore/store/page_lookup.h"
-#include "libflashstore/store/root.h"
 #include "support/clock.h"
 
 /* These keep a new reader under twice the time and the bytes of a plain restore. A chain that is
@@ -97,9 +96,8 @@ static flashstore_status do_without_base(void *context, const wanted_page *page,
     flashstore *store = self->snapshot->lineage->store;
     const pack_table *pack = pack_index_table(self->snapshot->index, page->location.pack);
     self->bases[page->destination.page].is_loaded = false;
-    if (pack != self->failed_pack && cause == FLASHSTORE_DAMAGED &&
-        !store_has_dropped(store, OBJECT_PACK, &pack->summary.reference.id))
-        store_record_damage(store, &pack->summary.reference.id);
+    if (pack != self->failed_pack && cause == FLASHSTORE_DAMAGED)
+        store_record_damage_unless_dropped(store, OBJECT_PACK, &pack->summary.reference.id);
     self->failed_pack = pack;
     return FLASHSTORE_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "libflashstore/store/internal.h"
 #include "libflashstore/store/receipts.h"
+#include "libflashstore/store/root.h"
 
 void store_suspect(flashstore *store, const object_id *id)
 {
@@ -62,6 +63,12 @@ void store_record_damage(flashstore *store, const object_id *id)
         note_put(&store->storage, &(note){.kind = NOTE_DAMAGE, .id = *id});
     store_suspect(store, id);
     error_message_restore(&before);
+}
+
+void store_record_damage_unless_dropped(flashstore *store, object_kind kind, const object_id *id)
+{
+    if (!store_has_dropped(store, kind, id))
+        store_record_damage(store, id);
 }
 
 uint64_t store_damage_count(const flashstore *store)

@@ -10,6 +10,9 @@
  * note, only this handle learns of it. Leaves this thread's error message as it is. */
 void store_record_damage(flashstore *store, const object_id *id);
 
+/* The same for an object that a reader has missed, and that a collection may have deleted. */
+void store_record_damage_unless_dropped(flashstore *store, object_kind kind, const object_id *id);
+
 /* Marks an object as suspect in this handle alone, with no note. */
 void store_suspect(flashstore *store, const object_id *id);
 

@@ -180,8 +180,8 @@ static flashstore_status end_search(search *self, flashstore_status status)
         const expected_object *each = &self->objects[i];
         if (each->is_lost && !each->is_listed)
             store_suspect(store, &each->reference.id);
-        else if (each->is_lost && !store_has_dropped(store, self->kind, &each->reference.id))
-            store_record_damage(store, &each->reference.id);
+        else if (each->is_lost)
+            store_record_damage_unless_dropped(store, self->kind, &each->reference.id);
     }
     free(self->objects);
     return status;

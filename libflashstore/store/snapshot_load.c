@@ -53,7 +53,7 @@ flashstore_status snapshot_load(flashstore *store, manifest_reader *ahead,
                                 const object_reference *manifest, resolved_snapshot *snapshot)
 {
     flashstore_status status = snapshot_resolve(store, ahead, manifest, snapshot);
-    if (status == FLASHSTORE_DAMAGED && !store_has_dropped(store, OBJECT_MANIFEST, &manifest->id))
-        store_record_damage(store, &manifest->id);
+    if (status == FLASHSTORE_DAMAGED)
+        store_record_damage_unless_dropped(store, OBJECT_MANIFEST, &manifest->id);
     return status;
 }
