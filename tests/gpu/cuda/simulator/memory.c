@@ -155,9 +155,11 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
 /* One end is on the GPU. On a stream, the other has to be pinned or there too. */
 static bool copy(CUdeviceptr to, CUdeviceptr from, size_t size, bool is_queued)
 {
-    const CUdeviceptr other = on_gpu(to, size) ? from : to;
-    if ((!on_gpu(to, size) && !on_gpu(from, size)) ||
-        (is_queued && !pinned((void *)other, size) && !on_gpu(other, size)))
+    const bool to_gpu = on_gpu(to, size), from_gpu = on_gpu(from, size);
+    const bool is_allowed = to_gpu == from_gpu
+                                ? to_gpu && is_queued
+                                : !is_queued || pinned((void *)(to_gpu ? from : to), size);
+    if (!is_allowed)
         return false;
     memcpy((void *)to, (void *)from, size);
     return true;
